@@ -1,0 +1,3 @@
+from readnext.cli import main
+
+main()

@@ -1,0 +1,16 @@
+"""Faults that the user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """Its message names the cause and is shown as it is, without a traceback."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that does not exist, suggesting the nearest that does."""
+    known = sorted(known)
+    if nearest := get_close_matches(name, known, n=1):
+        return UserError(f"unknown {what} {name!r}: did you mean {nearest[0]!r}?")
+    return UserError(f"unknown {what} {name!r}: there are {', '.join(known) or 'none'}")

@@ -1,0 +1,1 @@
+"""Typed messages, the ORP codec and the log formats."""

@@ -1,0 +1,109 @@
+"""What a feed can say, whichever protocol said it.
+
+Ids are opaque, non-empty strings, and None means "unknown". These structs are stored by position:
+add a field only at the end of a class that has no subclass, and give it a default.
+"""
+
+from msgspec import Struct
+
+
+class Message(Struct, array_like=True, tag=str.lower, gc=False):
+    publisher: str
+    time: int = 0
+    """The sender's own timestamp, or 0, until the message is stamped."""
+    timed: bool = True
+    """False if the stamp comes from the publisher's clock and not from the message."""
+
+
+class Article(Message):
+    """The creation, change or withdrawal of an article."""
+
+    id: str = ""
+    title: str = ""
+    text: str = ""
+    kicker: str = ""
+    url: str = ""
+    image: str = ""
+    withdrawn: bool = False
+    created_at: int | None = None
+    updated_at: int | None = None
+    expires_at: int | None = None
+    categories: tuple[str, ...] = ()
+    keywords: dict[str, float] = {}
+    author: str = ""
+    language: str = ""
+
+
+class PageMessage(Message):
+    """Something that a reader did on a page. Categories, keywords and status describe that page."""
+
+    reader: str | None = None
+    article: str | None = None
+    region: str | None = None
+    device: str | None = None
+    os: str | None = None
+    referrer: str | None = None
+    widget: str | None = None
+    categories: tuple[str, ...] = ()
+    keywords: dict[str, float] = {}
+    withdrawn: bool = False
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the message shows that the page was opened just now."""
+        return False
+
+
+class View(PageMessage):
+    shown: tuple[str, ...] = ()
+    """The recommendations that the page displayed, whoever made them."""
+
+    @property
+    def is_view(self) -> bool:
+        return True
+
+
+class Request(PageMessage):
+    limit: int = 6
+    opens_page: bool = True
+
+    @property
+    def is_view(self) -> bool:
+        return self.opens_page
+
+
+class Click(PageMessage):
+    """A click on a recommendation. `article` is the page it came from."""
+
+    clicked: str | None = None
+    reply: str | None = None
+    """The id of the reply that held the link, where the protocol tells."""
+
+
+class OtherEvent(PageMessage):
+    """An event of a kind that is archived and teaches nothing."""
+
+    kind: str = ""
+
+
+class ErrorNotice(Message):
+    """The platform's complaint about an earlier reply."""
+
+    code: str = ""
+    text: str = ""
+
+
+class Reply(PageMessage):
+    """Our answer to a request, with that request's stamp and context."""
+
+    request: str = ""
+    """The id of the request's delivery."""
+    limit: int = 6
+    recommender: str = ""
+    articles: tuple[str, ...] = ()
+    filled_by: tuple[str, ...] = ()
+    latency_us: int = 0
+    degraded: bool = False
+
+
+AnyMessage = Article | View | Request | Click | OtherEvent | ErrorNotice | Reply

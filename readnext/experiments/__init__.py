@@ -1,0 +1,1 @@
+"""Assignment, click credit and statistics."""

@@ -1,0 +1,1 @@
+"""Serving: accepts messages and answers requests."""

@@ -1,0 +1,1 @@
+"""Replay, evaluation, simulation and benchmarks."""

@@ -1,0 +1,51 @@
+"""The two halves of each recommender, joined by a dict in place of Redis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from readnext.feed.messages import Message, Request
+from readnext.recommenders import registry
+from readnext.recommenders.base import NoteFor, Publisher
+from readnext.recommenders.learner import PUBLISH_EVERY, Learner
+from readnext.recommenders.readers import MEMORY
+from readnext.recommenders.reply import Chain, Slots, choose
+
+
+class OfflineSite:
+    """One publisher, served without servers."""
+
+    def __init__(
+        self, publisher: Publisher, chains: Mapping[str, Chain], publish_every: int = PUBLISH_EVERY
+    ) -> None:
+        self.chains = chains
+        running = registry.ALWAYS | {name: link for chain in chains.values() for name, link in chain}
+        self.learner = Learner(publisher, running, publish_every, MEMORY)
+        self.shelf: dict[str, dict[str, Any]] = {name: {} for name in running}
+        self.notes: dict[str, dict[str, Any]] = {}
+
+    def add(self, message: Message) -> None:
+        if self.learner.is_due(message.time):
+            self.publish()
+        self.learner.add(message)
+
+    def publish(self) -> None:
+        for name, changes in self.learner.publish().items():
+            lists = self.shelf[name]
+            for key, value in changes.items():
+                if isinstance(key, NoteFor):
+                    self.notes.setdefault(key.reader, {})[name] = value
+                elif value is None:
+                    lists.pop(key, None)
+                else:
+                    lists[key] = value
+
+    def ask(self, request: Request, chain: str) -> Slots:
+        reader = request.reader or ""
+        return choose(
+            request,
+            self.learner.readers.histories.get(reader, {}),
+            self.notes.get(reader, {}),
+            self.chains[chain],
+            self.shelf,
+            self.learner.publisher.max_age,
+        )

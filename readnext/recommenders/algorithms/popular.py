@@ -1,0 +1,226 @@
+"""The 2014 system's six popularity recommenders: one ranking on six candidate sets."""
+
+import heapq
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from readnext.durations import DAY, MINUTE, Duration
+from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders.counting import best, refresh_top
+from readnext.recommenders.readers import Reading
+
+_STEPS = 96  # the window slides in this many steps
+_MAX_SETS = 2000
+_ALL = ""
+
+Sets = Literal["all", "region", "category", "weekday", "hour", "fresh"]
+
+
+class ReaderCounts(Struct):
+    """How many readers each article had in the window. An unknown reader counts at every view."""
+
+    window: int
+    totals: dict[str, int] = {}
+    steps: dict[int, dict[str, int]] = {}
+    first_step: int = 0
+
+    def slide(self, now: int) -> bool:
+        """Moves the window's end to `now`. True if it moved by a step, so that totals may have fallen."""
+        first_step = self._step(now - self.window)
+        if first_step == self.first_step:
+            return False
+        self.first_step = first_step
+        for step in [step for step in self.steps if step < first_step]:
+            for article, count in self.steps.pop(step).items():
+                self._add_total(article, -count)
+        return True
+
+    def add(self, view: Reading) -> None:
+        if view.last_read is not None:
+            if view.last_read >= view.time:
+                return
+            self._count(view.article, view.last_read, -1)  # the same reader, now counted later
+        self._count(view.article, view.time, 1)
+
+    def _step(self, time: int) -> int:
+        return time * _STEPS // self.window
+
+    def _count(self, article: str, time: int, change: int) -> None:
+        if (step := self._step(time)) >= self.first_step:
+            counts = self.steps.setdefault(step, {})
+            counts[article] = counts.get(article, 0) + change
+            self._add_total(article, change)
+
+    def _add_total(self, article: str, change: int) -> None:
+        if total := self.totals.get(article, 0) + change:
+            self.totals[article] = total
+        else:
+            self.totals.pop(article, None)
+
+
+@lru_cache(maxsize=64)
+def _local(quarter_hour: int, timezone: str) -> datetime:
+    return datetime.fromtimestamp(quarter_hour * 15 * 60, ZoneInfo(timezone))
+
+
+def _period(sets: Sets, time: int, timezone: str) -> str:
+    moment = _local(time // (15 * MINUTE), timezone)
+    return str(moment.weekday() if sets == "weekday" else moment.hour)
+
+
+class PopularModel(Model):
+    sets: Sets
+    counts: ReaderCounts
+    fresh_for: int = 0
+    members: dict[str, dict[str, None]] = {}
+    """Each candidate set's articles."""
+    sets_of: dict[str, list[str]] = {}
+    tops: dict[str, list[str]] = {}
+
+    def learn(self, batch: Batch) -> Changes:
+        has_slid = self.counts.slide(batch.catalogue.now)
+        for view in batch.views + batch.repeats:
+            self.counts.add(view)
+        shrunk = self._sort_into_sets(batch, has_slid)
+        risen: dict[str, list[str]] = {name: [] for name in (self.tops if has_slid else shrunk)}
+        for article in dict.fromkeys([view.article for view in batch.views] + [e.id for e in batch.changed]):
+            for name in self.sets_of.get(article, ()):
+                risen.setdefault(name, []).append(article)
+        changes: dict[str, Any] = {"timezone": batch.publisher.timezone}
+        totals, allowed = self.counts.totals, batch.catalogue.recommendable
+        for name, articles in risen.items():
+            members = self.members.get(name, {})
+            if has_slid or name in shrunk:
+                top = best(
+                    totals, (article for article in members if article in totals and article in allowed)
+                )
+            else:
+                top = refresh_top(self.tops.get(name, []), totals, articles, batch, members)
+            self.tops[name] = top
+            # Only categories are merged by the gateway, which needs their counts for it.
+            ranking = {article: totals[article] for article in top} if self.sets == "category" else top
+            changes[f"top:{name}"] = ranking or None
+            if not members:
+                self.members.pop(name, None)
+                del self.tops[name]
+        return changes
+
+    def _sort_into_sets(self, batch: Batch, has_slid: bool) -> dict[str, None]:
+        """Brings the candidate sets up to date, and names those that lost an article."""
+        shrunk: dict[str, None] = {}
+        entries, now = batch.catalogue.entries, batch.catalogue.now
+        for article in batch.dropped:
+            shrunk |= self._place(article, ())
+        if self.sets == "category":
+            for entry in batch.changed:
+                shrunk |= self._place(entry.id, entry.categories)
+        elif self.sets == "fresh":
+            watched = self.members.get(_ALL, ()) if has_slid else self.tops.get(_ALL, ())
+            for entry in batch.changed + [entries[article] for article in watched if article in entries]:
+                shrunk |= self._place(entry.id, (_ALL,) if now - entry.edited <= self.fresh_for else ())
+        else:
+            for view in batch.views:
+                if self.sets == "all":
+                    self._join(view.article, _ALL)
+                elif self.sets != "region":
+                    self._join(view.article, _period(self.sets, view.time, batch.publisher.timezone))
+                elif view.message.region is not None:
+                    self._join(view.article, view.message.region)
+        return shrunk
+
+    def _join(self, article: str, name: str) -> None:
+        if article in self.members.get(name, ()):
+            return
+        if name in self.members or len(self.members) < _MAX_SETS:
+            self.members.setdefault(name, {})[article] = None
+            self.sets_of.setdefault(article, []).append(name)
+
+    def _place(self, article: str, names: tuple[str, ...]) -> dict[str, None]:
+        """Puts an article in these sets only, and names the sets it left."""
+        before = self.sets_of.pop(article, [])
+        if kept := [name for name in before if name in names]:
+            self.sets_of[article] = kept
+        for name in names:
+            self._join(article, name)
+        left = dict.fromkeys(name for name in before if name not in names)
+        for name in left:
+            del self.members[name][article]
+        return left
+
+
+class Popular(Recommender, frozen=True):
+    """The articles with the most readers in the last 24 hours."""
+
+    window: Duration = Duration(DAY)
+
+    def model(self) -> Model:
+        return PopularModel("all", ReaderCounts(self.window))
+
+    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
+        top: list[str] = lists.get(f"top:{self._set_for(query, lists)}", [])
+        return top
+
+    def _set_for(self, query: Query, lists: Lists) -> str:
+        return _ALL
+
+    @property
+    def memory(self) -> int:
+        return self.window + self.window // _STEPS
+
+
+class PopularGeo(Popular, frozen=True):
+    """Popular articles among those read in the reader's region."""
+
+    def model(self) -> Model:
+        return PopularModel("region", ReaderCounts(self.window))
+
+    def _set_for(self, query: Query, lists: Lists) -> str:
+        return query.request.region or ""
+
+
+class PopularCategory(Popular, frozen=True):
+    """Popular articles among those that share a category with the current one."""
+
+    def model(self) -> Model:
+        return PopularModel("category", ReaderCounts(self.window))
+
+    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
+        card = query.cards.get(query.request.article or "")
+        categories = query.request.categories or (card.categories if card else ())
+        rankings = (lists.get(f"top:{category}", {}).items() for category in categories)
+        return map(itemgetter(0), heapq.merge(*rankings, key=itemgetter(1), reverse=True))
+
+
+class PopularWeekday(Popular, frozen=True):
+    """Popular articles among those ever read on this day of the week."""
+
+    def model(self) -> Model:
+        return PopularModel("weekday", ReaderCounts(self.window))
+
+    def _set_for(self, query: Query, lists: Lists) -> str:
+        return _period("weekday", query.request.time, lists.get("timezone", "UTC"))
+
+
+class PopularHour(Popular, frozen=True):
+    """Popular articles among those ever read in this hour of the day."""
+
+    def model(self) -> Model:
+        return PopularModel("hour", ReaderCounts(self.window))
+
+    def _set_for(self, query: Query, lists: Lists) -> str:
+        return _period("hour", query.request.time, lists.get("timezone", "UTC"))
+
+
+class PopularFresh(Popular, frozen=True):
+    """Popular articles among those published or updated in the last 24 hours."""
+
+    fresh_for: Duration = Duration(DAY)
+
+    def model(self) -> Model:
+        return PopularModel("fresh", ReaderCounts(self.window), self.fresh_for)

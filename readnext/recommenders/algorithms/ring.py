@@ -1,0 +1,46 @@
+"""The NewsREEL challenge's baseline."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
+
+from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders.readers import VISIT
+
+
+class RingModel(Model):
+    size: int
+    ring: list[str] = []
+
+    def learn(self, batch: Batch) -> Changes:
+        if not (batch.views or batch.updates or batch.dropped):
+            return {}
+        arrivals = [(update.time, update.id) for update in batch.updates]
+        arrivals += [(view.time, view.article) for view in batch.views]
+        arrivals.sort(key=lambda arrival: arrival[0])
+        if batch.dropped:
+            self.ring = [article for article in self.ring if article in batch.catalogue.entries]
+        self.ring = (self.ring + [article for _, article in arrivals])[-self.size :]
+        return {"top": list(dict.fromkeys(reversed(self.ring)))}
+
+
+class Ring(Recommender, frozen=True):
+    """The articles of the last 100 views and updates, latest first: the challenge's baseline."""
+
+    size: Annotated[int, Meta(ge=1, le=100_000)] = 100
+
+    def model(self) -> Model:
+        return RingModel(self.size)
+
+    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
+        top: list[str] = lists.get("top", [])
+        return top
+
+    @property
+    def fallback(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def memory(self) -> int:
+        return VISIT

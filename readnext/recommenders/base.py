@@ -1,0 +1,107 @@
+"""A recommender's two halves: the `Model` learns in a worker, the `Recommender` answers in a gateway."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
+
+from readnext.feed.messages import Article, Click, Request
+from readnext.recommenders import packing
+from readnext.recommenders.catalogue import Card, Catalogue, Entry
+from readnext.recommenders.readers import MEMORY, History, Reading
+from readnext.recommenders.search import TextIndex
+
+LIST_LENGTH = 100
+"""Long enough to outlast the filters of nearly every reply."""
+
+
+class NoteFor(NamedTuple):
+    """The name of a small value that is kept with one reader, and comes back as `Query.note`."""
+
+    reader: str
+
+
+Lists = Mapping[str, Any]
+"""All that a model has published: strings, numbers, bytes, numpy arrays, and lists and dicts of them."""
+
+Changes = Mapping[Any, Any]
+"""New values by list name or `NoteFor`; None deletes. A model never alters a value it has handed over."""
+
+
+class Publisher(Struct, frozen=True):
+    id: str
+    language: str | None = None
+    """An ISO 639-1 code, if the settings give one."""
+    timezone: str = "Europe/Berlin"
+    max_age: int | None = None
+    open_index: Callable[[str], TextIndex] | None = None
+    """Opens a named index on the search server, if there is one."""
+
+
+class Batch(Struct):
+    """What happened at one publisher since the last batch. It may be nothing."""
+
+    publisher: Publisher
+    catalogue: Catalogue
+    """As it stands at the end of the batch. `catalogue.now` is a model's only clock."""
+    views: list[Reading] = []
+    """The page views that count, in order of arrival."""
+    repeats: list[Reading] = []
+    """The views that do not count, since they repeat one that did."""
+    clicks: list[Click] = []
+    updates: list[Article] = []
+    changed: list[Entry] = []
+    """Articles that are new, or whose text, categories, keywords or standing changed."""
+    dropped: list[str] = []
+    """Articles that left the catalogue: forget them. Nothing else in the batch has them as its subject."""
+
+
+class Query(Struct, gc=False):
+    request: Request
+    history: History
+    """The reader's articles, up to and including the one being read."""
+    cards: Mapping[str, Card]
+    note: Any = None
+
+
+class Model(Struct, dict=True):
+    """The worker's half. Its typed fields are its whole state: they are saved and restored for it."""
+
+    def learn(self, batch: Batch) -> Changes:
+        raise NotImplementedError
+
+    def dump(self) -> bytes:
+        return packing.pack(self)
+
+    def load(self, state: bytes) -> Self:
+        """Called on a fresh model; returns the one that `dump` saved."""
+        return packing.unpack(state, type(self))
+
+
+class Recommender(Struct, frozen=True, kw_only=True):
+    """The gateway's half. Its fields are its settings, and its docstring's first line describes it."""
+
+    def model(self) -> Model:
+        raise NotImplementedError
+
+    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
+        """Article ids, best first. The reply rules are applied afterwards, so offer plenty, lazily."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Runs once before serving: compile what is slow at first, or raise UserError for what is missing."""
+
+    @property
+    def fallback(self) -> tuple[str, ...]:
+        """Who fills a short list, unless the publisher's settings name a chain."""
+        return ("trending",)
+
+    @property
+    def memory(self) -> int:
+        """How long the model needs an idle reader's history kept. Less saves the worker memory."""
+        return MEMORY
+
+    @property
+    def version(self) -> int:
+        """Raise it when the model's fields or lists change shape: old ones are then rebuilt."""
+        return 1

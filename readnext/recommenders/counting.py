@@ -1,0 +1,53 @@
+"""Decayed counts, and top lists that are cheap to keep current."""
+
+from collections.abc import Container, Iterable, Mapping
+from itertools import chain
+from math import exp2, log2
+
+from readnext.recommenders.base import LIST_LENGTH, Batch
+
+Levels = dict[str, float]
+"""Decayed counts as log2(count) + time / half-life.
+
+In this form a count needs no touching as time passes, events may come in any order, and nothing overflows.
+"""
+
+
+def add_event(levels: Levels, key: str, halvings: float) -> None:
+    """Counts one event at `halvings`, which is its time divided by the half-life."""
+    level = levels.get(key)
+    if level is None:
+        levels[key] = halvings
+    elif level > halvings:
+        levels[key] = level + log2(1 + exp2(halvings - level))
+    else:
+        levels[key] = halvings + log2(1 + exp2(level - halvings))
+
+
+def best(scores: Mapping[str, float], articles: Iterable[str], length: int = LIST_LENGTH) -> list[str]:
+    return sorted(articles, key=scores.__getitem__, reverse=True)[:length]
+
+
+def refresh_top(
+    top: list[str],
+    scores: Mapping[str, float],
+    risen: Iterable[str],
+    batch: Batch,
+    members: Container[str] | None = None,
+    length: int = LIST_LENGTH,
+) -> list[str]:
+    """The best recommendable articles, given the last such list and the articles whose scores rose.
+
+    Only when an article has left a full list are all the scores looked at.
+    """
+    allowed = batch.catalogue.recommendable
+    if batch.changed or batch.dropped:
+        kept = [article for article in top if article in allowed and article in scores]
+        has_gap = len(kept) < len(top) == length
+        top, risen = kept, scores if has_gap else chain(risen, (entry.id for entry in batch.changed))
+    entrants = [
+        article
+        for article in risen
+        if article in allowed and article in scores and (members is None or article in members)
+    ]
+    return best(scores, dict.fromkeys(top + entrants), length) if entrants else top

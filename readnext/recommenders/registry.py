@@ -1,0 +1,94 @@
+"""Finds recommenders by name, here or in other packages, and reads `NAME:key=value,key=value`."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import msgspec
+
+from readnext.durations import Duration
+from readnext.errors import UserError, unknown
+from readnext.recommenders.base import Recommender
+from readnext.recommenders.cards import NEWEST, Cards, Newest
+from readnext.recommenders.reply import CARDS, Chain
+
+DEFAULT = "read-next"
+ENTRY_POINTS = "readnext.recommenders"
+
+# Named here and imported on demand, so that a process loads only the libraries it uses.
+_BUILT_IN = {
+    "ring": "ring:Ring",
+    "most-recent": "most_recent:MostRecent",
+    "popular": "popular:Popular",
+    "popular-geo": "popular:PopularGeo",
+    "popular-category": "popular:PopularCategory",
+    "popular-weekday": "popular:PopularWeekday",
+    "popular-hour": "popular:PopularHour",
+    "popular-fresh": "popular:PopularFresh",
+    "trending": "trending:Trending",
+    "read-next": "read_next:ReadNext",
+}
+
+ALWAYS: dict[str, Recommender] = {CARDS: Cards(), NEWEST: Newest()}
+"""What runs for every publisher, whatever its settings."""
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    built_in = {
+        name: EntryPoint(name, f"readnext.recommenders.algorithms.{target}", ENTRY_POINTS)
+        for name, target in _BUILT_IN.items()
+    }
+    return built_in | {point.name: point for point in entry_points(group=ENTRY_POINTS)} | built_in
+
+
+def names() -> list[str]:
+    return list(_entry_points())
+
+
+def find(name: str) -> type[Recommender]:
+    if name not in _entry_points():
+        raise unknown("recommender", name, names())
+    kind: type[Recommender] = _entry_points()[name].load()
+    return kind
+
+
+def describe(name: str) -> str:
+    return (find(name).__doc__ or "").strip().partition("\n")[0]
+
+
+@lru_cache(maxsize=1024)
+def create(spec: str) -> Recommender:
+    """The recommender that a spec such as `popular:window=1h` describes, ready to serve."""
+    if spec in ALWAYS:
+        return ALWAYS[spec]
+    name, *pairs = (part.strip() for part in re.split(r"[:,](?= *[\w-]+ *=)", spec))
+    if ":" in name:
+        raise UserError(f"cannot read {spec!r}: write NAME or NAME:key=value,key=value")
+    kind = find(name)
+    settings = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        if (key := key.strip().replace("-", "_")) not in kind.__struct_fields__:
+            raise unknown(f"{name} setting", key, kind.__struct_fields__)
+        settings[key] = value.strip()
+    try:
+        recommender = msgspec.convert(settings, kind, strict=False, dec_hook=_read_setting)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{spec}: {error}") from None
+    recommender.prepare()
+    return recommender
+
+
+def chain_for(spec: str, fallback: Sequence[str] | None = None) -> Chain:
+    """The recommender, then its fallbacks, then the newest articles."""
+    fallback = create(spec).fallback if fallback is None else fallback
+    return [(link, create(link)) for link in dict.fromkeys((spec, *fallback, NEWEST))]
+
+
+def _read_setting(kind: type, value: Any) -> Any:
+    if kind is Duration:
+        return Duration.parse(value)
+    raise NotImplementedError(f"a setting cannot be a {kind.__name__}")

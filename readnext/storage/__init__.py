@@ -1,0 +1,1 @@
+"""Every Redis key, MongoDB collection and search index, with its bound and expiry."""

@@ -1,0 +1,1 @@
+"""Background processes that follow the streams."""

@@ -1,0 +1,76 @@
+"""Turns text into the terms that articles are compared by."""
+
+import html
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+
+import regex
+import Stemmer
+import stopwords
+
+from readnext.recommenders.catalogue import Entry
+
+MAX_CHARACTERS = 20_000
+"""Text past this length is not read."""
+
+_UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = r"[\p{L}\p{M}\p{N}]"
+_SPACED_LETTER = rf"[{_LETTER}--[{_UNSPACED}]]"
+_TOKEN = regex.compile(rf"(?V1)({_SPACED_LETTER}{{2,}})|([{_LETTER}&&[{_UNSPACED}]]+)")
+_TAG = regex.compile(r"</?[a-zA-Z][^<>]*>")
+_LONGEST_WORD = 60
+_GUESSED = ("en", "de", "fr", "es", "pt", "it", "nl", "ru")
+
+
+def text_of(entry: Entry) -> str:
+    """An article's kicker, headline and teaser as plain text. Empty if the feed never sent them."""
+    if (update := entry.update) is None:
+        return ""
+    marked_up = "\n".join(filter(None, (update.kicker, update.title, update.text)))[:MAX_CHARACTERS]
+    return html.unescape(_TAG.sub(" ", marked_up)).strip()
+
+
+def terms(text: str, language: str | None) -> list[str]:
+    """Stems of all but the stop words, then overlapping pairs of characters for scripts without spaces."""
+    plain = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().replace("\N{SOFT HYPHEN}", "")
+    tokens = _TOKEN.findall(plain)
+    words = [word for word, _ in tokens if 0 < len(word) <= _LONGEST_WORD]
+    code = regex.split("[-_]", language.lower())[0] if language else None
+    skipped = _stop_words(code) if code else _likely_stop_words(set(words))
+    stem = _stemmer(code)
+    pairs = [run[at : at + 2] for _, run in tokens if run for at in range(max(len(run) - 1, 1))]
+    return [stem(word) for word in words if word not in skipped] + pairs
+
+
+@lru_cache(maxsize=64)
+def _stop_words(language: str) -> frozenset[str]:
+    listed = " ".join(stopwords.safe_get_stopwords(language)).casefold()
+    return frozenset(word for word, _ in _TOKEN.findall(listed))
+
+
+def _likely_stop_words(words: set[str]) -> set[str]:
+    """Those that all the likeliest languages agree on: "war" and "die" are stop words only in German."""
+    found = {language: words & _stop_words(language) for language in _GUESSED}
+    most = max(map(len, found.values()))
+    return words.intersection(
+        *(hits for language, hits in found.items() if len(hits) >= most - 1 and (hits or language == "en"))
+    )
+
+
+@lru_cache(maxsize=64)
+def _stemmer(language: str | None) -> Callable[[str], str]:
+    # A headline is too short to tell its language, and a word must have one stem wherever it stands.
+    # So with no language set, every word loses its English endings and then its German ones.
+    try:
+        stemmers = [Stemmer.Stemmer(code, 0) for code in ([language] if language else ["en", "de"])]
+    except KeyError:
+        stemmers = []
+
+    @lru_cache(maxsize=100_000)
+    def stem(word: str) -> str:
+        for stemmer in stemmers:
+            word = stemmer.stemWord(word)
+        return word
+
+    return stem

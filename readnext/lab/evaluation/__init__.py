@@ -1,0 +1,1 @@
+"""Replays a log through recommenders, and scores what they would have shown."""

@@ -31,16 +31,34 @@ def text_of(entry: Entry) -> str:
     return html.unescape(_TAG.sub(" ", marked_up)).strip()
 
 
+def language_of(entry: Entry, publishers: str | None) -> str | None:
+    """The publisher's language if it has set one, else the one that the feed gives for the article."""
+    return publishers or (entry.update and entry.update.language) or None
+
+
+def is_english(text: str, language: str | None) -> bool:
+    """With no language set, whether English stop words outnumber any other language's."""
+    if language:
+        return _code(language) == "en"
+    words = {word for word, _ in _TOKEN.findall(text.casefold())}
+    english, *others = (len(words & _stop_words(code)) for code in _GUESSED)
+    return english > max(others)
+
+
 def terms(text: str, language: str | None) -> list[str]:
     """Stems of all but the stop words, then overlapping pairs of characters for scripts without spaces."""
     plain = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().replace("\N{SOFT HYPHEN}", "")
     tokens = _TOKEN.findall(plain)
     words = [word for word, _ in tokens if 0 < len(word) <= _LONGEST_WORD]
-    code = regex.split("[-_]", language.lower())[0] if language else None
+    code = _code(language) if language else None
     skipped = _stop_words(code) if code else _likely_stop_words(set(words))
     stem = _stemmer(code)
     pairs = [run[at : at + 2] for _, run in tokens if run for at in range(max(len(run) - 1, 1))]
     return [stem(word) for word in words if word not in skipped] + pairs
+
+
+def _code(language: str) -> str:
+    return language.lower().replace("_", "-").partition("-")[0]
 
 
 @lru_cache(maxsize=64)
@@ -64,7 +82,7 @@ def _stemmer(language: str | None) -> Callable[[str], str]:
     # So with no language set, every word loses its English endings and then its German ones.
     try:
         stemmers = [Stemmer.Stemmer(code, 0) for code in ([language] if language else ["en", "de"])]
-    except KeyError:
+    except (KeyError, UnicodeError):  # no stemmer goes by that name
         stemmers = []
 
     @lru_cache(maxsize=100_000)

@@ -1,0 +1,191 @@
+"""Text indices on Elasticsearch or OpenSearch, in the plain JSON that both understand.
+
+There is one index for each publisher and content recommender. It holds only recommendable articles,
+and is a cache: the worker refills one that is deleted.
+"""
+
+import logging
+import re
+import ssl
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from hashlib import blake2b
+from typing import Any
+
+from elastic_transport import Transport, TransportError
+from elastic_transport.client_utils import url_to_node_config
+
+from readnext.errors import UserError
+from readnext.recommenders.search import Document, Search, SearchUnavailable, TextIndex
+
+_PREFIX = "readnext-v1"
+_TIMEOUT = 3.0
+_PAUSE = 1.0
+_PAGE = 10_000
+_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+_MAPPINGS = {
+    "dynamic": "strict",
+    "_source": {"includes": ["id", "checksum"]},
+    "properties": {
+        "id": {"type": "keyword", "index": False, "doc_values": False},
+        "checksum": {"type": "long", "index": False, "doc_values": False},
+        "key": {"type": "keyword", "index": False},
+        "time": {"type": "long"},
+        "terms": {"type": "rank_features"},
+    },
+}
+
+log = logging.getLogger(__name__)
+# It logs every request, and a traceback for every failure; `_Breaker` says once what matters.
+logging.getLogger("elastic_transport").setLevel(logging.ERROR)
+
+
+def index_opener(url: str, publisher: str) -> Callable[[str], TextIndex]:
+    """Opens the publisher's indices by name. The server is not contacted until one is used."""
+    server = _server_at(url)
+    return lambda name: ServerIndex(
+        server, f"{_PREFIX}-{_slug(publisher)}-{_slug(name)}-{_digest(repr((publisher, name)))}"
+    )
+
+
+def _slug(name: str) -> str:
+    return re.split(r"[^a-z0-9.]", name.lower())[0][:40]
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=10).hexdigest()
+
+
+class _Breaker:
+    """After a failure, refuses at once for a while, so that a worker spends little of its time waiting."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._paused_until: float | None = None
+
+    def check(self) -> None:
+        if self._paused_until is not None and time.monotonic() < self._paused_until:
+            raise SearchUnavailable(f"{self._subject} failed a moment ago")
+
+    def fail(self, reason: object, waited: float = 0) -> SearchUnavailable:
+        if self._paused_until is None:
+            log.warning("%s failed, so content lists stay as they are: %.300s", self._subject, reason)
+        self._paused_until = time.monotonic() + _PAUSE + 5 * waited
+        return SearchUnavailable(f"{self._subject} failed: {reason}")
+
+    def succeed(self) -> None:
+        if self._paused_until is not None:
+            log.info("%s works again", self._subject)
+            self._paused_until = None
+
+
+class _Server:
+    def __init__(self, url: str) -> None:
+        try:
+            node = url_to_node_config(url, use_default_ports_for_scheme=True)
+            if node.scheme == "https":  # the system's trust store, which SSL_CERT_FILE overrides
+                node = replace(node, ssl_context=ssl.create_default_context())
+            self._transport = Transport([node], max_retries=0, meta_header=False)
+        except ValueError:
+            raise UserError(
+                "the search URL must look like http://HOST:9200 or https://USER:PASSWORD@HOST"
+            ) from None
+        self._breaker = _Breaker(f"the search server at {node.host}:{node.port}")
+
+    def send(self, method: str, path: str, body: Any) -> tuple[int, Any]:
+        self._breaker.check()
+        kind = "application/x-ndjson" if isinstance(body, list) else "application/json"
+        started = time.monotonic()
+        try:
+            meta, answer = self._transport.perform_request(
+                method, path, body=body, headers={"content-type": kind}, request_timeout=_TIMEOUT
+            )
+        except TransportError as error:
+            raise self._breaker.fail(repr(error), time.monotonic() - started) from error
+        self._breaker.succeed()
+        return meta.status, answer
+
+
+_server_at = cache(_Server)
+
+
+class ServerIndex:
+    writes_per_batch = 1000
+    searches_per_batch = 64
+
+    def __init__(self, server: _Server, name: str) -> None:
+        self.name = name
+        # Writes go through an alias, which dies with the index: they never create one without mappings.
+        self._alias = f"{name}-live"
+        self._server = server
+        self._breaker = _Breaker(f"the search index {name}")
+
+    def write(self, documents: Mapping[str, Document | None]) -> None:
+        lines: list[Any] = []
+        for id, document in documents.items():
+            key = _digest(id)  # an article's id may be longer than a document's can be
+            if document is None:
+                lines.append({"delete": {"_id": key}})
+            else:
+                terms = dict(zip(map(str, document.terms), document.weights.tolist(), strict=True))
+                fields = {"id": id, "key": key, "time": document.time, "checksum": document.checksum}
+                lines += [{"index": {"_id": key}}, fields | {"terms": terms}]
+        if lines:
+            self._ask("_bulk?refresh=true&require_alias=true&filter_path=errors,items.*.error", lines)
+            self._breaker.succeed()
+
+    def search(self, searches: Sequence[Search]) -> list[list[str]]:
+        lines = [line for search in searches for line in ({}, _request(search))]
+        if not lines:
+            return []
+        answer = self._ask("_msearch", lines)
+        self._breaker.succeed()
+        return [[hit["_source"]["id"] for hit in self._hits(found)] for found in answer["responses"]]
+
+    def count(self) -> int:
+        count: int = self._ask("_count", {})["count"]
+        return count
+
+    def checksums(self) -> dict[str, int]:
+        checksums: dict[str, int] = {}
+        request: dict[str, Any] = {"size": _PAGE, "sort": "key", "track_total_hits": False}
+        while hits := self._hits(self._ask("_search", request)):
+            checksums |= {hit["_source"]["id"]: hit["_source"]["checksum"] for hit in hits}
+            request["search_after"] = hits[-1]["sort"]
+        return checksums
+
+    def _ask(self, action: str, body: Any) -> Any:
+        self._breaker.check()
+        status, answer = self._server.send("POST", f"/{self._alias}/{action}", body)
+        if status == 404:
+            layout = {"settings": _SETTINGS, "mappings": _MAPPINGS, "aliases": {self._alias: {}}}
+            status, answer = self._server.send("PUT", f"/{self.name}", layout)
+            if status == 200:
+                status, answer = self._server.send("POST", f"/{self._alias}/{action}", body)
+        if status != 200 or not isinstance(answer, dict) or answer.get("errors"):
+            raise self._breaker.fail(f"status {status}: {answer}")
+        return answer
+
+    def _hits(self, found: Any) -> list[Any]:
+        if "hits" not in found or found["timed_out"] or found["_shards"]["failed"]:
+            raise self._breaker.fail(found)
+        hits: list[Any] = found["hits"]["hits"]
+        return hits
+
+
+def _request(search: Search) -> dict[str, Any]:
+    products = [
+        {"rank_feature": {"field": f"terms.{term}", "linear": {}, "boost": weight}}
+        for term, weight in search.weights.items()
+    ]
+    recent = [] if search.since is None else [{"range": {"time": {"gte": search.since}}}]
+    query = {"should": products or [{"match_none": {}}], "minimum_should_match": 1, "filter": recent}
+    return {
+        "query": {"bool": query},
+        "size": search.limit,
+        "sort": ["_score", {"time": "desc"}, "key"],
+        "_source": ["id"],
+        "track_total_hits": False,
+    }

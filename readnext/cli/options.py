@@ -1,9 +1,13 @@
 """Options that many commands share."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
 
 if TYPE_CHECKING:
     from readnext.settings import Settings
@@ -13,9 +17,25 @@ Dir = Annotated[
     typer.Option("--dir", help="The data folder, which may hold a readnext.toml. [default: readnext-data]"),
 ]
 Config = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
+Port = Annotated[int | None, typer.Option(help="The port that NGINX listens on. [default: 8070]")]
+Gateways = Annotated[int | None, typer.Option(help="How many gateways to run. [default: 2]")]
+From = Annotated[str | None, typer.Option("--from", help="From this time on (ISO 8601; UTC by default).")]
+Until = Annotated[str | None, typer.Option("--until", help="Up to, but not at, this time.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def load_settings(folder: Path | None, config: Path | None, **overrides: Any) -> "Settings":
     from readnext import settings
 
     return settings.load(folder, config, **overrides)
+
+
+def read_time(text: str | None) -> int | None:
+    """An ISO 8601 date or time, in UTC unless it says otherwise."""
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UserError(f"{text!r} is not a time such as 2017-10-08T03:00:00Z") from None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)

@@ -23,6 +23,8 @@ class Record(NamedTuple):
     body: str
     message: AnyMessage
     """Its time is the body's own, else the log's, else the previous line's, else 0."""
+    logged_at: int | None = None
+    """The log's time, if the body has none of its own."""
 
 
 def _refuse(error: UserError) -> None:
@@ -70,11 +72,12 @@ def parse_line(line: str, previous_time: int = 0) -> Record:
         if not body:
             raise UserError("expected a JSON object, or a message type, a tab and a JSON object")
     kind, message = orp.decode(orp.kind_named(name) if name else None, body)
-    if not message.time:
-        edited = (message.updated_at or message.created_at) if isinstance(message, Article) else None
-        message.time = _log_time(logged, previous_time) or edited or previous_time
-        message.timed = False
-    return Record(kind, body, message)
+    if message.time:
+        return Record(kind, body, message)
+    logged_at = _log_time(logged, previous_time)
+    edited = (message.updated_at or message.created_at) if isinstance(message, Article) else None
+    message.time, message.timed = logged_at or edited or previous_time, False
+    return Record(kind, body, message, logged_at)
 
 
 def _log_time(text: str | None, previous: int) -> int | None:

@@ -54,13 +54,18 @@ class _Visit:
 
 class Newsroom:
     def __init__(
-        self, publisher: str = "1", seed: int = 0, readers: int = 5000, article_every: int = 20 * SECOND
+        self,
+        publisher: str = "1",
+        seed: int = 0,
+        readers: int = 5000,
+        article_every: int = 20 * SECOND,
+        first_id: int = 1001,
     ) -> None:
         self.publisher = publisher
         self._random = Random(seed)
         self._readers = readers
         self._article_every = article_every
-        self._article_ids = count(1001)
+        self._article_ids = count(first_id)
         self._stories: dict[str, _Story] = {}
         self._visits = [self._new_visit() for _ in range(_AT_ONCE)]
         self._visit_of: dict[str | None, _Visit] = {}

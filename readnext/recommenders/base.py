@@ -1,7 +1,7 @@
 """A recommender's two halves: the `Model` learns in a worker, the `Recommender` answers in a gateway."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -80,6 +80,9 @@ class Model(Struct, dict=True):
 
 class Recommender(Struct, frozen=True, kw_only=True):
     """The gateway's half. Its fields are its settings, and its docstring's first line describes it."""
+
+    needs: ClassVar[str] = ""
+    """The input it cannot work without, if any: text, keywords, categories, clicks or regions."""
 
     def model(self) -> Model:
         raise NotImplementedError

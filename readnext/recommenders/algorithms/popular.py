@@ -177,6 +177,8 @@ class Popular(Recommender, frozen=True):
 class PopularGeo(Popular, frozen=True):
     """Popular articles among those read in the reader's region."""
 
+    needs = "regions"
+
     def model(self) -> Model:
         return PopularModel("region", ReaderCounts(self.window))
 
@@ -186,6 +188,8 @@ class PopularGeo(Popular, frozen=True):
 
 class PopularCategory(Popular, frozen=True):
     """Popular articles among those that share a category with the current one."""
+
+    needs = "categories"
 
     def model(self) -> Model:
         return PopularModel("category", ReaderCounts(self.window))

@@ -1,0 +1,37 @@
+"""Who may do what. Trust never depends on the peer's address, which a proxy hides."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from hmac import compare_digest
+
+from readnext.settings import Settings
+
+_LOCAL_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_FORWARDING = frozenset(("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip"))
+
+Headers = Mapping[str, str]
+
+
+def is_local(headers: Headers) -> bool:
+    """Whether a request was addressed to this machine, through no proxy and from no other site's page."""
+    host = headers.get("Host", "")
+    return (
+        _LOCAL_HOST.fullmatch(host) is not None
+        and _FORWARDING.isdisjoint(headers)
+        and ("Origin" not in headers or headers["Origin"].partition("://")[2] == host)
+    )
+
+
+def may_feed(settings: Settings, headers: Headers, offered: str) -> bool:
+    if settings.feed_secret is None:
+        return is_local(headers)
+    return compare_digest(offered.encode(), settings.feed_secret.encode())
+
+
+def may_watch(settings: Settings, headers: Headers) -> bool:
+    """Whether a request may see the dashboard, metrics and previews."""
+    if settings.dashboard_login is None:
+        return is_local(headers)
+    expected = b"Basic " + b64encode(settings.dashboard_login.encode())
+    return compare_digest(headers.get("Authorization", "").encode(), expected)

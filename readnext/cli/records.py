@@ -1,0 +1,81 @@
+"""Commands that look at a system: what it has stored, and how it is doing."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
+from readnext.cli.output import print_table
+
+commands = typer.Typer()
+
+
+@commands.command()
+def export(
+    folder: Dir = None,
+    config: Config = None,
+    publisher: Annotated[str | None, typer.Option(help="Only this publisher.")] = None,
+    start: From = None,
+    end: Until = None,
+    replies: Annotated[bool, typer.Option("--replies", help="Our replies instead, as JSON lines.")] = False,
+) -> None:
+    """Write the archived messages to standard output, as a log that replay and evaluate read."""
+    import msgspec
+
+    from readnext.feed import logs
+    from readnext.local.stores import opened
+    from readnext.workers.archiver import Archiver
+
+    times = read_time(start), read_time(end)
+    with opened(load_settings(folder, config)) as stores:
+        Archiver(stores).drain()
+        for delivery in stores.archive.deliveries(publisher, *times, replies):
+            if replies:
+                line = msgspec.json.encode(msgspec.structs.asdict(delivery.message)) + b"\n"
+            else:
+                line = logs.format_line(delivery.kind, delivery.body, delivery.message.time).encode()
+            sys.stdout.buffer.write(line)
+
+
+@commands.command()
+def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Show what runs, how far behind it is, and the platform's error notifications."""
+    import msgspec
+
+    from readnext.errors import UserError
+    from readnext.storage import health
+    from readnext.storage.connect import OUTAGES
+    from readnext.storage.stores import Stores
+
+    settings = load_settings(folder, config)
+    with Stores(settings.redis, settings.mongodb) as stores:
+        try:
+            found = health.check(stores)
+        except OUTAGES as error:
+            if settings.redis_url:
+                raise UserError(f"Redis does not answer: {error}") from None
+            raise UserError(f"nothing is running in {settings.dir}: start it with `readnext up`") from None
+    if as_json:
+        print(msgspec.json.encode(found).decode())
+        return
+    members = [
+        (
+            m.role,
+            ", ".join(m.duties),
+            f"{m.host}:{m.pid}",
+            ", ".join(f"{k} {n:,}" for k, n in m.figures.items()),
+        )
+        for m in found.members
+    ]
+    print_table(("Part", "Duties", "Process", "Since it started"), members)
+    lists = [(each.publisher, each.owner, f"{each.age:.1f} s", f"{each.lag:.1f} s") for each in found.lists]
+    print_table(("Publisher", "Lists", "Age", "Behind by"), lists)
+    if found.archived is None:
+        print(f"Archive: MongoDB does not answer; behind by {found.archive_lag:.1f} s")
+        return
+    print(f"Archive: {found.archived:,} messages and replies, behind by {found.archive_lag:.1f} s")
+    if found.unreadable:
+        print(f"Set aside as unreadable: {found.unreadable:,}")
+    codes = ", ".join(f"code {code!r}: {count:,}" for code, count in found.errors.items())
+    print(f"Error notifications: {sum(found.errors.values()):,}" + (f" ({codes})" if codes else ""))

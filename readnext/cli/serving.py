@@ -1,0 +1,79 @@
+"""Commands that run the system, or one role of it."""
+
+from typing import Annotated
+
+import typer
+
+from readnext.cli.options import Config, Dir, Gateways, Port, load_settings
+from readnext.errors import unknown
+
+commands = typer.Typer()
+
+
+@commands.command()
+def up(folder: Dir = None, config: Config = None, port: Port = None, gateways: Gateways = None) -> None:
+    """Run the whole system, until Ctrl-C."""
+    from readnext.local import up
+
+    up.run(load_settings(folder, config, port=port, gateways=gateways), config)
+
+
+@commands.command()
+def gateway(
+    folder: Dir = None,
+    config: Config = None,
+    listen: Annotated[
+        str, typer.Option(help="HOST:PORT, where port 0 is any, or unix:PATH.")
+    ] = "127.0.0.1:0",
+    pool: Annotated[
+        list[str] | None, typer.Option(help="requests, events or items; repeats. [default: all three]")
+    ] = None,
+) -> None:
+    """Run one gateway. NGINX finds it by itself."""
+    from readnext.gateway import server
+    from readnext.nginx.config import POOLS
+
+    for name in pool or ():
+        if name not in POOLS:
+            raise unknown("pool", name, POOLS)
+    server.run(load_settings(folder, config), listen, pool or list(POOLS))
+
+
+@commands.command()
+def worker(
+    duties: Annotated[
+        list[str] | None, typer.Argument(help="What it is to do. [default: everything]")
+    ] = None,
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """Run one worker: archive, catalogue, models, or several of them."""
+    from readnext.workers.worker import Worker
+
+    Worker(load_settings(folder, config), duties or []).run()
+
+
+@commands.command()
+def nginx(
+    folder: Dir = None,
+    config: Config = None,
+    port: Port = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Print its configuration instead.")] = False,
+) -> None:
+    """Run NGINX, keeping its pools in step with the gateways."""
+    from contextlib import suppress
+
+    from readnext.local.programs import locate
+    from readnext.nginx import config as template
+    from readnext.nginx import keeper
+    from readnext.storage.connect import OUTAGES, open_redis
+    from readnext.storage.roster import Roster
+
+    settings = load_settings(folder, config, port=port)
+    if not only_print:
+        keeper.run(settings, locate("nginx"))
+        return
+    members = []
+    with suppress(*OUTAGES), open_redis(settings.redis) as redis:
+        members = Roster(redis).members()
+    print(template.render(settings, members))

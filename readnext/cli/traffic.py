@@ -1,0 +1,98 @@
+"""Commands that send traffic."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from readnext.cli.options import Config, Dir, From, Gateways, Port, Until, load_settings, read_time
+from readnext.cli.output import progress_bar
+from readnext.errors import UserError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def replay(
+    logs: Annotated[list[Path], typer.Argument(help="ORP logs or Globo files, or folders of them.")],
+    url: Annotated[str, typer.Option(help="The feed.")] = "http://127.0.0.1:8070/orp",
+    speed: Annotated[
+        float | None, typer.Option(min=1e-3, help="Times the log's own pace: 1 is real time.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(min=1e-3, help="Messages a second.")] = None,
+    start: From = None,
+    end: Until = None,
+    connections: Annotated[int, typer.Option(min=1, max=512)] = 32,
+    predictions: Annotated[
+        Path | None, typer.Option(help="Write the replies here, in the official format.")
+    ] = None,
+) -> None:
+    """Send a log to a feed: as fast as it answers, unless --speed or --rate says otherwise."""
+    import os
+    from itertools import count
+
+    from readnext.feed.messages import Request
+    from readnext.lab import client, replay
+    from readnext.lab.sender import Outgoing, send
+
+    if speed and rate:
+        raise UserError("give --speed or --rate, not both")
+    bad_lines, numbers = count(), count(1)
+    with (predictions or Path(os.devnull)).open("w", encoding="utf-8") as output, progress_bar() as bar:
+        task = bar.add_task("Replaying", total=1)
+
+        def on_bad_line(error: UserError) -> None:
+            if next(bad_lines) < 10:
+                print(f"Skipped {error}", file=sys.stderr)
+
+        def on_answer(sent: Outgoing, answer: client.Answer, seconds: float) -> None:
+            if isinstance(sent.tag, Request):
+                output.write(replay.prediction_line(next(numbers), sent.tag, answer, seconds))
+
+        times = read_time(start), read_time(end)
+        posts = replay.read(logs, *times, on_bad_line, lambda share: bar.advance(task, share))
+        messages = replay.schedule(posts, speed, rate)
+        tally = client.run(send(url, messages, connections, on_answer if predictions else None))
+    print(
+        f"Sent {tally.sent:,} messages in {tally.seconds:.1f} s ({tally.sent / tally.seconds:,.0f} a second)"
+    )
+    p50, p90, p99, worst = map(tally.milliseconds, (50, 90, 99, 100))
+    print(f"Latency: p50 {p50:.2f} ms, p90 {p90:.2f} ms, p99 {p99:.2f} ms, longest {worst:.2f} ms")
+    for reason, times_seen in tally.failures.most_common():
+        print(f"Failed {times_seen:,} times: {reason!r}")
+    if (skipped := next(bad_lines)) or tally.failures:
+        raise UserError(
+            f"{skipped:,} lines could not be read, and {tally.failures.total():,} messages failed"
+        )
+    if not tally.sent:
+        raise UserError("there were no messages to send")
+
+
+@commands.command()
+def demo(
+    folder: Dir = None,
+    config: Config = None,
+    port: Port = None,
+    gateways: Gateways = None,
+    rate: Annotated[float, typer.Option(min=0.1, max=1000, help="Simulated page views a second.")] = 50,
+) -> None:
+    """Run the whole system with a simulated newsroom whose readers click (in readnext-demo by default)."""
+    import asyncio
+    from threading import Thread
+
+    from readnext.lab.demo import PUBLISHER, simulate
+    from readnext.local import up
+    from readnext.local.parts import Supervisor
+
+    # Simulated traffic stays out of the folder that `up` uses by default.
+    settings = load_settings(
+        folder or (None if config else Path("readnext-demo")), config, port=port, gateways=gateways
+    )
+
+    def begin(supervisor: Supervisor) -> None:
+        print(f"Simulating publisher {PUBLISHER}, at {rate:g} page views a second.", flush=True)
+        readers = simulate(settings.feed_url, rate, supervisor.stopping)
+        Thread(target=asyncio.run, args=(readers,), daemon=True).start()
+
+    up.run(settings, config, begin)

@@ -1,0 +1,67 @@
+"""Answers a stored request from the mirrored lists, and puts the reply on record."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+
+from msgspec import structs
+
+from readnext.feed.messages import PageMessage, Reply, Request
+from readnext.gateway.intake import Intake
+from readnext.gateway.mirror import Mirror
+from readnext.process import log
+from readnext.recommenders.reply import Chain, Slots, choose
+from readnext.settings import Settings
+from readnext.storage.streams import REPLY, Delivery, Known
+
+_PAGE_FIELDS = len(PageMessage.__struct_fields__)
+
+
+class Desk:
+    def __init__(self, settings: Settings, intake: Intake, mirror: Mirror) -> None:
+        self.figures: Counter[str] = Counter()
+        self.clocks: dict[str, int | None] = {}
+        """The publishers' clocks as last seen, for when Redis cannot be asked."""
+        self._settings, self._intake, self._mirror = settings, intake, mirror
+        self._chain_of = lru_cache(maxsize=4096)(lambda publisher: settings.of(publisher).chain())
+        self._faulty: set[str] = set()
+
+    def answer(
+        self,
+        delivery: Delivery,
+        request: Request,
+        known: Known | None,
+        began_ns: int,
+        can_name: Callable[[str], bool] | None = None,
+    ) -> Reply:
+        """Without `known` the reply is degraded: it may hold articles that the reader has read."""
+        is_degraded = known is None
+        if known is None:
+            stamp = request.time or delivery.received + (self.clocks.get(request.publisher) or 0)
+            known = Known(stamp, {request.article: stamp} if request.reader and request.article else {}, {})
+        request.time = known.time
+        chain = self._chain_of(request.publisher)
+        slots = self._choose(request, known, chain, can_name)
+        reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
+        reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]
+        reply.articles, reply.filled_by = tuple(slots.articles), tuple(slots.filled_by)
+        reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
+        reply.keywords = {}  # bulky, and the request has them
+        self._intake.record(Delivery(f"{delivery.id}.reply", delivery.received, REPLY, reply))
+        self.figures["replies"] += 1
+        self.figures["degraded"] += is_degraded
+        return reply
+
+    def _choose(
+        self, request: Request, known: Known, chain: Chain, can_name: Callable[[str], bool] | None
+    ) -> Slots:
+        shelf = self._mirror.shelves.get(request.publisher, {})
+        max_age = self._settings.of(request.publisher).max_age
+        try:
+            return choose(request, known.history, known.notes, chain, shelf, max_age, can_name)
+        except Exception:  # a faulty recommender costs its own slots, not the reply
+            if chain[0][0] not in self._faulty:
+                self._faulty.add(chain[0][0])
+                log.exception("%s failed, so its fallback answers", chain[0][0])
+            return self._choose(request, known, chain[1:], can_name) if chain[1:] else Slots([], [])

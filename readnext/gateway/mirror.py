@@ -1,0 +1,50 @@
+"""The gateway's copy of every published list."""
+
+import asyncio
+from typing import Any
+
+from readnext.process import log
+from readnext.storage import keys, lists
+from readnext.storage.connect import OUTAGES, AsyncRedis
+
+
+class Mirror:
+    def __init__(self, redis: AsyncRedis) -> None:
+        self.shelves: dict[str, dict[str, dict[str, Any]]] = {}
+        self.is_loaded = asyncio.Event()
+        self._redis = redis
+        self._loading = set(range(keys.PARTITIONS))
+
+    async def run(self) -> None:
+        await asyncio.gather(*map(self._follow, range(keys.PARTITIONS)))
+
+    async def _follow(self, partition: int) -> None:
+        while True:
+            try:
+                async for news in lists.follow(self._redis, partition):
+                    if news:
+                        self._apply(news)
+                    else:
+                        self._loading.discard(partition)
+                        if not self._loading:
+                            self.is_loaded.set()
+            except Exception as error:  # meanwhile the last lists go on serving
+                if not isinstance(error, OUTAGES):
+                    log.exception("cannot read the lists of partition %d", partition)
+                await asyncio.sleep(0.25)
+
+    def _apply(self, news: lists.News) -> None:
+        shelf = self.shelves.setdefault(news.publisher, {})
+        if news.is_whole:
+            shelf[news.owner] = news.lists
+            return
+        kept = shelf.setdefault(news.owner, {})
+        for name, value in news.lists.items():
+            if value is None:
+                kept.pop(name, None)
+            else:
+                kept[name] = value
+        if not kept:
+            del shelf[news.owner]
+            if not shelf:
+                del self.shelves[news.publisher]

@@ -1,0 +1,18 @@
+"""What a gateway's routes share."""
+
+from readnext.gateway.desk import Desk
+from readnext.gateway.intake import Intake
+from readnext.gateway.mirror import Mirror
+from readnext.gateway.spool import Spool
+from readnext.process import private_folder
+from readnext.settings import Settings
+from readnext.storage.connect import open_async_redis
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redis = open_async_redis(settings.redis)
+        self.intake = Intake(self.redis, Spool(private_folder(settings.dir / "spool")), settings.deadline)
+        self.mirror = Mirror(self.redis)
+        self.desk = Desk(settings, self.intake, self.mirror)

@@ -1,0 +1,189 @@
+"""The benchmark's phases, each against a real system that is started for the purpose."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, takewhile
+from pathlib import Path
+
+import psutil
+from msgspec import Struct, structs
+
+from readnext import process
+from readnext.feed import orp
+from readnext.feed.messages import Request, View
+from readnext.lab import client, wire
+from readnext.lab.bench.traffic import Traffic
+from readnext.lab.sender import Outgoing, send
+from readnext.lab.system import System, free_port
+from readnext.storage import health
+
+MIXES = {"14% requests": 0.14, "all requests": 1.0}
+QUIET_RATE = 200
+_BURST = 200
+_ROUNDS = 3
+
+
+class Efficiency(Struct):
+    """Messages per CPU second, over 32 connections that each send as soon as they are answered."""
+
+    mix: str
+    plain: float
+    gateways: float
+    failed: int
+
+
+class Usage(Struct):
+    part: str
+    cpu_us_per_message: float
+    megabytes: float
+
+
+class Load(Struct):
+    """Traffic on a fixed schedule through NGINX. Latency runs from when each message was due."""
+
+    mix: str
+    rate: int
+    seconds: float
+    p50_ms: float
+    p99_ms: float
+    max_ms: float
+    sent: int
+    failed: int
+    archived: int
+    degraded: int
+    parts: list[Usage]
+
+
+class Report(Struct):
+    recommender: str
+    form_bytes: int
+    efficiency: list[Efficiency]
+    loads: list[Load]
+    burst_seconds: float | None
+    """From the first view of a burst to a reply that holds its article, under load. None if none did."""
+
+
+def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callable[[str], None]) -> Report:
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder), toml) as system:
+        announce("Warming up")
+        client.run(send(system.feed_url, map(Outgoing, traffic.item_updates())))
+        client.run(send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6)))
+        loads = []
+        for mix, at, length in (
+            ("14% requests", rate, seconds),
+            ("all requests", rate, seconds / 3),
+            ("14% requests", QUIET_RATE, seconds / 3),
+        ):
+            announce(f"{at:,} messages/s for {length:.0f} s, {mix}")
+            loads.append(_load(system, traffic, mix, at, length))
+        announce("A burst of views")
+        burst = client.run(_burst(system, traffic, rate))
+        efficiency = []
+        for mix in MIXES:
+            announce(f"Plain Tornado against the gateways, {mix}")
+            efficiency.append(_efficiency(system, traffic, mix, seconds / 10))
+        size = sum(map(len, islice(traffic.pages(0.14), 1000))) // 1000
+        return Report(system.settings.recommender, size, efficiency, loads, burst)
+
+
+def _paced(contents: Iterator[bytes], rate: float, seconds: float) -> Iterator[Outgoing]:
+    return (Outgoing(next(contents), number / rate) for number in range(round(rate * seconds)))
+
+
+def _flat_out(contents: Iterator[bytes], seconds: float) -> Iterator[Outgoing]:
+    end = time.monotonic() + seconds
+    return map(Outgoing, takewhile(lambda _: time.monotonic() < end, contents))
+
+
+def _cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
+
+
+def _settle(system: System) -> tuple[int, int]:
+    """Waits for the workers to catch up. Returns the messages archived, and the degraded replies."""
+    time.sleep(1.2)  # for the spools to drain and the gateways to report
+    with system.stores() as stores:
+        for _ in range(1200):
+            found = health.check(stores)
+            if not (found.archive_lag or any(each.lag for each in found.lists)):
+                break
+            time.sleep(0.1)
+        archived = stores.archive.messages.count_documents({"kind": {"$in": orp.KINDS}})
+    return archived, sum(member.figures.get("degraded", 0) for member in found.members)
+
+
+def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float) -> Load:
+    archived, degraded = _settle(system)
+    parts = system.parts() | {"(the load generator)": [psutil.Process()]}
+    before = {name: _cpu_seconds(processes) for name, processes in parts.items()}
+    tally = client.run(send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128))
+    usage = [
+        Usage(
+            name,
+            (_cpu_seconds(processes) - before[name]) / tally.sent * 1e6,
+            sum(each.memory_info().rss for each in processes) / 1e6,
+        )
+        for name, processes in parts.items()
+    ]
+    archived_now, degraded_now = _settle(system)
+    latencies = tally.milliseconds(50), tally.milliseconds(99), tally.milliseconds(100)
+    counts = tally.sent, tally.failures.total(), archived_now - archived, degraded_now - degraded
+    return Load(mix, rate, tally.seconds, *latencies, *counts, usage)
+
+
+def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:
+    """The two take turns, so that a change in the machine's speed falls on both."""
+    port = free_port()
+    command = [sys.executable, "-P", "-m", "readnext.lab.bench.plain", str(port)]
+    with process.spawn(command, stdout=subprocess.PIPE) as plain:
+        assert plain.stdout
+        plain.stdout.readline()
+        urls = f"http://127.0.0.1:{port}/orp", system.feed_url
+        servers = [psutil.Process(plain.pid)], system.parts()["gateway"]
+        accepted, spent, failed = [0, 0], [0.0, 0.0], 0
+        for side in (0, 1) * _ROUNDS:
+            before = _cpu_seconds(servers[side])
+            tally = client.run(send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / _ROUNDS)))
+            if side:  # the gateways' work is not over until the replies are stored and the new lists read
+                _settle(system)
+            spent[side] += _cpu_seconds(servers[side]) - before
+            accepted[side] += tally.accepted
+            failed += tally.failures.total()
+        plain.terminate()
+    return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)
+
+
+async def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
+    """Readers of one page flock to an article that nobody was reading."""
+    source = next(article for article in reversed(traffic.articles) if not article.withdrawn)
+    target = structs.replace(source, id="999", title="Breaking", url="", created_at=source.time - 1)
+    page = View(source.publisher, article=source.id)
+    question = wire.to_form(Request(source.publisher, article=source.id))
+    views = [
+        Outgoing(wire.to_form(structs.replace(page, reader=str(reader), article=article)), lane=str(reader))
+        for article in (source.id, target.id)
+        for reader in range(1, _BURST + 1)
+    ]
+    background = asyncio.create_task(send(system.feed_url, _paced(traffic.pages(0.14), rate, 6), 128))
+    connection = client.Connection(system.feed_url)
+
+    async def is_recommended() -> bool:
+        return target.id in orp.decode_reply((await connection.post(question)).body)
+
+    await connection.post(wire.to_form(target))
+    await send(system.feed_url, views[:_BURST])
+    await asyncio.sleep(1)
+    seconds = None
+    if not await is_recommended():
+        began = time.perf_counter()
+        await send(system.feed_url, views[_BURST:])
+        while seconds is None and not background.done():
+            seconds = time.perf_counter() - began if await is_recommended() else None
+            await asyncio.sleep(0.01)
+    connection.close()
+    await background
+    return seconds

@@ -1,0 +1,99 @@
+"""Endless traffic made from sample messages, with readers and articles varied."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from readnext.errors import UserError
+from readnext.feed import form, logs, orp
+from readnext.feed.messages import Article, Request, View
+from readnext.lab import wire
+
+ARTICLES = 3000
+_READERS = 200_000
+_VISITS_AT_ONCE = 5000
+_UNKNOWN_SHARE = 0.22  # as in plista's 2014 data
+_FIRST_ID = 190_000_000
+
+Body = dict[str, Any]
+
+
+def samples_from(paths: Sequence[Path]) -> list[Body]:
+    pages = (record for record in logs.read(paths) if isinstance(record.message, View | Request))
+    if samples := [json.loads(record.body) for record in islice(pages, ARTICLES)]:
+        return samples
+    raise UserError("the log has no impression or request to make traffic from")
+
+
+def made_up_samples() -> list[Body]:
+    """Of the size and shape of plista's: about forty vectors and twenty keywords."""
+    random = Random(0)
+
+    def sample() -> Body:
+        simple = {str(vector): random.randrange(1, 10**6) for vector in range(4, 46)}
+        simple |= {"27": random.choice((418, 596, 1677)), "42": 0}
+        simple |= {vector: random.randrange(1, 12) for vector in ("6", "7", "39", "44", "47")}
+        keywords = {str(random.randrange(10**4, 10**7)): random.randrange(10) for _ in range(20)}
+        clusters = {"33": keywords, "2": [11, 11, 61, 60, 61, 26, 21], "3": [55, 28, 34, 91, 23, 21]}
+        lists = {"8": [18841, 18842, 48511], "11": [random.randrange(1, 30)]}
+        return {"context": {"simple": simple, "lists": lists, "clusters": clusters}}
+
+    return [sample() for _ in range(700)]
+
+
+class Traffic:
+    """Each article keeps one sample's context. Popularity follows Zipf's law, and readers come in visits."""
+
+    def __init__(self, samples: list[Body]) -> None:
+        self._random = Random(1)
+        self.articles: list[Article] = []
+        self._forms: list[tuple[bytes, bytes]] = []
+        self._of_publisher: dict[str, list[int]] = {}
+        for number in range(ARTICLES):
+            sample, id = samples[number % len(samples)], _FIRST_ID + number
+            context = sample["context"] | {"simple": sample["context"]["simple"] | {"25": id, "57": "READER"}}
+            publisher = str(context["simple"].get("27"))
+            shown = sample.get("recs") or {"ints": {"3": list(range(id + 1, id + 7))}}
+            view = {"type": "impression", "context": context, "recs": shown, "timestamp": "TIME"}
+            request = {"context": context, "limit": 6, "vectors": [3]}
+            self._forms.append((_template(orp.EVENT, view), _template(orp.REQUEST, request)))
+            self._of_publisher.setdefault(publisher, []).append(number)
+            words = " ".join(f"wort{int(5000 ** self._random.random())}" for _ in range(30)).split(" ", 6)
+            title, url = " ".join(words[:6]), f"https://news.example/{id}"
+            flagged = bool(context["simple"].get("42"))
+            self.articles.append(
+                Article(publisher, id=str(id), title=title, text=words[6], url=url, withdrawn=flagged)
+            )
+        self._visits = [self._new_visit() for _ in range(_VISITS_AT_ONCE)]
+
+    def item_updates(self) -> Iterator[bytes]:
+        now = time.time_ns() // 1_000_000
+        for article in self.articles:
+            article.time = now
+            yield wire.to_form(article)
+
+    def pages(self, request_share: float) -> Iterator[bytes]:
+        random = self._random
+        while True:
+            seat = random.randrange(_VISITS_AT_ONCE)
+            if random.random() < 0.3:
+                self._visits[seat] = self._new_visit()
+            reader, articles = self._visits[seat]
+            number = articles[int((len(articles) + 1) ** random.random()) - 1]
+            content = self._forms[number][random.random() < request_share].replace(b"READER", reader)
+            yield content.replace(b"TIME", b"%d" % (time.time_ns() // 1_000_000))
+
+    def _new_visit(self) -> tuple[bytes, list[int]]:
+        is_unknown = self._random.random() < _UNKNOWN_SHARE
+        reader = 0 if is_unknown else 4_000_000_000 + int(_READERS * self._random.random() ** 2)
+        home = reader % ARTICLES if reader else self._random.randrange(ARTICLES)
+        return b"%d" % reader, self._of_publisher[self.articles[home].publisher]
+
+
+def _template(kind: str, body: Body) -> bytes:
+    text = json.dumps(body, separators=(",", ":"))
+    return form.wrap(kind, text.replace('"READER"', "READER").replace('"TIME"', "TIME"))

@@ -1,0 +1,38 @@
+"""Lets a simulated newsroom and its readers loose on a running feed."""
+
+import asyncio
+import time
+from threading import Event
+
+from readnext.durations import SECOND
+from readnext.feed import orp
+from readnext.lab.client import Connection
+from readnext.lab.newsroom import Newsroom
+from readnext.lab.wire import to_form
+
+PUBLISHER = "1"
+_TABS = 4
+
+
+async def simulate(url: str, pages_per_second: float, stopping: Event) -> None:
+    # Ids come from the clock, so that a second run in one folder does not rewrite the first's articles.
+    newsroom = Newsroom(PUBLISHER, seed=_now(), article_every=5 * SECOND, first_id=_now() // SECOND)
+
+    async def browse(connection: Connection) -> None:
+        while not stopping.is_set():
+            pause = asyncio.create_task(asyncio.sleep(_TABS / pages_per_second))
+            for article in newsroom.edit(_now()):
+                await connection.post(to_form(article))
+            request = newsroom.open_page(_now())
+            answer = await connection.post(to_form(request))
+            if answer.status == 200:
+                for event in newsroom.react(request, orp.decode_reply(answer.body), _now()):
+                    await connection.post(to_form(event))
+            await pause
+        connection.close()
+
+    await asyncio.gather(*(browse(Connection(url)) for _ in range(_TABS)))
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

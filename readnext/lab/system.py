@@ -1,0 +1,80 @@
+"""A whole system started with `readnext up`, for benchmarks and tests to drive from outside."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from readnext import process, settings
+from readnext.errors import UserError
+from readnext.storage.stores import Stores
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class System:
+    def __init__(
+        self, folder: Path, toml: str = "", command: str = "up", env: Mapping[str, str] | None = None
+    ) -> None:
+        """Only `toml` and `env` set it up: the caller's own variables might name stores that are in use."""
+        self.folder, self.port = folder.resolve(), free_port()
+        self.log = self.folder / "up.log"
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("READNEXT_")} | dict(env or {})
+        self._command = command
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.configure(toml)
+
+    def configure(self, toml: str) -> None:
+        file = self.folder / settings.FILE_NAME
+        file.write_text(f"port = {self.port}\n{toml}")
+        self.settings = settings.Settings(**settings.read_file(file), dir=self.folder)
+        self.url, self.feed_url = self.settings.url, self.settings.feed_url
+
+    def start(self) -> None:
+        with self.log.open("wb") as log:
+            command = [*process.COMMAND, self._command, "--dir", str(self.folder)]
+            self.process = process.spawn(command, stdout=log, stderr=log, env=self.env)
+        while "readnext is ready" not in self.log.read_text():
+            if self.process.poll() is not None:
+                raise UserError(f"the system did not start: {self.log.read_text().strip()}")
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def stores(self) -> Stores:
+        return Stores(self.settings.redis, self.settings.mongodb)
+
+    def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        """Runs a readnext command on this system's folder."""
+        command = [*process.COMMAND, *arguments, "--dir", str(self.folder)]
+        return subprocess.run(command, capture_output=True, text=True, env=self.env)
+
+    def parts(self) -> dict[str, list[psutil.Process]]:
+        """The processes by name: up, nginx, gateway, redis, mongodb, `worker models` and so on."""
+        up = psutil.Process(self.process.pid)
+        parts = {"up": [up]}
+        for child in up.children():
+            with suppress(psutil.NoSuchProcess):
+                words = child.cmdline()[len(process.COMMAND) :]
+                name = {"redis-server": "redis", "mongod": "mongodb"}.get(child.name())
+                name = name or " ".join(word for word in words if word.isalpha())
+                parts.setdefault(name, []).extend([child, *child.children(recursive=True)])
+        return parts
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

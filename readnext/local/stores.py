@@ -1,0 +1,103 @@
+"""Redis and MongoDB in the data folder, on Unix sockets that only their owner can reach."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from readnext.errors import UserError
+from readnext.local.parts import Part, Supervisor
+from readnext.local.programs import locate
+from readnext.process import private_folder
+from readnext.settings import Settings
+from readnext.storage.connect import OUTAGES
+from readnext.storage.stores import Stores
+
+_MAX_LOG_BYTES = 10_000_000
+
+
+def claim(settings: Settings) -> FileLock:
+    """The lock that whoever runs a data folder's servers holds."""
+    settings.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileLock(settings.dir / "lock", timeout=0)
+
+
+def store_parts(settings: Settings) -> list[Part]:
+    """The servers for which the settings give no URL."""
+    sockets, parts = private_folder(settings.sockets), []
+    if not settings.redis_url:
+        redis = {
+            "port": "0",
+            "unixsocket": sockets / "redis.sock",
+            "dir": private_folder(settings.dir / "redis"),
+            "save": "",
+            "appendonly": "yes",
+            # With "everysec", Redis holds writes back while a sync is slow, and a kill would lose them.
+            "appendfsync": "no",
+            "auto-aof-rewrite-min-size": "512mb",
+            "maxmemory": "2gb",
+            "maxmemory-policy": "volatile-lru",  # evicts idle readers, never a stream
+        }
+        parts.append(_server("redis", "redis-server", redis, settings))
+    if not settings.mongodb_url:
+        mongodb = {
+            "bind_ip": sockets / "mongodb.sock",
+            "nounixsocket": None,  # no second one in /tmp
+            "dbpath": private_folder(settings.dir / "mongodb"),
+            "wiredTigerCacheSizeGB": "0.25",
+            "setParameter": "diagnosticDataCollectionEnabled=false",
+            "slowms": "60000",
+            "quiet": None,
+        }
+        parts.append(_server("mongodb", "mongod", mongodb, settings))
+    return parts
+
+
+def await_stores(supervisor: Supervisor, settings: Settings, stores: Stores) -> None:
+    supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
+    if not settings.mongodb_url:  # the driver would look only twice a second
+        supervisor.wait_until(lambda: _knock(settings.sockets / "mongodb.sock"), "MongoDB")
+    supervisor.wait_until(lambda: stores.mongo.command("ping"), "MongoDB", 5)
+
+
+@contextmanager
+def opened(settings: Settings) -> Iterator[Stores]:
+    """A system's stores, for a command that looks at them. If they are stopped, they run meanwhile."""
+    with ExitStack() as stack:
+        supervisor = None
+        if not (settings.redis_url and settings.mongodb_url):
+            if not (settings.dir / "redis").exists() and not (settings.dir / "mongodb").exists():
+                raise UserError(f"{settings.dir} holds no readnext data: name the data folder with --dir")
+            try:
+                stack.enter_context(claim(settings))
+            except Timeout:
+                pass  # whoever holds the lock runs them
+            else:
+                supervisor = stack.enter_context(Supervisor(Event()))
+                supervisor.start(store_parts(settings))
+        stores = stack.enter_context(Stores(settings.redis, settings.mongodb))
+        if supervisor:
+            await_stores(supervisor, settings, stores)
+        try:
+            yield stores
+        except OUTAGES as error:
+            if isinstance(error, OSError):
+                raise
+            raise UserError(f"a store did not answer: {str(error)[:200]}") from None
+
+
+def _server(name: str, program: str, options: dict[str, Any], settings: Settings) -> Part:
+    log = private_folder(settings.dir / "logs") / f"{name}.log"
+    if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
+        log.replace(log.with_suffix(".old"))
+    arguments = [part for key, value in options.items() for part in (f"--{key}", value) if part is not None]
+    return Part(name, [locate(program), *arguments], log)
+
+
+def _knock(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as door:
+        return door.connect_ex(str(path)) == 0

@@ -1,0 +1,95 @@
+"""Runs the whole system in the foreground."""
+
+import os
+import shutil
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import Timeout
+
+from readnext import process
+from readnext.errors import UserError
+from readnext.local.parts import Part, Supervisor
+from readnext.local.programs import locate
+from readnext.local.stores import await_stores, claim, store_parts
+from readnext.nginx.config import POOLS
+from readnext.settings import Settings
+from readnext.storage.stores import Stores
+
+# The catalogue is kept apart from the models, so that no model can delay a withdrawal.
+_WORKERS = (("archive", "catalogue"), ("models",))
+
+
+def run(
+    settings: Settings, config: Path | None, on_ready: Callable[[Supervisor], None] | None = None
+) -> None:
+    stopping = process.begin("up")
+    lock = claim(settings)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(
+            f"{settings.dir} is in use by another readnext: stop it, or choose another --dir"
+        ) from None
+    _check_port(settings)
+    settings.check_recommenders()
+    locate("nginx")
+    for library in ("OMP", "OPENBLAS"):  # the parts are the parallelism
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+    def role(name: str, *arguments: str) -> Part:
+        where = ["--dir", str(settings.dir), *(["--config", str(config)] if config else [])]
+        return Part(name, [*process.COMMAND, *arguments, *where])
+
+    workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
+    gateways = [
+        role(f"gateway {n}", "gateway", f"--listen=unix:{settings.sockets}/gateway{n}.sock", *pools)
+        for n, pools in enumerate(_share_pools(settings.gateways), 1)
+    ]
+    with Supervisor(stopping) as supervisor:
+        supervisor.start(store_parts(settings))
+        with Stores(settings.redis, settings.mongodb) as stores:
+            supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
+            supervisor.start(workers)
+            supervisor.start(gateways)
+            await_stores(supervisor, settings, stores)
+            supervisor.wait_until(lambda: _have_joined(workers + gateways, stores), "a gateway or worker")
+        supervisor.start([role("nginx", "nginx", f"--port={settings.port}")])
+        supervisor.wait_until(lambda: _is_listening(settings), "NGINX")
+        feed = "/orp/SECRET (with your feed_secret)" if settings.feed_secret else "/orp"
+        print(f"readnext is ready, with its data in {settings.dir}", flush=True)
+        print(f"  ORP feed:  {settings.url}{feed}", flush=True)
+        if on_ready:
+            on_ready(supervisor)
+        supervisor.keep_alive()
+    shutil.rmtree(settings.sockets, ignore_errors=True)
+    lock.release()
+
+
+def _share_pools(gateways: int) -> list[list[str]]:
+    """Requests get gateways of their own as soon as there are two."""
+    shares: list[tuple[str, ...]]
+    if gateways <= 2:
+        shares = [POOLS] if gateways == 1 else [("requests",), ("events", "items")]
+    else:
+        shares = [("items",), *((("requests",), ("events",))[n % 2] for n in range(gateways - 1))]
+    return [[f"--pool={pool}" for pool in share] for share in shares]
+
+
+def _check_port(settings: Settings) -> None:
+    family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
+    try:
+        socket.create_server((settings.address, settings.port), family=family).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise UserError(f"cannot listen on port {settings.port}: {reason}; choose another --port") from None
+
+
+def _have_joined(parts: list[Part], stores: Stores) -> bool:
+    return {part.child.pid for part in parts} <= {member.pid for member in stores.roster.members()}
+
+
+def _is_listening(settings: Settings) -> bool:
+    socket.create_connection((settings.address, settings.port), timeout=1).close()
+    return True

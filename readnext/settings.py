@@ -1,0 +1,184 @@
+"""Settings, from one TOML file, then `READNEXT_*` variables, then the command line."""
+
+import hashlib
+import os
+import tempfile
+import tomllib
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import quote
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    FilePath,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from readnext.durations import Duration
+from readnext.errors import UserError, unknown
+from readnext.recommenders import registry
+from readnext.recommenders.learner import PUBLISH_EVERY
+from readnext.recommenders.reply import Chain
+
+FILE_NAME = "readnext.toml"
+_PREFIX = "READNEXT_"
+
+
+def _known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise unknown("time zone", name, available_timezones())
+    return name
+
+
+def _listenable(address: str) -> str:
+    return str(ip_address("127.0.0.1" if address == "localhost" else address))
+
+
+Span = Annotated[Duration, PlainValidator(Duration.parse)]
+
+
+class _Section(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("setting", key, cls.model_fields)
+        return values
+
+
+class PublisherSettings(_Section):
+    """These keys set the default at the top of the file, and one publisher's under [publishers.ID]."""
+
+    recommender: str = registry.DEFAULT
+    fallback: list[str] | None = None
+    max_age: Span | None = None
+    language: Annotated[str, Field(pattern="^[a-z]{2}$")] | None = None
+    timezone: Annotated[str, AfterValidator(_known_zone)] = "Europe/Berlin"
+
+    def chain(self) -> Chain:
+        return registry.chain_for(self.recommender, self.fallback)
+
+
+class Settings(PublisherSettings):
+    dir: Path = Path("readnext-data")
+    address: Annotated[str, AfterValidator(_listenable)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8070
+    public_url: Annotated[str, Field(pattern=r"^https?://[\w.:\[\]-]+/?$")] | None = None
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    feed_secret: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,}$")] | None = Field(None, repr=False)
+    dashboard_login: Annotated[str, Field(pattern="^[^:]+:.{8,}$")] | None = Field(None, repr=False)
+    gateways: Annotated[int, Field(ge=1, le=256)] = 2
+    deadline: Span = Duration(50)
+    publish_every: Span = Duration(PUBLISH_EVERY)
+    redis_url: str | None = Field(None, repr=False)
+    mongodb_url: str | None = Field(None, repr=False)
+    search_url: str | None = Field(None, repr=False)
+    publishers: dict[str, PublisherSettings] = {}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.public_url or not ip_address(self.address).is_loopback:
+            self.require_credentials("a public address or URL")
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise UserError("tls_certificate and tls_key must be set together")
+        self.dir = self.dir.expanduser().resolve()
+        for own in self.publishers.values():
+            for key in PublisherSettings.model_fields.keys() - own.model_fields_set:
+                setattr(own, key, getattr(self, key))
+        return self
+
+    def require_credentials(self, reason: str) -> None:
+        if not (self.feed_secret and self.dashboard_login):
+            raise UserError(f"{reason} needs both feed_secret and dashboard_login to be set")
+
+    def check_recommenders(self) -> None:
+        """Creates each recommender named, which finds wrong names and compiles what is slow at first."""
+        for publisher in (self, *self.publishers.values()):
+            publisher.chain()
+
+    def of(self, publisher: str) -> PublisherSettings:
+        return self.publishers.get(publisher, self)
+
+    @property
+    def url(self) -> str:
+        if self.public_url:
+            return self.public_url.rstrip("/")
+        address = ip_address(self.address)
+        host = "localhost" if address.is_unspecified else f"[{address}]" if address.version == 6 else address
+        return f"{'https' if self.tls_certificate else 'http'}://{host}:{self.port}"
+
+    @property
+    def feed_url(self) -> str:
+        """It holds the secret: never print it."""
+        return f"{self.url}/orp/{self.feed_secret}" if self.feed_secret else f"{self.url}/orp"
+
+    @property
+    def sockets(self) -> Path:
+        """The private folder of Unix sockets. Their paths must be short and plain."""
+        folder = self.dir / "run"
+        if len(str(folder)) <= 80 and quote(str(folder)) == str(folder):
+            return folder
+        return Path(tempfile.gettempdir(), f"readnext-{hashlib.sha256(bytes(self.dir)).hexdigest()[:16]}")
+
+    @property
+    def redis(self) -> str:
+        return self.redis_url or f"unix://{self.sockets}/redis.sock"
+
+    @property
+    def mongodb(self) -> str:
+        return self.mongodb_url or f"mongodb://{quote(f'{self.sockets}/mongodb.sock', safe='')}"
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
+
+
+def load(folder: Path | None = None, config: Path | None = None, **overrides: Any) -> Settings:
+    """Without `config`, the file is the data folder's readnext.toml, if it has one."""
+    for name in os.environ:
+        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX).lower() not in Settings.model_fields:
+            raise unknown("variable", name, (_PREFIX + key.upper() for key in Settings.model_fields))
+    try:
+        given = EnvSettingsSource(_Environment)()
+        given |= {key: value for key, value in {"dir": folder, **overrides}.items() if value is not None}
+        usual = Path(given.get("dir", Settings.model_fields["dir"].default), FILE_NAME)
+        config = config or (usual if usual.exists() else None)
+        return Settings(**(read_file(config) if config else {}) | given)
+    except SettingsError as error:
+        raise UserError(f"{error}: lists and tables in {_PREFIX}* variables are written as JSON") from None
+    except ValidationError as error:
+        raise UserError("; ".join(map(_explain, error.errors()))) from None
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: {error}") from None
+    for key in ("dir", "tls_certificate", "tls_key"):  # relative to the file, wherever it is used from
+        if isinstance(values.get(key), str):
+            values[key] = path.resolve().parent / Path(values[key]).expanduser()
+    return values
+
+
+_FORMS = {
+    "feed_secret": "must be at least 16 letters, digits, - or _",
+    "dashboard_login": "must be name:password, with a password of at least 8 characters",
+    "public_url": "must be a URL without a path, such as https://news.example",
+}
+
+
+def _explain(problem: Any) -> str:
+    """Never quotes the value, which may be a secret."""
+    key = ".".join(map(str, problem["loc"]))
+    reason = _FORMS.get(key) or problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {reason}" if key else reason

@@ -1,0 +1,137 @@
+"""The record: every message and reply, in MongoDB."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from pymongo import IndexModel, WriteConcern
+from pymongo.errors import BulkWriteError
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
+from readnext.feed.messages import AnyMessage, Article, ErrorNotice, PageMessage
+from readnext.storage.connect import Mongo
+from readnext.storage.streams import REPLY, Delivery, RawEntry, encode
+
+FORMAT = 1
+_DUPLICATE_KEY = 11000
+_decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
+
+Document = dict[str, Any]
+
+
+class Archive:
+    def __init__(self, mongo: Mongo) -> None:
+        durable = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
+        self.messages = mongo.get_collection("messages", write_concern=durable)
+        """One document for each delivery, under the delivery's id. Grows without a bound."""
+        self.unreadable = mongo.get_collection("unreadable", write_concern=durable)
+        """Stream entries that could not be decoded, set aside as they were."""
+
+    def create_indexes(self) -> None:
+        self.messages.create_indexes(
+            [
+                IndexModel("position"),
+                IndexModel([("publisher", 1), ("position", 1)]),
+                IndexModel(
+                    [("publisher", 1), ("is_article", 1), ("position", 1)],
+                    partialFilterExpression={"is_article": True},
+                ),
+                IndexModel("error_code", sparse=True),
+            ]
+        )
+
+    def add(self, partition: int, entries: Sequence[RawEntry]) -> None:
+        """Returns once all are on disk. Adding an entry again does nothing."""
+        documents = []
+        for entry in entries:
+            try:
+                documents.append(_document(partition, entry.position, entry.delivery()))
+            except (ValueError, OverflowError, msgspec.MsgspecError) as error:
+                aside = {"format": FORMAT, "data": entry.data, "stamp": entry.stamp, "error": str(error)}
+                self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
+        try:
+            if documents:
+                self.messages.insert_many(documents, ordered=False)
+        except BulkWriteError as error:
+            codes = {failure["code"] for failure in error.details["writeErrors"]}
+            if codes != {_DUPLICATE_KEY} or error.details["writeConcernErrors"]:
+                raise
+
+    def deliveries(
+        self,
+        publisher: str | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        replies: bool | None = None,
+    ) -> Iterator[Delivery]:
+        """In order of arrival, narrowed by publisher, stamp, and whether they are replies."""
+        query: Document = {}
+        if publisher is not None:
+            query["publisher"] = publisher
+        if stamps := {bound: time for bound, time in (("$gte", start), ("$lt", end)) if time is not None}:
+            query["stamp"] = stamps
+        if replies is not None:
+            query["kind"] = REPLY if replies else {"$ne": REPLY}
+        with self.messages.find(query).sort("position") as documents:
+            for found in documents:
+                received = round(found["received"].timestamp() * SECOND)
+                yield Delivery(found["_id"], received, found["kind"], _message(found), found.get("body", ""))
+
+    def between(
+        self, publisher: str, after: int, until: int | None, only_articles: bool = False
+    ) -> Iterator[tuple[int, AnyMessage]]:
+        """A publisher's messages and replies with their positions, for a worker that is behind the stream."""
+        query: Document = {"publisher": publisher, "position": {"$gt": after}}
+        if until is not None:
+            query["position"]["$lte"] = until
+        if only_articles:
+            query["is_article"] = True
+        fields = ["position", "message", "format"]
+        with self.messages.find(query, fields, batch_size=5000).sort("position") as documents:
+            for found in documents:
+                yield found["position"], _message(found)
+
+    def position_before_last(self, publisher: str, count: int) -> int:
+        """The position after which the publisher has this many documents; 0 if it has no more than that."""
+        found = self.messages.find_one(
+            {"publisher": publisher}, {"position": 1, "_id": 0}, sort=[("position", -1)], skip=count
+        )
+        return found["position"] if found else 0
+
+    def error_counts(self) -> dict[str, int]:
+        """The platform's error notifications, by code."""
+        stages: list[Document] = [{"$match": {"error_code": {"$gte": ""}}}, {"$sortByCount": "$error_code"}]
+        return {group["_id"]: group["count"] for group in self.messages.aggregate(stages)}
+
+
+def _document(partition: int, position: int, delivery: Delivery) -> Document:
+    message = delivery.message
+    document = {
+        "_id": delivery.id,
+        "format": FORMAT,
+        "partition": partition,
+        "position": position,
+        "stamp": message.time,
+        "received": datetime.fromtimestamp(delivery.received / SECOND, UTC),
+        "kind": delivery.kind,
+        "publisher": message.publisher,
+        "message": encode(message),
+    }
+    if delivery.body:  # as text: valid JSON can be invalid BSON
+        document["body"] = delivery.body
+    if isinstance(message, PageMessage):
+        document["reader"] = message.reader
+    elif isinstance(message, Article):
+        document["is_article"] = True
+    elif isinstance(message, ErrorNotice):
+        document["error_code"] = message.code
+    return document
+
+
+def _message(document: Document) -> AnyMessage:
+    if document["format"] > FORMAT:
+        raise UserError(f"the archive holds format {document['format']}, which needs a newer readnext")
+    message: AnyMessage = _decode_message(document["message"])
+    return message

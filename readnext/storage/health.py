@@ -1,0 +1,52 @@
+"""What runs, and how far behind the streams it is."""
+
+from msgspec import Struct
+from pymongo.errors import PyMongoError
+
+from readnext.durations import SECOND
+from readnext.storage import keys, lists
+from readnext.storage.roster import Member
+from readnext.storage.stores import Stores
+from readnext.storage.streams import time_at
+
+
+class ListHealth(Struct):
+    publisher: str
+    owner: str
+    age: float
+    """Seconds since its worker last published, or confirmed that nothing had changed."""
+    lag: float
+    """Seconds that the oldest message it has not seen has waited."""
+
+
+class Health(Struct):
+    members: list[Member]
+    lists: list[ListHealth]
+    archive_lag: float
+    archived: int | None = None
+    """None if MongoDB does not answer."""
+    unreadable: int = 0
+    errors: dict[str, int] = {}
+
+
+def check(stores: Stores) -> Health:
+    standings = lists.standings(stores.redis)
+    positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
+    waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
+    now = stores.roster.now()
+    lags = [(now - time_at(position)) / SECOND if position else 0.0 for position in waiting]
+    health = Health(
+        stores.roster.members(),
+        [
+            ListHealth(standing.publisher, standing.owner, (now - standing.published_at) / SECOND, lag)
+            for standing, lag in zip(standings, lags, strict=False)
+        ],
+        max(lags[len(standings) :]),
+    )
+    try:
+        health.archived = stores.archive.messages.estimated_document_count()
+        health.unreadable = stores.archive.unreadable.estimated_document_count()
+        health.errors = stores.archive.error_counts()
+    except PyMongoError:
+        health.archived = None
+    return health

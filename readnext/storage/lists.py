@@ -1,0 +1,172 @@
+"""Published lists: written by workers, and mirrored in every gateway."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from importlib.resources import files
+from secrets import token_hex
+from typing import Any, NamedTuple
+
+import msgspec
+
+from readnext.durations import DAY
+from readnext.recommenders import packing
+from readnext.recommenders.catalogue import Card
+from readnext.recommenders.readers import MEMORY
+from readnext.recommenders.reply import CARDS, Shelf
+from readnext.storage import keys
+from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.streams import Known, encode, unpack_notes
+
+_LIFETIME = 7 * DAY
+_CHUNK = 1000
+_TOKEN = ""  # the field that says who wrote the lists last, and from which position in the stream
+_GONE = b""
+
+_decode_card = msgspec.msgpack.Decoder(Card).decode
+_decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
+_decode_news = msgspec.msgpack.Decoder(tuple[str, str, dict[str, bytes]]).decode
+
+
+class News(NamedTuple):
+    publisher: str
+    owner: str
+    lists: dict[str, Any]
+    """None for a list that is gone."""
+    is_whole: bool
+
+
+class Standing(NamedTuple):
+    publisher: str
+    owner: str
+    published_at: int
+    position: int
+
+
+def _unpack(owner: str, packed: Mapping[str, bytes]) -> dict[str, Any]:
+    unpack = _decode_card if owner == CARDS else packing.unpack_list
+    return {name: unpack(value) if value else None for name, value in packed.items() if name != _TOKEN}
+
+
+class ListWriter:
+    """Keeps Redis equal to one recommender's lists for one publisher, sending only what changed."""
+
+    def __init__(self, redis: Redis, publisher: str, owner: str) -> None:
+        self.packed: dict[str, bytes] = {}
+        self._redis, self._publisher, self._owner = redis, publisher, owner
+        self._names = keys.of_publisher(publisher)
+        self._key = self._names.lists(publisher, owner)
+        self._script = redis.register_script(files(__package__).joinpath("publish.lua").read_text())
+        self._token: bytes | None = None
+
+    def write(self, changes: Mapping[str, Any], position: int) -> None:
+        unsent = {}
+        for name, value in changes.items():
+            if value is None:
+                if self.packed.pop(name, None):
+                    unsent[name] = _GONE
+            elif (packed := packing.pack(value)) != self.packed.get(name):
+                self.packed[name] = unsent[name] = packed
+        # The token is forgotten until all is sent, so after any failure the next write compares everything.
+        token, self._token = self._token, None
+        if token is None or (token := self._send(unsent, token, position)) is None:
+            stored = _read_hash(self._redis, self._key)
+            token = stored.pop(_TOKEN, b"")
+            unsent = {name: value for name, value in self.packed.items() if stored.get(name) != value}
+            token = self._send(unsent | dict.fromkeys(stored.keys() - self.packed, _GONE), token, position)
+        self._token = token
+
+    def write_notes(self, notes: Mapping[str, Any]) -> None:
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for reader, note in notes.items():
+                key = self._names.notes(self._publisher, reader)
+                if note is None:
+                    pipeline.hdel(key, self._owner)
+                else:
+                    pipeline.hset(key, self._owner, packing.pack(note))
+                    pipeline.pexpire(key, MEMORY)
+            pipeline.execute()
+
+    def withdraw(self) -> None:
+        """Removes the lists of a recommender that is no longer in use."""
+        self.packed, self._token = {}, None
+        self.write({}, 0)
+        self._redis.delete(self._key)
+        self._redis.zrem(self._names.owners, encode((self._publisher, self._owner)))
+
+    def _send(self, unsent: dict[str, bytes], token: bytes, position: int) -> bytes | None:
+        touched = [self._key, self._names.owners, self._names.changes, self._names.marks]
+        owner, items = encode((self._publisher, self._owner)), list(unsent.items())
+        for start in range(0, len(items) or 1, _CHUNK):
+            chunk = items[start : start + _CHUNK]
+            news = encode((self._publisher, self._owner, dict(chunk)))
+            expected, token = token, f"{position}:{token_hex(4)}".encode()
+            fields = (part for item in chunk for part in item)
+            if not self._script(touched, [expected, token, owner, _LIFETIME, news, *fields]):
+                return None
+        return token
+
+
+async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[News | None]:
+    """Yields a partition's lists whole, then None, then each change. Ends if changes were missed."""
+    names = keys.OF[partition]
+    async with asyncio.timeout(5):
+        last: Any = await redis.hget(names.marks, "changed") or b"0-0"
+        owners: Any = await redis.zrange(names.owners, 0, -1)
+    for publisher, owner in map(_decode_owner, owners):
+        lists: dict[str, Any] = {}
+        cursor = None
+        while cursor != 0:
+            async with asyncio.timeout(5):
+                cursor, page = await redis.hscan(names.lists(publisher, owner), cursor or 0, count=_CHUNK)
+            lists |= _unpack(owner, _by_name(page))
+        yield News(publisher, owner, lists, True)
+    yield None
+    while True:
+        async with asyncio.timeout(5):
+            streams: Any = await redis.xread({names.changes: last}, count=16, block=2000)
+        for id, entry in streams[0][1] if streams else ():
+            if entry[b"previous"] != last:
+                return
+            publisher, owner, packed = _decode_news(entry[b"news"])
+            yield News(publisher, owner, _unpack(owner, packed), False)
+            last = id
+
+
+def standings(redis: Redis, publisher: str | None = None) -> list[Standing]:
+    """Who has published, when, and how far into the stream."""
+    found = []
+    for names in keys.OF if publisher is None else [keys.of_publisher(publisher)]:
+        owners: Any = redis.zrange(names.owners, 0, -1, withscores=True)
+        for member, published_at in owners:
+            whose, owner = _decode_owner(member)
+            token: Any = redis.hget(names.lists(whose, owner), _TOKEN)
+            if token and publisher in (None, whose):
+                found.append(Standing(whose, owner, int(published_at), int(token.partition(b":")[0])))
+    return sorted(found)
+
+
+def read_shelf(redis: Redis, publisher: str) -> Shelf:
+    """All that is published for one publisher, for tools that look once."""
+    names = keys.of_publisher(publisher)
+    owners = [standing.owner for standing in standings(redis, publisher)]
+    return {owner: _unpack(owner, _read_hash(redis, names.lists(publisher, owner))) for owner in owners}
+
+
+def read_reader(redis: Redis, publisher: str, reader: str | None, now: int) -> Known:
+    """What a request would learn now, without counting as a view. `now` is the wall clock."""
+    names = keys.of_publisher(publisher)
+    time = now + int(redis.hget(names.clocks, publisher) or 0)
+    if reader is None:
+        return Known(time, {}, {})
+    history: Any = redis.zrange(names.history(publisher, reader), 0, -1, withscores=True)
+    notes: Any = redis.hgetall(names.notes(publisher, reader))
+    fields = [part for note in notes.items() for part in note]
+    return Known(time, {article.decode(): int(at) for article, at in history}, unpack_notes(fields))
+
+
+def _read_hash(redis: Redis, key: str) -> dict[str, bytes]:
+    return _by_name(dict(redis.hscan_iter(key, count=_CHUNK)))
+
+
+def _by_name(fields: Any) -> dict[str, bytes]:
+    return {name.decode(): value for name, value in fields.items()}

@@ -1,0 +1,26 @@
+"""Both stores, opened together for workers and tools."""
+
+from typing import Self
+
+from readnext.storage.archive import Archive
+from readnext.storage.connect import open_mongo, open_redis
+from readnext.storage.roster import Roster
+from readnext.storage.snapshots import Snapshots
+from readnext.storage.streams import Streams
+
+
+class Stores:
+    def __init__(self, redis_url: str, mongodb_url: str) -> None:
+        self.redis = open_redis(redis_url)
+        self.mongo = open_mongo(mongodb_url)
+        self.streams = Streams(self.redis)
+        self.roster = Roster(self.redis)
+        self.archive = Archive(self.mongo)
+        self.snapshots = Snapshots(self.mongo)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.redis.close()
+        self.mongo.client.close()

@@ -1,0 +1,172 @@
+"""The partitioned streams that every message and reply passes through."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from readnext.feed.messages import AnyMessage, PageMessage, Reply, Request
+from readnext.recommenders import packing
+from readnext.recommenders.readers import MAX_HISTORY, MEMORY, History
+from readnext.storage import keys
+from readnext.storage.connect import AsyncRedis, Redis
+
+REPLY = "reply"
+"""The kind of our own replies; the other kinds are the feed's."""
+
+_MAX_RECENT = 20_000
+_SEQUENCE_BITS = 20
+
+_TRIM = """
+local floor = redis.call('HGET', KEYS[2], 'floor')
+if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
+  redis.call('XTRIM', KEYS[1], 'MINID', ARGV[1] .. '-1')
+  redis.call('HSET', KEYS[2], 'floor', ARGV[1] .. '-0')
+end
+"""
+
+
+class Delivery(Struct, array_like=True, gc=False):
+    id: str
+    received: int
+    kind: str
+    message: AnyMessage
+    body: str = ""
+    """The JSON as it came, unknown fields and all."""
+
+
+class Known(NamedTuple):
+    """What Redis adds to a request."""
+
+    time: int
+    history: History
+    notes: dict[str, Any]
+
+
+class RawEntry(NamedTuple):
+    position: int
+    """Orders a partition's entries for good: the time of the append in ms, then a sequence number."""
+    stamp: int
+    data: bytes
+
+    def delivery(self) -> Delivery:
+        delivery = decode_delivery(self.data)
+        delivery.message.time = self.stamp
+        return delivery
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_delivery = msgspec.msgpack.Decoder(Delivery).decode
+
+
+def position_at(time: int) -> int:
+    return time << _SEQUENCE_BITS
+
+
+def time_at(position: int) -> int:
+    return position >> _SEQUENCE_BITS
+
+
+def _position(entry_id: bytes) -> int:
+    time, _, sequence = entry_id.partition(b"-")
+    return int(time) << _SEQUENCE_BITS | int(sequence)
+
+
+def _entry_id(position: int) -> str:
+    return f"{time_at(position)}-{position & (1 << _SEQUENCE_BITS) - 1}"
+
+
+def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
+    return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
+
+
+class Appender:
+    """A gateway's side."""
+
+    def __init__(self, redis: AsyncRedis) -> None:
+        self._script = redis.register_script(files(__package__).joinpath("append.lua").read_text())
+
+    async def append(self, partition: int, deliveries: Sequence[Delivery]) -> list[Known]:
+        """Returns what is known for each request among them. Appending a delivery again does nothing."""
+        names = keys.OF[partition]
+        touched = [names.stream, names.marks, names.clocks, names.recent]
+        particulars = []
+        for delivery in deliveries:
+            message = delivery.message
+            reader, viewed, asks = 0, None, type(message) is Request
+            if isinstance(message, PageMessage) and message.reader is not None:
+                viewed = message.article if message.is_view else None
+                if viewed or asks:
+                    touched.append(names.history(message.publisher, message.reader))
+                    reader = len(touched)
+                if asks:
+                    touched.append(names.notes(message.publisher, message.reader))
+            sets_clock = type(message) is not Reply
+            particulars.append(
+                (
+                    delivery.id,
+                    message.publisher,
+                    message.time,
+                    delivery.received,
+                    sets_clock,
+                    reader,
+                    viewed or False,  # a nil would end Lua's list
+                    asks,
+                )
+            )
+        batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, particulars))
+        known = []
+        for time, history, notes in await self._script(touched, [batch, *map(encode, deliveries)]):
+            pairs = iter(msgspec.msgpack.decode(history))
+            known.append(Known(time, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes)))
+        return known
+
+
+class Streams:
+    """A worker's side."""
+
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+        self._trim = redis.register_script(_TRIM)
+
+    def read(self, partition: int, after: int, count: int) -> tuple[int | None, list[RawEntry]]:
+        """The stream's floor, if it has begun, and its next entries. Some are missing if floor > after."""
+        names = keys.OF[partition]
+        # The floor is read second: it only rises, so a trim in between cannot hide a gap.
+        with self._redis.pipeline(transaction=False) as pipeline:
+            pipeline.xrange(names.stream, _entry_id(after + 1), count=count)
+            pipeline.hget(names.marks, "floor")
+            entries, floor = pipeline.execute()
+        raw = [RawEntry(_position(id), int(fields[b"t"]), fields[b"d"]) for id, fields in entries]
+        return floor and _position(floor), raw
+
+    def clocks(self) -> dict[str, int | None]:
+        """Every publisher heard from, with its clock's distance from the wall clock if it has one."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for names in keys.OF:
+                pipeline.hgetall(names.clocks)
+            found = pipeline.execute()
+        return {id.decode(): int(at) if at else None for clocks in found for id, at in clocks.items() if id}
+
+    def archived(self) -> list[int]:
+        """For each partition, the position up to which the archive has it."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for names in keys.OF:
+                pipeline.hget(names.marks, "archived")
+            return [int(mark or 0) for mark in pipeline.execute()]
+
+    def next_after(self, positions: Sequence[tuple[int, int]]) -> list[int | None]:
+        """For each partition and position, the position of the entry that follows, if one does."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for partition, after in positions:
+                pipeline.xrange(keys.OF[partition].stream, _entry_id(after + 1), count=1)
+            return [_position(found[0][0]) if found else None for found in pipeline.execute()]
+
+    def mark_archived(self, partition: int, position: int) -> None:
+        self._redis.hset(keys.OF[partition].marks, "archived", position)
+
+    def trim(self, partition: int, before: int) -> None:
+        """Drops the entries appended before a time. They must all be archived."""
+        self._trim([keys.OF[partition].stream, keys.OF[partition].marks], [before - 1])

@@ -1,0 +1,104 @@
+"""Drives a running system as the platform and an operator would."""
+
+import http.client
+import json
+import time
+from itertools import count
+
+from readnext.feed import orp
+from readnext.feed.messages import Article, Request, View
+from readnext.lab import wire
+from readnext.lab.system import System
+from readnext.storage import health
+
+_publishers = count(5000)
+
+
+def eventually(check, seconds=30):
+    """Waits for `check` to return something true, and returns that."""
+    give_up = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < give_up, f"still {result!r} after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def now():
+    return time.time_ns() // 1_000_000
+
+
+class Running(System):
+    """The deadline is long by default, since a busy test machine must not degrade replies."""
+
+    def configure(self, toml):
+        super().configure(toml if "deadline" in toml else f'deadline = "2s"\n{toml}')
+
+    def http(self, method, path, content=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        try:
+            connection.request(method, path, content, headers or {})
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+    def post(self, content, path=None, headers=None):
+        return self.http("POST", path or self.feed_url.removeprefix(self.url), content, headers)
+
+    def send(self, message):
+        status, body = self.post(wire.to_form(message))
+        assert status == 200, body
+        return body
+
+    def settle(self):
+        """Waits until every worker has seen every message, and the gateways have the lists."""
+        began = now()
+
+        def is_settled():
+            found = health.check(stores)
+            published = {(each.publisher, each.owner) for each in found.lists}
+            expected = {
+                (id, name) for id in stores.streams.clocks() for name, _ in self.settings.of(id).chain()
+            }
+            is_behind = found.archive_lag or any(each.lag for each in found.lists)
+            return expected <= published and not is_behind and not spooled_before(began)
+
+        def spooled_before(moment):
+            return any(int(file.name[:13]) <= moment for file in (self.folder / "spool").iterdir())
+
+        with self.stores() as stores:
+            eventually(lambda: not spooled_before(began) and is_settled())
+        time.sleep(0.15)
+
+    def exported(self, *options):
+        """The feed's messages as (type, JSON) pairs."""
+        done = self.run("export", *options)
+        assert done.returncode == 0, done.stderr
+        lines = (line.split("\t") for line in done.stdout.split("\n")[:-1])
+        return [(kind, json.loads(rest[:-24])) for kind, rest in lines]
+
+    def site(self, publisher=None):
+        return Site(self, publisher or str(next(_publishers)))
+
+
+class Site:
+    """One publisher's feed. Ids are integers here, as they are on the wire."""
+
+    def __init__(self, system, publisher):
+        self.system, self.publisher = system, publisher
+
+    def publish(self, *ids, **fields):
+        for id in ids:
+            self.system.send(Article(self.publisher, **{"id": str(id), "title": f"Story {id}"} | fields))
+
+    def view(self, article, reader=None, times=1, **fields):
+        for _ in range(times):
+            self.system.send(
+                View(self.publisher, reader=reader and str(reader), article=str(article), **fields)
+            )
+
+    def ask(self, article=None, reader=None, **fields):
+        request = Request(
+            self.publisher, reader=reader and str(reader), article=article and str(article), **fields
+        )
+        return [int(id) for id in orp.decode_reply(self.system.send(request))]

@@ -68,12 +68,10 @@ def _stop_words(language: str) -> frozenset[str]:
 
 
 def _likely_stop_words(words: set[str]) -> set[str]:
-    """Those that all the likeliest languages agree on: "war" and "die" are stop words only in German."""
-    found = {language: words & _stop_words(language) for language in _GUESSED}
-    most = max(map(len, found.values()))
-    return words.intersection(
-        *(hits for language, hits in found.items() if len(hits) >= most - 1 and (hits or language == "en"))
-    )
+    """English gets the benefit of the doubt, since "war" and "die" are stop words in German."""
+    english, *others = (words & _stop_words(language) for language in _GUESSED)
+    likeliest = max(others, key=len)
+    return likeliest if len(likeliest) > len(english) + 1 else english
 
 
 @lru_cache(maxsize=64)

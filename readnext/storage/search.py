@@ -8,7 +8,8 @@ import logging
 import re
 import ssl
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from hashlib import blake2b
@@ -22,8 +23,9 @@ from readnext.recommenders.search import Document, Search, SearchUnavailable, Te
 
 _PREFIX = "readnext-v1"
 _TIMEOUT = 3.0
+_REQUEST_TIME = 0.5
 _PAUSE = 1.0
-_PAGE = 10_000
+_PAGE = 2000
 _SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
 _MAPPINGS = {
     "dynamic": "strict",
@@ -72,7 +74,7 @@ class _Breaker:
     def fail(self, reason: object, waited: float = 0) -> SearchUnavailable:
         if self._paused_until is None:
             log.warning("%s failed, so content lists stay as they are: %.300s", self._subject, reason)
-        self._paused_until = time.monotonic() + _PAUSE + 5 * waited
+        self._paused_until = time.monotonic() + _PAUSE + 3 * waited
         return SearchUnavailable(f"{self._subject} failed: {reason}")
 
     def succeed(self) -> None:
@@ -85,6 +87,8 @@ class _Server:
     def __init__(self, url: str) -> None:
         try:
             node = url_to_node_config(url, use_default_ports_for_scheme=True)
+            if node.scheme not in ("http", "https"):
+                raise ValueError(node.scheme)
             if node.scheme == "https":  # the system's trust store, which SSL_CERT_FILE overrides
                 node = replace(node, ssl_context=ssl.create_default_context())
             self._transport = Transport([node], max_retries=0, meta_header=False)
@@ -111,16 +115,40 @@ class _Server:
 _server_at = cache(_Server)
 
 
-class ServerIndex:
-    writes_per_batch = 1000
-    searches_per_batch = 64
+class _Pace:
+    """How much to ask for at once, so that a request takes a fraction of a second on any server."""
 
+    def __init__(self, size: int, most: int) -> None:
+        self.size, self._least, self._most = size, max(size // 10, 1), most
+
+    @contextmanager
+    def timing(self, size: int) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            affordable = size * _REQUEST_TIME / max(time.monotonic() - started, 1e-3)
+            if affordable < size or size >= self.size:  # a small, quick request says little
+                self.size = int(max(self._least, min(affordable, 2 * self.size, self._most)))
+
+
+class ServerIndex:
     def __init__(self, server: _Server, name: str) -> None:
         self.name = name
         # Writes go through an alias, which dies with the index: they never create one without mappings.
         self._alias = f"{name}-live"
         self._server = server
         self._breaker = _Breaker(f"the search index {name}")
+        self._exists = False
+        self._writes, self._searches = _Pace(500, most=5000), _Pace(10, most=500)
+
+    @property
+    def writes_per_batch(self) -> int:
+        return self._writes.size
+
+    @property
+    def searches_per_batch(self) -> int:
+        return self._searches.size
 
     def write(self, documents: Mapping[str, Document | None]) -> None:
         lines: list[Any] = []
@@ -133,16 +161,19 @@ class ServerIndex:
                 fields = {"id": id, "key": key, "time": document.time, "checksum": document.checksum}
                 lines += [{"index": {"_id": key}}, fields | {"terms": terms}]
         if lines:
-            self._ask("_bulk?refresh=true&require_alias=true&filter_path=errors,items.*.error", lines)
+            with self._writes.timing(len(documents)):
+                self._ask("_bulk?refresh=true&require_alias=true&filter_path=errors,items.*.error", lines)
             self._breaker.succeed()
 
     def search(self, searches: Sequence[Search]) -> list[list[str]]:
         lines = [line for search in searches for line in ({}, _request(search))]
         if not lines:
             return []
-        answer = self._ask("_msearch", lines)
+        with self._searches.timing(len(searches)):
+            answer = self._ask("_msearch", lines)
+        ids = [[hit["_source"]["id"] for hit in self._hits(found)] for found in answer["responses"]]
         self._breaker.succeed()
-        return [[hit["_source"]["id"] for hit in self._hits(found)] for found in answer["responses"]]
+        return ids
 
     def count(self) -> int:
         count: int = self._ask("_count", {})["count"]
@@ -158,19 +189,28 @@ class ServerIndex:
 
     def _ask(self, action: str, body: Any) -> Any:
         self._breaker.check()
+        if not self._exists:
+            self._create_if_missing()
         status, answer = self._server.send("POST", f"/{self._alias}/{action}", body)
-        if status == 404:
+        if status != 200 or not isinstance(answer, dict) or answer.get("errors"):
+            raise self._fail(f"status {status}: {answer}")
+        return answer
+
+    def _create_if_missing(self) -> None:
+        if self._server.send("POST", f"/{self._alias}/_count", {})[0] == 404:
             layout = {"settings": _SETTINGS, "mappings": _MAPPINGS, "aliases": {self._alias: {}}}
             status, answer = self._server.send("PUT", f"/{self.name}", layout)
-            if status == 200:
-                status, answer = self._server.send("POST", f"/{self._alias}/{action}", body)
-        if status != 200 or not isinstance(answer, dict) or answer.get("errors"):
-            raise self._breaker.fail(f"status {status}: {answer}")
-        return answer
+            if status != 200:
+                raise self._fail(f"status {status}: {answer}")
+        self._exists = True
+
+    def _fail(self, reason: object) -> SearchUnavailable:
+        self._exists = False  # it may have been deleted
+        return self._breaker.fail(reason)
 
     def _hits(self, found: Any) -> list[Any]:
         if "hits" not in found or found["timed_out"] or found["_shards"]["failed"]:
-            raise self._breaker.fail(found)
+            raise self._fail(found)
         hits: list[Any] = found["hits"]["hits"]
         return hits
 

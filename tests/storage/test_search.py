@@ -1,0 +1,261 @@
+"""What every text index must do, and what `content` does on each, in process and on a real OpenSearch."""
+
+import socket
+import time
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from readnext.errors import UserError
+from readnext.recommenders.memory_index import MemoryIndex
+from readnext.recommenders.search import Document, Search, SearchUnavailable
+from readnext.storage import search
+from readnext.storage.search import index_opener
+from tests.opensearch import running_opensearch
+from tests.recommenders.desk import Desk, german_articles
+
+_publishers = count()
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_opensearch() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine, a slow answer must not pass for an outage."""
+    monkeypatch.setattr(search, "_TIMEOUT", 60)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def publisher():
+    return f"p{next(_publishers)}"
+
+
+@pytest.fixture
+def on_server(server, publisher):
+    return index_opener(server.url, publisher)
+
+
+@pytest.fixture(params=["memory", "server"])
+def open_index(request):
+    return request.getfixturevalue("on_server") if request.param == "server" else lambda name: MemoryIndex()
+
+
+@pytest.fixture
+def index(open_index):
+    return open_index("contract")
+
+
+def test_an_empty_index_finds_nothing(index):
+    index.write({})
+    assert (index.count(), index.checksums(), index.search([])) == (0, {}, [])
+    assert index.search([Search({1: 1.0}, 5), Search({}, 5)]) == [[], []]
+
+
+def test_it_ranks_by_dot_product_then_by_time(index):
+    index.write(
+        {
+            "both": Document.of({1: 0.5, 2: 0.5}, 10),
+            "old": Document.of({1: 1.0}, 20),
+            "new": Document.of({1: 1.0}, 30),
+            "other": Document.of({2**32 - 1: 1.0}, -40),
+        }
+    )
+    weights = {1: 1.0, 2: 3.0}
+    assert index.search(
+        [
+            Search(weights, 9),
+            Search(weights, 2),
+            Search(weights, 9, 20),
+            Search({2**32 - 1: 1}, 9),
+            Search({}, 9),
+        ]
+    ) == [["both", "new", "old"], ["both", "new"], ["new", "old"], ["other"], []]
+
+
+def test_any_string_is_an_id(index):
+    documents = {id: Document.of({1: 1}, 0) for id in ("a/b?c", 'x"\n{', "普京", "_id", "007", "é" * 2000)}
+    index.write(documents)
+    assert set(index.search([Search({1: 1}, 9)])[0]) == documents.keys()
+    assert index.checksums() == {id: document.checksum for id, document in documents.items()}
+
+
+def test_it_lists_more_documents_than_fit_a_page(index, monkeypatch):
+    monkeypatch.setattr(search, "_PAGE", 7)
+    index.write({str(n): Document.of({n: 1}, n) for n in range(30)})
+    assert len(index.checksums()) == index.count() == 30
+
+
+# Quarters, since a server keeps nine bits of a weight.
+weights = st.dictionaries(st.integers(0, 5), st.integers(1, 8).map(lambda n: n / 4), min_size=1)
+writes = st.dictionaries(st.sampled_from("abcdefgh"), st.none() | st.tuples(weights, st.integers(0, 4)))
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(writes, max_size=4), weights, st.integers(1, 8), st.none() | st.integers(0, 4))
+def test_it_agrees_with_plain_arithmetic_after_any_writes(index, batches, query, limit, since):
+    index.write(dict.fromkeys("abcdefgh"))
+    held = {}
+    for batch in batches:
+        index.write({id: parts and Document.of(*parts) for id, parts in batch.items()})
+        held = {id: parts for id, parts in (held | batch).items() if parts}
+    merits = {
+        id: (sum(weight * query.get(term, 0) for term, weight in terms.items()), time)
+        for id, (terms, time) in held.items()
+        if query.keys() & terms.keys() and time >= (since or 0)
+    }
+    (found,) = index.search([Search(query, limit, since)])
+    assert [merits[id] for id in found] == sorted(merits.values(), reverse=True)[:limit]
+    assert len(set(found)) == len(found)
+    assert index.checksums() == {id: Document.of(*parts).checksum for id, parts in held.items()}
+
+
+def settle(desk):
+    eventually(lambda: desk.site.publish() or not desk.model.due)
+
+
+def test_the_nearest_german_article_is_mostly_from_the_same_section(open_index, shared):
+    articles = german_articles(shared)
+    desk = Desk("content:neighbours=3", open_index=open_index)
+    for id, (_, text) in enumerate(articles):
+        desk.write(str(id), text)
+    settle(desk)
+    same = [
+        articles[int(nearest)][0] == section
+        for id, (section, _) in enumerate(articles)
+        for nearest in desk.served(str(id), 1)
+    ]
+    print(f"same section: {sum(same) / len(articles):.1%}")
+    assert sum(same) / len(articles) > 0.72
+
+
+def stocked(open_index, spec="content"):
+    desk = Desk(spec, open_index=open_index)
+    desk.write("a", "Harbour strike stops ferries")
+    desk.write("b", "Harbour strike spreads")
+    desk.write("c", "Ferries sold")
+    settle(desk)
+    assert desk.served("a") == ["b", "c"]
+    return desk
+
+
+def held_for(server, publisher):
+    return server.call("GET", f"/readnext-v1-{publisher}-*/_count").get("count")
+
+
+def test_the_server_holds_only_recommendable_articles(server, on_server, publisher):
+    desk = stocked(on_server)
+    desk.write("b", "Harbour strike spreads", withdrawn=True)
+    desk.write("d", "Strike ends", expires_at=desk.now + 1000)
+    assert desk.ask("b") == ["a", "d"]
+    assert held_for(server, publisher) == 3
+    desk.now += 1000
+    desk.view("a")
+    desk.site.publish()
+    assert held_for(server, publisher) == 2
+
+
+def test_publishers_and_recommenders_do_not_share_an_index(server):
+    names = [("Ü *,/", "x"), ("ü *,/", "x"), ("Ü *,/", "X"), ("a" * 300, "_y " * 300)]
+    for publisher, name in names:
+        index = index_opener(server.url, publisher)(name)
+        assert index.count() == 0
+        index.write({"a": Document.of({1: 1}, 0)})
+
+
+def test_an_ensemble_has_indices_of_its_own(server, on_server, publisher):
+    stocked(on_server)
+    desk = Desk("rank-sum:members=content,n=30", open_index=on_server)
+    desk.write("z", "Harbour")
+    desk.site.publish()
+    assert held_for(server, publisher) == 4
+
+
+def test_a_wiped_index_refills_while_nothing_happens(server, on_server, publisher):
+    desk = stocked(on_server)
+    assert server.call("DELETE", f"/readnext-v1-{publisher}-*")["acknowledged"]
+    eventually(lambda: desk.site.publish() or held_for(server, publisher) == 3)
+    desk.write("d", "Ferries sold again")
+    assert desk.ask("d") == ["c", "a"]
+
+
+def test_a_write_never_makes_an_index_without_its_mappings(server, on_server):
+    index = on_server("wiped")
+    index.write({"a": Document.of({1: 1}, 0)})
+    server.call("DELETE", f"/{index.name}")
+    with pytest.raises(SearchUnavailable):
+        index.write({"b": Document.of({1: 1}, 0)})
+    assert server.call("GET", f"/{index.name}*") == {}
+
+
+def test_a_worker_restored_from_an_older_snapshot_puts_the_index_right(server, on_server, publisher):
+    desk = stocked(on_server)
+    snapshot = desk.site.learner.dump()
+    desk.write("b", "Opera reopens")
+    desk.write("c", withdrawn=True)
+    desk.write("later", "Harbour strike")
+    settle(desk)
+    desk.site.learner.load(snapshot)
+    desk.write("d", "Strike spreads to ferries")
+    desk.site.publish()
+    assert set(desk.ask("d")) == {"a", "b"}  # c's card still says it is withdrawn
+    assert held_for(server, publisher) == 4
+
+
+def test_lists_outlast_an_outage_and_then_catch_up(server, on_server, publisher, caplog):
+    desk = stocked(on_server)
+    server.call("POST", f"/readnext-v1-{publisher}-*/_close")
+    desk.write("d", "Harbour strike stops ferries again")
+    for _ in range(20):
+        assert (desk.ask("a"), desk.ask("d")) == (["b", "c"], [])
+    assert len(caplog.records) == 1
+    server.call("POST", f"/readnext-v1-{publisher}-*/_open")
+    settle(desk)
+    assert desk.served("a")[0] == "d"
+
+
+def test_requests_shrink_for_a_slow_server_and_grow_for_a_quick_one(on_server, monkeypatch):
+    index, sizes = on_server("paced"), []
+    for allowed in (1e-6, 1e6, 1e6):
+        monkeypatch.setattr(search, "_REQUEST_TIME", allowed)
+        index.search([Search({1: 1}, 1)] * index.searches_per_batch)
+        sizes.append(index.searches_per_batch)
+    assert sizes == [1, 2, 4]
+
+
+@pytest.mark.parametrize("listening", [False, True], ids=["refusing", "silent"])
+def test_a_dead_server_is_tried_once_for_all_publishers_and_its_password_is_not_logged(
+    listening, caplog, monkeypatch
+):
+    monkeypatch.setattr(search, "_TIMEOUT", 0.2)
+    monkeypatch.setattr(search, "_PAUSE", 60)
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if listening:
+            dead.listen()
+        url = f"http://user:secret@127.0.0.1:{dead.getsockname()[1]}"
+        desk = Desk("content", open_index=index_opener(url, "1"))
+        desk.write("a", "Harbour strike")
+        assert desk.ask("a") == []
+        with pytest.raises(SearchUnavailable, match="a moment ago"):
+            index_opener(url, "2")("content").count()
+    assert len(caplog.records) == 1
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize("url", ["", "localhost:9200", "ftp://localhost:9200", "http://localhost:port"])
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(UserError, match="must look like"):
+        index_opener(url, "1")

@@ -1,23 +1,110 @@
 """Any log that readnext can read, as messages in time order."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import polars as pl
+from msgspec import structs
 
-from readnext.feed import globo, logs
-from readnext.feed.messages import Article, Message, Request
+from readnext.errors import UserError
+from readnext.feed import globo, logs, orp, rows, tables
+from readnext.feed.messages import Article, Message
+from readnext.feed.tables import Layout
+
+REORDER_WITHIN = 100_000
+"""How many messages early or late a line of an ORP log may stand."""
+
+_ORP = re.compile(
+    rb'"simple" *: *[{\[]|^item[-_]\w+\t.*\{|^(?=.*"domainid")(?=.*"(flag|img|version)")', re.MULTILINE
+)
+_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.gz)?$", re.IGNORECASE)
+_ARTICLES_NAME = re.compile(r"(articles|items)(\b|_)", re.IGNORECASE)
 
 
-def read(paths: Sequence[Path]) -> Iterator[Message]:
-    files = logs.files_in(paths)
+def refuse(error: UserError) -> None:
+    raise error
+
+
+def read(
+    paths: Sequence[Path],
+    layout: Layout | None = None,
+    on_bad_line: Callable[[UserError], None] = refuse,
+    on_progress: Callable[[float], None] = lambda _: None,
+) -> Iterator[Message]:
+    """Reads ORP logs, Globo's hourly files, or tables as `layout` describes. Progress runs from 0 to 1."""
+    layout, files = layout or Layout(), _files(paths)
+    if is_orp(paths):
+        if layout.articles or layout.columns:
+            raise UserError("an ORP log has no columns, and its articles are its item updates")
+        return _in_time_order(_orp(files, on_bad_line, on_progress), on_bad_line)
     if hourly := globo.hourly_files(files):
-        yield from globo.requests(globo.read(hourly))
-        return
-    views = pl.read_csv(files[0], infer_schema=False).with_columns(pl.col("timestamp").cast(int) * 1000)
-    seen = set()
-    for reader, article, time, title in views.sort("timestamp", maintain_order=True).iter_rows():
-        if article not in seen:
-            seen.add(article)
-            yield Article("1", time, id=article, title=title or "")
-        yield Request("1", time, True, reader, article)
+        if layout.articles or layout.columns or layout.publisher != globo.PUBLISHER:
+            return tables.read(hourly, layout, on_bad_line, on_progress)
+        return _globo(hourly, on_progress)
+    # A folder may hold notes, and the articles beside the views.
+    files = [file for file in files if file in paths or _TABLE_NAME.search(file.name)] or files
+    articles = layout.articles or next((file for file in files if _ARTICLES_NAME.match(file.name)), None)
+    if articles and (views := [file for file in files if not file.samefile(articles)]):
+        files, layout = views, structs.replace(layout, articles=articles)
+    return tables.read(files, layout, on_bad_line, on_progress)
+
+
+def is_orp(paths: Sequence[Path]) -> bool:
+    files = _files(paths)
+    return not globo.hourly_files(files) and any(_ORP.search(rows.opening(file)) for file in files)
+
+
+def timezone(paths: Sequence[Path], layout: Layout) -> str:
+    """The publisher's, as far as the layout or the format tells."""
+    return layout.timezone or (orp.ZONE.key if is_orp(paths) else "UTC")
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files = logs.files_in(paths)
+    if not files:
+        raise UserError(f"there are no files in {', '.join(map(str, paths))}")
+    for file in files:
+        if not file.is_file():
+            raise UserError(f"{file} is a pipe or a device, which cannot be read twice: save it to a file")
+    return files
+
+
+def _globo(files: Sequence[Path], on_progress: Callable[[float], None]) -> Iterator[Message]:
+    views = globo.read(files)
+    for start in range(0, len(views), 5000):
+        on_progress(start / len(views))
+        yield from globo.requests(views.slice(start, 5000))
+
+
+def _orp(
+    files: Sequence[Path], on_bad_line: Callable[[UserError], None], on_progress: Callable[[float], None]
+) -> Iterator[Message]:
+    done, size = 0, sum(file.stat().st_size for file in files)
+
+    def advance(length: int) -> None:
+        nonlocal done
+        done += length
+        on_progress(done / size)
+
+    return (record.message for record in logs.read(files, on_bad_line, advance) if record.message.publisher)
+
+
+def _in_time_order(
+    messages: Iterable[Message], on_bad_line: Callable[[UserError], None]
+) -> Iterator[Message]:
+    waiting: list[tuple[int, int, Message]] = []
+    now = 0
+    for number, message in enumerate(messages, 1):
+        if message.time < now:
+            if not isinstance(message, Article):  # whose time may be only that of its last edit
+                on_bad_line(
+                    UserError(f"message {number:,} is over {REORDER_WITHIN:,} places late: sort the log")
+                )
+                continue
+            message.time = now
+        heapq.heappush(waiting, (message.time, number, message))
+        if len(waiting) > REORDER_WITHIN:
+            now, _, earliest = heapq.heappop(waiting)
+            yield earliest
+    yield from (message for _, _, message in sorted(waiting))

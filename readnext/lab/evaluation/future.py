@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from readnext.feed.messages import Message, PageMessage
+from readnext.feed.messages import Message, PageMessage, Request
 from readnext.recommenders.readers import VISIT
 
 
@@ -16,16 +16,23 @@ class Moment(Struct, gc=False):
     next_read: str | None = None
     """The reader's next view, if it came within a visit and was of another article."""
     can_hit: bool = False
-    """Whether the reader saw another article within the CTR window."""
+    """Whether the reader was on another article within the CTR window."""
     used_by: int = 0
     """A bit for each contender that has had its one hit on this view."""
 
 
 class _Reader(Struct, gc=False):
+    held: int = 0
     last_view: Moment | None = None
-    staying: list[Moment] = []
-    """The latest moments, all on one page."""
+    staying: dict[str | None, list[Moment]] = {}
+    """By article, the moments that no other article has followed yet."""
     ahead: dict[str | None, list[Moment]] = {}
+    """By article, the moments that a recommendation can hit."""
+
+
+def only_asks(message: Message) -> bool:
+    """Whether this is a request that is no page view itself."""
+    return isinstance(message, Request) and not message.opens_page
 
 
 class Future:
@@ -36,7 +43,7 @@ class Future:
     def follow(
         self, messages: Iterable[Message], start: int, end: int
     ) -> Iterator[tuple[Message, Moment | None]]:
-        """The messages before `end`. Those about a page come with their moment, from `start` on."""
+        """The messages before `end`. From `start` on, those about a page come with their moment."""
         horizon = max(VISIT, self._window)
         held: deque[tuple[Message, Moment | None]] = deque()
         for message in messages:
@@ -46,19 +53,19 @@ class Future:
             if message.time > end + horizon:
                 break
             while held and held[0][0].time + horizon < message.time:
-                yield self._release(held.popleft())
+                yield self._release(*held.popleft())
             held.append((message, self._hold(message) if isinstance(message, PageMessage) else None))
         while held and held[0][0].time < end:
-            yield self._release(held.popleft())
+            yield self._release(*held.popleft())
 
     def claim_hits(self, request: PageMessage, articles: Sequence[str], contender: int) -> int:
-        """NewsREEL's hits for the request just released. Each one uses up a view."""
+        """NewsREEL's hits for the request just released, which `can_hit`. Each hit uses up a view."""
         ahead = self._readers[request.publisher, request.reader].ahead
-        hits, bit, deadline = 0, 1 << contender, request.time + self._window
+        hits, bit = 0, 1 << contender
         for article in articles:
             if article in ahead and article != request.article:
                 view = next((view for view in ahead[article] if not view.used_by & bit), None)
-                if view and view.message.time <= deadline:
+                if view and view.message.time - request.time <= self._window:
                     view.used_by |= bit
                     hits += 1
         return hits
@@ -70,33 +77,36 @@ class Future:
         reader = self._readers.get(key := (message.publisher, message.reader))
         if reader is None:
             reader = self._readers[key] = _Reader()
-        if article is not None:
+        if article is not None and not only_asks(message):
             if reader.staying:
                 self._move(reader, message)
             if message.is_view:
                 last, reader.last_view = reader.last_view, moment
                 if last and last.message.article != article and message.time - last.message.time <= VISIT:
                     last.next_read = article
-        reader.staying.append(moment)
-        reader.ahead.setdefault(article, []).append(moment)
+            reader.ahead.setdefault(article, []).append(moment)
+        reader.staying.setdefault(article, []).append(moment)
+        reader.held += 1
         return moment
 
     def _move(self, reader: _Reader, to: PageMessage) -> None:
-        staying = []
-        for moment in reader.staying:
-            wait = to.time - moment.message.time
-            if moment.message.article != to.article:
+        for article in [article for article in reader.staying if article != to.article]:
+            for moment in reader.staying.pop(article):
+                wait = to.time - moment.message.time
                 moment.can_hit = wait <= self._window
-            elif wait <= self._window:
-                staying.append(moment)
-        reader.staying = staying
+                if article is not None and wait <= VISIT and only_asks(moment.message):
+                    moment.next_read = to.article
 
-    def _release(self, pair: tuple[Message, Moment | None]) -> tuple[Message, Moment | None]:
-        if pair[1] and (message := pair[1].message).reader is not None:
-            ahead = self._readers[key := (message.publisher, message.reader)].ahead
-            del ahead[message.article][0]
-            if not ahead[message.article]:
-                del ahead[message.article]
-                if not ahead:
-                    del self._readers[key]
-        return pair
+    def _release(self, message: Message, moment: Moment | None) -> tuple[Message, Moment | None]:
+        if moment and (page := moment.message).reader is not None:
+            reader = self._readers[key := (page.publisher, page.reader)]
+            reader.held -= 1
+            if not reader.held:
+                del self._readers[key]
+                return message, moment
+            for queues in (reader.staying, reader.ahead):
+                if (queue := queues.get(page.article)) and queue[0] is moment:
+                    del queue[0]
+                    if not queue:
+                        del queues[page.article]
+        return message, moment

@@ -1,0 +1,153 @@
+"""The values in a publisher's table: ids, times, text and labels, as exports and spreadsheets spell them."""
+
+import html
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from decimal import Decimal
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+
+from readnext.durations import SECOND
+from readnext.errors import UserError, unknown
+from readnext.feed.orp import MAX_ID_LENGTH
+
+_MISSING = {"", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n", "undefined", "(not set)"}
+_WHOLE = re.compile(r"(-?\d{1,15})\.0+")
+_ROUNDED = re.compile(r"\d(\.\d+e\+?|e\+)\d+|\d{16,}\.0+", re.IGNORECASE)
+_NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
+_PACKED_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{4}|\d{6})?")
+_DAY_COUNT = re.compile(r"[3-5]\d{4}[.,]\d+")
+_CLOCK = re.compile(r"(.*?),?[ T]+(?:at )?(\d\d?):(\d\d\S*?)(?: ?([AP])M)?(?: ?(Z|UTC|GMT|[+-][\d:]+))?")
+_DATES = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%a, %d %b %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\N{SOFT HYPHEN}]")
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise unknown("time zone", name, available_timezones() if "/" in name else ["UTC"]) from None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def to_id(cell: str) -> str | None:
+    if is_missing(cell):
+        return None
+    cell = unicodedata.normalize("NFC", cell.strip())
+    if whole := _WHOLE.fullmatch(cell):  # a column of integers with a gap in it is saved as floats
+        return whole[1]
+    if _ROUNDED.fullmatch(cell):
+        raise UserError(f"the id {cell!r} was rounded as a number: export the column as text")
+    if len(cell) > MAX_ID_LENGTH:
+        raise UserError(f"the id {cell[:20]!r}... is longer than {MAX_ID_LENGTH} characters")
+    return cell
+
+
+def to_context(cell: str) -> str | None:
+    """A region, device or referrer: an id, but one that may as well be cut short."""
+    return to_id(cell[:MAX_ID_LENGTH])
+
+
+def to_link(cell: str) -> str:
+    return "" if is_missing(cell) else cell.strip()
+
+
+def to_text(cell: str) -> str:
+    text = _INVISIBLE.sub("", html.unescape(to_link(cell)))
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def to_time(cell: str, zone: tzinfo, time_format: str | None = None) -> int | None:
+    """Unix time in any unit, or a date, which is in `zone` unless it names its own."""
+    cell = cell.strip()
+    try:
+        if time_format:
+            with suppress(ValueError, re.error):
+                return _milliseconds(datetime.strptime(cell, time_format), zone)  # noqa: DTZ007
+        if _NUMBER.fullmatch(cell):
+            if not (packed := _PACKED_DATE.fullmatch(cell)):
+                return _unix_time(cell)
+            cell = f"{packed[1]}T{packed[2] or '00'}"
+        elif is_missing(cell) or cell.startswith("0000-00-00"):
+            return None
+        return _milliseconds(_moment(cell), zone)
+    except (ValueError, OverflowError):
+        raise UserError(
+            f"cannot tell what time {cell[:40]!r} is: write Unix time or 2024-03-31 18:45:00, "
+            "or give its form, as in --time-format '%d/%m/%Y %H:%M:%S'"
+        ) from None
+
+
+def _unix_time(cell: str) -> int:
+    if cell.isdigit():
+        time = int(cell) * SECOND
+    elif _DAY_COUNT.fullmatch(cell):  # a spreadsheet's days since 1900
+        raise ValueError
+    else:
+        time = int(Decimal(cell.replace(",", ".")) * SECOND)
+    while time >= 10**14:  # past the year 5000, so the unit is finer
+        time //= 1000
+    return time
+
+
+def _moment(cell: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell)
+    day, clock = cell, ""
+    if match := _CLOCK.fullmatch(cell):
+        day, hour, rest, half, offset = match.groups("")
+        hours = int(hour) % 12 + 12 * (half == "P") if half else int(hour)
+        clock = f" {hours:02}:{rest}{'Z' if offset.isalpha() else offset}"
+    # 01/02/2024 is not among these: it is January to some and February to others.
+    for date_format in _DATES:
+        with suppress(ValueError):
+            date = datetime.strptime(day, date_format).date()  # noqa: DTZ007
+            return datetime.fromisoformat(f"{date}{clock}")
+    raise ValueError
+
+
+def _milliseconds(moment: datetime, zone: tzinfo) -> int:
+    seconds = moment.replace(tzinfo=moment.tzinfo or zone, microsecond=0).timestamp()
+    if seconds < 0:
+        raise ValueError
+    return int(seconds) * SECOND + moment.microsecond // 1000
+
+
+class Labels:
+    """Reads categories and keywords. A label keeps its first spelling, whatever its case or width later."""
+
+    def __init__(self) -> None:
+        self._spellings: dict[str, str] = {}
+
+    def to_names(self, cell: str) -> tuple[str, ...]:
+        return tuple(self.to_weights(cell))
+
+    def to_weights(self, cell: str) -> dict[str, float]:
+        """From a JSON list, a JSON object of weights, or labels parted by commas, semicolons or bars."""
+        labels: Any
+        try:
+            labels = msgspec.json.decode(cell, type=list[str | int] | dict[str, float])
+        except msgspec.DecodeError:
+            labels = [label.strip(" []{}'\"") for label in re.split(r"[,;|，；、]", html.unescape(cell))]
+        weights = labels if isinstance(labels, dict) else dict.fromkeys(labels, 1.0)
+        return {name: weight for label, weight in weights.items() if (name := self._spell(str(label)))}
+
+    def _spell(self, label: str) -> str:
+        label = whole[1] if (whole := _WHOLE.fullmatch(label)) else to_text(label)
+        return self._spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)

@@ -1,4 +1,4 @@
-"""How long `content` takes to give a new article its neighbours, in a large catalogue.
+"""How long after its item update a new article is served with neighbours, in a large catalogue.
 
 The articles are simulated: each is three sentences drawn at random from the German data set.
 """
@@ -8,53 +8,65 @@ import csv
 import gzip
 import re
 import statistics
+import tempfile
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
 
-import psutil
-
+from readnext.feed import orp
 from readnext.feed.messages import Article, Request
-from readnext.lab.offline import OfflineSite
-from readnext.recommenders import registry
-from readnext.recommenders.base import Publisher
-from readnext.storage.search import index_opener
+from readnext.lab import wire
+from readnext.lab.system import System
 
-NOW = 1_700_000_000_000
+TRIALS = 20
+
+
+def measure(system: System, texts: list[str]) -> None:
+    connection = HTTPConnection("127.0.0.1", system.port)
+
+    def send(message: Article | Request) -> bytes:
+        connection.request("POST", "/orp", wire.to_form(message))
+        response = connection.getresponse()
+        assert response.status == 200
+        return response.read()
+
+    def time_to_neighbours(id: int, twin: int) -> float:
+        """The new article has the text of an old one, so the right reply is known."""
+        began = time.perf_counter()
+        send(Article("1", id=str(id), text=texts[twin - 1]))
+        while str(twin) not in orp.decode_reply(
+            send(Request("1", article=str(id), opens_page=False)).decode()
+        ):
+            time.sleep(0.02)
+        return time.perf_counter() - began
+
+    for id, text in enumerate(texts, 1):
+        send(Article("1", id=str(id), text=text))
+    print(
+        f"Caught up {time_to_neighbours(len(texts) + 1, 1):.1f} s after the last of {len(texts):,} articles"
+    )
+    waits = [time_to_neighbours(len(texts) + twin, twin) for twin in range(2, TRIALS + 2)]
+    print(f"A new article: median {statistics.median(waits):.2f} s, worst {max(waits):.2f} s")
+    for name, (process, *_) in system.parts().items():
+        if "models" in name or name == "gateway":
+            print(f"Memory of {name}: {process.memory_info().rss / 1e6:.0f} MB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="10kgnad-test.csv.gz")
     parser.add_argument("--articles", type=int, default=100_000)
-    parser.add_argument("--search-url")
+    parser.add_argument("--search-url", default="")
     options = parser.parse_args()
 
     with gzip.open(options.data, "rt", encoding="utf-8") as file:
-        texts = [text for _, text in csv.reader(file, delimiter=";", quotechar="'")]
-    sentences, random = re.split(r"(?<=[a-z]\.) ", " ".join(texts)), Random(0)
-    opener = index_opener(options.search_url, "benchmark") if options.search_url else None
-    chains = {"content": [("content", registry.create("content"))]}
-    site = OfflineSite(Publisher("1", open_index=opener), chains)
-
-    def time_to_neighbours(label: str, rounds: int, articles: int) -> None:
-        """Adds articles, then runs the worker's batches until the last of them has a full reply."""
-        walls, cpus = [], []
-        for _ in range(rounds):
-            for _ in range(articles):
-                id = str(len(site.learner.catalogue.entries))
-                site.add(Article("1", NOW, id=id, text=" ".join(random.sample(sentences, 3))))
-            wall, cpu = time.perf_counter(), time.process_time()
-            while len(site.ask(Request("1", NOW, article=id), "content").articles) < 6:
-                site.publish()
-            walls.append(time.perf_counter() - wall)
-            cpus.append(time.process_time() - cpu)
-        wall, cpu = statistics.median(walls), statistics.median(cpus)
-        print(f"{label}: median {wall:.3f} s (CPU {cpu:.3f} s), worst {max(walls):.3f} s", flush=True)
-
-    time_to_neighbours(f"Loading {options.articles:,} articles", 1, options.articles)
-    time_to_neighbours("A new article, while the others' lists are still being made", 10, 1)
-    print(f"Memory: {psutil.Process().memory_info().rss / 1e6:.0f} MB")
+        corpus = " ".join(text for _, text in csv.reader(file, delimiter=";", quotechar="'"))
+    sentences, random = re.split(r"(?<=[a-z]\.) ", corpus), Random(0)
+    texts = [" ".join(random.sample(sentences, 3)) for _ in range(options.articles)]
+    variables = {"READNEXT_RECOMMENDER": "content", "READNEXT_SEARCH_URL": options.search_url}
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder), env=variables) as system:
+        measure(system, texts)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from math import hypot, log
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from zlib import crc32
 
 from msgspec import Meta, json, structs
@@ -98,6 +98,8 @@ class NeighboursModel(Model):
     def working_for(self, recommender: Neighbours) -> Self:
         self._recommender = recommender
         self._mirror: Mirror | None = None
+        self._changes: dict[str, bytes | None] = {}
+        self._attempts = 0
         return self
 
     def load(self, state: bytes) -> Self:
@@ -105,19 +107,23 @@ class NeighboursModel(Model):
 
     def learn(self, batch: Batch) -> Changes:
         mirror = self._mirror = self._mirror or Mirror(self._open_index(batch))
-        changes: dict[str, Any] = dict.fromkeys(id for id in batch.dropped if id in self.listed)
         for article in batch.dropped:
             self._forget(article, mirror)
         self._note_views(batch)
-        self._note_changes(batch, mirror, changes)
+        self._note_changes(batch, mirror)
         if self.unread:
-            self._read(batch, mirror, changes)
+            # Reading raises if a language model cannot be had. It is then tried ever more seldom.
+            self._attempts += 1
+            if self._attempts.bit_count() == 1:
+                self._read(batch, mirror)
+                self._attempts = 0
         if mirror.needs_attention() or self.due:
             try:
                 if mirror.sync(self.documents, batch.catalogue.recommendable):
-                    self._renew_lists(batch, mirror.index, changes)
+                    self._renew_lists(batch, mirror.index)
             except SearchUnavailable:  # the last lists stay published, and the work stays queued
                 mirror.forget()
+        changes, self._changes = self._changes, {}
         return changes
 
     def _open_index(self, batch: Batch) -> TextIndex:
@@ -138,15 +144,13 @@ class NeighboursModel(Model):
                 if edition < self.edition and time <= stale_before:
                     self.due[view.article] = self.due.pop(view.article, 0)
 
-    def _note_changes(self, batch: Batch, mirror: Mirror, changes: dict[str, Any]) -> None:
+    def _note_changes(self, batch: Batch, mirror: Mirror) -> None:
         changed = batch.changed
         if self.language != batch.publisher.language:
             self.language, self.sources = batch.publisher.language, {}
             changed = list(batch.catalogue.entries.values())
         for entry in changed:
             if not (source := self._recommender.source(entry)):
-                if entry.id in self.listed:
-                    changes[entry.id] = None
                 self._forget(entry.id, mirror)
                 continue
             if crc32(source.encode()) != self.sources.get(entry.id):
@@ -155,14 +159,12 @@ class NeighboursModel(Model):
                 self.documents[entry.id] = Document(document.pairs, self._recommender.time_of(entry))
                 self._announce(entry.id, mirror)
 
-    def _read(self, batch: Batch, mirror: Mirror, changes: dict[str, Any]) -> None:
+    def _read(self, batch: Batch, mirror: Mirror) -> None:
         recommender = self._recommender
         latest = list(islice(reversed(self.unread), recommender.reads_per_batch))
         entries = [batch.catalogue.entries[id] for id in reversed(latest)]
         for entry, counts in zip(entries, recommender.count_terms(entries, self.language), strict=True):
             weights = _weigh(counts)
-            if entry.id in self.listed and not weights:
-                changes[entry.id] = None
             self._forget(entry.id, mirror, keep_list=bool(weights))
             self.sources[entry.id] = crc32(recommender.source(entry).encode())
             if weights:
@@ -180,8 +182,8 @@ class NeighboursModel(Model):
     def _forget(self, article: str, mirror: Mirror, keep_list: bool = False) -> None:
         for state in (self.sources, self.unread, self.due):
             state.pop(article, None)
-        if not keep_list:
-            self.listed.pop(article, None)
+        if not keep_list and self.listed.pop(article, None):
+            self._changes[article] = None
         if document := self.documents.pop(article, None):
             self.edition += 1
             mirror.touch(article)
@@ -189,7 +191,7 @@ class NeighboursModel(Model):
                 if count := self.frequencies.pop(term) - 1:
                     self.frequencies[term] = count
 
-    def _renew_lists(self, batch: Batch, index: TextIndex, changes: dict[str, Any]) -> None:
+    def _renew_lists(self, batch: Batch, index: TextIndex) -> None:
         now, age_limit = batch.catalogue.now, self._recommender.age_limit
         length, budget = self._recommender.neighbours, index.searches_per_batch
         since = None if age_limit is None else now - age_limit
@@ -206,7 +208,7 @@ class NeighboursModel(Model):
             editions = {id: self.due.pop(id) for id in articles}
             for id in articles:
                 self.listed[id] = self.edition, now
-                changes[id] = self._pack([other for other in found[id] if other != id][:length])
+                self._changes[id] = self._pack([other for other in found[id] if other != id][:length])
             for id in arrivals:
                 for other in reversed(alike[id]):
                     if other in self.listed and self.listed[other][0] < editions[id]:

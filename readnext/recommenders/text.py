@@ -1,9 +1,10 @@
 """Turns text into the terms that articles are compared by."""
 
 import html
+import re
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import regex
 import Stemmer
@@ -18,7 +19,9 @@ _UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer
 _LETTER = r"[\p{L}\p{M}\p{N}]"
 _SPACED_LETTER = rf"[{_LETTER}--[{_UNSPACED}]]"
 _TOKEN = regex.compile(rf"(?V1)({_SPACED_LETTER}{{2,}})|([{_LETTER}&&[{_UNSPACED}]]+)")
-_TAG = regex.compile(r"</?[a-zA-Z][^<>]*>")
+# Otherwise it gives up the interpreter's lock at every word, and queues for it behind the other models.
+_tokens = partial(_TOKEN.findall, concurrent=False)
+_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _LONGEST_WORD = 60
 _GUESSED = ("en", "de", "fr", "es", "pt", "it", "nl", "ru")
 
@@ -40,7 +43,7 @@ def is_english(text: str, language: str | None) -> bool:
     """With no language set, whether English stop words outnumber any other language's."""
     if language:
         return _code(language) == "en"
-    words = {word for word, _ in _TOKEN.findall(text.casefold())}
+    words = {word for word, _ in _tokens(text.casefold())}
     english, *others = (len(words & _stop_words(code)) for code in _GUESSED)
     return english > max(others)
 
@@ -48,7 +51,7 @@ def is_english(text: str, language: str | None) -> bool:
 def terms(text: str, language: str | None) -> list[str]:
     """Stems of all but the stop words, then overlapping pairs of characters for scripts without spaces."""
     plain = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().replace("\N{SOFT HYPHEN}", "")
-    tokens = _TOKEN.findall(plain)
+    tokens = _tokens(plain)
     words = [word for word, _ in tokens if 0 < len(word) <= _LONGEST_WORD]
     code = _code(language) if language else None
     skipped = _stop_words(code) if code else _likely_stop_words(set(words))
@@ -64,7 +67,7 @@ def _code(language: str) -> str:
 @lru_cache(maxsize=64)
 def _stop_words(language: str) -> frozenset[str]:
     listed = " ".join(stopwords.safe_get_stopwords(language)).casefold()
-    return frozenset(word for word, _ in _TOKEN.findall(listed))
+    return frozenset(word for word, _ in _tokens(listed))
 
 
 def _likely_stop_words(words: set[str]) -> set[str]:

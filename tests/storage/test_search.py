@@ -1,7 +1,6 @@
 """What every text index must do, and what `content` does on each, in process and on a real OpenSearch."""
 
 import socket
-import time
 from itertools import count
 
 import pytest
@@ -15,6 +14,7 @@ from readnext.storage import search
 from readnext.storage.search import index_opener
 from tests.opensearch import running_opensearch
 from tests.recommenders.desk import Desk, german_articles
+from tests.support import Running, eventually
 
 _publishers = count()
 
@@ -29,13 +29,6 @@ def server():
 def patience(monkeypatch):
     """On a busy machine, a slow answer must not pass for an outage."""
     monkeypatch.setattr(search, "_TIMEOUT", 60)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture
@@ -123,7 +116,7 @@ def test_it_agrees_with_plain_arithmetic_after_any_writes(index, batches, query,
 
 
 def settle(desk):
-    eventually(lambda: desk.site.publish() or not desk.model.due)
+    eventually(lambda: desk.site.publish() or not desk.model.due, seconds=240)
 
 
 def test_the_nearest_german_article_is_mostly_from_the_same_section(open_index, shared):
@@ -224,6 +217,20 @@ def test_lists_outlast_an_outage_and_then_catch_up(server, on_server, publisher,
     server.call("POST", f"/readnext-v1-{publisher}-*/_open")
     settle(desk)
     assert desk.served("a")[0] == "d"
+
+
+def test_replies_go_on_while_the_server_hangs(server, tmp_path):
+    with Running(tmp_path, f'recommender = "content"\nsearch_url = "{server.url}"\ngateways = 1') as system:
+        site = system.site()
+        for id, title in enumerate(["Harbour strike stops ferries", "Harbour strike", "Ferries", "Opera"], 1):
+            site.publish(id, title=title)
+        eventually(lambda: site.ask(1) == [2, 3, 4] and held_for(server, site.publisher) == 4, seconds=90)
+        with server.frozen():
+            site.publish(5, title="Harbour strike stops ferries again")
+            site.publish(2, withdrawn=True)
+            eventually(lambda: "content lists stay as they are" in system.log.read_text())
+            eventually(lambda: site.ask(1)[0] == 3 and set(site.ask(1)) == {3, 4, 5})
+        eventually(lambda: site.ask(1) == [5, 3, 4], seconds=90)
 
 
 def test_requests_shrink_for_a_slow_server_and_grow_for_a_quick_one(on_server, monkeypatch):

@@ -1,5 +1,6 @@
 """The 2014 system's ensemble: equation 1 of its paper."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ from msgspec import Meta, Struct, structs
 
 from readnext.errors import UserError
 from readnext.recommenders import packing, registry
-from readnext.recommenders.base import Batch, Changes, Lists, Model, NoteFor, Publisher, Query, Recommender
+from readnext.recommenders.base import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
 from readnext.recommenders.neighbours import Neighbours
 from readnext.recommenders.readers import MAX_READERS
 
@@ -30,6 +31,8 @@ _PAPERS_MEMBERS = (
     "content-entities-context",
 )
 _MEMBER = re.compile(r" *([^+,()]+?) *(?:\(([^()]+)\))? *(?:[+,]|$)")
+
+log = logging.getLogger(__name__)
 
 
 class RankSum(Recommender, frozen=True):
@@ -117,6 +120,7 @@ class RankSumModel(Model):
     models: dict[str, Model] = {}
     notes: dict[str, dict[str, Any]] = {}
     """A reader has one note for the whole ensemble, which holds each member's."""
+    lacking: set[str] = set()
 
     def __post_init__(self) -> None:
         self.models = {name: member.model() for name, member in _members(self.ensemble).items()}
@@ -124,10 +128,16 @@ class RankSumModel(Model):
     def learn(self, batch: Batch) -> Changes:
         changes: dict[Any, Any] = {}
         for name, model in self.models.items():
-            own = batch
-            if batch.publisher.open_index:
-                own = structs.replace(batch, publisher=self._with_own_indices(batch.publisher, name))
-            for key, value in model.learn(own).items():
+            try:
+                learnt = model.learn(self._with_own_indices(batch, name))
+            except UserError as lack:  # such as a language model that cannot be downloaded
+                if self.ensemble.members:
+                    raise
+                if name not in self.lacking:
+                    self.lacking.add(name)
+                    log.warning("rank-sum goes on without %s: %s", name, lack)
+                continue
+            for key, value in learnt.items():
                 if isinstance(key, NoteFor):
                     changes[key] = self._note(key.reader, name, value)
                 else:
@@ -146,13 +156,14 @@ class RankSumModel(Model):
         self.notes = snapshot.notes
         return self
 
-    def _with_own_indices(self, publisher: Publisher, member: str) -> Publisher:
+    def _with_own_indices(self, batch: Batch, member: str) -> Batch:
         """The same recommender may also be running alone, at another place in the stream."""
-        open_index = publisher.open_index
-        assert open_index is not None
-        return structs.replace(
-            publisher, open_index=lambda name: open_index(f"{self.ensemble!r} {member} {name}")
+        if (open_index := batch.publisher.open_index) is None:
+            return batch
+        publisher = structs.replace(
+            batch.publisher, open_index=lambda name: open_index(f"{self.ensemble!r} {member} {name}")
         )
+        return structs.replace(batch, publisher=publisher)
 
     def _note(self, reader: str, member: str, value: Any) -> dict[str, Any]:
         note = self.notes[reader] = self.notes.pop(reader, {}) | {member: value}

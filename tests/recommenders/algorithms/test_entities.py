@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from readnext.errors import UserError
-from readnext.recommenders import language_models
+from readnext.recommenders import language_models, registry
 from tests.recommenders.desk import Desk
 
 TAGGER = "tagger=dslim/bert-base-NER"
@@ -108,3 +108,17 @@ def test_a_folder_serves_as_a_model_and_an_empty_one_is_refused(tmp_path):
     desk.write("a", "Snow in Oslo")
     desk.write("b", "Oslo votes")
     assert desk.ask("a") == ["b"]
+
+
+@with_extra
+def test_the_ensemble_goes_on_without_a_model_that_cannot_be_had(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("READNEXT_TAGGER", str(tmp_path))
+    monkeypatch.setattr(registry, "create", registry.create.__wrapped__)
+    desk, tried = Desk("rank-sum:n=77", language="en"), language_models.find_entities.cache_info().misses
+    desk.write("a", "Snow in Oslo")
+    desk.write("b", "Oslo votes")
+    assert all(desk.ask("a") == ["b"] for _ in range(100))
+    assert [record.args[0] for record in caplog.records] == [
+        f"content-entities{kind}" for kind in ("", "-en", "-context")
+    ]
+    assert language_models.find_entities.cache_info().misses - tried < 30

@@ -34,7 +34,7 @@ def test_it_is_equation_1():
         assert [sums[id] for id in ranking] == sorted(sums.values()) != []
 
 
-@pytest.mark.parametrize("member", ["ring", "read-next", "popular-category", "adaptive", "rectree"])
+@pytest.mark.parametrize("member", ["ring", "read-next", "popular-category", "lm-filter"])
 def test_an_ensemble_of_one_answers_as_its_member_does(member):
     spec = f"rank-sum:members={member}"
     for site, request in replay(spec, member):

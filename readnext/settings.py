@@ -138,6 +138,10 @@ class Settings(PublisherSettings):
         return self.mongodb_url or f"mongodb://{quote(f'{self.sockets}/mongodb.sock', safe='')}"
 
 
+VARIABLES = {_PREFIX + key.upper() for key in Settings.model_fields}
+_MODEL_VARIABLES = {"READNEXT_TAGGER", "READNEXT_TRANSLATOR"}  # read by the entity recommenders
+
+
 class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
 
@@ -145,8 +149,8 @@ class _Environment(BaseSettings, Settings):
 def load(folder: Path | None = None, config: Path | None = None, **overrides: Any) -> Settings:
     """Without `config`, the file is the data folder's readnext.toml, if it has one."""
     for name in os.environ:
-        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX).lower() not in Settings.model_fields:
-            raise unknown("variable", name, (_PREFIX + key.upper() for key in Settings.model_fields))
+        if name.startswith(_PREFIX) and name not in VARIABLES | _MODEL_VARIABLES:
+            raise unknown("variable", name, VARIABLES | _MODEL_VARIABLES)
     try:
         given = EnvSettingsSource(_Environment)()
         given |= {key: value for key, value in {"dir": folder, **overrides}.items() if value is not None}

@@ -37,9 +37,8 @@ def bench(
     if as_json:
         print(msgspec.json.encode(report).decode())
     else:
-        print(
-            f"\n{report.recommender}, on {'real' if logs else 'made-up'} forms of {report.form_bytes:,} bytes\n"
-        )
+        origin = "real" if logs else "made-up"
+        print(f"\n{report.recommender}, on {origin} forms of {report.form_bytes:,} bytes\n")
         _print(report)
 
 

@@ -53,7 +53,7 @@ def replay(
         times = read_time(start), read_time(end)
         posts = replay.read(logs, *times, on_bad_line, lambda share: bar.advance(task, share))
         messages = replay.schedule(posts, speed, rate)
-        tally = client.run(send(url, messages, connections, on_answer if predictions else None))
+        tally = send(url, messages, connections, on_answer if predictions else None)
     print(
         f"Sent {tally.sent:,} messages in {tally.seconds:.1f} s ({tally.sent / tally.seconds:,.0f} a second)"
     )
@@ -78,7 +78,6 @@ def demo(
     rate: Annotated[float, typer.Option(min=0.1, max=1000, help="Simulated page views a second.")] = 50,
 ) -> None:
     """Run the whole system with a simulated newsroom whose readers click (in readnext-demo by default)."""
-    import asyncio
     from threading import Thread
 
     from readnext.lab.demo import PUBLISHER, simulate
@@ -92,7 +91,6 @@ def demo(
 
     def begin(supervisor: Supervisor) -> None:
         print(f"Simulating publisher {PUBLISHER}, at {rate:g} page views a second.", flush=True)
-        readers = simulate(settings.feed_url, rate, supervisor.stopping)
-        Thread(target=asyncio.run, args=(readers,), daemon=True).start()
+        Thread(target=simulate, args=(settings.feed_url, rate, supervisor.stopping), daemon=True).start()
 
     up.run(settings, config, begin)

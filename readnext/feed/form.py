@@ -22,10 +22,10 @@ def unwrap(content: bytes) -> tuple[str | None, str]:
             return (pasted[1] or pasted[3] or b"").decode() or None, pasted[2].decode()
         fields = dict(parse_query_string(content, "&"))
         body = fields.get("body") or fields.get("properties")
+        if not body or "\N{REPLACEMENT CHARACTER}" in body:  # the fast parser drops or masks bad bytes
+            unquote_plus(content.decode(), errors="strict")
         if not body:
             raise UserError("the form has no 'body' field holding the message's JSON")
-        if "\N{REPLACEMENT CHARACTER}" in body:  # the fast parser hides bad bytes behind it
-            unquote_plus(content.decode(), errors="strict")
         if body[0] in "%+":  # encoded twice
             body = unquote_plus(body, errors="strict")
     except UnicodeDecodeError:

@@ -10,9 +10,10 @@ from readnext.durations import SECOND
 from readnext.feed.messages import Request
 from readnext.gateway.spool import Spool
 from readnext.process import log
-from readnext.storage import keys
-from readnext.storage.connect import OUTAGES, AsyncRedis
-from readnext.storage.streams import Appender, Delivery, Known
+from readnext.storage import appending, keys
+from readnext.storage.appending import Outcome, Pipe
+from readnext.storage.connect import AsyncRedis
+from readnext.storage.streams import Delivery, Known
 
 MAX_CLOCK_LEAD = 5 * SECOND
 _DRAIN_BATCH = 200
@@ -20,42 +21,51 @@ _DRAIN_BATCH = 200
 OnStored = Callable[[bool, Known | None], None]
 """Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
 
+_Round = dict[int, list[tuple[Delivery, OnStored]]]
+
 
 def now() -> int:
     return time.time_ns() // 1_000_000
 
 
 class Intake:
+    """Deliveries that come while one round is with Redis make up the next, so batches grow with the load."""
+
     def __init__(self, redis: AsyncRedis, spool: Spool, deadline: int) -> None:
         self.spool = spool
-        self._appender = Appender(redis)
-        self._deadline = deadline
-        self._queues: list[list[tuple[Delivery, OnStored]]] = [[] for _ in range(keys.PARTITIONS)]
-        self._senders: dict[int, asyncio.Task[None]] = {}
-        self._unreachable: set[int] = set()
+        self._redis, self._deadline = redis, deadline
+        self._loop = asyncio.get_running_loop()
+        self._pipe: Pipe | None = None
+        self._waiting: _Round = defaultdict(list)
+        self._sent: _Round = {}
+        self._waiting_since = self._due = 0
+        self._is_watching = False
 
     def submit(self, delivery: Delivery, on_stored: OnStored) -> None:
-        """Deliveries that come while a batch is under way make up the next one."""
         message = delivery.message
         message.timed = message.time > 0
         message.time = min(message.time, delivery.received + MAX_CLOCK_LEAD)
-        partition = keys.partition_of(message.publisher)
-        if partition in self._unreachable:
-            self._divert([(delivery, on_stored)])
-            return
-        self._queues[partition].append((delivery, on_stored))
-        if partition not in self._senders:
-            self._senders[partition] = asyncio.create_task(self._send(partition))
+        if not self._waiting:
+            self._waiting_since = delivery.received
+        self._waiting[keys.partition_of(message.publisher)].append((delivery, on_stored))
+        if not self._sent:
+            self._send()
 
     def record(self, delivery: Delivery) -> None:
         """Keeps one of our own replies without a second wait on Redis: it goes by way of the spool."""
         try:
             self.spool.add((delivery,))
         except OSError:
-            self.submit(delivery, lambda *_: None)
+            self._loop.call_soon(self.submit, delivery, lambda *_: None)
+
+    async def connect(self) -> None:
+        if self._pipe is None or not (self._pipe.is_open or self._sent):
+            async with asyncio.timeout(2):
+                self._pipe = await Pipe.open(self._redis)
 
     async def drain(self) -> None:
-        """Moves the spool into the streams. Raises if Redis does not take it all."""
+        """Reconnects if need be, and moves the spool into the streams. Raises if Redis does not take it."""
+        await self.connect()
         self.spool.seal()
         with closing(self.spool.take()) as files:
             for deliveries in files:
@@ -65,34 +75,52 @@ class Intake:
                 for partition, batch in by_partition.items():
                     for start in range(0, len(batch), _DRAIN_BATCH):
                         async with asyncio.timeout(2):
-                            await self._appender.append(partition, batch[start : start + _DRAIN_BATCH])
-                    self._unreachable.discard(partition)
-        for partition in list(self._unreachable):
-            async with asyncio.timeout(2):
-                await self._appender.append(partition, [])
-            self._unreachable.discard(partition)
+                            await appending.append(
+                                self._redis, partition, batch[start : start + _DRAIN_BATCH]
+                            )
 
-    async def _send(self, partition: int) -> None:
-        try:
-            while batch := self._queues[partition]:
-                self._queues[partition] = []
-                deliveries = [delivery for delivery, _ in batch]
-                # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
-                patience = max(deliveries[0].received + self._deadline - now(), self._deadline / 2)
-                try:
-                    async with asyncio.timeout(patience / SECOND):
-                        known = iter(await self._appender.append(partition, deliveries))
-                except OUTAGES as error:
-                    if not self._unreachable:
-                        log.warning("answering from memory, as Redis failed: %s", str(error) or "too slow")
-                    self._unreachable.add(partition)
-                    batch, self._queues[partition] = batch + self._queues[partition], []
-                    self._divert(batch)
-                else:
-                    for delivery, on_stored in batch:
-                        on_stored(True, next(known) if type(delivery.message) is Request else None)
-        finally:
-            del self._senders[partition]
+    def _send(self) -> None:
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        if self._pipe is None or not self._pipe.is_open:
+            for batch in waiting.values():
+                self._divert(batch)
+            return
+        self._sent = waiting
+        # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
+        self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
+        self._pipe.send(
+            {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}, self._on_done
+        )
+        if not self._is_watching:
+            self._watch()
+
+    def _on_done(self, outcomes: list[Outcome]) -> None:
+        sent, self._sent = self._sent, {}
+        fault = next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None)
+        if fault and self._pipe:
+            log.warning("answering from memory and spooling: Redis failed: %s", fault)
+            self._pipe.close(fault)
+        if self._waiting:
+            self._send()
+        for batch, outcome in zip(sent.values(), outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                self._divert(batch)
+                continue
+            known = iter(outcome)
+            for delivery, on_stored in batch:
+                on_stored(True, next(known) if type(delivery.message) is Request else None)
+
+    def _watch(self, has_looked: bool = False) -> None:
+        """One timer serves many rounds. It looks twice, so that an answer already here is read first."""
+        self._is_watching = bool(self._sent)
+        if not self._sent or self._pipe is None:
+            return
+        left = self._due - now()
+        if left > 0 or not has_looked:
+            self._loop.call_later(max(min(left, self._deadline / 2), 1) / SECOND, self._watch, left <= 0)
+        else:
+            self._is_watching = False
+            self._pipe.close(TimeoutError("no answer by the deadline"))
 
     def _divert(self, batch: list[tuple[Delivery, OnStored]]) -> None:
         try:

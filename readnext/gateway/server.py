@@ -37,6 +37,8 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
         if (waited := waited + 1) == 250:
             process.log.warning("waiting for Redis")
         await asyncio.sleep(0.02)
+    with suppress(*OUTAGES):
+        await services.intake.connect()
     listener, address = listen(address, settings)
     server = Server(Router(services))
     await server.serve(listener)

@@ -1,30 +1,22 @@
 """An HTTP connection to a feed that is cheap enough to share two cores with the system it measures."""
 
-import asyncio
-import selectors
-from collections.abc import Coroutine
-from typing import Any, NamedTuple, TypeVar
+import select
+import socket
+import ssl
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from httptools import HttpParserError, HttpResponseParser
 
 from readnext.errors import UserError
 
-T = TypeVar("T")
-
-_PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 30
 
 
 class Answer(NamedTuple):
     status: int
     """0 if the connection failed, and then the body says how."""
     body: bytes
-
-
-def run(main: Coroutine[Any, Any, T]) -> T:
-    """On select(), whose timers are exact. epoll's are whole milliseconds, which would count as latency."""
-    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selectors.SelectSelector())) as runner:
-        return runner.run(main)
 
 
 class Connection:
@@ -44,67 +36,63 @@ class Connection:
             f"POST {target} HTTP/1.1\r\nHost: {parts.netloc}\r\n"
             "Content-Type: application/x-www-form-urlencoded\r\nContent-Length: "
         ).encode()
-        self._protocol: _Exchange | None = None
+        self._socket: socket.socket | None = None
 
-    async def open(self) -> "_Exchange":
-        if self._protocol is None or self._protocol.transport.is_closing():
-            loop = asyncio.get_running_loop()
-            connecting = loop.create_connection(_Exchange, self._host, self._port, ssl=self._is_secure)
-            _, self._protocol = await asyncio.wait_for(connecting, _PATIENCE_SECONDS)
-        return self._protocol
+    def post(self, content: bytes) -> Answer:
+        answer = self.send(content)
+        while answer is None:
+            answer = self.receive()
+        return answer
 
-    async def post(self, content: bytes) -> Answer:
+    def send(self, content: bytes) -> Answer | None:
+        """Returns an answer only if the sending failed."""
+        self._body = b""
+        self._answer: Answer | None = None
         try:
-            exchange = await self.open()
+            if self._socket and select.select([self._socket], [], [], 0)[0]:  # the server has hung up
+                self.close()
+            self._socket = self._socket or self._connect()
+            self._socket.sendall(b"%b%d\r\n\r\n%b" % (self._head, len(content), content))
         except OSError as error:
-            return Answer(0, f"cannot connect to {self._host}:{self._port}: {error}".encode())
-        return await exchange.send(b"%b%d\r\n\r\n%b" % (self._head, len(content), content))
+            return self.fail(f"cannot send to {self._host}:{self._port}: {error}")
+        return None
 
-    def close(self) -> None:
-        if self._protocol:
-            self._protocol.transport.abort()
-
-
-class _Exchange(asyncio.Protocol):
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._parser = HttpResponseParser(self)
-        self._answer: asyncio.Future[Answer] | None = None
-        self._body, self._sent_at = b"", 0.0
-
-    def send(self, request: bytes) -> "asyncio.Future[Answer]":
-        self._answer, self._body, self._sent_at = self._loop.create_future(), b"", self._loop.time()
-        self.transport.write(request)
+    def receive(self) -> Answer | None:
+        """Reads once, and returns the answer if that completed it."""
+        assert self._socket
+        try:
+            if not (data := self._socket.recv(65536)):
+                return self.fail("the connection ended without an answer")
+            self._parser.feed_data(data)
+        except (OSError, HttpParserError) as error:
+            return self.fail(f"no answer: {error}")
         return self._answer
 
-    def connection_made(self, transport: Any) -> None:
-        self.transport: asyncio.Transport = transport
-        self._watch()
+    def fail(self, reason: str) -> Answer:
+        self.close()
+        return Answer(0, reason.encode())
 
-    def data_received(self, data: bytes) -> None:
-        try:
-            self._parser.feed_data(data)
-        except HttpParserError:
-            self.transport.abort()
+    def fileno(self) -> int:
+        assert self._socket
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
 
     def on_body(self, part: bytes) -> None:
         self._body += part
 
     def on_message_complete(self) -> None:
+        self._answer = Answer(self._parser.get_status_code(), self._body)
         if not self._parser.should_keep_alive():
-            self.transport.close()
-        self._settle(Answer(self._parser.get_status_code(), self._body))
+            self.close()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._watchdog.cancel()
-        self._settle(Answer(0, b"the connection ended without an answer"))
-
-    def _settle(self, answer: Answer) -> None:
-        if self._answer and not self._answer.done():
-            self._answer.set_result(answer)
-        self._answer = None
-
-    def _watch(self) -> None:
-        self._watchdog = self._loop.call_later(1, self._watch)
-        if self._answer and self._loop.time() - self._sent_at > _PATIENCE_SECONDS:
-            self.transport.abort()
+    def _connect(self) -> socket.socket:
+        self._parser = HttpResponseParser(self)
+        plain = socket.create_connection((self._host, self._port), PATIENCE_SECONDS)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        if self._is_secure:
+            return ssl.create_default_context().wrap_socket(plain, server_hostname=self._host)
+        return plain

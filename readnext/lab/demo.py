@@ -1,7 +1,7 @@
 """Lets a simulated newsroom and its readers loose on a running feed."""
 
-import asyncio
 import time
+from contextlib import closing
 from threading import Event
 
 from readnext.durations import SECOND
@@ -11,27 +11,22 @@ from readnext.lab.newsroom import Newsroom
 from readnext.lab.wire import to_form
 
 PUBLISHER = "1"
-_TABS = 4
 
 
-async def simulate(url: str, pages_per_second: float, stopping: Event) -> None:
+def simulate(url: str, pages_per_second: float, stopping: Event) -> None:
     # Ids come from the clock, so that a second run in one folder does not rewrite the first's articles.
     newsroom = Newsroom(PUBLISHER, seed=_now(), article_every=5 * SECOND, first_id=_now() // SECOND)
-
-    async def browse(connection: Connection) -> None:
-        while not stopping.is_set():
-            pause = asyncio.create_task(asyncio.sleep(_TABS / pages_per_second))
+    due = time.monotonic()
+    with closing(Connection(url)) as feed:
+        while not stopping.wait(due - time.monotonic()):
+            due = max(due, time.monotonic() - 1) + 1 / pages_per_second
             for article in newsroom.edit(_now()):
-                await connection.post(to_form(article))
+                feed.post(to_form(article))
             request = newsroom.open_page(_now())
-            answer = await connection.post(to_form(request))
+            answer = feed.post(to_form(request))
             if answer.status == 200:
                 for event in newsroom.react(request, orp.decode_reply(answer.body), _now()):
-                    await connection.post(to_form(event))
-            await pause
-        connection.close()
-
-    await asyncio.gather(*(browse(Connection(url)) for _ in range(_TABS)))
+                    feed.post(to_form(event))
 
 
 def _now() -> int:

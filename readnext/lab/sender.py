@@ -1,9 +1,9 @@
 """Sends messages over many connections, on a schedule or as fast as they are answered."""
 
-import asyncio
+import select
 import time
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from readnext.errors import UserError
-from readnext.lab.client import Answer, Connection
+from readnext.lab.client import PATIENCE_SECONDS, Answer, Connection
 
 
 class Outgoing(NamedTuple):
@@ -41,53 +41,84 @@ class Tally:
         return float(np.percentile(self.latencies, percentile)) * 1000 if self.sent else 0.0
 
 
-async def send(
-    url: str,
-    messages: Iterable[Outgoing],
-    connections: int = 32,
-    on_answer: Callable[[Outgoing, Answer, float], None] | None = None,
+OnAnswer = Callable[[Outgoing, Answer, float], None]
+"""Told the message, its answer and the seconds between them."""
+
+
+def send(
+    url: str, messages: Iterable[Outgoing], connections: int = 32, on_answer: OnAnswer | None = None
 ) -> Tally:
-    tally = Tally()
     pool = [Connection(url) for _ in range(connections)]
-    idle: asyncio.LifoQueue[Connection] = asyncio.LifoQueue()
-    lanes: dict[str | None, asyncio.Task[None]] = {}
-
-    async def deliver(message: Outgoing, connection: Connection, after: "asyncio.Task[None] | None") -> None:
-        if after:
-            await after
-        since = time.perf_counter() if message.due is None else began + message.due
-        answer = await connection.post(message.content)
-        tally.latencies.append(latency := time.perf_counter() - since)
-        idle.put_nowait(connection)
-        if lanes.get(message.lane) is asyncio.current_task():
-            del lanes[message.lane]
-        if not 200 <= answer.status < 300:
-            reason = f"{answer.status or ''} {answer.body[:120].decode(errors='replace')}".strip()
-            tally.failures[reason if reason in tally.failures or len(tally.failures) < 20 else "others"] += 1
-        if on_answer:
-            on_answer(message, answer, latency)
-
     try:
         # An empty POST is the platform's own first contact.
-        if (greeting := await pool[0].post(b"")).status in (0, 401, 403, 404):
+        if (greeting := pool[-1].post(b"")).status in (0, 401, 403, 404):
             raise UserError(f"the feed is not open: {greeting.body[:200].decode(errors='replace').strip()}")
-        for connection in pool:
-            idle.put_nowait(connection)
-        began = time.perf_counter()
-        async with asyncio.TaskGroup() as under_way:
-            for message in messages:
-                if message.due is not None:
-                    await asyncio.sleep(began + message.due - time.perf_counter())
-                task = under_way.create_task(deliver(message, await idle.get(), lanes.get(message.lane)))
-                if message.lane is not None:
-                    lanes[message.lane] = task
-                if message.due is not None:
-                    await asyncio.sleep(0)  # on its way before the next one is prepared
-        tally.seconds = time.perf_counter() - began
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        return _Run(pool, on_answer).send_all(messages)
     finally:
         for connection in pool:
             connection.close()
-        await asyncio.sleep(0)
-    return tally
+
+
+class _Run:
+    """On bare select(), whose timeouts are exact: epoll's whole milliseconds would count as latency."""
+
+    def __init__(self, pool: list[Connection], on_answer: OnAnswer | None) -> None:
+        self._idle = list(pool)
+        self._busy: dict[Connection, tuple[Outgoing, float, float]] = {}
+        self._lanes: dict[str, deque[Outgoing]] = {}
+        self._room = len(pool)
+        """How many more messages may be under way or waiting in a lane."""
+        self._on_answer = on_answer
+        self._tally = Tally()
+        self._began = time.perf_counter()
+
+    def send_all(self, messages: Iterable[Outgoing]) -> Tally:
+        for message in messages:
+            while not self._room:
+                self._collect(1)
+            if message.due is not None:
+                while (wait := self._began + message.due - time.perf_counter()) > 0:
+                    self._collect(wait)
+            self._room -= 1
+            if message.lane in self._lanes:
+                self._lanes[message.lane].append(message)
+                continue
+            if message.lane is not None:
+                self._lanes[message.lane] = deque()
+            self._start(message)
+        while self._busy:
+            self._collect(1)
+        self._tally.seconds = time.perf_counter() - self._began
+        return self._tally
+
+    def _start(self, message: Outgoing) -> None:
+        connection, now = self._idle.pop(), time.perf_counter()
+        self._busy[connection] = message, now if message.due is None else self._began + message.due, now
+        if failure := connection.send(message.content):
+            self._finish(connection, failure)
+
+    def _collect(self, seconds: float) -> None:
+        for connection in select.select(list(self._busy), [], [], seconds)[0]:
+            if answer := connection.receive():
+                self._finish(connection, answer)
+        for oldest, (_, _, sent) in self._busy.items():
+            if time.perf_counter() - sent > PATIENCE_SECONDS:
+                self._finish(oldest, oldest.fail(f"no answer in {PATIENCE_SECONDS} s"))
+            break
+
+    def _finish(self, connection: Connection, answer: Answer) -> None:
+        message, since, _ = self._busy.pop(connection)
+        self._tally.latencies.append(latency := time.perf_counter() - since)
+        self._idle.append(connection)
+        self._room += 1
+        if not 200 <= answer.status < 300:
+            failures = self._tally.failures
+            reason = f"{answer.status or ''} {answer.body[:120].decode(errors='replace')}".strip()
+            failures[reason if reason in failures or len(failures) < 20 else "other reasons"] += 1
+        if self._on_answer:
+            self._on_answer(message, answer, latency)
+        if message.lane is not None:
+            if self._lanes[message.lane]:
+                self._start(self._lanes[message.lane].popleft())
+            else:
+                del self._lanes[message.lane]

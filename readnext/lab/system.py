@@ -28,7 +28,7 @@ class System:
         """Only `toml` and `env` set it up: the caller's own variables might name stores that are in use."""
         self.folder, self.port = folder.resolve(), free_port()
         self.log = self.folder / "up.log"
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("READNEXT_")} | dict(env or {})
+        self.env = {k: v for k, v in os.environ.items() if k not in settings.VARIABLES} | dict(env or {})
         self._command = command
         self.folder.mkdir(parents=True, exist_ok=True)
         self.configure(toml)
@@ -55,10 +55,12 @@ class System:
     def stores(self) -> Stores:
         return Stores(self.settings.redis, self.settings.mongodb)
 
+    def command(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run([*process.COMMAND, *arguments], capture_output=True, text=True, env=self.env)
+
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         """Runs a readnext command on this system's folder."""
-        command = [*process.COMMAND, *arguments, "--dir", str(self.folder)]
-        return subprocess.run(command, capture_output=True, text=True, env=self.env)
+        return self.command(*arguments, "--dir", str(self.folder))
 
     def parts(self) -> dict[str, list[psutil.Process]]:
         """The processes by name: up, nginx, gateway, redis, mongodb, `worker models` and so on."""

@@ -26,6 +26,7 @@ def render(settings: Settings, members: Sequence[Member]) -> str:
     for pool in POOLS:
         own = [gateway.address for gateway in gateways if pool in gateway.duties] or everyone
         pools[pool] = own, [address for address in everyone if address not in own]
+    pools["dashboard"] = [member.address for member in reachable if member.role == "dashboard"], []
     templates = Environment(
         loader=PackageLoader(__package__, "."), trim_blocks=True, undefined=StrictUndefined
     )

@@ -1,17 +1,16 @@
 """The partitioned streams that every message and reply passes through."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from readnext.feed.messages import AnyMessage, PageMessage, Reply, Request
+from readnext.feed.messages import AnyMessage
 from readnext.recommenders import packing
-from readnext.recommenders.readers import MAX_HISTORY, MEMORY, History
+from readnext.recommenders.readers import History
 from readnext.storage import keys
-from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.connect import Redis
 
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""
@@ -80,48 +79,6 @@ def _entry_id(position: int) -> str:
 
 def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
     return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
-
-
-class Appender:
-    """A gateway's side."""
-
-    def __init__(self, redis: AsyncRedis) -> None:
-        self._script = redis.register_script(files(__package__).joinpath("append.lua").read_text())
-
-    async def append(self, partition: int, deliveries: Sequence[Delivery]) -> list[Known]:
-        """Returns what is known for each request among them. Appending a delivery again does nothing."""
-        names = keys.OF[partition]
-        touched = [names.stream, names.marks, names.clocks, names.recent]
-        particulars = []
-        for delivery in deliveries:
-            message = delivery.message
-            reader, viewed, asks = 0, None, type(message) is Request
-            if isinstance(message, PageMessage) and message.reader is not None:
-                viewed = message.article if message.is_view else None
-                if viewed or asks:
-                    touched.append(names.history(message.publisher, message.reader))
-                    reader = len(touched)
-                if asks:
-                    touched.append(names.notes(message.publisher, message.reader))
-            sets_clock = type(message) is not Reply
-            particulars.append(
-                (
-                    delivery.id,
-                    message.publisher,
-                    message.time,
-                    delivery.received,
-                    sets_clock,
-                    reader,
-                    viewed or False,  # a nil would end Lua's list
-                    asks,
-                )
-            )
-        batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, particulars))
-        known = []
-        for time, history, notes in await self._script(touched, [batch, *map(encode, deliveries)]):
-            pairs = iter(msgspec.msgpack.decode(history))
-            known.append(Known(time, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes)))
-        return known
 
 
 class Streams:

@@ -1,11 +1,12 @@
 """The benchmark's phases, each against a real system that is started for the purpose."""
 
-import asyncio
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -70,8 +71,8 @@ class Report(Struct):
 def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callable[[str], None]) -> Report:
     with tempfile.TemporaryDirectory() as folder, System(Path(folder), toml) as system:
         announce("Warming up")
-        client.run(send(system.feed_url, map(Outgoing, traffic.item_updates())))
-        client.run(send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6)))
+        (send(system.feed_url, map(Outgoing, traffic.item_updates())))
+        (send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6)))
         loads = []
         for mix, at, length in (
             ("14% requests", rate, seconds),
@@ -81,7 +82,7 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
             announce(f"{at:,} messages/s for {length:.0f} s, {mix}")
             loads.append(_load(system, traffic, mix, at, length))
         announce("A burst of views")
-        burst = client.run(_burst(system, traffic, rate))
+        burst = _burst(system, traffic, rate)
         efficiency = []
         for mix in MIXES:
             announce(f"Plain Tornado against the gateways, {mix}")
@@ -120,7 +121,7 @@ def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float)
     archived, degraded = _settle(system)
     parts = system.parts() | {"(the load generator)": [psutil.Process()]}
     before = {name: _cpu_seconds(processes) for name, processes in parts.items()}
-    tally = client.run(send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128))
+    tally = send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128)
     usage = [
         Usage(
             name,
@@ -147,7 +148,7 @@ def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> E
         accepted, spent, failed = [0, 0], [0.0, 0.0], 0
         for side in (0, 1) * _ROUNDS:
             before = _cpu_seconds(servers[side])
-            tally = client.run(send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / _ROUNDS)))
+            tally = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / _ROUNDS))
             if side:  # the gateways' work is not over until the replies are stored and the new lists read
                 _settle(system)
             spent[side] += _cpu_seconds(servers[side]) - before
@@ -157,7 +158,7 @@ def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> E
     return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)
 
 
-async def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
+def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
     """Readers of one page flock to an article that nobody was reading."""
     source = next(article for article in reversed(traffic.articles) if not article.withdrawn)
     target = structs.replace(source, id="999", title="Breaking", url="", created_at=source.time - 1)
@@ -168,22 +169,21 @@ async def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
         for article in (source.id, target.id)
         for reader in range(1, _BURST + 1)
     ]
-    background = asyncio.create_task(send(system.feed_url, _paced(traffic.pages(0.14), rate, 6), 128))
-    connection = client.Connection(system.feed_url)
+    with ThreadPoolExecutor(1) as aside, closing(client.Connection(system.feed_url)) as feed:
+        background = aside.submit(send, system.feed_url, _paced(traffic.pages(0.14), rate, 6), 128)
 
-    async def is_recommended() -> bool:
-        return target.id in orp.decode_reply((await connection.post(question)).body)
+        def is_recommended() -> bool:
+            return target.id in orp.decode_reply(feed.post(question).body)
 
-    await connection.post(wire.to_form(target))
-    await send(system.feed_url, views[:_BURST])
-    await asyncio.sleep(1)
-    seconds = None
-    if not await is_recommended():
+        feed.post(wire.to_form(target))
+        send(system.feed_url, views[:_BURST])
+        time.sleep(1)
+        if is_recommended():
+            return None
         began = time.perf_counter()
-        await send(system.feed_url, views[_BURST:])
-        while seconds is None and not background.done():
-            seconds = time.perf_counter() - began if await is_recommended() else None
-            await asyncio.sleep(0.01)
-    connection.close()
-    await background
-    return seconds
+        send(system.feed_url, views[_BURST:])
+        while not background.done():
+            if is_recommended():
+                return time.perf_counter() - began
+            time.sleep(0.01)
+    return None

@@ -1,9 +1,15 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support import Running
+
+# Smaller than the default models, and on every mirror of the Hub.
+os.environ.setdefault("READNEXT_TAGGER", "dslim/bert-base-NER")
+os.environ.setdefault("READNEXT_TRANSLATOR", "google/flan-t5-small")
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -28,3 +34,16 @@ def system(tmp_path_factory):
 @pytest.fixture
 def site(system):
     return system.site()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The machine's own Chromium, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield (chromium := playwright.chromium.launch(executable_path=program, args=["--disable-quic"]))
+        chromium.close()

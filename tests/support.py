@@ -77,6 +77,18 @@ class Running(System):
         lines = (line.split("\t") for line in done.stdout.split("\n")[:-1])
         return [(kind, json.loads(rest[:-24])) for kind, rest in lines]
 
+    def replies(self, publisher):
+        self.settle()
+        return list(
+            map(json.loads, self.run("export", "--replies", "--publisher", publisher).stdout.splitlines())
+        )
+
+    def is_ready(self):
+        try:
+            return self.http("GET", "/readyz")[0] == 200
+        except OSError:
+            return False
+
     def site(self, publisher=None):
         return Site(self, publisher or str(next(_publishers)))
 

@@ -1,0 +1,125 @@
+"""Starting, stopping, killing and coming back."""
+
+import json
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from readnext.lab.client import Connection
+from tests.support import Running, eventually
+
+SECRET = "correct-horse-battery"
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("up") / f"a folder whose path is too long for a socket {'x' * 60}"
+    with Running(folder, f'feed_secret = "{SECRET}"\ndeadline = "500ms"') as running:
+        yield running
+
+
+def everything(system):
+    return [process for processes in system.parts().values() for process in processes]
+
+
+def are_gone(processes):
+    return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
+
+
+def test_a_busy_port_or_folder_gets_one_line(own, tmp_path):
+    for done, cause in (
+        (own.run("up", "--port", "1"), "in use by another readnext"),
+        (own.command("up", "--dir", str(tmp_path), "--port", str(own.port)), f"port {own.port}"),
+    ):
+        [line] = done.stderr.splitlines()
+        assert cause in line
+        assert done.returncode == 1
+
+
+def test_the_secret_opens_the_feed_from_anywhere_and_nothing_else_does(own):
+    proxied = {"Host": "news.example", "X-Forwarded-For": "192.0.2.1"}
+    assert own.post(b"", f"/orp/{SECRET}", proxied)[0] == 200
+    assert own.post(b"", f"/orp/{SECRET}/event", proxied)[0] == 200
+    for path in ("/orp", "/event", f"/orp/{SECRET}x", "/orp/%C3%BC"):
+        assert own.post(b"", path)[0] == 403
+
+
+def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
+    site = own.site()
+    site.publish(1, 2)
+    own.settle()
+    [redis] = own.parts()["redis"]
+    redis.suspend()
+    try:
+        site.view(2, reader=1)
+        assert 1 not in site.ask(article=1, reader=1)
+        assert site.ask(article=1) == [2]
+    finally:
+        redis.resume()
+    own.settle()
+    assert len(own.exported("--publisher", site.publisher)) == 5
+    assert [reply["degraded"] for reply in own.replies(site.publisher)] == [True, True]
+
+
+def test_every_killed_part_comes_back_and_nothing_is_lost(own):
+    site, sent = own.site(), 0
+    for name in [name for name in own.parts() if name != "up"]:
+        site.ask(sent := sent + 1)
+        victim = own.parts()[name][-1 if name != "nginx" else 1]
+        victim.kill()
+        eventually(lambda victim=victim: are_gone([victim]))
+        eventually(lambda name=name: name in own.parts() and own.is_ready())
+    own.settle()
+    exported = own.exported("--publisher", site.publisher)
+    assert sorted(body["context"]["simple"]["25"] for _, body in exported) == list(range(1, sent + 1))
+    assert len(own.replies(site.publisher)) == sent
+    assert sorted(site.ask(limit=20)) == list(range(1, sent + 1))
+
+
+def test_the_secret_is_in_no_log(own):
+    for gateway in own.parts()["gateway"]:
+        gateway.kill()
+    assert own.post(b"{}")[0] in (400, 503)
+    eventually(lambda: "connect() to" in own.log.read_text() and own.is_ready())
+    own.post(b"", f"/wrong/{SECRET}")
+    for log in (own.log, *own.folder.glob("logs/*")):
+        assert SECRET not in log.read_text()
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_it_leaves_nothing_behind_and_comes_back_with_its_data_and_models(own, how):
+    site = own.site()
+    for article in (1, 2, 3):
+        site.view(article, times=article)
+    site.view(3, reader=9)
+    own.settle()
+    processes = everything(own)
+    own.process.send_signal(how)
+    assert own.process.wait() == (0 if how == signal.SIGINT else -how)
+    eventually(lambda: are_gone(processes), 0 if how == signal.SIGINT else 60)
+    assert len(own.exported("--publisher", site.publisher)) == 7  # with no system running
+    own.start()
+    assert site.ask(reader=9) == [2, 1]
+    site.view(1, times=9)
+    eventually(lambda: site.ask() == [1, 3, 2])
+
+
+def test_the_demo_runs_over_tls_and_its_readers_click(tmp_path, monkeypatch):
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with Running(tmp_path, 'tls_certificate = "cert.pem"\ntls_key = "key.pem"', "demo") as demo:
+        feed = Connection(demo.feed_url)
+        assert demo.feed_url.startswith("https://")
+        assert feed.post(b"").status == 200
+        feed.close()
+        eventually(lambda: any(body.get("type") == "click" for _, body in demo.exported()))
+
+
+def test_bench_accounts_for_every_message(own):
+    report = json.loads(own.command("bench", "--seconds", "1.5", "--rate", "400", "--json").stdout)
+    assert [load["archived"] for load in report["loads"]] == [600, 200, 100]
+    assert all(row["gateways"] > 0 and row["plain"] > 0 and not row["failed"] for row in report["efficiency"])

@@ -1,0 +1,53 @@
+"""Makes a background model from a corpus."""
+
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from readnext.errors import UserError
+from readnext.feed.logs import files_in
+from readnext.recommenders.lm.models import Background
+from readnext.recommenders.lm.protocol import SharedBackground
+from readnext.recommenders.text import terms
+
+MAX_TERMS = 200_000
+
+
+class _Line(msgspec.Struct):
+    text: str
+    title: str = ""
+
+
+def background_of(paths: Iterable[Path], language: str | None) -> SharedBackground:
+    model = Background()
+    for text in _texts(paths):
+        if words := terms(text, language):
+            model.add(words)
+        if len(model.counts) > 2 * MAX_TERMS:
+            _prune(model)
+    if not model.tokens:
+        raise UserError("the corpus has no words")
+    _prune(model)
+    return SharedBackground(1, language, model)
+
+
+def _prune(model: Background) -> None:
+    counts = model.counts
+    model.counts = {term: counts[term] for term in sorted(counts, key=lambda term: -counts[term])[:MAX_TERMS]}
+
+
+def _texts(paths: Iterable[Path]) -> Iterator[str]:
+    for file in files_in(paths):
+        try:
+            with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8-sig") as lines:
+                for line in filter(str.strip, lines):
+                    if {".jsonl", ".ndjson"}.isdisjoint(file.suffixes):
+                        yield line
+                    else:
+                        article = msgspec.json.decode(line, type=_Line)
+                        yield f"{article.title}\n{article.text}"
+        except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UserError(f"{file}: {error}") from None

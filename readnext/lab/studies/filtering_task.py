@@ -1,0 +1,121 @@
+"""The filtering task: a profile for each topic, told the truth only of the stories that it accepts."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+from readnext.errors import UserError
+from readnext.lab.studies import reuters
+from readnext.lab.studies.rocchio import Rocchio, TfIdf
+from readnext.lab.studies.tables import Row
+from readnext.recommenders.lm import public
+from readnext.recommenders.lm.models import Background, Document
+from readnext.recommenders.lm.profiles import Filter, Fixed, Profile
+
+
+class Learner(Protocol):
+    def accepts(self, document: Document) -> bool: ...
+    def like(self, document: Document) -> None: ...
+    def dislike(self, document: Document) -> None: ...
+
+
+class Outcome(NamedTuple):
+    f1: float
+    precision: float
+    recall: float
+
+
+class Setting(NamedTuple):
+    """One way to run a filter."""
+
+    threshold: Callable[[], Fixed]
+    alpha: float
+    size: int = 50
+    share: float | None = None
+    aversion: float = 2.0
+    is_rocchio: bool = False
+    is_absolute: bool = False
+
+
+class Variant(Filter):
+    """The filter, with what the paper compares it against."""
+
+    share: float | None = None
+    absolute_on: Background | None = None
+
+    def score(self, document: Document) -> float:
+        return super().score(document) - self._offset
+
+    def like(self, document: Document, share: float | None = None) -> None:
+        super().like(document, self.share)
+
+    def _revise(self) -> None:
+        super()._revise()
+        self._offset = self.absolute_on.divergence(self._model) if self.absolute_on else 0.0
+
+
+class Task:
+    """The first twelfth of the stories makes the background model. The rest are filtered."""
+
+    def __init__(self, stories: list[reuters.Story]) -> None:
+        self.topics = reuters.topics(stories)
+        if len(self.topics) < 2:
+            raise UserError(f"the study needs two topics with {reuters.MIN_STORIES} stories or more")
+        texts, start = [story.terms() for story in stories], len(stories) // 12
+        self.background = background = Background()
+        for text in texts[:start]:
+            background.add(text)
+        self.tf_idf = TfIdf(texts[:start])
+        later = zip(texts[start:], stories[start:], strict=True)
+        self.stream = [(Document.of(text, background), story) for text, story in later if text]
+        self.outcome = cache(self.run)
+
+    def learner(self, words: list[str], setting: Setting) -> Learner:
+        if setting.is_rocchio:
+            return Rocchio(words, self.tf_idf, setting.threshold(), setting.size, setting.alpha)
+        profile = Profile(setting.size, setting.alpha, public.public_model(words))
+        absolute_on = self.background if setting.is_absolute else None
+        return Variant(
+            profile, setting.threshold(), setting.aversion, share=setting.share, absolute_on=absolute_on
+        )
+
+    def run(self, topic: str, setting: Setting, sent: dict[Document, Document] | None = None) -> Outcome:
+        """If `sent` is given, the filter decides on those sketches and hears of no other story."""
+        learner = self.learner(self.topics[topic], setting)
+        hits = accepted = relevant = 0
+        for document, story in self.stream:
+            is_relevant = topic in story.topics
+            relevant += is_relevant
+            seen = document if sent is None else sent.get(document)
+            if seen is not None and learner.accepts(seen):
+                accepted += 1
+                hits += is_relevant
+                (learner.like if is_relevant else learner.dislike)(document)
+        return Outcome(
+            2 * hits / max(accepted + relevant, 1), hits / max(accepted, 1), hits / max(relevant, 1)
+        )
+
+    def tune(self, grid: Sequence[Setting]) -> list[Setting]:
+        """For each topic, the best setting on the other half of the topics. Halves alternate by size."""
+        topics = list(self.topics)
+        best = [
+            max(grid, key=lambda setting: fmean(self.outcome(topic, setting).f1 for topic in other))
+            for other in (topics[1::2], topics[::2])
+        ]
+        return [best[number % 2] for number in range(len(self.topics))]
+
+    def row(self, name: str, grid: Sequence[Setting]) -> Row:
+        return self.row_as_set(name, self.tune(grid))
+
+    def row_as_set(self, name: str, settings: Sequence[Setting]) -> Row:
+        """Given each topic's own setting."""
+        outcomes = [self.outcome(*pair) for pair in zip(self.topics, settings, strict=True)]
+        halves = {f"F1 of half {n + 1}": fmean(each.f1 for each in outcomes[n::2]) for n in (0, 1)}
+        return {"": name, **means(outcomes), **halves}
+
+
+def means(outcomes: list[Outcome]) -> dict[str, float]:
+    return dict(
+        zip(("macro F1", "precision", "recall"), map(fmean, zip(*outcomes, strict=True)), strict=True)
+    )

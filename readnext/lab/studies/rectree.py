@@ -1,0 +1,52 @@
+"""Builds RecTree from all of a log's readers, up to the paper's 120,000."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from time import process_time
+
+from readnext.errors import UserError
+from readnext.lab.studies.logs import one_publisher
+from readnext.lab.studies.tables import Row, Table
+from readnext.recommenders.algorithms.rectree import RecTree, tree, votes
+from readnext.recommenders.base import Publisher
+from readnext.recommenders.learner import Learner
+
+_PAPERS_READERS = 120_000
+_DEPTHS = (3, 6)
+
+
+def study(path: Path) -> Iterator[Table]:
+    learner = Learner(Publisher("1"), {})
+    for message in one_publisher(path):
+        learner.add(message)
+    entries, histories = (
+        learner.catalogue.entries,
+        list(learner.readers.histories.values())[-_PAPERS_READERS:],
+    )
+    start = process_time()
+    topics = votes.topics_of(histories, entries, RecTree().topics)
+    ballots = topics.ballots(histories)
+    preparing = process_time() - start
+    rows: list[Row] = []
+    for depth in _DEPTHS:
+        if len(ballots) < 2**depth:
+            raise UserError(f"only {len(ballots)} readers in this log have read enough to vote")
+        start = process_time()
+        built = tree.build(ballots, depth)
+        building = process_time() - start
+        placed = Counter(tree.place(ballot, built) for ballot in ballots)
+        sizes = [placed[leaf] for leaf in range(built.leaves)]
+        rows.append(
+            {
+                "leaves": built.leaves,
+                "CPU s for topics and votes": preparing,
+                "for the tree": building,
+                "readers placed": len(ballots) / len(histories),
+                "smallest leaf": min(sizes),
+                "median": round(median(sizes)),
+                "largest": max(sizes),
+            }
+        )
+    yield Table(f"A tree for {len(histories):,} readers", rows)

@@ -1,0 +1,64 @@
+"""Reuters-21578 as a filtering task: stories in time order, and a few words for each topic."""
+
+import gzip
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from readnext.errors import UserError
+from readnext.feed.logs import files_in
+from readnext.recommenders.text import terms
+
+MIN_STORIES = 20
+
+# A topic's first words are its label. These labels are abbreviations, so they are spelt out.
+_SPELT_OUT = {
+    "acq": "mergers acquisitions",
+    "alum": "aluminium",
+    "bop": "balance of payments",
+    "cpi": "consumer price index",
+    "crude": "crude oil",
+    "dlr": "dollar",
+    "earn": "earnings",
+    "gas": "gasoline",
+    "gnp": "gross national product",
+    "heat": "heating oil",
+    "interest": "interest rates",
+    "ipi": "industrial production index",
+    "jobs": "unemployment",
+    "money-fx": "money foreign exchange",
+    "nat-gas": "natural gas",
+    "pet-chem": "petrochemicals",
+    "veg-oil": "vegetable oil",
+    "wpi": "wholesale price index",
+}
+
+
+class Story(msgspec.Struct):
+    date: str
+    title: str
+    text: str
+    topics: list[str]
+
+    def terms(self) -> list[str]:
+        return terms(f"{self.title}\n{self.text}", "en")
+
+
+def read(path: Path) -> list[Story]:
+    stories: list[Story] = []
+    for file in files_in([path]):
+        content = file.read_bytes()
+        try:
+            lines = gzip.decompress(content) if file.suffix == ".gz" else content
+            stories += msgspec.json.Decoder(Story).decode_lines(lines)
+        except (msgspec.DecodeError, EOFError) as error:
+            raise UserError(f"{file}: expected JSON lines of date, title, text and topics: {error}") from None
+    return sorted(stories, key=lambda story: story.date)
+
+
+def topics(stories: list[Story]) -> dict[str, list[str]]:
+    """Each topic that has enough stories, largest first, with the terms that its profile starts from."""
+    sizes = Counter(topic for story in stories for topic in story.topics)
+    large = [topic for topic, size in sizes.most_common() if size >= MIN_STORIES]
+    return {topic: terms(_SPELT_OUT.get(topic, topic), "en") for topic in large}

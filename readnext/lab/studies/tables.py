@@ -1,0 +1,20 @@
+"""What a study reports."""
+
+from typing import NamedTuple
+
+Row = dict[str, str | int | float]
+
+
+class Table(NamedTuple):
+    title: str
+    rows: list[Row]
+
+    def __str__(self) -> str:
+        lines = [list(self.rows[0]), *([_cell(value) for value in row.values()] for row in self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([self.title, *body, ""])
+
+
+def _cell(value: str | int | float) -> str:
+    return value if isinstance(value, str) else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

@@ -1,0 +1,88 @@
+"""What is known of a pair of articles before anyone has read either."""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import hypot, log
+
+import numpy as np
+
+from readnext.durations import HOUR
+from readnext.recommenders.base import Batch
+from readnext.recommenders.catalogue import Entry
+from readnext.recommenders.lm.models import likeliest
+from readnext.recommenders.pool import Pool
+from readnext.recommenders.postings import Floats
+
+_SIMILARITIES = ("text", "categories", "keywords", "author", "language")
+FEATURES = (*_SIMILARITIES, "freshness", "same_age", "source_freshness", "constant")
+
+_MOST_TERMS = 60
+
+
+def _unit(kind: str, weights: Mapping[str, float]) -> dict[str, float]:
+    strongest = likeliest({term: weight for term, weight in weights.items() if weight > 0}, _MOST_TERMS)
+    length = hypot(*strongest.values())
+    return {f"{kind}:{term}": weight / length for term, weight in strongest.items()}
+
+
+def _freshness(age: Floats | int) -> Floats:
+    """From 1 for no time at all, through a half for six hours, towards 0."""
+    return 1 / (1 + np.abs(age) / (6 * HOUR))
+
+
+class Articles(Pool):
+    births: bytearray = bytearray()
+    views: bytearray = bytearray()
+    """Like `births`, a float for each row."""
+    views_of: dict[str, int] = {}
+
+    def keep_up(self, batch: Batch) -> list[str]:
+        postings, entries = self.postings, batch.catalogue.entries
+        left = super().keep_up(batch)
+        if self.postings is not postings:
+            self.births, self.views = bytearray(), bytearray()
+        if new := self.ids[len(self.births) // 8 :]:
+            self.births += np.array([entries[article].born for article in new], "<f8").tobytes()
+            self.views += np.array([self.views_of.get(article, 0) for article in new], "<f8").tobytes()
+        for article in batch.dropped:
+            self.views_of.pop(article, None)
+        views = np.frombuffer(self.views, "<f8")
+        for view in batch.views:
+            self.views_of[view.article] = self.views_of.get(view.article, 0) + 1
+            if view.article in self.rows:
+                views[self.rows[view.article]] += 1
+        return left
+
+    def vector(self, entry: Entry, words: list[str]) -> dict[str, float]:
+        return {term: weight for traits in self._traits(entry, words) for term, weight in traits.items()}
+
+    def features(self, source: Entry | None, now: int) -> Floats:
+        """A row for each of `FEATURES`, and a column for each article as the one to go with `source`."""
+        table = np.zeros((len(FEATURES), len(self.ids)))
+        births = np.frombuffer(self.births, "<f8")
+        freshness, same_age, source_freshness, constant = table[len(_SIMILARITIES) :]
+        freshness[:], constant[:] = _freshness(now - births), 1
+        if source is not None:
+            same_age[:], source_freshness[:] = _freshness(source.born - births), _freshness(now - source.born)
+            for row, traits in enumerate(self._traits(source, self.words(source))):
+                if traits:
+                    table[row] = self.postings.dot(traits)
+        return table
+
+    def _traits(self, entry: Entry, words: list[str]) -> list[dict[str, float]]:
+        """A unit vector for each similarity, which makes them all cosines."""
+        if not has_traits(entry):
+            return []
+        probability, update = self.background.probability, entry.update
+        weights = (
+            {term: -(1 + log(count)) * log(probability(term)) for term, count in Counter(words).items()},
+            dict.fromkeys(entry.categories, 1.0),
+            {keyword: weight or 1.0 for keyword, weight in entry.keywords.items()},
+            {update.author: 1.0} if update and update.author else {},
+            {update.language: 1.0} if update and update.language else {},
+        )
+        return list(map(_unit, _SIMILARITIES, weights))
+
+
+def has_traits(entry: Entry) -> bool:
+    return bool(entry.update or entry.categories or entry.keywords)

@@ -1,6 +1,7 @@
 """Every Redis key. A partition's keys share one hash tag, so that no command spans two."""
 
 from functools import lru_cache
+from typing import NamedTuple
 from zlib import crc32
 
 PARTITIONS = 16
@@ -12,6 +13,25 @@ ROSTER = f"{_PREFIX}:roster"
 
 def partition_of(publisher: str) -> int:
     return crc32(publisher.encode()) % PARTITIONS
+
+
+class FilterKeys(NamedTuple):
+    """For `readnext filter`. All expire after 30 idle days."""
+
+    marks: str
+    """Hash: the latest article's `number`, and the matcher's `position`."""
+    profiles: str
+    """Hash: at most 100,000 public profiles."""
+    leases: str
+    """Sorted set: when each profile lapses."""
+    joined: str
+    """Sorted set: when each was registered, in microseconds."""
+    numbers: str
+    """Sorted set: the ids of the last 20,000 articles offered, by number."""
+    articles: str
+    """Hash: a ring of the last 1,024 articles offered."""
+    matches: str
+    """Bitmap: 16 KiB for each of those, saying which profiles it matched."""
 
 
 class PartitionKeys:
@@ -41,6 +61,10 @@ class PartitionKeys:
     def notes(self, publisher: str, reader: str) -> str:
         """Hash: one small value per worker about a reader. Expires 30 days after the last."""
         return f"{self.prefix}notes:{len(publisher)}:{publisher}:{reader}"
+
+    def filtering(self, publisher: str) -> FilterKeys:
+        prefix = f"{self.prefix}filter:{len(publisher)}:{publisher}:"
+        return FilterKeys(*(prefix + name for name in FilterKeys._fields))
 
 
 OF = [PartitionKeys(partition) for partition in range(PARTITIONS)]

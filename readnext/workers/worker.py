@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import Thread
+from typing import Any
 
 from readnext import process
 from readnext.errors import unknown
@@ -17,6 +18,7 @@ from readnext.storage.stores import Stores
 from readnext.workers.archiver import Archiver
 from readnext.workers.follower import Follower
 from readnext.workers.job import ModelJob
+from readnext.workers.matcher import MATCHER, Matcher
 
 DUTIES = ("archive", "catalogue", "models")
 _PAUSE_SECONDS = 0.2
@@ -57,7 +59,8 @@ class Worker:
             for name in self._jobs_of(publisher):
                 wanted[name].append(publisher)
         for name in wanted.keys() - self._followers.keys():
-            create = partial(ModelJob, self._stores, self._settings, name=name)
+            kind: Any = Matcher if name == MATCHER else partial(ModelJob, name=name)
+            create = partial(kind, self._stores, self._settings)
             follower = self._followers[name] = Follower(self._stores, name, create, self._stopping)
             follower.wanted = wanted[name]
             self._start(name, follower.step, _PAUSE_SECONDS, follower.close)
@@ -68,6 +71,8 @@ class Worker:
         names = [CARDS] if "catalogue" in self._duties else []
         if "models" in self._duties:
             names += [name for name, _ in self._settings.of(publisher).chain() if name not in registry.ALWAYS]
+            if self._settings.of(publisher).filter_background:
+                names.append(MATCHER)
         return names
 
     def _start(

@@ -66,6 +66,8 @@ class View(PageMessage):
 class Request(PageMessage):
     limit: int = 6
     opens_page: bool = True
+    reports_shown: bool = False
+    """The client will send `Shown` if the list becomes visible, so until then the reply does not count."""
 
     @property
     def is_view(self) -> bool:
@@ -78,6 +80,14 @@ class Click(PageMessage):
     clicked: str | None = None
     reply: str | None = None
     """The id of the reply that held the link, where the protocol tells."""
+
+
+class Shown(PageMessage):
+    """A list of recommendations became visible. Unlike a `View`, this is no page view."""
+
+    shown: tuple[str, ...] = ()
+    reply: str | None = None
+    """The id of the reply that held the list, where the protocol tells."""
 
 
 class OtherEvent(PageMessage):
@@ -104,6 +114,12 @@ class Reply(PageMessage):
     filled_by: tuple[str, ...] = ()
     latency_us: int = 0
     degraded: bool = False
+    reports_shown: bool = False
+    phase: int = 0
+    """The number of the publisher's experiment phase, or 0 outside any experiment."""
+    variant: str = ""
+    share: float = 1.0
+    """The chance that the request had of getting this variant."""
 
 
-AnyMessage = Article | View | Request | Click | OtherEvent | ErrorNotice | Reply
+AnyMessage = Article | View | Request | Click | Shown | OtherEvent | ErrorNotice | Reply

@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from readnext.durations import Duration
+from readnext.durations import MINUTE, Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders import registry
 from readnext.recommenders.learner import PUBLISH_EVERY
@@ -29,6 +29,7 @@ from readnext.recommenders.reply import Chain
 
 FILE_NAME = "readnext.toml"
 _PREFIX = "READNEXT_"
+_PATHS = ("dir", "tls_certificate", "tls_key", "filter_background")
 
 
 def _known_zone(name: str) -> str:
@@ -62,6 +63,9 @@ class PublisherSettings(_Section):
     max_age: Span | None = None
     language: Annotated[str, Field(pattern="^[a-z]{2}$")] | None = None
     timezone: Annotated[str, AfterValidator(_known_zone)] = "Europe/Berlin"
+    click_window: Span = Duration(30 * MINUTE)
+    max_showings: Annotated[int, Field(ge=0, le=1000)] = 5
+    filter_background: FilePath | None = None
 
     def chain(self) -> Chain:
         return registry.chain_for(self.recommender, self.fallback)
@@ -104,6 +108,10 @@ class Settings(PublisherSettings):
         """Creates each recommender named, which finds wrong names and compiles what is slow at first."""
         for publisher in (self, *self.publishers.values()):
             publisher.chain()
+            if publisher.filter_background:
+                from readnext.recommenders.lm.protocol import SharedBackground
+
+                SharedBackground.load(publisher.filter_background)
 
     def of(self, publisher: str) -> PublisherSettings:
         return self.publishers.get(publisher, self)
@@ -168,9 +176,11 @@ def read_file(path: Path) -> dict[str, Any]:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path}: {error}") from None
-    for key in ("dir", "tls_certificate", "tls_key"):  # relative to the file, wherever it is used from
-        if isinstance(values.get(key), str):
-            values[key] = path.resolve().parent / Path(values[key]).expanduser()
+    publishers = values.get("publishers")
+    for section in (values, *(publishers.values() if isinstance(publishers, dict) else ())):
+        for key in _PATHS:  # relative to the file, wherever it is used from
+            if isinstance(section, dict) and isinstance(section.get(key), str):
+                section[key] = path.resolve().parent / Path(section[key]).expanduser()
     return values
 
 

@@ -10,7 +10,7 @@ from tornado.httputil import (
 )
 from tornado.web import Application, RequestHandler
 
-from readnext.gateway import feed
+from readnext.gateway import feed, sketches
 from readnext.gateway.services import Services
 
 
@@ -35,7 +35,7 @@ class Router(HTTPServerConnectionDelegate):
     def __init__(self, services: Services) -> None:
         self.services = services
         self.application = Application(
-            [("/readyz", Ready)],
+            [("/readyz", Ready), *sketches.routes(services)],
             default_handler_class=NotFound,
             log_function=lambda _: None,  # a path may hold the feed's secret
         )

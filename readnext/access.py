@@ -13,13 +13,15 @@ _FORWARDING = frozenset(("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Hos
 Headers = Mapping[str, str]
 
 
+def is_addressed_locally(headers: Headers) -> bool:
+    """Whether a request was addressed to this machine, through no proxy."""
+    return _LOCAL_HOST.fullmatch(headers.get("Host", "")) is not None and _FORWARDING.isdisjoint(headers)
+
+
 def is_local(headers: Headers) -> bool:
-    """Whether a request was addressed to this machine, through no proxy and from no other site's page."""
-    host = headers.get("Host", "")
-    return (
-        _LOCAL_HOST.fullmatch(host) is not None
-        and _FORWARDING.isdisjoint(headers)
-        and ("Origin" not in headers or headers["Origin"].partition("://")[2] == host)
+    """Whether a request was addressed to this machine, and from no other site's page."""
+    return is_addressed_locally(headers) and (
+        "Origin" not in headers or headers["Origin"].partition("://")[2] == headers["Host"]
     )
 
 

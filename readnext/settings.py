@@ -6,7 +6,7 @@ import tempfile
 import tomllib
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 from zoneinfo import available_timezones
 
@@ -65,6 +65,9 @@ class PublisherSettings(_Section):
     timezone: Annotated[str, AfterValidator(_known_zone)] = "Europe/Berlin"
     click_window: Span = Duration(30 * MINUTE)
     max_showings: Annotated[int, Field(ge=0, le=1000)] = 5
+    feeds: list[Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]] = Field([], repr=False)
+    poll_every: Span = Duration(5 * MINUTE)
+    feed_ids: Literal["link", "guid"] = "link"
     filter_background: FilePath | None = None
 
     def chain(self) -> Chain:
@@ -90,6 +93,8 @@ class Settings(PublisherSettings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.feeds:
+            raise UserError("feeds belong to one publisher: put them under [publishers.ID]")
         if self.public_url or not ip_address(self.address).is_loopback:
             self.require_credentials("a public address or URL")
         if bool(self.tls_certificate) != bool(self.tls_key):

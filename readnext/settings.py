@@ -86,6 +86,12 @@ class Settings(PublisherSettings):
     gateways: Annotated[int, Field(ge=1, le=256)] = 2
     deadline: Span = Duration(50)
     publish_every: Span = Duration(PUBLISH_EVERY)
+    retention: Span | None = None
+    article_retention: Span | None = None
+    max_backlog_mb: Annotated[float, Field(gt=0)] = 1000
+    max_spool_mb: Annotated[float, Field(gt=0)] = 1000
+    publishers_per_partition: Annotated[int, Field(ge=1)] = 32
+    readers_per_partition: Annotated[int, Field(ge=1)] = 1_000_000
     redis_url: str | None = Field(None, repr=False)
     mongodb_url: str | None = Field(None, repr=False)
     search_url: str | None = Field(None, repr=False)

@@ -32,6 +32,7 @@ _DATES = (
     "%b %d, %Y",
     "%B %d, %Y",
 )
+_TAG = re.compile(r"</?(?:a|b|br|div|em|h\d|i|img|li|p|span|strong|ul)(?:[ /][^<>]*)?>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\N{SOFT HYPHEN}]")
 
 
@@ -69,7 +70,7 @@ def to_link(cell: str) -> str:
 
 
 def to_text(cell: str) -> str:
-    text = _INVISIBLE.sub("", html.unescape(to_link(cell)))
+    text = _INVISIBLE.sub("", html.unescape(_TAG.sub(" ", to_link(cell))))
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 

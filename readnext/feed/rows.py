@@ -137,7 +137,7 @@ def _records(file: IO[str], is_array: bool) -> Iterator[tuple[int, dict[str, Any
             if line.strip():
                 yield number, _flat(_decode_record(line))
         except msgspec.DecodeError as error:
-            yield number, UserError(f"expected one JSON object: {error}")
+            yield number, UserError(f"expected one JSON object, not {line.strip()[:40]!r}: {error}")
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
@@ -147,9 +147,10 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parquet(path: Path, find: FindColumns) -> Rows:
-    header = list(pl.read_parquet_schema(path))
+    file = pl.scan_parquet(path, glob=False)
+    header = file.collect_schema().names()
     columns = {role: pl.nth(position) for role, position in find(header).items()}
-    table = pl.scan_parquet(path, glob=False).select(**columns).collect()
+    table = file.select(**columns).collect()
     for number, values in enumerate(table.iter_rows(), 1):
         yield "row", number, dict(zip(columns, map(_text, values), strict=True))
 

@@ -176,7 +176,7 @@ def _parse(row: dict[str, str] | UserError, parsers: Mapping[str, Callable[[str]
         row["time"] = f"{date.strip()} {row['time'].strip()}"
     values = {role: parsers[role](cell) for role, cell in row.items()}
     if values.get("time", 0) is None:
-        raise UserError("the view has no time")
+        raise UserError(f"the row {' '.join(row.values()).strip()[:40]!r} has no time")
     return values
 
 

@@ -1,5 +1,6 @@
 """What to evaluate, on which data. The command's options and a data set's table in TOML both fill this."""
 
+from datetime import tzinfo
 from pathlib import Path
 
 from readnext.durations import MINUTE, NEVER, Duration
@@ -37,8 +38,15 @@ class Job(Layout, kw_only=True, forbid_unknown_fields=True):
     def window(self) -> tuple[int, int]:
         """Requests are scored from the first time, up to but not at the second."""
         zone = cells.zone_named(self.zone())
-        start = cells.to_time(self.score_from or "", zone) or 0
-        end = cells.to_time(self.score_until or "", zone)
+        start = _time("--score-from", self.score_from, zone) or 0
+        end = _time("--score-until", self.score_until, zone)
         if end is not None and end <= start:
             raise UserError("--score-until must be later than --score-from")
         return start, end or NEVER
+
+
+def _time(option: str, text: str | None, zone: tzinfo) -> int | None:
+    try:
+        return cells.to_time(text or "", zone)
+    except UserError:
+        raise UserError(f"{option} takes a time such as 2024-03-31T18:45:00Z, not {text!r}") from None

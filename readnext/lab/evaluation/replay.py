@@ -82,8 +82,8 @@ class Replay:
             self.tally.add_request(page, is_scored, is_request, is_scored or can_hit)
         if not (is_scored or can_hit):
             return  # every list would miss, so none is made
-        fields = (*structs.astuple(page)[:_PAGE_FIELDS], DEPTH if is_scored else SLOTS, page.is_view)
-        request = Request(*fields)
+        request = Request(*structs.astuple(page)[:_PAGE_FIELDS])
+        request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
         for number, name in enumerate(self.tally.answers):
             if name in self._chains:
                 articles, filled_by = site.ask(request, name)

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from readnext.cli import build
+from readnext.errors import UserError
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    views = "".join(f"{n % 7},{n * n % 23},{1_700_000_000 + 20 * n}\n" for n in range(200))
+    (tmp_path / "views.csv").write_text(f"who,item,time\n{views}")
+    return tmp_path
+
+
+def run(command, env=None):
+    return CliRunner().invoke(build(), command.split(), catch_exceptions=False, env=env)
+
+
+EVALUATE = "evaluate views.csv --column reader=who"
+
+
+def test_every_output_tells_the_same_hit_rate(folder):
+    both = f"{EVALUATE} -r ring -r popular:window=1h"
+    result = json.loads(run(f"{both} --json --html r.html --predictions p.jsonl").stdout)["overall"]
+    hit_rate = f"{result['recommenders'][1]['metrics']['hr@6']['value']:.4f}"
+    assert hit_rate in run(both).stdout
+    assert hit_rate in run(f"{EVALUATE} --score p.jsonl").stdout
+    assert hit_rate in (folder / "r.html").read_text()
+    assert len((folder / "p.jsonl").read_text().splitlines()) == 2 * result["scored_requests"]
+    (folder / "sets.toml").write_text(
+        '[Mine]\ndata = "views.csv"\ncolumns = {reader = "who"}\nmax-age = "9d"'
+    )
+    assert hit_rate in run("compare sets.toml -r popular:window=1h").stdout.splitlines()[2]
+
+
+def test_progress_shows_only_on_a_terminal():
+    assert run(f"{EVALUATE} -r ring").stderr == ""
+    assert "Replaying" in run(f"{EVALUATE} -r ring", {"FORCE_COLOR": "1", "TERM": "xterm"}).stderr
+
+
+def test_a_failed_run_keeps_the_old_output_and_bad_lines_can_be_skipped(folder):
+    with (folder / "views.csv").open("a") as file:
+        file.write("1,2,never\n")
+    (folder / "p.jsonl").write_text("old")
+    with pytest.raises(UserError, match="line 202"):
+        run(f"{EVALUATE} -r ring --predictions p.jsonl")
+    assert (folder / "p.jsonl").read_text() == "old"
+    assert len(list(folder.iterdir())) == 2
+    assert "Bad lines skipped: 1." in run(f"{EVALUATE} -r ring --skip-bad-lines").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "nothing to score"),
+        ("-r rnig", "did you mean 'ring'"),
+        ("-r ring --predictions views.csv", "will not write over"),
+        ("-r ring --html nowhere/r.html", "no folder"),
+        ("-r ring --score-from 2030-01-01", "no request to score between"),
+        ("-r ring --score-from 2023-01-02 --score-until 2023-01-01", "must be later"),
+        ("-r ring --score-from yesterday", "--score-from .*'yesterday'"),
+        ("-r ring --timezone Europe/Berln", "did you mean 'Europe/Berlin'"),
+        ("-r ring --column titel=x", "did you mean 'title'"),
+        ("-r ring --sample 10", "share of the readers"),
+        ("-r ring --encoding klingon", "unknown encoding"),
+        ("--score views.csv", "line 1: expected JSON"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises(UserError, match=message):
+        run(f"{EVALUATE} {options}")

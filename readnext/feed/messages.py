@@ -57,6 +57,8 @@ class PageMessage(Message):
 class View(PageMessage):
     shown: tuple[str, ...] = ()
     """The recommendations that the page displayed, whoever made them."""
+    discounted: bool = False
+    """Its sender has had its say on this article: the view only joins the reader's history."""
 
     @property
     def is_view(self) -> bool:
@@ -68,6 +70,9 @@ class Request(PageMessage):
     opens_page: bool = True
     reports_shown: bool = False
     """The client will send `Shown` if the list becomes visible, so until then the reply does not count."""
+    category: str | None = None
+    """Only articles of this category are wanted."""
+    exclude: tuple[str, ...] = ()
 
     @property
     def is_view(self) -> bool:
@@ -80,6 +85,8 @@ class Click(PageMessage):
     clicked: str | None = None
     reply: str | None = None
     """The id of the reply that held the link, where the protocol tells."""
+    discounted: bool = False
+    """As for a view: it is credited, and teaches no model."""
 
 
 class Shown(PageMessage):

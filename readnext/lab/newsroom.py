@@ -33,6 +33,8 @@ _SECTIONS = {
         "unveils its programme,draws record crowds,reopens after repairs,goes on tour,divides critics",
     ),
 }
+SECTIONS = {str(number): name for number, name in enumerate(_SECTIONS, 1)}
+"""By the category ids that the messages carry."""
 _WHEN = ("today", "this week", "again", "at last", "overnight", "ahead of schedule", "despite doubts")
 _ON_FRONT_PAGE = 80
 _AT_ONCE = 200
@@ -60,10 +62,11 @@ class Newsroom:
         readers: int = 5000,
         article_every: int = 20 * SECOND,
         first_id: int = 1001,
+        site: str = "https://news.example",
     ) -> None:
         self.publisher = publisher
         self._random = Random(seed)
-        self._readers = readers
+        self._readers, self._site = readers, site
         self._article_every = article_every
         self._article_ids = count(first_id)
         self._stories: dict[str, _Story] = {}
@@ -155,7 +158,7 @@ class Newsroom:
             title=f"{subject} {deed} {self._random.choice(_WHEN)}",
             text=f"Simulated {name.lower()} news from Europe: the {subject.lower()} {deed}.",
             kicker=name,
-            url=f"https://news.example/{name.lower()}/{id}",
+            url=f"{self._site}/{name.lower()}/{id}",
             created_at=created,
             updated_at=created,
         )

@@ -42,8 +42,8 @@ class Interest(Struct):
     @classmethod
     def begin(cls, words: str, background: SharedBackground, threshold: str = "lauto") -> "Interest":
         thresholds = {
-            "lauto": Lauto(0.5, 0.02, 0.01, 20),
-            "bauto": Bauto(0.5, 0.02, 0.01, 20),
+            "lauto": Lauto(0.5, 0.02, 0.01, 200),
+            "bauto": Bauto(0.5, 0.02, 0.01, 200),
             "fixed": Fixed(0.7),
         }
         if threshold not in thresholds:

@@ -84,9 +84,11 @@ class ColdStartModel(Model):
     def ranked_cold(self, shares: Floats) -> list[str]:
         return self.ranked(np.where(np.frombuffer(self.pool.views, "<f8") < self.warm_after, shares, -np.inf))
 
-    def _weights(self) -> dict[str, Any]:
-        features = zip(FEATURES, self.regression.weights, self.boosts, strict=True)
-        return {"rounds": self.regression.rounds, "features": [list(feature) for feature in features]}
+    def _weights(self) -> list[dict[str, Any]]:
+        return [
+            {"feature": feature, "weight": weight, "boost": boost, "rounds": self.regression.rounds}
+            for feature, weight, boost in zip(FEATURES, self.regression.weights, self.boosts, strict=True)
+        ]
 
 
 def _interleave(

@@ -12,7 +12,8 @@ from readnext.durations import Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders.base import Recommender
 from readnext.recommenders.cards import NEWEST, Cards, Newest
-from readnext.recommenders.reply import CARDS, Chain
+from readnext.recommenders.reply import CARDS, SECTIONS, Chain
+from readnext.recommenders.sections import Sections
 
 DEFAULT = "read-next"
 ENTRY_POINTS = "readnext.recommenders"
@@ -29,9 +30,24 @@ _BUILT_IN = {
     "popular-fresh": "popular:PopularFresh",
     "trending": "trending:Trending",
     "read-next": "read_next:ReadNext",
+    "adaptive": "adaptive:Adaptive",
+    "itemcf-tanimoto": "itemcf:ItemCFTanimoto",
+    "itemcf-llr": "itemcf:ItemCFLogLikelihood",
+    "content": "content:Content",
+    "content-fresh": "content:ContentFresh",
+    "content-new": "content:ContentNew",
+    "content-keywords": "content:ContentKeywords",
+    "content-entities": "entities:ContentEntities",
+    "content-entities-en": "entities:ContentEntitiesEnglish",
+    "content-entities-context": "entities:ContentEntitiesContext",
+    "clicked": "clicked:Clicked",
+    "rank-sum": "rank_sum:RankSum",
+    "lm-filter": "lm_filter:LanguageModelFilter",
+    "cold-start": "cold_start:ColdStart",
+    "rectree": "rectree:RecTree",
 }
 
-ALWAYS: dict[str, Recommender] = {CARDS: Cards(), NEWEST: Newest()}
+ALWAYS: dict[str, Recommender] = {CARDS: Cards(), NEWEST: Newest(), SECTIONS: Sections()}
 """What runs for every publisher, whatever its settings."""
 
 

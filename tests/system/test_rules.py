@@ -6,6 +6,7 @@ import pytest
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.feed.messages import Article
+from readnext.recommenders import registry
 from tests.support import Running, eventually, now
 
 SERVED = ["read-next", "ring", "most-recent", "popular", "popular-geo", "trending"]
@@ -162,7 +163,7 @@ def test_nothing_is_computed_for_a_recommender_that_is_not_in_use(system, site):
     system.settle()
     rows = system.run("status").stdout.splitlines()
     owners = {row.split()[1] for row in rows if row.startswith(f"{site.publisher} ")}
-    assert owners == {"catalogue", *(name for name, _ in system.settings.chain())}
+    assert owners == {*registry.ALWAYS, *(name for name, _ in system.settings.chain())}
 
 
 def test_a_timestamp_from_the_future_is_capped(system, site):

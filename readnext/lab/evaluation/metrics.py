@@ -59,6 +59,7 @@ class Scores(Struct):
     articles: int
     periods: list[int]
     """When each period of `over_time` begins."""
+    scored_over_time: list[int]
     recommenders: list[Standing]
     lead: Lead | None
 
@@ -132,9 +133,15 @@ def scores(tally: Tally, publisher: str | None = None) -> Scores:
     lead = (
         Lead(leaders[0][0], leaders[1][0], leaders[0][1].minus(leaders[1][1])) if len(leaders) == 2 else None
     )
-    scored_readers = int(np.count_nonzero(by_scored[0]))
     return Scores(
-        int(is_scored.sum()), int(is_request.sum()), scored_readers, articles, starts, standings, lead
+        scored_requests=int(is_scored.sum()),
+        ctr_requests=int(is_request.sum()),
+        readers=int(np.count_nonzero(by_scored[0])),
+        articles=articles,
+        periods=starts,
+        scored_over_time=by_scored[1].astype(int).tolist(),
+        recommenders=standings,
+        lead=lead,
     )
 
 

@@ -19,7 +19,7 @@ class _Point(Struct):
     y: float
     label: str
     is_joined: bool
-    """False after a period with no requests."""
+    """False after a period that is left out."""
 
 
 class _Chart(Struct):
@@ -45,7 +45,12 @@ def _charts(scores: Scores) -> list[_Chart]:
 
 
 def _chart(scores: Scores, metric: str) -> _Chart:
-    series = [row.over_time.get(metric, []) for row in scores.recommenders]
+    counts = scores.scored_over_time
+    is_busy = [count >= max(counts) / 100 for count in counts]  # a handful of requests would set the scale
+    series = [
+        [value if is_busy[at] else None for at, value in enumerate(row.over_time.get(metric, []))]
+        for row in scores.recommenders
+    ]
     highest = max(value or 0 for values in series for value in values) or 1
     unit = 10.0 ** floor(log10(highest / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10) if highest / (unit * factor) <= 5)

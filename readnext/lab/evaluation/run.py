@@ -89,8 +89,9 @@ def _contenders(job: Job, notes: list[str]) -> tuple[dict[str, Chain], dict[str,
     for name in specs:
         try:
             needs[name] = needs[name] if name in chains else registry.find(name).needs
-        except ImportError:
+        except ImportError as error:
             skipped[name] = NOT_INSTALLED
+            notes.append(f"{name}: {error}")
     lacking = _lacking(job, set(needs.values()) - {""})
     for spec, need in needs.items():
         if need in lacking and spec in chains:

@@ -24,6 +24,8 @@ def export(
     import msgspec
 
     from readnext.feed import logs
+    from readnext.feed.messages import Article, PageMessage
+    from readnext.lab import wire
     from readnext.local.stores import opened
     from readnext.workers.archiver import Archiver
 
@@ -34,7 +36,10 @@ def export(
             if replies:
                 line = msgspec.json.encode(msgspec.structs.asdict(delivery.message)) + b"\n"
             else:
-                line = logs.format_line(delivery.kind, delivery.body, delivery.message.time).encode()
+                kind, body, message = delivery.kind, delivery.body, delivery.message
+                if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
+                    kind, body = wire.to_exact_body(message)
+                line = logs.format_line(kind, body, message.time).encode()
             sys.stdout.buffer.write(line)
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
+from readnext.feed import exact
 from readnext.feed.messages import AnyMessage, Article, Click, ErrorNotice, OtherEvent, Request, View
 
 ITEM = "item_update"
@@ -81,6 +82,7 @@ class _Page(Struct, gc=False):
     type: str | None = None
     event_type: str | None = None
     notification_type: str | None = None
+    readnext: dict[str, Any] | None = None
 
 
 class _Item(Struct, gc=False):
@@ -96,6 +98,7 @@ class _Item(Struct, gc=False):
     updated_at: _Number = None
     expires_at: _Number = None
     timestamp: _Number = None
+    readnext: dict[str, Any] | None = None
 
 
 class _Error(Struct, gc=False):
@@ -122,13 +125,16 @@ def decode(kind: str | None, body: str) -> tuple[str, AnyMessage]:
     try:
         kind = kind or _kind_by_fields(body)
         if kind == ITEM:
-            return kind, _article(_decode_item(body))
+            item = _decode_item(body)
+            return kind, exact.amend(_article(item), item.readnext) if item.readnext else _article(item)
         if kind == ERROR:
             error = _decode_error(body)
             return kind, ErrorNotice(
                 "", to_time(error.timestamp) or 0, code=_id(error.code) or "0", text=error.message or ""
             )
-        return kind, _page_message(kind, _decode_page(body))
+        page = _decode_page(body)
+        message = _page_message(kind, page)
+        return kind, exact.amend(message, page.readnext) if page.readnext else message
     except msgspec.ValidationError as error:
         raise UserError(f"the body is not a valid {kind or 'message'}: {error}") from None
     except msgspec.DecodeError as error:

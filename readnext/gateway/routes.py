@@ -11,13 +11,23 @@ from tornado.httputil import (
 from tornado.web import Application, RequestHandler
 
 from readnext.gateway import feed, sketches
+from readnext.gateway.api import files
+from readnext.gateway.api.call import Api, Call
+from readnext.gateway.api.operations import OPERATIONS
 from readnext.gateway.services import Services
 
 
 class Ready(RequestHandler):
+    def initialize(self, services: Services) -> None:
+        self._mirror = services.mirror
+
     def get(self) -> None:
         self.set_header("Content-Type", "text/plain")
-        self.write("ready\n")
+        if self._mirror.is_loaded.is_set():
+            self.write("ready\n")
+        else:
+            self.set_status(503)
+            self.write("waiting for Redis\n")
 
     head = get
 
@@ -30,12 +40,17 @@ class NotFound(RequestHandler):
 
 
 class Router(HTTPServerConnectionDelegate):
-    """The feed goes straight to a message delegate, and all else to ordinary handlers."""
+    """The feed and the API go straight to message delegates, and all else to ordinary handlers."""
 
     def __init__(self, services: Services) -> None:
         self.services = services
+        self.api = Api(services, OPERATIONS)
         self.application = Application(
-            [("/readyz", Ready), *sketches.routes(services)],
+            [
+                ("/readyz", Ready, {"services": services}),
+                *files.routes(services.settings),
+                *sketches.routes(services),
+            ],
             default_handler_class=NotFound,
             log_function=lambda _: None,  # a path may hold the feed's secret
         )
@@ -50,7 +65,9 @@ class _Routed(HTTPMessageDelegate):
 
     def headers_received(self, start_line: Any, headers: HTTPHeaders) -> None:
         self._target: HTTPMessageDelegate
-        if path := feed.match(start_line.path.partition("?")[0]):
+        if start_line.path.startswith("/v1/"):
+            self._target = Call(self._router.api, self._connection, start_line, headers)
+        elif path := feed.match(start_line.path.partition("?")[0]):
             self._target = feed.FeedMessage(
                 self._router.services, self._connection, start_line.method, headers, path
             )

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from readnext.feed import form, orp
-from readnext.feed.messages import Article, Click, PageMessage, Request, View
+from readnext.feed import exact, form, orp
+from readnext.feed.messages import Article, Click, PageMessage, Request, Shown, View
 
 _VECTORS = {
     "27": "publisher",
@@ -20,10 +20,27 @@ _VECTORS = {
 
 
 def to_form(message: Article | PageMessage) -> bytes:
+    kind, body = _fields(message)
+    return form.wrap(kind, _json(body))
+
+
+def to_exact_body(message: Article | PageMessage) -> tuple[str, str]:
+    """The kind and body of a message that came some other way. It decodes to the very same message."""
+    kind, body = _fields(message)
+    if lost := exact.lost(message, orp.decode(kind, _json(body))[1]):
+        body["readnext"] = lost
+    return kind, _json(body)
+
+
+def _json(body: dict[str, Any]) -> str:
+    return msgspec.json.encode(body).decode()
+
+
+def _fields(message: Article | PageMessage) -> tuple[str, dict[str, Any]]:
     kind, body = _item(message) if isinstance(message, Article) else _page(message)
     if message.time:
         body["timestamp"] = message.time
-    return form.wrap(kind, msgspec.json.encode(body).decode())
+    return kind, body
 
 
 def _id(id: str | None) -> int | str:
@@ -57,6 +74,8 @@ def _page(message: PageMessage) -> tuple[str, dict[str, Any]]:
         return orp.REQUEST, {"context": context, "limit": message.limit, "vectors": [3]}
     if isinstance(message, Click):
         name, recs = "click", [_id(message.clicked)]
+    elif isinstance(message, Shown):
+        name, recs = "shown", list(map(_id, message.shown))
     else:
         recs = list(map(_id, message.shown)) if isinstance(message, View) else []
         name = "impression" if recs else "impression_empty"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from readnext.durations import DAY, MINUTE, SECOND
-from readnext.feed.messages import Article, Click, Message, PageMessage
+from readnext.feed.messages import Article, Click, Message, PageMessage, View
 from readnext.recommenders import packing
 from readnext.recommenders.base import Batch, Changes, Model, Publisher, Recommender
 from readnext.recommenders.catalogue import Catalogue
@@ -57,9 +57,10 @@ class Learner:
             if message.article is not None and message.is_view:
                 self.catalogue.add_view(message, message.article)
                 reading = self.readers.read(message, message.article)
-                (self._batch.views if reading.counts else self._batch.repeats).append(reading)
+                if not (type(message) is View and message.discounted):
+                    (self._batch.views if reading.counts else self._batch.repeats).append(reading)
                 return reading
-            if isinstance(message, Click):
+            if isinstance(message, Click) and not message.discounted:
                 self._batch.clicks.append(message)
         elif isinstance(message, Article) and message.id:
             self.catalogue.add_update(message)

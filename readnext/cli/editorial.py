@@ -1,0 +1,122 @@
+"""Commands for editorial rules."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.output import print_table
+from readnext.durations import Duration
+from readnext.errors import UserError
+
+if TYPE_CHECKING:
+    from readnext.storage.editorial import Editorial
+
+commands = typer.Typer()
+rule = typer.Typer(help="Pin, block and cap what a publisher's replies hold.", no_args_is_help=True)
+commands.add_typer(rule, name="rule")
+
+_ARTICLE = "Its id, or its web address if that serves as its id."
+
+
+@contextmanager
+def _changing(publisher: str, folder: Path | None, config: Path | None) -> Iterator["Editorial"]:
+    """Ends by printing the rules in force."""
+    from readnext.local.stores import opened
+    from readnext.storage.editorial import Editorial, describe
+
+    with opened(load_settings(folder, config)) as stores:
+        yield (editorial := Editorial(stores))
+        rows = [(each.kind, each.subject, describe(each)) for each in editorial.rules(publisher)]
+    if rows:
+        print_table(("Rule", "Of", "Effect"), rows)
+    else:
+        print(f"{publisher} has no editorial rules.")
+
+
+@rule.command()
+def pin(
+    publisher: str,
+    article: Annotated[str, typer.Argument(help=_ARTICLE)],
+    length: Annotated[str, typer.Option("--for", metavar="DURATION", help="As in 90m, 6h or 2d.")] = "24h",
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """List an article first for a time, to everyone who has not read it."""
+    with _changing(publisher, folder, config) as editorial:
+        editorial.pin(publisher, article, Duration.parse(length))
+
+
+@rule.command()
+def block(
+    publisher: str,
+    article: Annotated[str | None, typer.Argument(help=_ARTICLE)] = None,
+    category: Annotated[str | None, typer.Option(help="A whole category instead.")] = None,
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """Never recommend an article, or a category."""
+    if (article is None) == (category is None):
+        raise UserError("name either an article or a --category")
+    with _changing(publisher, folder, config) as editorial:
+        if article is None:
+            editorial.block_category(publisher, category or "")
+        else:
+            editorial.block_article(publisher, article)
+
+
+@rule.command()
+def max_age(
+    publisher: str,
+    age: Annotated[str, typer.Argument(help="As in 36h or 7d.")],
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """Recommend nothing older than this."""
+    with _changing(publisher, folder, config) as editorial:
+        editorial.set_max_age(publisher, Duration.parse(age))
+
+
+@rule.command()
+def cap(
+    publisher: str,
+    count: int,
+    category: Annotated[str, typer.Option(help="Only this category. [default: each one]")] = "",
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """Allow a list only so many articles of one category."""
+    with _changing(publisher, folder, config) as editorial:
+        editorial.cap(publisher, count, category)
+
+
+@rule.command()
+def remove(
+    publisher: str,
+    kind: Annotated[str, typer.Argument(help="pin, block-article, block-category, max-age or cap.")],
+    subject: Annotated[str, typer.Argument(help="The rule's article or category, if it has one.")] = "",
+    folder: Dir = None,
+    config: Config = None,
+) -> None:
+    """End a rule."""
+    with _changing(publisher, folder, config) as editorial:
+        editorial.remove(publisher, kind, subject)
+
+
+@rule.command("list")
+def list_rules(publisher: str, folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """List the rules in force."""
+    import msgspec
+
+    from readnext.local.stores import opened
+    from readnext.storage.editorial import Editorial
+
+    if as_json:
+        with opened(load_settings(folder, config)) as stores:
+            print(msgspec.json.encode(Editorial(stores).rules(publisher)).decode())
+    else:
+        with _changing(publisher, folder, config):
+            pass

@@ -1,0 +1,101 @@
+"""Commands that bring in articles and views without code."""
+
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from readnext.cli import evaluate as shared
+from readnext.cli.options import Config, Dir, load_settings
+from readnext.cli.output import print_table
+from readnext.errors import UserError
+
+commands = typer.Typer()
+
+
+@commands.command("import")
+def import_history(
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Files or folders: views as CSV, JSON Lines or Parquet, ORP logs, or Globo's files."
+        ),
+    ],
+    folder: Dir = None,
+    config: Config = None,
+    publisher: shared.PublisherId = "1",
+    articles: shared.Articles = None,
+    column: shared.Columns = None,
+    article_column: shared.ArticleColumns = None,
+    timezone: shared.Timezone = None,
+    time_format: shared.TimeFormat = None,
+    encoding: shared.Encoding = "utf-8",
+    skip_bad_lines: shared.SkipBadLines = False,
+) -> None:
+    """Load past articles and views, so that a site starts warm. Loading them again changes nothing."""
+    from readnext.feed import sources
+    from readnext.feed.tables import Layout
+    from readnext.local.stores import opened
+    from readnext.operations.importing import Importer
+
+    layout = Layout(
+        articles=articles,
+        columns=shared.by_role(column),
+        article_columns=shared.by_role(article_column),
+        publisher=publisher,
+        timezone=timezone,
+        time_format=time_format,
+        encoding=encoding,
+    )
+    bad_lines = count()
+
+    def skip(error: UserError) -> None:
+        if next(bad_lines) < 10:
+            print(f"Skipped {error}", file=sys.stderr)
+
+    with opened(load_settings(folder, config)) as stores, shared.progress_bar("Importing") as on_progress:
+        messages = sources.read(data, layout, skip if skip_bad_lines else sources.refuse, on_progress)
+        tally = Importer(stores).run(messages)
+    whose = f" for {', '.join(tally.publishers)}" if tally.publishers else ""
+    print(f"Imported {tally.views:,} views and {tally.articles:,} articles{whose}")
+    notes = {
+        "were there already": tally.repeated,
+        "were left out, as they are dated in the future": tally.future,
+        "were left out, as their readers have asked to be forgotten": tally.forgotten,
+        "lines could not be read": next(bad_lines),
+    }
+    for note, number in notes.items():
+        if number:
+            print(f"{number:,} {note}")
+    if tally.is_stale:
+        print("All of it is over 30 days old: an article is recommended only once it is viewed or sent again")
+
+
+@commands.command()
+def feeds(folder: Dir = None, config: Config = None) -> None:
+    """Show how the polling of each RSS, Atom or JSON feed is going."""
+    from datetime import UTC, datetime
+
+    from readnext.durations import SECOND
+    from readnext.local.stores import opened
+    from readnext.storage.feeds import FeedStates
+    from readnext.workers.feeds import feeds_in
+
+    settings = load_settings(folder, config)
+    if not feeds_in(settings):
+        raise UserError('the settings name no feed: add feeds = ["https://..."] under [publishers.ID]')
+    with opened(settings) as stores:
+        states = {feed: FeedStates(stores.mongo).load(feed) for feed in feeds_in(settings)}
+    rows = (
+        (
+            feed.publisher,
+            feed.name,
+            len(state.sent),
+            f"{datetime.fromtimestamp(state.polled / SECOND, UTC):%F %T} UTC" if state.polled else "not yet",
+            state.problem,
+        )
+        for feed, state in states.items()
+    )
+    print_table(("Publisher", "Feed", "Articles", "Polled", "Problem"), rows)

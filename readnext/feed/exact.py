@@ -1,0 +1,44 @@
+"""What an ORP body cannot say of a message, kept beside it so that an export loses nothing."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, structs
+
+from readnext.feed.messages import AnyMessage, Message, Shown
+
+_Id = Annotated[str, Meta(min_length=1, max_length=200)]
+_Time = Annotated[int, Meta(gt=-(6 * 10**13), lt=10**14)]
+
+# Whoever can send ORP can send these, so each is held to the limits of the rest of a body.
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(("reader", "article", "clicked", "reply", "category"), _Id | None),
+    **dict.fromkeys(("region", "device", "os", "referrer", "widget"), _Id | None),
+    **dict.fromkeys(("categories", "shown", "exclude"), tuple[_Id, ...]),
+    **dict.fromkeys(("title", "text", "kicker", "author", "language"), str),
+    **dict.fromkeys(("created_at", "updated_at", "expires_at"), _Time | None),
+    **dict.fromkeys(("opens_page", "reports_shown", "discounted"), bool),
+    "id": _Id,
+    "keywords": dict[str, float],
+}
+
+
+def lost(original: Message, decoded: AnyMessage) -> dict[str, Any]:
+    """The fields of a message that did not survive its passage through ORP."""
+    changes = {"type": "shown"} if isinstance(original, Shown) else {}
+    kept = structs.asdict(amend(decoded, changes))
+    fields = structs.asdict(original).items()
+    return changes | {name: value for name, value in fields if name in _KINDS and value != kept[name]}
+
+
+def amend(message: AnyMessage, changes: dict[str, Any]) -> AnyMessage:
+    """Undoes the loss. Raises msgspec's ValidationError for a value of the wrong kind."""
+    if changes.get("type") == "shown":
+        fields = structs.asdict(message)
+        message = Shown(**{name: fields[name] for name in Shown.__struct_fields__ if name in fields})
+    for name in changes.keys() & _KINDS.keys() & {*message.__struct_fields__}:
+        try:
+            setattr(message, name, msgspec.convert(changes[name], _KINDS[name]))
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(f"readnext.{name}: {error}") from None
+    return message

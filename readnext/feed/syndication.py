@@ -1,0 +1,188 @@
+"""RSS, Atom and JSON feeds, as articles."""
+
+import calendar
+from datetime import UTC, datetime
+from html.parser import HTMLParser
+from io import BytesIO
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
+
+import feedparser
+import msgspec
+from msgspec import Struct
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
+from readnext.feed import links
+from readnext.feed.messages import Article
+from readnext.feed.orp import MAX_ID_LENGTH
+
+MAX_ENTRIES = 1000
+_MAX_TITLE = 1000
+_MAX_TEXT = 5000
+_MAX_CATEGORIES = 20
+
+
+class _Entry(NamedTuple):
+    guid: str
+    link: str
+    title: str
+    text: str
+    image: str
+    published: int | None
+    categories: list[str]
+    author: str
+
+
+class _Author(Struct):
+    name: str | None = None
+
+
+class _JsonItem(Struct):
+    id: str | int = ""
+    url: str | None = None
+    title: str | None = None
+    summary: str | None = None
+    content_text: str | None = None
+    content_html: str | None = None
+    image: str | None = None
+    date_published: str | None = None
+    tags: list[str] | None = None
+    authors: list[_Author] | None = None
+    author: _Author | None = None
+
+
+class _JsonFeed(Struct):
+    items: list[_JsonItem]
+
+
+def articles(publisher: str, url: str, content: bytes, content_type: str, by_guid: bool) -> list[Article]:
+    """The entries that have a headline and a web link, without a stamp, in the feed's own order."""
+    bare = content.removeprefix(b"\xef\xbb\xbf").lstrip()
+    entries = _json_entries(bare) if bare.startswith(b"{") else _xml_entries(content, content_type)
+    found: dict[str, Article] = {}
+    for entry in entries:
+        link = _absolute(entry.link, url)
+        if not (link and entry.title):
+            continue
+        id = links.article_id(entry.guid if by_guid and 0 < len(entry.guid) <= MAX_ID_LENGTH else link)
+        names = dict.fromkeys(filter(None, (name.strip()[:MAX_ID_LENGTH] for name in entry.categories)))
+        article = Article(
+            publisher,
+            id=id,
+            title=entry.title[:_MAX_TITLE],
+            text=entry.text[:_MAX_TEXT],
+            url=link,
+            image=_absolute(entry.image, url),
+            created_at=entry.published,
+            categories=tuple(names)[:_MAX_CATEGORIES],
+            author=entry.author[:MAX_ID_LENGTH],
+        )
+        found.setdefault(id, article)
+    return list(found.values())
+
+
+def _xml_entries(content: bytes, content_type: str) -> list[_Entry]:
+    # As a file, or feedparser would take it for a path. Its sanitiser is not needed: only text is kept.
+    headers = {"content-type": content_type} if content_type else {}
+    feed = feedparser.parse(
+        BytesIO(content), response_headers=headers, sanitize_html=False, resolve_relative_uris=False
+    )
+    if not feed.get("version"):
+        raise UserError("it is not an RSS, Atom or JSON feed")
+    if (
+        feed.bozo
+        and not feed.entries
+        and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe)
+    ):
+        raise UserError(f"it is damaged: {feed.bozo_exception}")
+    return list(map(_xml_entry, feed.entries[:MAX_ENTRIES]))
+
+
+def _xml_entry(entry: Any) -> _Entry:
+    media = [*entry.get("media_thumbnail", ()), *entry.get("media_content", ()), *entry.get("enclosures", ())]
+    images = (each for each in media if each.get("type", each.get("medium", "image")).startswith("image"))
+    image: Any = next(images, {})
+    date = entry.get("published_parsed") or dict.get(entry, "updated_parsed")
+    return _Entry(
+        entry.get("id", ""),
+        entry.get("link", ""),
+        _text(entry.get("title_detail")),
+        _text(entry.get("summary_detail") or next(iter(entry.get("content", ())), None)),
+        image.get("url") or image.get("href", ""),
+        calendar.timegm(date) * SECOND if date else None,
+        [tag.get("term") or "" for tag in entry.get("tags", ())],
+        entry.get("author", ""),
+    )
+
+
+def _text(detail: Any) -> str:
+    if not detail:
+        return ""
+    return _plain(detail.value) if "html" in detail.type else " ".join(detail.value.split())
+
+
+def _json_entries(content: bytes) -> list[_Entry]:
+    try:
+        items = msgspec.json.decode(content, type=_JsonFeed).items
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f"it is not a valid JSON feed: {error}") from None
+    return [
+        _Entry(
+            str(item.id),
+            item.url or "",
+            " ".join((item.title or "").split()),
+            item.summary or item.content_text or _plain(item.content_html or ""),
+            item.image or "",
+            _time(item.date_published),
+            item.tags or [],
+            (item.authors or [item.author or _Author()])[0].name or "",
+        )
+        for item in items[:MAX_ENTRIES]
+    ]
+
+
+def _time(text: str | None) -> int | None:
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)
+
+
+def _absolute(link: str, base: str) -> str:
+    try:
+        # The base loses its query, which may hold a secret and which a link such as "#top" would inherit.
+        url = urljoin(base.partition("?")[0], link.strip()).replace(" ", "%20") if link.strip() else ""
+    except ValueError:
+        return ""
+    return url if links.is_web(url) else ""
+
+
+class _TextOf(HTMLParser):
+    _BREAKS = frozenset(("p", "br", "div", "li", "td", "h1", "h2", "h3", "h4", "blockquote", "figcaption"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._is_code = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+        self._is_code = tag in ("script", "style")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_code = False
+        if tag in self._BREAKS:
+            self.parts.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if not self._is_code:
+            self.parts.append(data)
+
+
+def _plain(markup: str) -> str:
+    parser = _TextOf()
+    parser.feed(markup[: 10 * _MAX_TEXT])
+    parser.close()
+    return " ".join("".join(parser.parts).split())

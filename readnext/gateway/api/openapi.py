@@ -1,0 +1,82 @@
+"""The OpenAPI description, made from the operations and their types."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from readnext.gateway.api.call import Operation, Operations
+from readnext.gateway.api.shapes import ArticleId, Problem
+from readnext.storage.api_keys import PUBLISHER_PATTERN
+
+_REFERENCE = "#/components/schemas/{name}"
+_PUBLISHER = {"type": "string", "pattern": f"^{PUBLISHER_PATTERN}$"}
+_REFUSALS = {
+    "400": "Something is wrong with the call, and `field` says where.",
+    "401": "The key is missing, unknown, revoked or another publisher's.",
+    "403": "The key may not do this, or not from this origin.",
+    "404": "There is no such path.",
+    "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
+    "414": "The URL is over 8 KiB.",
+    "429": "A public key's caller is over its rate.",
+    "503": "It could not be stored: send it again.",
+}
+_FROM_NGINX = {"400": "text/html", "413": "text/plain", "414": "text/html", "503": "text/plain"}
+
+
+def describe(operations: Operations) -> dict[str, Any]:
+    schemas: dict[str, Any] = {}
+
+    def schema_of(kind: Any) -> dict[str, Any]:
+        (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
+        schemas.update(components)
+        return schema
+
+    def as_json(kind: Any) -> dict[str, Any]:
+        return {"application/json": {"schema": schema_of(kind)}}
+
+    def entry(path: str, operation: Operation) -> dict[str, Any]:
+        in_path = {"publisher": _PUBLISHER} | ({"id": schema_of(ArticleId)} if "{id}" in path else {})
+        parameters = [
+            {"name": name, "in": "path", "required": True, "schema": schema}
+            for name, schema in in_path.items()
+        ]
+        if operation.query:
+            schema_of(operation.query)
+            for name, schema in schemas.pop(operation.query.__name__)["properties"].items():
+                parameters.append({"name": name, "in": "query", "allowEmptyValue": True, "schema": schema})
+        responses = {"200": {"description": "It is safely stored.", "content": as_json(operation.gives)}}
+        responses |= {status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS}
+        described: dict[str, Any] = {
+            "operationId": operation.serve.__name__,
+            "summary": operation.summary,
+            "description": "Takes a write or a public key." if operation.is_public else "Takes a write key.",
+            "parameters": parameters,
+            "responses": responses,
+        }
+        if operation.body:
+            described["requestBody"] = {"required": True, "content": as_json(operation.body)}
+        return described
+
+    paths = {
+        f"/v1/{{publisher}}/{path}": {method.lower(): entry(path, each) for method, each in by_method.items()}
+        for path, by_method in operations.items()
+    }
+    refusals = {
+        status: {"description": why, "content": as_json(Problem)} for status, why in _REFUSALS.items()
+    }
+    for status, media_type in _FROM_NGINX.items():
+        refusals[status]["content"][media_type] = {"schema": {"type": "string"}}  # type: ignore[index]
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "readnext", "version": version("readnext"), "description": "News recommendations."},
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "responses": refusals,
+            "securitySchemes": {
+                "key": {"type": "http", "scheme": "bearer", "description": "From `readnext key create`."}
+            },
+        },
+    }

@@ -1,0 +1,222 @@
+"""The API's operations. They make the same messages that ORP does."""
+
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from urllib.parse import unquote_to_bytes
+
+from msgspec.json import Decoder
+
+from readnext.durations import SECOND
+from readnext.feed.messages import Article, Click, Request, Shown, View
+from readnext.feed.orp import MAX_ID_LENGTH
+from readnext.gateway.api import guards, shapes
+from readnext.gateway.api.call import Call, Operation, Operations
+from readnext.gateway.api.shapes import Item, Receipt, Recommendations, Refusal, article_id, to_time
+from readnext.gateway.intake import now
+from readnext.recommenders import registry
+from readnext.recommenders.cards import NEWEST
+from readnext.recommenders.catalogue import Card
+from readnext.recommenders.reply import choose
+from readnext.storage.streams import Delivery, Known
+
+KIND = "api"
+
+_SAFE_LINKS = ("https://", "http://", "/")
+_NO_CARD = Card(0, 0)
+_FOR_CRAWLERS = registry.chain_for(NEWEST, ())
+
+_decode_article = Decoder(shapes.Article).decode
+_decode_articles = Decoder(shapes.Articles).decode
+_decode_events = Decoder(shapes.Events).decode
+
+
+def recommend(call: Call) -> None:
+    asked, received, cards = shapes.read_question(call.query), now(), call.cards
+    reader = asked.reader or None
+    if call.is_public and reader:  # what a list leaves out tells what its reader has read
+        reader = guards.PUBLIC_READER + reader if guards.is_unguessable(reader) else None
+    article = article_id(asked.article, "article")
+    request = Request(
+        call.publisher,
+        received,
+        True,
+        reader,
+        article or None,
+        asked.region or None,
+        asked.device or None,
+        asked.os or None,
+        asked.referrer or None,
+        asked.widget or None,
+        cards.get(article, _NO_CARD).categories,
+        limit=asked.limit,
+        opens_page=False,
+        reports_shown=asked.reports_shown,
+        category=asked.category or None,
+    )
+    if asked.exclude:
+        names = dict.fromkeys(name for value in asked.exclude for name in (value, *value.split(",")))
+        request.exclude = tuple(filter(cards.__contains__, map(_id_or_nothing, names)))
+    delivery = Delivery(call.new_id(), received, KIND, request)
+    if call.is_crawler(asked.user_agent):  # it gets links to follow, and leaves no trace
+        max_age = call.services.settings.of(call.publisher).max_age
+        slots = choose(request, {}, {}, _FOR_CRAWLERS, call.shelf, max_age, partial(_has_title, call))
+        call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in slots.articles]))
+    else:
+        call.services.intake.submit(delivery, partial(_answer, call, delivery, request))
+
+
+def _answer(call: Call, delivery: Delivery, request: Request, is_safe: bool, known: Known | None) -> None:
+    if call.note_stored(is_safe):
+        call.shelf = call.services.mirror.shelves.get(call.publisher, {})  # it may have been replaced
+        # A browser has no other way to learn a headline.
+        can_name = partial(_has_title, call) if call.is_public else None
+        reply, cards = (
+            call.services.desk.answer(delivery, request, known, call.began_ns, can_name),
+            call.cards,
+        )
+        call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in reply.articles]))
+
+
+def _id_or_nothing(name: str) -> str:
+    try:
+        return article_id(name, "exclude")
+    except Refusal:  # such as a long run of ids and commas
+        return ""
+
+
+def _has_title(call: Call, article: str) -> bool:
+    return bool(call.cards[article].title)
+
+
+def _item(id: str, card: Card) -> Item:
+    url = card.url if card.url[:8].lower().startswith(_SAFE_LINKS) else ""
+    image = card.image if card.image[:8].lower().startswith(_SAFE_LINKS) else ""
+    return Item(id, card.title, url, image, card.categories, datetime.fromtimestamp(card.born // SECOND, UTC))
+
+
+def report(call: Call) -> None:
+    events, received, call_id = shapes.read_body(_decode_events, call.content), now(), call.new_id()
+    call.charge(max(len(events) - 1, 0))
+    messages = [_page_message(call, event, f"[{at}]", received) for at, event in enumerate(events)]
+    deliveries = []
+    for at, (event, message) in enumerate(zip(events, messages, strict=True)):
+        if not call.is_crawler(event.user_agent) and (not call.is_public or _vet(call, message)):
+            id = _event_id(call, event.id) if event.id else f"{call_id}.{at}"
+            deliveries.append(Delivery(id, received, KIND, message))
+    call.store(deliveries, len(events) - len(deliveries))
+
+
+def _page_message(
+    call: Call, event: shapes.View | shapes.Shown | shapes.Click, field: str, received: int
+) -> View | Shown | Click:
+    time = to_time(event.time, received) if event.time and not call.is_public else received
+    reader = event.reader or None
+    if call.is_public and reader:
+        reader = (guards.PUBLIC_READER + reader)[: MAX_ID_LENGTH]
+    page = (
+        article_id(event.article, f"{field}.article")
+        if isinstance(event, shapes.View)
+        else event.source and article_id(event.source, f"{field}.source")
+    )
+    context = (
+        label or None for label in (event.region, event.device, event.os, event.referrer, event.widget)
+    )
+    common = (call.publisher, time, True, reader, page, *context)
+    if isinstance(event, shapes.View):  # without categories: a card just out of date would undo an update
+        return View(*common)  # type: ignore[arg-type]
+    message: Shown | Click
+    if isinstance(event, shapes.Shown):
+        shown = tuple(article_id(name, f"{field}.articles") for name in event.articles)
+        message = Shown(*common, shown=shown)  # type: ignore[arg-type, misc]
+    else:
+        message = Click(*common, clicked=article_id(event.article, f"{field}.article"))  # type: ignore[arg-type, misc]
+    message.reply, message.categories = event.reply, call.cards.get(page or "", _NO_CARD).categories
+    return message
+
+
+def _vet(call: Call, message: View | Shown | Click) -> bool:
+    """Whether to take a public key's event. A view of an unknown article would put it in the catalogue."""
+    if isinstance(message, Shown):
+        return True
+    article = message.clicked if isinstance(message, Click) else message.article
+    if article is None or article not in call.cards:
+        return False
+    message.discounted = call.api.ballot.is_repeat(
+        call.publisher, call.client, type(message).__name__, article
+    )
+    return True
+
+
+def _event_id(call: Call, id: str) -> str:
+    """A public key must not use up the ids that a publisher's server is going to send."""
+    return sha256(f"{call.publisher}/{call.is_public}/{id}".encode()).hexdigest()[:32]
+
+
+def put_article(call: Call) -> None:
+    id = _id_in_path(call)
+    _store_articles(call, [_article(call, id, shapes.read_body(_decode_article, call.content))])
+
+
+def put_articles(call: Call) -> None:
+    listed = enumerate(shapes.read_body(_decode_articles, call.content))
+    _store_articles(call, [_article(call, article_id(each.id, f"[{at}].id"), each) for at, each in listed])
+
+
+def delete_article(call: Call) -> None:
+    """The headline stays, for the figures that name it."""
+    card = call.cards.get(id := _id_in_path(call), _NO_CARD)
+    gone = Article(call.publisher, now(), id=id, title=card.title, url=card.url, withdrawn=True)
+    _store_articles(call, [gone])
+
+
+def _id_in_path(call: Call) -> str:
+    try:
+        return article_id(unquote_to_bytes((call.article or "").encode("latin-1")).decode(), "id")
+    except UnicodeDecodeError:
+        raise Refusal(400, "is not UTF-8 text", "id") from None
+
+
+def _article(call: Call, id: str, given: shapes.Article) -> Article:
+    time = now()
+    return Article(
+        call.publisher,
+        time,
+        id=id,
+        title=given.title,
+        text=given.text or "",
+        kicker=given.kicker or "",
+        url=given.url or "",
+        image=given.image or "",
+        withdrawn=given.withdrawn,
+        created_at=to_time(given.published_at, time) if given.published_at else None,
+        expires_at=to_time(given.expires_at) if given.expires_at else None,
+        categories=tuple(given.categories or ()),
+        keywords=dict.fromkeys(given.keywords or (), 1.0),
+        author=given.author or "",
+        language=given.language or "",
+    )
+
+
+def _store_articles(call: Call, articles: list[Article]) -> None:
+    call_id, received = call.new_id(), now()
+    call.store([Delivery(f"{call_id}.{at}", received, KIND, each) for at, each in enumerate(articles)])
+
+
+OPERATIONS: Operations = {
+    "recommendations": {
+        "GET": Operation(
+            recommend, True, "What to read next. This is not a view.", Recommendations, query=shapes.Question
+        )
+    },
+    "events": {
+        "POST": Operation(report, True, "Report views, shown lists and clicks", Receipt, shapes.Events)
+    },
+    "articles": {
+        "POST": Operation(put_articles, False, "Add or change many articles", Receipt, shapes.Articles)
+    },
+    "articles/{id}": {
+        "PUT": Operation(put_article, False, "Add or change an article", Receipt, shapes.Article),
+        "DELETE": Operation(delete_article, False, "Withdraw an article", Receipt),
+    },
+}

@@ -1,0 +1,136 @@
+"""Puts past articles and views into the archive as if they had come at the time, and has models relearn.
+
+They bypass the streams, where they would hold up live traffic and reach the models after newer messages.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import islice
+
+from msgspec import structs
+
+from readnext.durations import SECOND
+from readnext.feed import links
+from readnext.feed.messages import Article, Message, PageMessage, View
+from readnext.recommenders.catalogue import SHELF_LIFE
+from readnext.recommenders.readers import MEMORY
+from readnext.storage import forgotten, keys
+from readnext.storage.histories import Histories
+from readnext.storage.imports import Imports
+from readnext.storage.stores import Stores
+from readnext.storage.streams import Delivery, RawEntry, encode, position_at
+
+KIND = "import"
+
+_CHUNK = 50_000
+_PAGE_FIELDS = len(PageMessage.__struct_fields__)
+
+_article_id = lru_cache(maxsize=100_000)(links.article_id)
+
+
+@dataclass
+class Tally:
+    publishers: list[str] = field(default_factory=list)
+    views: int = 0
+    articles: int = 0
+    repeated: int = 0
+    future: int = 0
+    forgotten: int = 0
+    is_stale: bool = False
+    """Whether all that was added is too old for the catalogue."""
+
+
+class Importer:
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._now = stores, stores.roster.now()
+        self._forgotten = forgotten.Forgotten(stores.redis, stores.mongo).marks()
+        self._imports: dict[str, Imports] = {}
+        self._positions: dict[str, int] = {}
+        self._newest = 0
+        self._tally = Tally()
+
+    def run(self, messages: Iterable[Message]) -> Tally:
+        """The messages come in time order. All but articles and page views are passed over."""
+        self._stores.archive.create_indexes()
+        deliveries = self._deliveries(messages)
+        archiving: Future[None] | None = None
+        with ThreadPoolExecutor(1) as aside:  # MongoDB takes one chunk while the next is read
+            while chunk := list(islice(deliveries, _CHUNK)):
+                by_publisher = defaultdict(list)
+                for delivery in chunk:
+                    by_publisher[delivery.message.publisher].append(delivery)
+                entries = {
+                    publisher: self._prepare(publisher, own) for publisher, own in by_publisher.items()
+                }
+                if archiving:
+                    archiving.result()
+                archiving = aside.submit(self._archive, entries)
+        if archiving:
+            archiving.result()
+        for imports in self._imports.values():
+            imports.finish()
+        self._tally.publishers = list(self._imports)
+        self._tally.is_stale = 0 < self._newest < self._now - SHELF_LIFE
+        return self._tally
+
+    def _deliveries(self, messages: Iterable[Message]) -> Iterator[Delivery]:
+        """Ids come from the content, and begin with the time so that a chunk's are neighbours."""
+        moment, alike = 0, Counter[bytes]()
+        for given in messages:
+            message: Article | View
+            if isinstance(given, Article) and given.id:
+                message = structs.replace(given, id=_article_id(given.id))
+                essence = encode(message)
+            elif isinstance(given, PageMessage) and given.is_view and given.article:
+                message = View(*structs.astuple(given)[:_PAGE_FIELDS])
+                message.article = _article_id(given.article)
+                essence = encode((message.publisher, message.reader, message.article))
+            else:
+                continue
+            if message.time > self._now:
+                self._tally.future += 1
+            elif self._forgotten and forgotten.covers(self._forgotten, message, message.time):
+                self._tally.forgotten += 1
+            else:
+                if message.time != moment:
+                    moment = message.time
+                    alike.clear()
+                rank = alike[essence] = alike.get(essence, 0) + 1  # unknown readers' views can be alike
+                digest = blake2b(b"%d:%b" % (rank, essence), digest_size=8).hexdigest()
+                yield Delivery(f"import:{max(moment, 0):011x}{digest}", self._now, KIND, message)
+
+    def _prepare(self, publisher: str, deliveries: list[Delivery]) -> list[RawEntry]:
+        """Adds what is new to the readers' histories, and gives it its place in the archive."""
+        imports = self._imports.get(publisher) or Imports(self._stores, publisher)
+        self._imports[publisher] = imports
+        known = imports.among([delivery.id for delivery in deliveries])
+        new = [delivery for delivery in deliveries if delivery.id not in known]
+        articles = sum(type(delivery.message) is Article for delivery in new)
+        self._tally.repeated += len(deliveries) - len(new)
+        self._tally.articles += articles
+        self._tally.views += len(new) - articles
+        if not new:
+            return []
+        imports.begin()
+        self._newest = max(self._newest, new[-1].message.time)
+        partition = keys.partition_of(publisher)
+        remembered = [
+            (each.message.time, each.message) for each in new if each.message.time > self._now - MEMORY
+        ]
+        Histories(self._stores.redis).add(partition, remembered)
+        # Workers read the archive only up to the stream's floor. A second has room for 10^9 positions.
+        floor = self._stores.streams.read(partition, 0, 1)[0] or position_at(self._now)
+        ceiling, position, entries = floor - position_at(SECOND), self._positions.get(publisher, 0), []
+        for delivery in new:
+            position = max(position + 1, min(position_at(delivery.message.time), ceiling))
+            entries.append(RawEntry(position, delivery.message.time, encode(delivery)))
+        self._positions[publisher] = position
+        return entries
+
+    def _archive(self, entries: dict[str, list[RawEntry]]) -> None:
+        for publisher, own in entries.items():
+            self._stores.archive.add(keys.partition_of(publisher), own)

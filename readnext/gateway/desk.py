@@ -3,15 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
 
 from msgspec import structs
 
+from readnext.experiments.fatigue import STATISTICS
 from readnext.feed.messages import PageMessage, Reply, Request
 from readnext.gateway.intake import Intake
+from readnext.gateway.lineups import Lineups
 from readnext.gateway.mirror import Mirror
 from readnext.process import log
 from readnext.recommenders.reply import Chain, Slots, choose
+from readnext.recommenders.resting import giving_way, resting
 from readnext.settings import Settings
 from readnext.storage.streams import REPLY, Delivery, Known
 
@@ -24,8 +26,12 @@ class Desk:
         self.clocks: dict[str, int | None] = {}
         """The publishers' clocks as last seen, for when Redis cannot be asked."""
         self._settings, self._intake, self._mirror = settings, intake, mirror
-        self._chain_of = lru_cache(maxsize=4096)(lambda publisher: settings.of(publisher).chain())
+        self._lineups = Lineups(settings, mirror)
         self._faulty: set[str] = set()
+
+    async def prepare(self) -> None:
+        """Waits until the running experiments' recommenders are ready."""
+        await self._lineups.catch_up()
 
     def answer(
         self,
@@ -41,12 +47,15 @@ class Desk:
             stamp = request.time or delivery.received + (self.clocks.get(request.publisher) or 0)
             known = Known(stamp, {request.article: stamp} if request.reader and request.article else {}, {})
         request.time = known.time
-        chain = self._chain_of(request.publisher)
+        # An unknown reader is dealt afresh with each request.
+        chain, phase, variant, share = self._lineups.arm_for(request.publisher, request.reader or delivery.id)
         slots = self._choose(request, known, chain, can_name)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
         reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]
         reply.articles, reply.filled_by = tuple(slots.articles), tuple(slots.filled_by)
         reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
+        reply.phase, reply.variant, reply.share = phase, variant, share
+        reply.reports_shown = request.reports_shown
         reply.keywords = {}  # bulky, and the request has them
         self._intake.record(Delivery(f"{delivery.id}.reply", delivery.received, REPLY, reply))
         self.figures["replies"] += 1
@@ -58,8 +67,10 @@ class Desk:
     ) -> Slots:
         shelf = self._mirror.shelves.get(request.publisher, {})
         max_age = self._settings.of(request.publisher).max_age
+        note = known.notes.get(STATISTICS)
+        asked = giving_way(chain, resting(note, known.time)) if note else chain
         try:
-            return choose(request, known.history, known.notes, chain, shelf, max_age, can_name)
+            return choose(request, known.history, known.notes, asked, shelf, max_age, can_name)
         except Exception:  # a faulty recommender costs its own slots, not the reply
             if chain[0][0] not in self._faulty:
                 self._faulty.add(chain[0][0])

@@ -1,0 +1,181 @@
+"""Turns a ledger's decisions into changes to tables of counts."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from operator import add
+from typing import NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.experiments import bandit
+from readnext.experiments.credit import Claim, Context, Offer
+from readnext.experiments.verdict import Moments
+from readnext.feed.messages import Article, ErrorNotice, Message, Reply
+
+TICK = 5 * SECOND
+SPAN_OF_GRAIN = {TICK: 10 * MINUTE, MINUTE: HOUR, HOUR: DAY}
+"""Traffic is kept in three grains, each in sheets that cover a span of time."""
+SPANS = (HOUR, DAY)
+"""Every breakdown is kept in sheets of both."""
+
+LATENCY_MS = (0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 25, 50, 75, 100, 250, 1000, float("inf"))
+
+COUNTS = ("requests", "slots", "clicks")
+_SERVING = ("other_clicks", "errors", "replies", "degraded", "with_fallback", "latency_us")
+BUCKETS = tuple(f"up_to_{limit}" for limit in LATENCY_MS)
+UNKNOWN = tuple(f"unknown_{name}" for name in COUNTS)
+EVIDENCE = ("weights", "squares", "hits")
+
+BY_PAGE = ("hour", "weekday", "device", "region", "category", "widget")
+BY_SLOT = ("slot", "article", "filler")
+COLUMNS = {
+    **dict.fromkeys((*BY_PAGE, *BY_SLOT, "transition"), COUNTS),
+    "error": ("errors",),
+    "traffic": (*COUNTS, *_SERVING, *BUCKETS),
+    "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed"),
+}
+"""A row is named by a recommender and a value. Traffic has times for values; a phase, variants and times."""
+
+_OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS = map(
+    COLUMNS["traffic"].index, ("other_clicks", "errors", "replies", BUCKETS[0])
+)
+_MAX_CATEGORY = 100
+
+K = TypeVar("K")
+Rows = dict[tuple[str, str], list[float]]
+
+
+class Sheet(NamedTuple):
+    """Names one table's rows for one span of time, or for one phase, whose number is then the start."""
+
+    table: str
+    span: int
+    start: int
+
+
+class Changes(Struct):
+    sheets: dict[Sheet, Rows] = {}
+    readers: dict[tuple[int, str, str], list[int]] = {}
+    """Requests and clicks, by phase, reader and variant."""
+    headlines: dict[str, str] = {}
+
+
+class Tally:
+    """Listens to a ledger. Alike replies are counted first and broken down later, which is much cheaper."""
+
+    def __init__(self, timezone: str, chosen: Sequence[str] = ()) -> None:
+        """`chosen` are those who may fill a slot without being a fallback."""
+        self._zone, self._chosen = ZoneInfo(timezone), chosen
+        self._begin()
+
+    def add(self, message: Message) -> None:
+        """For what needs no ledger."""
+        if isinstance(message, Reply):
+            row = self._ticks[message.time // TICK, message.recommender]
+            row[_REPLIES] += 1
+            row[_REPLIES + 1] += message.degraded
+            row[_REPLIES + 2] += not {message.recommender, *self._chosen}.issuperset(message.filled_by)
+            row[_REPLIES + 3] += message.latency_us
+            row[_BUCKETS + bisect_left(LATENCY_MS, message.latency_us / 1000)] += 1
+        elif isinstance(message, ErrorNotice):
+            self._ticks[message.time // TICK, ""][_ERRORS] += 1
+            self._break_down("error", message.time // TICK, "", message.code, (1,))
+        elif isinstance(message, Article) and message.title:
+            self._changes.headlines[message.id] = message.title[:300]
+
+    def count(self, offer: Offer, sign: int) -> None:
+        self._lists[offer.time // TICK, offer.context, offer.articles, offer.filled_by] += sign
+        if offer.context.phase:
+            self._add_to_phase(offer, (sign, sign * len(offer.articles), 0))
+
+    def credit(self, claim: Claim, offer: Offer | None, sign: int) -> None:
+        if offer is None:
+            self._ticks[claim.time // TICK, ""][_OTHER_CLICKS] += sign
+            return
+        # A click counts at the time of its reply, so that every CTR is of one set of replies.
+        tick, context, counts = offer.time // TICK, offer.context, (0, 0, sign)
+        slot = offer.articles.index(claim.article)
+        self._add_page(tick, context, counts)
+        self._add_slot(tick, context.recommender, (slot, claim.article, offer.filled_by[slot]), counts)
+        move = f"{context.category[:_MAX_CATEGORY]}\0{claim.category[:_MAX_CATEGORY]}"
+        self._break_down("transition", tick, context.recommender, move, counts)
+        if context.phase:
+            self._add_to_phase(offer, counts)
+
+    def take(self) -> Changes:
+        """All that has changed since the last call."""
+        pages: Counter[tuple[int, Context, int]] = Counter()
+        slots: Counter[tuple[int, str, tuple[int, str, str]]] = Counter()
+        for (tick, context, articles, filled_by), times in self._lists.items():
+            if times:
+                pages[tick, context, len(articles)] += times
+                for slot in zip(range(len(articles)), articles, filled_by, strict=True):
+                    slots[tick, context.recommender, slot] += times
+        for (tick, context, length), times in pages.items():
+            self._add_page(tick, context, (times, times * length, 0))
+        for (tick, recommender, slot), times in slots.items():
+            self._add_slot(tick, recommender, slot, (0, times, 0))
+        changes = self._changes
+        for (table, hour, recommender, value), counts in self._hours.items():
+            for span in SPANS:
+                sheet = Sheet(table, span, hour * HOUR // span * span)
+                add_row(changes.sheets.setdefault(sheet, {}), (recommender, value), counts)
+        for (tick, recommender), counts in self._ticks.items():
+            for grain, span in SPAN_OF_GRAIN.items():
+                sheet, time = Sheet("traffic", span, tick * TICK // span * span), tick * TICK // grain * grain
+                add_row(changes.sheets.setdefault(sheet, {}), (recommender, str(time)), counts)
+        self._begin()
+        return changes
+
+    def _begin(self) -> None:
+        self._changes = Changes()
+        self._lists: Counter[tuple[int, Context, tuple[str, ...], tuple[str, ...]]] = Counter()
+        self._hours: dict[tuple[str, int, str, str], list[float]] = {}
+        self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
+
+    def _add_page(self, tick: int, context: Context, counts: Sequence[int]) -> None:
+        row = self._ticks[tick, context.recommender]
+        for column, count in enumerate(counts):
+            row[column] += count
+        about = context.device, context.region, context.category, context.widget
+        for table, value in zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True):
+            self._break_down(table, tick, context.recommender, value, counts)
+
+    def _add_slot(
+        self, tick: int, recommender: str, slot: tuple[int, str, str], counts: Sequence[int]
+    ) -> None:
+        self._break_down("slot", tick, recommender, str(slot[0] + 1), counts)
+        self._break_down("article", tick, recommender, slot[1], counts)
+        self._break_down("filler", tick, recommender, slot[2], counts)
+
+    def _break_down(self, table: str, tick: int, recommender: str, value: str, counts: Sequence[int]) -> None:
+        add_row(self._hours, (table, tick // (HOUR // TICK), recommender, value), counts)
+
+    def _add_to_phase(self, offer: Offer, counts: tuple[int, int, int]) -> None:
+        context, (requests, _, clicks) = offer.context, counts
+        row: list[float] = [*counts, 0, 0, 0] if offer.reader else [0, 0, 0, *counts]
+        # Without ids, nothing says which unknown reader's list was clicked, so it teaches a bandit nothing.
+        is_exact = offer.reader or offer.reports_shown
+        row += bandit.evidence(context.share, requests, clicks) if is_exact else (0, 0, 0)
+        rows = self._changes.sheets.setdefault(Sheet("phase", 0, context.phase), {})
+        add_row(rows, (context.variant, ""), row + [0] * (len(Moments._fields) + 1))
+        if offer.reader:
+            totals = self._changes.readers.setdefault((context.phase, offer.reader, context.variant), [0, 0])
+            totals[0] += requests
+            totals[1] += clicks
+
+
+def add_row(rows: dict[K, list[float]], name: K, counts: Sequence[float]) -> None:
+    row = rows.get(name)
+    rows[name] = list(counts) if row is None else list(map(add, row, counts))
+
+
+@lru_cache(maxsize=1024)
+def _local_time(tick: int, zone: ZoneInfo) -> tuple[str, str]:
+    moment = datetime.fromtimestamp(tick * TICK // SECOND, zone)
+    return str(moment.hour), str(moment.isoweekday())

@@ -1,0 +1,142 @@
+"""What the readers of a phase say about its variants.
+
+Readers are what is randomised, so they are the unit: CTR is a ratio of their totals, its variance comes
+from the delta method, and the interval is a confidence sequence, which holds however often one looks.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from readnext.experiments.phases import Phase
+
+ALPHA = 0.05
+MAX_REQUESTS = 100
+"""A heavier reader weighs as this many requests, so that no crawler or addict decides the matter."""
+MIN_READERS = 100
+MIN_CLICKS = 20
+BAD_SPLIT = 0.001
+MAX_MIXED = 0.01
+
+
+class Moments(NamedTuple):
+    """Sums over one variant's readers, of their capped requests (d) and clicks (m)."""
+
+    readers: float = 0
+    d: float = 0
+    m: float = 0
+    dd: float = 0
+    mm: float = 0
+    dm: float = 0
+    heavy: float = 0
+
+    @classmethod
+    def of_reader(cls, requests: int, clicks: int) -> "Moments":
+        if requests <= 0:
+            return cls()
+        d = min(requests, MAX_REQUESTS)
+        m = clicks * d / requests
+        return cls(1, d, m, d * d, m * m, d * m, requests > MAX_REQUESTS)
+
+    @property
+    def ctr(self) -> float:
+        return self.m / self.d
+
+    @property
+    def variance(self) -> float:
+        """Of the CTR."""
+        residuals = self.mm - 2 * self.ctr * self.dm + self.ctr**2 * self.dd
+        return max(residuals, 0) / self.d**2 * self.readers / (self.readers - 1)
+
+
+class Lift(NamedTuple):
+    """Relative to the control: 0.2 is a fifth more clicks per request."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Verdict(NamedTuple):
+    kind: str
+    """One of early, open, winner, broken and bandit."""
+    headline: str
+    reason: str
+    lifts: dict[str, Lift] = {}
+    winner: str | None = None
+    split_p: float | None = None
+
+
+def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -> Lift | None:
+    """None until there is enough for the normal approximation."""
+    if min(control.readers, other.readers) < MIN_READERS or min(control.m, other.m) < MIN_CLICKS:
+        return None
+    ratio = other.ctr / control.ctr
+    variance = (other.variance + ratio**2 * control.variance) / control.ctr**2
+    # Waudby-Smith et al., "Time-uniform central limit theory and asymptotic confidence sequences".
+    spent = (
+        (control.readers + other.readers)
+        / horizon
+        * (math.log(1 - 2 * math.log(alpha)) - 2 * math.log(alpha))
+    )
+    reach = math.sqrt(variance * 2 * (spent + 1) / spent * math.log(math.sqrt(spent + 1) / alpha))
+    return Lift(ratio - 1, ratio - 1 - reach, ratio - 1 + reach)
+
+
+def lifts(phase: Phase, moments: Sequence[Moments]) -> dict[str, Lift]:
+    """Each variant against the control. They share the risk of a false winner."""
+    (_, control), *others = [(v.name, m) for v, m in zip(phase.variants, moments, strict=True) if v.weight]
+    found = {name: lift(control, other, phase.horizon, ALPHA / len(others)) for name, other in others}
+    return {name: each for name, each in found.items() if each}
+
+
+def split_p(shares: Sequence[float], readers: Sequence[float]) -> float | None:
+    """The chance of a split at least this far from the plan (chi-squared), once there are enough readers."""
+    from scipy.special import chdtrc  # slow to import, and workers need only `Moments`
+
+    pairs = [(seen, share * sum(readers)) for share, seen in zip(shares, readers, strict=True) if share]
+    if min(due for _, due in pairs) < 5:
+        return None
+    return float(chdtrc(len(pairs) - 1, sum((seen - due) ** 2 / due for seen, due in pairs)))
+
+
+def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict:
+    """`mixed` is the number of readers who were seen in more than one variant."""
+    if phase.floor is not None:
+        reason = "It moves traffic towards what works, so its variants' readers cannot be compared fairly."
+        return Verdict("bandit", "A bandit gives no verdict", reason)
+    readers = [each.readers for each in moments]
+    chance = split_p(phase.shares, readers)
+    if chance is not None and chance < BAD_SPLIT:
+        reason = (
+            "Chance does not explain how unevenly the readers are split. Perhaps one variant's lists are "
+            "shown less often. Find the cause, and start again."
+        )
+        return Verdict("broken", "No verdict: the split is off", reason, split_p=chance)
+    if mixed > MAX_MIXED * sum(readers):
+        reason = (
+            f"{mixed:,.0f} readers were seen in several variants. Check that all gateways run one version."
+        )
+        return Verdict("broken", "No verdict: readers are mixed", reason, split_p=chance)
+    return _compare(phase, lifts(phase, moments))._replace(split_p=chance)
+
+
+def _compare(phase: Phase, found: dict[str, Lift]) -> Verdict:
+    control, *others = [variant.name for variant in phase.variants if variant.weight]
+    if not found:
+        reason = f"A variant needs {MIN_READERS} known readers and {MIN_CLICKS} clicks to be compared."
+        return Verdict("early", "Too early to tell", reason)
+    best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
+    estimate, low, high = found[best]
+    reason = (
+        f"{best} earns {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} clicks per request than "
+        f"{control}. With {1 - ALPHA:.0%} confidence, the true lift is between {low:+.1%} and {high:+.1%}."
+    )
+    if low > 0:
+        if also := [name for name, each in found.items() if each.low > 0 and name != best]:
+            reason += f" Also better than {control}, and not tested against {best}: {', '.join(also)}."
+        return Verdict("winner", f"{best} beats {control}", reason, found, best)
+    if len(found) == len(others) and all(each.high < 0 for each in found.values()):
+        losers = best if len(others) == 1 else "every other variant"
+        return Verdict("winner", f"{control} beats {losers}", reason, found, control)
+    return Verdict("open", "No clear winner yet", reason, found)

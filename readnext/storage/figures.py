@@ -1,0 +1,220 @@
+"""The figures in MongoDB. The archive can rebuild them all.
+
+They change exactly once without transactions. A batch of changes first goes into its publisher's journal
+entry, which only the holder of the last position can replace. It is then applied to each document that
+does not yet bear the batch's position, by its writer or, after a crash, by the next.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from pymongo import IndexModel, ReplaceOne
+from pymongo.collection import Collection
+from pymongo.errors import BulkWriteError, DuplicateKeyError
+
+from readnext.durations import DAY, HOUR, SECOND
+from readnext.errors import UserError
+from readnext.experiments.tally import COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Rows, Sheet, add_row
+from readnext.experiments.verdict import Moments
+from readnext.storage.connect import Mongo
+from readnext.storage.sheets import OTHERS, Grid
+from readnext.storage.streams import encode, time_at
+
+FORMAT = 1
+_READERS_KEPT = 90 * DAY
+_DUPLICATE_KEY = 11000
+
+Document = dict[str, Any]
+_Totals = dict[str, list[int]]
+"""One reader's requests and clicks in each variant. There should be only one."""
+
+
+class Overtaken(Exception):
+    """Someone else has counted in the meantime."""
+
+
+class Progress(Struct):
+    position: int = 0
+    first: int | None = None
+    last: int | None = None
+    """The times of the earliest and latest traffic."""
+    updated: datetime | None = None
+
+
+class _Entry(Struct):
+    sheets: dict[Sheet, Rows]
+    readers: dict[tuple[int, str], _Totals]
+    headlines: dict[str, str]
+
+
+class Figures:
+    def __init__(self, mongo: Mongo, name: str = "figures") -> None:
+        self._sheets = mongo[name]
+        """A few dozen bounded documents for each publisher and hour, kept for good."""
+        self._journal = mongo[f"{name}_journal"]
+        """One document for each publisher."""
+        self._readers = mongo[f"{name}_readers"]
+        """One document for each phase and reader. Expires 90 days after that reader's last request."""
+        self._headlines = mongo[f"{name}_headlines"]
+        """One document for each article."""
+
+    def create_indexes(self) -> None:
+        self._sheets.create_index([("table", 1), ("span", 1), ("publisher", 1), ("start", 1)])
+        self._readers.create_indexes(
+            [IndexModel("reader"), IndexModel("seen", expireAfterSeconds=_READERS_KEPT // SECOND)]
+        )
+
+    def recover(self, publisher: str) -> int:
+        """Finishes any batch that was cut short. Returns the position up to which all is counted."""
+        found = self._journal.find_one({"_id": publisher})
+        if found is None:
+            return 0
+        if "entry" in _checked(found):
+            self._apply(publisher, found["begun"], msgspec.msgpack.decode(found["entry"], type=_Entry))
+        return int(found["begun"])
+
+    def add(self, publisher: str, after: int, position: int, changes: Changes) -> None:
+        """Adds the changes made by the messages between two positions. After a failure, `recover`."""
+        entry = self._prepare(publisher, time_at(position), changes)
+        begun = {"$set": {"format": FORMAT, "begun": position, "entry": encode(entry)}}
+        try:
+            self._journal.update_one({"_id": publisher, "begun": after}, begun, upsert=True)
+        except DuplicateKeyError:
+            raise Overtaken(f"another worker has counted for publisher {publisher!r}") from None
+        self._apply(publisher, position, entry)
+
+    def progress(self) -> dict[str, Progress]:
+        found = self._journal.find({}, {"entry": 0})
+        return {each["_id"]: msgspec.convert(_checked(each), Progress) for each in found}
+
+    def read(
+        self, table: str, publishers: Sequence[str], span: int, start: int, end: int
+    ) -> Iterator[tuple[str, Grid]]:
+        """The sheets that start in a range, each with its publisher."""
+        where = {"table": table, "span": span, "start": {"$gte": start, "$lt": end}}
+        for found in self._sheets.find(where | {"publisher": {"$in": list(publishers)}}):
+            yield found["publisher"], Grid.unpack(_checked(found)["grid"])
+
+    def of_phase(self, publisher: str, number: int) -> Grid:
+        return next((grid for _, grid in self.read("phase", [publisher], 0, number, number + 1)), Grid())
+
+    def headlines(self, articles: Sequence[tuple[str, str]]) -> list[str]:
+        """For pairs of publisher and article."""
+        ids = [_id(*pair) for pair in articles]
+        found = _find(self._headlines, ids)
+        return [found[id]["title"] if id in found else "" for id in ids]
+
+    def forget(self, reader: str, publisher: str | None = None) -> None:
+        """Deletes a reader's totals. The sums that they went into stay."""
+        for unfinished in self._journal.distinct("_id", {"entry": {"$exists": True}}):
+            self.recover(unfinished)
+        self._readers.delete_many(
+            {"reader": reader} | ({} if publisher is None else {"publisher": publisher})
+        )
+
+    def expire(self, before: int) -> None:
+        """Deletes the totals of readers not seen since a time."""
+        self._readers.delete_many({"seen": {"$lt": datetime.fromtimestamp(before / SECOND, UTC)}})
+
+    def drop(self) -> None:
+        for collection in (self._journal, self._sheets, self._readers, self._headlines):
+            collection.drop()
+
+    def _prepare(self, publisher: str, now: int, changes: Changes) -> _Entry:
+        """Works out each reader's new totals, and what they change in their phase's sums of squares."""
+        stored = _find(self._readers, {_id(publisher, phase, reader) for phase, reader, _ in changes.readers})
+        entry = _Entry(changes.sheets, {}, changes.headlines)
+        padding = [0.0] * COLUMNS["phase"].index(Moments._fields[0])
+        for (phase, reader, variant), (requests, clicks) in changes.readers.items():
+            if requests or clicks:
+                known = stored.get(_id(publisher, phase, reader), {}).get("totals", ())
+                totals = entry.readers.setdefault((phase, reader), dict(known))
+                old, was_mixed = totals.get(variant, [0, 0]), _is_mixed(totals)
+                totals[variant] = new = [old[0] + requests, old[1] + clicks]
+                moves = [a - b for a, b in zip(Moments.of_reader(*new), Moments.of_reader(*old), strict=True)]
+                row = [*padding, *moves, _is_mixed(totals) - was_mixed]
+                add_row(entry.sheets[Sheet("phase", 0, phase)], (variant, ""), row)
+        for sheet, rows in entry.sheets.items():
+            if sheet.table == "phase":
+                time = _time_in_phase(self.of_phase(publisher, sheet.start), now)
+                entry.sheets[sheet] = {(variant, str(time)): row for (variant, _), row in rows.items()}
+        return entry
+
+    def _apply(self, publisher: str, position: int, entry: _Entry) -> None:
+        now = datetime.now(UTC)
+        about = {"format": FORMAT, "publisher": publisher, "position": position}
+        stored = _find(self._sheets, [_id(publisher, *sheet) for sheet in entry.sheets])
+        sheets = {}
+        for sheet, rows in entry.sheets.items():
+            old = stored.get(id := _id(publisher, *sheet))
+            grid = Grid.unpack(old["grid"]) if old else Grid()
+            sheets[id] = about | sheet._asdict() | {"grid": grid.plus(rows).pack()}
+        _advance(self._sheets, position, sheets)
+        readers = {
+            _id(publisher, phase, reader): about
+            | {"reader": reader, "seen": now, "totals": [*totals.items()]}
+            for (phase, reader), totals in entry.readers.items()
+        }
+        _advance(self._readers, position, readers)
+        headlines = {_id(publisher, id): about | {"title": title} for id, title in entry.headlines.items()}
+        _advance(self._headlines, position, headlines)
+        done: Document = {"$set": {"position": position, "updated": now}, "$unset": {"entry": ""}}
+        finest = (rows for sheet, rows in entry.sheets.items() if sheet.span == SPAN_OF_GRAIN[TICK])
+        if times := [int(time) for rows in finest for _, time in rows]:
+            done |= {"$min": {"first": min(times)}, "$max": {"last": max(times)}}
+        self._journal.update_one({"_id": publisher, "begun": position}, done)
+
+
+def erase(mongo: Mongo, publisher: str | None, reader: str) -> None:
+    Figures(mongo).forget(reader, publisher)
+
+
+def expire(mongo: Mongo, before: int) -> None:
+    Figures(mongo).expire(before)
+
+
+def _advance(collection: Collection[Document], position: int, documents: dict[str, Document]) -> None:
+    """Writes each document, unless the one stored has come this far already."""
+    writes = [
+        ReplaceOne({"_id": id, "position": {"$lt": position}}, document, upsert=True)
+        for id, document in documents.items()
+    ]
+    try:
+        if writes:
+            collection.bulk_write(writes, ordered=False)
+    except BulkWriteError as error:
+        codes = {failure["code"] for failure in error.details["writeErrors"]}
+        if codes != {_DUPLICATE_KEY} or error.details["writeConcernErrors"]:
+            raise
+
+
+def _time_in_phase(grid: Grid, now: int) -> int:
+    """Steps grow with a phase's age, so that its history is fine at first and small in the end."""
+    times = [int(value) for value in grid.values if value != OTHERS]
+    if times and now < max(times) + min(max(2 * SECOND, (now - min(times)) // 30), 6 * HOUR):
+        return max(times)
+    return now
+
+
+def _is_mixed(totals: _Totals) -> bool:
+    return sum(requests > 0 for requests, _ in totals.values()) > 1
+
+
+def _id(publisher: str, *parts: object) -> str:
+    return ":".join(map(str, (len(publisher), publisher, *parts)))
+
+
+def _find(collection: Collection[Document], ids: Iterable[str]) -> dict[str, Document]:
+    wanted = list(ids)
+    return (
+        {each["_id"]: _checked(each) for each in collection.find({"_id": {"$in": wanted}})} if wanted else {}
+    )
+
+
+def _checked(document: Document) -> Document:
+    if document["format"] > FORMAT:
+        raise UserError(f"the figures are in format {document['format']}, which needs a newer readnext")
+    return document

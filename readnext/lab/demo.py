@@ -5,17 +5,41 @@ from contextlib import closing
 from threading import Event
 
 from readnext.durations import SECOND
+from readnext.experiments.phases import Variant
 from readnext.feed import orp
 from readnext.lab.client import Connection
-from readnext.lab.newsroom import Newsroom
+from readnext.lab.newsroom import SECTIONS, Newsroom
 from readnext.lab.wire import to_form
+from readnext.settings import Settings
+from readnext.storage.experiments import Experiments
+from readnext.storage.stores import Stores
 
 PUBLISHER = "1"
 
 
-def simulate(url: str, pages_per_second: float, stopping: Event) -> None:
+_VARIANTS = (
+    Variant("newest", "most-recent"),
+    Variant("popular", "popular"),
+    Variant("read-next", "read-next"),
+)
+_DEVICES = {"1": "phone", "2": "desktop", "3": "tablet"}
+_REGIONS = {"1": "north", "2": "east", "3": "south", "4": "west", "5": "centre", "6": "abroad"}
+
+
+def start_experiment(settings: Settings) -> None:
+    """Marks the publisher as simulated. Whatever was chosen in an earlier run of the demo stands."""
+    with Stores(settings.redis, settings.mongodb) as stores:
+        experiments = Experiments(stores.mongo)
+        experiments.mark_simulated(PUBLISHER)
+        if not experiments.log(PUBLISHER):
+            experiments.change(PUBLISHER, "demo", lambda phase: phase.start("first-look", _VARIANTS))
+
+
+def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "https://news.example") -> None:
     # Ids come from the clock, so that a second run in one folder does not rewrite the first's articles.
-    newsroom = Newsroom(PUBLISHER, seed=_now(), article_every=5 * SECOND, first_id=_now() // SECOND)
+    newsroom = Newsroom(
+        PUBLISHER, seed=_now(), article_every=5 * SECOND, first_id=_now() // SECOND, site=site
+    )
     due = time.monotonic()
     with closing(Connection(url)) as feed:
         while not stopping.wait(due - time.monotonic()):
@@ -23,6 +47,8 @@ def simulate(url: str, pages_per_second: float, stopping: Event) -> None:
             for article in newsroom.edit(_now()):
                 feed.post(to_form(article))
             request = newsroom.open_page(_now())
+            request.device, request.region = _DEVICES[str(request.device)], _REGIONS[str(request.region)]
+            request.categories, request.widget = (SECTIONS[request.categories[0]],), "below-article"
             answer = feed.post(to_form(request))
             if answer.status == 200:
                 for event in newsroom.react(request, orp.decode_reply(answer.body), _now()):

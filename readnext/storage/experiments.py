@@ -10,9 +10,10 @@ from pymongo import IndexModel
 from pymongo.errors import DuplicateKeyError
 
 from readnext.errors import UserError
-from readnext.experiments.phases import Phase
-from readnext.recommenders import registry
-from readnext.storage.connect import Mongo
+from readnext.experiments.phases import PLAN, Phase, Plan
+from readnext.recommenders import packing, registry
+from readnext.storage import keys
+from readnext.storage.connect import Mongo, Redis
 
 FORMAT = 1
 _MAX_PUBLISHER = 200
@@ -70,6 +71,12 @@ class Experiments:
         return sorted(
             map(_phase, self._phases.find(query)), key=lambda phase: (phase.publisher, phase.number)
         )
+
+
+def read_plan(redis: Redis, publisher: str) -> Plan | None:
+    """The one that the gateways have been given."""
+    packed: Any = redis.hget(keys.of_publisher(publisher).lists(publisher, PLAN), PLAN)
+    return packing.unpack(packed, Plan) if packed else None
 
 
 def _id(phase: Phase) -> str:

@@ -1,0 +1,99 @@
+"""The dashboard's figures, on the command line."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
+from readnext.cli.output import print_table
+from readnext.durations import NEVER
+from readnext.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from readnext.dashboard.tables import Table
+    from readnext.settings import Settings
+    from readnext.storage.figures import Figures
+    from readnext.storage.stores import Stores
+
+commands = typer.Typer()
+
+Recompute = Annotated[
+    bool, typer.Option("--recompute", help="Count afresh from the archive, leaving the stored figures alone.")
+]
+_BY = (
+    "recommender, publisher, time, hour, weekday, device, region, category, widget, slot, filler, "
+    "transition, article, serving or error."
+)
+
+
+@commands.command()
+def report(
+    folder: Dir = None,
+    config: Config = None,
+    by: Annotated[str, typer.Option(help=_BY)] = "recommender",
+    publisher: Annotated[str | None, typer.Option(help="Only this publisher.")] = None,
+    recommender: Annotated[str | None, typer.Option(help="Only this recommender.")] = None,
+    start: From = None,
+    end: Until = None,
+    recompute: Recompute = False,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Show requests, clicks and CTR. Times are widened to whole hours."""
+    import msgspec
+
+    from readnext.dashboard.readings import TABLES, Reading
+    from readnext.local.stores import opened
+
+    if by not in TABLES:
+        raise unknown("breakdown", by, TABLES)
+    if as_json and as_csv:
+        raise UserError("give --json or --csv, not both")
+    first, last = read_time(start) or 0, NEVER if end is None else read_time(end) or 0
+    if first >= last:
+        raise UserError("--until must be later than --from")
+    settings = load_settings(folder, config)
+    with opened(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
+        publishers = [publisher] if publisher else [id for id in figures.progress() if id]
+        table = Reading(figures, publishers, first, last, recommender).table(by)
+    if as_json:
+        print(msgspec.json.encode(table.records()).decode())
+    elif as_csv:
+        sys.stdout.write(table.csv())
+    else:
+        print_figures(table._replace(empty="There are no figures for this choice."))
+
+
+@contextmanager
+def current_figures(
+    stores: "Stores", settings: "Settings", publisher: str | None, recompute: bool
+) -> Iterator["Figures"]:
+    from readnext.storage.experiments import Experiments
+    from readnext.storage.figures import Figures
+    from readnext.workers import recount
+
+    for id in Experiments(stores.mongo).simulated():
+        if publisher in (None, id):
+            print(f"The traffic of publisher {id} is simulated.", file=sys.stderr)
+    if recompute:
+        with recount.recounted(stores, settings, publisher) as figures:
+            yield figures
+        return
+    if not recount.catch_up(stores, settings, publisher):
+        print("The figures are behind the feed: see `readnext status`.", file=sys.stderr)
+    yield Figures(stores.mongo)
+
+
+def print_figures(table: "Table") -> None:
+    from readnext.dashboard.tables import show
+
+    if not table.rows:
+        print(table.empty)
+        return
+    rows = ([show(row.get(column.key), column.kind) for column in table.columns] for row in table.rows)
+    print_table([f"{c.label} (UTC)" if c.kind == "time" else c.label for c in table.columns], rows)
+    if table.note:
+        print(table.note)

@@ -1,0 +1,1 @@
+"""One module for each page. They are found by themselves."""

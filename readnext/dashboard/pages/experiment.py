@@ -1,0 +1,106 @@
+"""One publisher's experiment: the verdict, the figures behind it, and the means to change it."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+from readnext.dashboard.charts import Chart, Line
+from readnext.dashboard.page import Page
+from readnext.dashboard.results import Results, log_table, state_of, tested_phase
+from readnext.dashboard.tables import ratio
+from readnext.durations import SECOND
+from readnext.errors import UserError, unknown
+from readnext.experiments.phases import FLOOR, HORIZON, Phase, Variant, read_number
+from readnext.recommenders import registry
+
+
+class Experiment(Page):
+    path, title, order = "/experiment", "Experiment", 20
+    filters = ("publisher",)
+
+    def look(self) -> dict[str, Any]:
+        if self.publisher is None:
+            return {}
+        log = self.experiments.log(self.publisher)
+        number = self.asked("phase")
+        if number and not (number.isdecimal() and len(number) < 10):
+            raise UserError(f"{number!r:.50} is not the number of a phase")
+        phase = tested_phase(log, int(number) if number else None)
+        results = Results(self.figures, phase) if phase else None
+        return {
+            "latest": log[-1] if log else Phase(self.publisher),
+            "configured": self.config.of(self.publisher).recommender,
+            "tested": [each for each in reversed(log) if each.variants],
+            "results": results,
+            "state": phase and state_of(phase),
+            "history": results and _chart(results),
+            "tables": results.tables() if results else [],
+            "log": log_table(log),
+            "recommenders": registry.names(),
+            "defaults": {"floor": FLOOR, "horizon": HORIZON},
+        }
+
+    def change(self) -> None:
+        field = self.get_body_argument
+        steps: dict[str, Callable[[Phase], Phase]] = {
+            "start": self._start,
+            "reweight": self._reweight,
+            "promote": lambda phase: phase.promote(field("variant", "")),
+            "stop": Phase.stop,
+            "reset": Phase.reset,
+        }
+        if (action := field("action", "")) not in steps:
+            raise unknown("action", action[:50], steps)
+
+        def step(phase: Phase) -> Phase:
+            if field("after", "") != str(phase.number):
+                raise UserError("the experiment has changed since this page was opened: look again")
+            return steps[action](phase)
+
+        login = self.config.dashboard_login
+        by = f"{login.partition(':')[0]} (dashboard)" if login else "dashboard"
+        self.experiments.change(self.asked("publisher") or "", by, step)
+
+    def _start(self, phase: Phase) -> Phase:
+        field = self.get_body_argument
+        rows = zip(*map(self.get_body_arguments, ("variant", "recommender", "weight")), strict=False)
+        variants = [
+            Variant(name or spec.partition(":")[0], spec, read_number("a weight", weight or "1"))
+            for name, spec, weight in rows
+            if spec
+        ]
+        floor = read_number("the floor", field("floor", "")) if field("mode", "") == "bandit" else None
+        horizon = field("horizon", str(HORIZON))
+        if not (horizon.isdecimal() and len(horizon) < 12):
+            raise UserError("the expected number of readers must be a whole number")
+        return phase.start(field("name", ""), variants, floor, int(horizon))
+
+    def _reweight(self, phase: Phase) -> Phase:
+        pairs = zip(self.get_body_arguments("variant"), self.get_body_arguments("weight"), strict=False)
+        return phase.reweight({name: read_number("a weight", weight) for name, weight in pairs})
+
+
+def _chart(results: Results) -> Chart | None:
+    history, names = results.history(), [variant.name for variant in results.phase.variants]
+    if results.phase.floor is not None:
+        steps = [[b - a for a, b in zip(old[2], new[2], strict=True)] for old, new in pairwise(history)]
+        lines = [
+            Line(name, [ratio(step[at], sum(step)) for step in steps], at) for at, name in enumerate(names)
+        ]
+        return Chart(
+            "history", "Share of the traffic", "rate", [time / SECOND for time, *_ in history[1:]], lines
+        )
+    if not results.verdict.lifts:
+        return None
+    history, lines = [step for step in history if step[1]], []
+    for name in results.verdict.lifts:
+        estimates, lows, highs = zip(*(lifts.get(name, (None,) * 3) for _, lifts, _ in history), strict=True)
+        lines.append(Line(name, [*estimates], names.index(name), [*lows], [*highs]))
+    return Chart(
+        "history",
+        "The lift, as it stood over time",
+        "lift",
+        [time / SECOND for time, *_ in history],
+        lines,
+        0,
+    )

@@ -1,0 +1,104 @@
+"""What each running recommender would show, and why. Looking counts as nothing."""
+
+from typing import Any
+
+from readnext.dashboard.page import Page
+from readnext.dashboard.tables import Column, Table
+from readnext.errors import UserError
+from readnext.experiments.fatigue import STATISTICS
+from readnext.experiments.phases import Phase, Split
+from readnext.feed.messages import Request
+from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
+from readnext.recommenders import registry
+from readnext.recommenders.cards import NEWEST
+from readnext.recommenders.reply import CARDS, Shelf, choose
+from readnext.recommenders.resting import giving_way, resting
+from readnext.storage import lists
+from readnext.storage.experiments import read_plan
+from readnext.storage.streams import Known
+
+_MAX_PASSED_OVER = 6
+_SUGGESTIONS = 30
+_COLUMNS = [
+    Column("slot", "Slot"),
+    Column("headline", "Headline"),
+    Column("article", "Article"),
+    Column("why", "Why"),
+]
+
+
+class Preview(Page):
+    path, title, order = "/preview", "Preview", 50
+    filters = ("publisher",)
+    is_live = False
+
+    def look(self) -> dict[str, Any]:
+        shelf = lists.read_shelf(self.stores.redis, self.publisher) if self.publisher else {}
+        if not (self.publisher and (cards := shelf.get(CARDS))):
+            return {"tables": []}
+        reader, article, limit = self.asked("reader"), self.asked("article"), self.asked("limit") or "6"
+        if limit not in map(str, range(1, MAX_LIMIT + 1)):
+            raise UserError(f"the number of slots must be between 1 and {MAX_LIMIT}")
+        if max(len(reader or ""), len(article or "")) > MAX_ID_LENGTH:
+            raise UserError(f"an id has at most {MAX_ID_LENGTH} characters")
+        known = lists.read_reader(self.stores.redis, self.publisher, reader, self.stores.roster.now())
+        read = len(known.history)
+        if reader and article:  # as if they had just opened it
+            known.history.pop(article, None)
+            known.history[article] = known.time
+        card = cards.get(article or "")
+        request = Request(self.publisher, known.time, reader=reader, article=article, limit=int(limit))
+        request.categories = card.categories if card else ()
+
+        plan = read_plan(self.stores.redis, self.publisher)
+        phase, own = plan.phase if plan else Phase(self.publisher), self.config.of(self.publisher)
+        serving = phase.recommenders or [own.recommender]
+        links = [
+            name for spec in (*serving, own.recommender) for name, _ in registry.chain_for(spec, own.fallback)
+        ]
+        specs = [
+            spec
+            for spec in dict.fromkeys([*serving, *links])
+            if spec in serving or spec not in registry.ALWAYS
+        ]
+        return {
+            "tables": [
+                self._table(number, spec, request, known, shelf) for number, spec in enumerate(specs, 1)
+            ],
+            "card": card,
+            "read": read,
+            "variant": phase.variants[Split(phase).place(reader)] if reader and phase.variants else None,
+            "newest": {
+                id: cards[id].title
+                for id in shelf.get(NEWEST, {}).get("top", [])[:_SUGGESTIONS]
+                if id in cards
+            },
+        }
+
+    def _table(self, number: int, spec: str, request: Request, known: Known, shelf: Shelf) -> Table:
+        own, cards = self.config.of(request.publisher), shelf[CARDS]
+        chain = registry.chain_for(spec, own.fallback)
+        tired = resting(known.notes.get(STATISTICS, {}), known.time)
+        skipped: list[tuple[str, str]] = []
+        asked = request, known.history, known.notes
+        slots = choose(*asked, giving_way(chain, tired), shelf, own.max_age, None, skipped)
+        otherwise = choose(*asked, chain, shelf, own.max_age).articles
+        passed = dict.fromkeys(otherwise, "shown often without a click") | dict(skipped)
+
+        def row(slot: int | None, article: str, why: str) -> dict[str, Any]:
+            title = cards[article].title if article in cards else ""
+            return {"slot": slot, "headline": title, "article": article, "why": why}
+
+        def why(filler: str) -> str:
+            if filler == spec:
+                return f"Chosen by {filler}"
+            return f"Filled by {filler}, a fallback" if filler in dict(chain) else filler.capitalize()
+
+        filled = enumerate(zip(slots.articles, slots.filled_by, strict=True), 1)
+        rows = [row(slot, article, why(filler)) for slot, (article, filler) in filled]
+        others = [
+            row(None, id, f"Passed over: {why}") for id, why in passed.items() if id not in slots.articles
+        ]
+        about = (type(registry.create(spec)).__doc__ or "").strip().partition("\n")[0]
+        rows += others[:_MAX_PASSED_OVER]
+        return Table(f"list-{number}", spec, _COLUMNS, rows, "It has nothing to offer.", about, len(rows))

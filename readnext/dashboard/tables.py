@@ -1,0 +1,83 @@
+"""Tables, as the pages, the terminal and spreadsheets show them."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
+from typing import Any, NamedTuple
+
+from readnext.durations import SECOND
+
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_FORMATS = {
+    "count": "{:,.0f}",
+    "number": "{:,.1f}",
+    "rate": "{:.2%}",
+    "bar": "{:.2%}",
+    "share": "{:.1%}",
+    "lift": "{:+.1%}",
+    "ms": "{:,.1f} ms",
+    "seconds": "{:,.1f} s",
+}
+
+
+class Column(NamedTuple):
+    key: str
+    label: str
+    kind: str = "text"
+    """Or time, count, number, rate, bar (a rate with a bar), share, lift, ms or seconds."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in _FORMATS
+
+
+class Table(NamedTuple):
+    id: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Mapping[str, Any]]
+    empty: str = "Nothing yet."
+    note: str = ""
+    shown: int = 24
+    """How many rows a page shows. The download has them all."""
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{c.key: _plain(row.get(c.key), c.kind) for c in self.columns} for row in self.rows]
+
+    def csv(self) -> str:
+        writer = csv.writer(text := io.StringIO())
+        writer.writerow(column.key for column in self.columns)
+        writer.writerows(map(_inert, record.values()) for record in self.records())
+        return text.getvalue()
+
+    def largest(self) -> float:
+        """The value of a full bar."""
+        bars = [column.key for column in self.columns if column.kind == "bar"]
+        return max((row.get(key) or 0 for row in self.rows[: self.shown] for key in bars), default=0) or 1
+
+
+def show(value: Any, kind: str = "text", zone: tzinfo = UTC) -> str:
+    if value is None:
+        return "–"
+    if kind == "time":
+        moment = datetime.fromtimestamp(value / SECOND, zone)
+        return f"{moment.day} {moment:%b %Y, %H:%M:%S}"
+    return _FORMATS.get(kind, "{}").format(value)
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole > 0 else None
+
+
+def _plain(value: Any, kind: str) -> Any:
+    if value is not None and kind == "time":
+        return datetime.fromtimestamp(value / SECOND, UTC).isoformat(timespec="seconds")
+    return round(value) if value is not None and kind == "count" else value
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run a cell that begins like a formula."""
+    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
+        return f"'{value}"
+    return value

@@ -80,7 +80,8 @@ def demo(
     """Run the whole system with a simulated newsroom whose readers click (in readnext-demo by default)."""
     from threading import Thread
 
-    from readnext.lab.demo import PUBLISHER, simulate
+    from readnext.lab import demo_site
+    from readnext.lab.demo import PUBLISHER, simulate, start_experiment
     from readnext.local import up
     from readnext.local.parts import Supervisor
 
@@ -90,7 +91,11 @@ def demo(
     )
 
     def begin(supervisor: Supervisor) -> None:
+        start_experiment(settings)
+        site = demo_site.serve(settings, PUBLISHER, supervisor.stopping)
+        print(f"  News site: {site}  (your own clicks there reach the dashboard)", flush=True)
         print(f"Simulating publisher {PUBLISHER}, at {rate:g} page views a second.", flush=True)
-        Thread(target=simulate, args=(settings.feed_url, rate, supervisor.stopping), daemon=True).start()
+        arguments = settings.feed_url, rate, supervisor.stopping, site
+        Thread(target=simulate, args=arguments, daemon=True).start()
 
     up.run(settings, config, begin)

@@ -19,7 +19,6 @@ from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.storage import forgotten, keys
-from readnext.storage.histories import Histories
 from readnext.storage.imports import Imports
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, RawEntry, encode, position_at
@@ -47,7 +46,7 @@ class Tally:
 class Importer:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._now = stores, stores.roster.now()
-        self._forgotten = forgotten.Forgotten(stores.redis, stores.mongo).marks()
+        self._forgotten = stores.forgotten.marks()
         self._imports: dict[str, Imports] = {}
         self._positions: dict[str, int] = {}
         self._newest = 0
@@ -121,9 +120,9 @@ class Importer:
         remembered = [
             (each.message.time, each.message) for each in new if each.message.time > self._now - MEMORY
         ]
-        Histories(self._stores.redis).add(partition, remembered)
+        self._stores.histories.add(partition, remembered)
         # Workers read the archive only up to the stream's floor. A second has room for 10^9 positions.
-        floor = self._stores.streams.read(partition, 0, 1)[0] or position_at(self._now)
+        floor = self._stores.streams.read(partition, 0).floor or position_at(self._now)
         ceiling, position, entries = floor - position_at(SECOND), self._positions.get(publisher, 0), []
         for delivery in new:
             position = max(position + 1, min(position_at(delivery.message.time), ceiling))

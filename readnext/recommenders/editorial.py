@@ -17,6 +17,7 @@ PINNED = "pinned"
 """Who filled a slot that holds a pinned article."""
 
 Kind = Literal["pin", "block-article", "block-category", "max-age", "cap"]
+ABOUT_ARTICLES = ("pin", "block-article")
 
 
 class Rule(Struct, frozen=True):

@@ -8,7 +8,7 @@ from readnext.durations import DAY, SECOND, Duration
 from readnext.errors import UserError
 from readnext.feed.links import article_id
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
-from readnext.recommenders.editorial import EDITORIAL, Rule, by_kind
+from readnext.recommenders.editorial import ABOUT_ARTICLES, EDITORIAL, Rule, by_kind
 from readnext.storage.mirrored import FORMAT, Document, Mirrored
 
 MAX_RULES = 5000
@@ -43,7 +43,7 @@ class Editorial(Mirrored):
         return self._set(publisher, Rule("cap", category and _named(category, "category"), count))
 
     def remove(self, publisher: str, kind: str, subject: str = "") -> None:
-        if kind in ("pin", "block-article"):
+        if kind in ABOUT_ARTICLES:
             subject = article_id(subject)
         if not any((rule.kind, rule.subject) == (kind, subject) for rule in self.rules(publisher)):
             raise UserError(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}")

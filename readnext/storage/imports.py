@@ -12,7 +12,7 @@ FORMAT = 1
 class Imports:
     def __init__(self, stores: Stores, publisher: str) -> None:
         self._redis, self._publisher = stores.redis, publisher
-        self._messages = stores.archive.messages
+        self._messages, self._streams = stores.archive.messages, stores.streams
         self._editions = stores.mongo["imports"]
         """One document for each publisher."""
         self._key = f"{keys.of_publisher(publisher).prefix}imported:{publisher}"
@@ -43,6 +43,6 @@ class Imports:
         """If history was added, has the workers learn it."""
         begun = {"_id": self._publisher, "is_open": True}
         if self._editions.update_one(begun, {"$inc": {"edition": 1}}).matched_count:
-            self._redis.hsetnx(keys.of_publisher(self._publisher).clocks, self._publisher, "")
+            self._streams.admit(keys.partition_of(self._publisher), {self._publisher: None})
             self._redis.set(self._key, self.edition(), px=7 * DAY)
             self._editions.update_one(begun, {"$set": {"is_open": False}})

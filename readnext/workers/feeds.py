@@ -15,7 +15,7 @@ from readnext.feed import syndication
 from readnext.feed.tables import REMIND_AFTER
 from readnext.process import log
 from readnext.settings import Settings
-from readnext.storage import keys
+from readnext.storage import appending, keys
 from readnext.storage.feeds import Feed, FeedState, FeedStates
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, encode
@@ -121,7 +121,7 @@ class FeedPoller:
                 article.created_at = article.created_at and min(article.created_at, now)
                 deliveries.append(Delivery(token_hex(16), now, KIND, article))
         if deliveries:
-            self._stores.streams.append(keys.partition_of(feed.publisher), deliveries)
+            appending.append_blocking(self._stores.redis, keys.partition_of(feed.publisher), deliveries)
         state.sent = sent
         given = response.headers
         state.validators = {ours: given[theirs] for theirs, ours in _VALIDATORS.items() if theirs in given}

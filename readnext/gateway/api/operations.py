@@ -113,7 +113,7 @@ def _page_message(
     time = to_time(event.time, received) if event.time and not call.is_public else received
     reader = event.reader or None
     if call.is_public and reader:
-        reader = (guards.PUBLIC_READER + reader)[: MAX_ID_LENGTH]
+        reader = (guards.PUBLIC_READER + reader)[:MAX_ID_LENGTH]
     page = (
         article_id(event.article, f"{field}.article")
         if isinstance(event, shapes.View)

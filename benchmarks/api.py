@@ -1,0 +1,128 @@
+"""CPU per reply by the JSON API against ORP, and the time that an import takes.
+
+python benchmarks/api.py replies [ORP_LOG]
+python benchmarks/api.py import GLOBO_FOLDER
+"""
+
+import http.client
+import resource
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from urllib.parse import urlencode
+
+import polars as pl
+import psutil
+
+from readnext.feed import form, globo, logs, orp
+from readnext.feed.messages import Request
+from readnext.lab.bench.traffic import Traffic, made_up_samples, samples_from
+from readnext.lab.sender import Outgoing, send
+from readnext.lab.system import System
+from readnext.storage.api_keys import ApiKeys
+
+ROUNDS, ROUND_SIZE, CONNECTIONS = 8, 3200, 32
+VIEWS = 1_000_000
+BROWSER = (
+    "Origin: http://localhost\r\nUser-Agent: Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/140.0\r\n"
+)
+
+
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
+
+
+def exchange(port: int, requests: Iterator[bytes]) -> None:
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(CONNECTIONS)
+        ]
+        while wave := list(zip(sockets, requests, strict=False)):
+            for connection, request in wave:
+                connection.sendall(request)
+            for connection, _ in wave:
+                with http.client.HTTPResponse(connection) as response:
+                    response.begin()
+                    body = response.read()
+                assert response.status == 200 and body.count(b",") >= 5, body
+
+
+def replies(paths: list[Path]) -> None:
+    """The routes take turns with the same readers and articles, so that noise falls on all alike."""
+    traffic = Traffic(samples_from(paths) if paths else made_up_samples())
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder), 'deadline = "1s"') as system:
+        with system.stores() as stores:
+            keys = {
+                (publisher, scope): ApiKeys(stores).create(publisher, scope, rate=10**9)
+                for publisher in {article.publisher for article in traffic.articles}
+                for scope in ("write", "public")
+            }
+        send(system.feed_url, map(Outgoing, traffic.item_updates()))
+        send(system.feed_url, map(Outgoing, islice(traffic.pages(0.14), 5000)))
+        time.sleep(3)
+
+        def as_route(route: str, content: bytes) -> bytes:
+            if route == "ORP":
+                return b"POST /orp HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (
+                    len(content),
+                    content,
+                )
+            asked = orp.decode(*form.unwrap(content))[1]
+            assert isinstance(asked, Request)
+            query = {name: getattr(asked, name) or "" for name in ("reader", "article", "widget", "device")}
+            if route == "public":
+                query["reader"] = query["reader"] and query["reader"].zfill(32)
+            return (
+                f"GET /v1/{asked.publisher}/recommendations?{urlencode(query)} HTTP/1.1\r\n"
+                "Host: localhost\r\n"
+                f"Authorization: Bearer {keys[asked.publisher, route]}\r\n{BROWSER * (route == 'public')}\r\n"
+            ).encode()
+
+        parts, spent = system.parts(), {route: Counter[str]() for route in ("ORP", "write", "public")}
+        for route in [*spent] * ROUNDS:
+            requests = [as_route(route, content) for content in islice(traffic.pages(1), ROUND_SIZE)]
+            spent[route].subtract({name: cpu_seconds(each) for name, each in parts.items()})
+            exchange(system.port, iter(requests))
+            time.sleep(1.5)  # for the replies to be stored, and learnt from
+            spent[route].update({name: cpu_seconds(each) for name, each in parts.items()})
+    for route, by_part in spent.items():
+        figures = (
+            f"{label} {own / ROUNDS / ROUND_SIZE * 1e6:.0f} us ({own / of_orp:.2f} of ORP's)"
+            for label, own, of_orp in (
+                ("gateways", by_part["gateway"], spent["ORP"]["gateway"]),
+                ("whole system", by_part.total(), spent["ORP"].total()),
+            )
+        )
+        print(f"{route}: {', '.join(figures)}")
+
+
+def importing(paths: list[Path]) -> None:
+    """Globo's first million views as a CSV file, moved to end now so that every reader's history is kept."""
+    views = globo.read(globo.hourly_files(logs.files_in(paths))).head(VIEWS)
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system:
+        file = Path(folder, "views.csv")
+        views.with_columns(pl.col("time") - pl.col("time").max() + int(time.time() * 1000)).write_csv(file)
+        parts = system.parts()
+        stores = parts["redis"] + parts["mongodb"]
+        for _ in range(2):
+            began, before = (
+                time.monotonic(),
+                (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), cpu_seconds(stores)),
+            )
+            done = system.run("import", str(file))
+            used = resource.getrusage(resource.RUSAGE_CHILDREN)
+            print(
+                f"{done.stdout}{done.stderr}  {time.monotonic() - began:.1f} s; "
+                f"CPU: {sum(used[:2]) - before[0]:.1f} s, and "
+                f"{cpu_seconds(stores) - before[1]:.1f} s in the stores; {used.ru_maxrss // 1024} MB"
+            )
+
+
+if __name__ == "__main__":
+    {"replies": replies, "import": importing}[sys.argv[1]]([Path(name) for name in sys.argv[2:]])

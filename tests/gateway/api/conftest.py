@@ -1,0 +1,8 @@
+import pytest
+
+from tests.api_support import Api
+
+
+@pytest.fixture
+def api(system):
+    return Api(system)

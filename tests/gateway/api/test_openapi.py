@@ -1,0 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_schemathesis_finds_no_fault(api, system, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.publisher" = "{api.publisher}"\n')
+    api.publish("a", "b", url="https://news.example/a", categories=["x"])
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{system.url}/openapi.json"]
+    options = ["--checks=all", "--max-examples=25", "--seed=1", f"--header=Authorization: Bearer {api.write}"]
+    done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Tested: 5" in done.stdout
+    assert len(api.archived()) > 50

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from readnext.durations import DAY, HOUR, MINUTE
+from readnext.feed.messages import Article, Click, Request, View
+from readnext.operations import importing
+from readnext.storage.imports import Imports
+from tests.api_support import Api
+from tests.support import eventually, now
+
+
+def table(tmp_path, start):
+    """Readers of "page" go on to "sequel", and many others read "hit"."""
+    rows = [
+        (f"r{n}", article, n + step) for n in range(20) for step, article in enumerate(("page", "sequel"))
+    ]
+    rows += [("", "hit", 30)] * 40
+    lines = [f"{reader},{article},{start + second * 1000},On {article}" for reader, article, second in rows]
+    (file := tmp_path / "views.csv").write_text("\n".join(["reader,article,time,title", *lines]))
+    return str(file)
+
+
+def test_history_warms_a_live_site_and_importing_it_again_changes_nothing(system, tmp_path):
+    api = Api(system)
+    api.publish("page", "live")
+    api.ok("DELETE", "articles/hit")
+    command = ("import", table(tmp_path, now() - 10 * MINUTE), "--publisher", api.publisher)
+    assert "80 views and 3 articles" in system.run(*command).stdout
+    before = system.run("export", "--publisher", api.publisher).stdout
+    assert len(before.splitlines()) == 3 + 83
+
+    assert "83 were there already" in system.run(*command).stdout
+    assert system.run("export", "--publisher", api.publisher).stdout == before
+    with system.stores() as stores:
+        assert Imports(stores, api.publisher).edition() == 1
+    rows = json.loads(system.run("report", "--json", "--publisher", api.publisher).stdout)
+    assert sum(row["requests"] + row["clicks"] for row in rows) == 0
+    assert system.replies(api.publisher) == []
+
+    eventually(lambda: api.ask(article="page") == ["sequel", "live"])  # and the withdrawal stands
+    assert api.ask(reader="r3") == ["live"]
+    assert api.reply(exclude="live,sequel")["items"][0]["title"] == "Story page"  # as does the newer headline
+
+
+def test_history_starts_a_site_that_has_sent_nothing(system, tmp_path):
+    api = Api(system)
+    system.run("import", table(tmp_path, now() - 2 * HOUR), "--publisher", api.publisher)
+    api.settle()
+    assert api.ask(article="page") == ["sequel", "hit"]
+
+
+def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):
+    monkeypatch.setattr(importing, "_CHUNK", 3)
+    api, start = Api(system), now() - HOUR
+    views = [View(api.publisher, start + n // 4, article="a") for n in range(10)]
+
+    def interrupted():
+        yield from views[:7]
+        raise KeyboardInterrupt
+
+    with system.stores() as stores:
+        with pytest.raises(KeyboardInterrupt):
+            importing.Importer(stores).run(interrupted())
+        tally = importing.Importer(stores).run(views)
+        assert (tally.repeated, tally.views, Imports(stores, api.publisher).edition()) == (6, 4, 1)
+    assert api.archived() == views
+
+
+def test_only_past_articles_and_views_are_taken(system):
+    api, old = Api(system), now() - 40 * DAY
+    p = api.publisher
+    given = [
+        Article(p, old, id="https://news.example/a/"),
+        Request(p, old, article="https://news.example/a"),
+        View(p, old, article="b", shown=("c",)),
+        Click(p, old, article="b", clicked="c"),
+        View(p, now() + DAY, article="b"),
+    ]
+    with system.stores() as stores:
+        tally = importing.Importer(stores).run(given)
+    assert (tally.future, tally.is_stale) == (1, True)
+    a = "news.example/a"
+    assert api.archived() == [Article(p, old, id=a), View(p, old, article=a), View(p, old, article="b")]

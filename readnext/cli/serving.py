@@ -47,7 +47,7 @@ def worker(
     folder: Dir = None,
     config: Config = None,
 ) -> None:
-    """Run one worker: archive, catalogue, models, or several of them."""
+    """Run one worker: archive, catalogue, models, statistics, or several. Workers share out the work."""
     from readnext.workers.worker import Worker
 
     Worker(load_settings(folder, config), duties or []).run()

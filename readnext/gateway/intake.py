@@ -1,132 +1,155 @@
-"""Makes deliveries safe: in a stream by the deadline, or else in the spool."""
+"""Makes deliveries safe: in a stream by the deadline, or else in the spool. What it cannot, it refuses."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Collection
+from contextlib import closing, suppress
 
 from readnext.durations import SECOND
-from readnext.feed.messages import Request
+from readnext.feed.messages import Article, Reply, Request
+from readnext.gateway.lane import Batch, Lane, OnStored, now
 from readnext.gateway.spool import Spool
 from readnext.process import log
-from readnext.storage import appending, keys
-from readnext.storage.appending import Outcome, Pipe
-from readnext.storage.connect import AsyncRedis
+from readnext.storage import appending, forgotten, keys
+from readnext.storage.appending import Admission, Pipe
+from readnext.storage.connect import OUTAGES, AsyncRedis, connectors
 from readnext.storage.streams import Delivery, Known
+
+__all__ = ["MAX_CLOCK_LEAD", "Intake", "OnStored", "now"]
 
 MAX_CLOCK_LEAD = 5 * SECOND
 _DRAIN_BATCH = 200
-
-OnStored = Callable[[bool, Known | None], None]
-"""Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
-
-_Round = dict[int, list[tuple[Delivery, OnStored]]]
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
+_WARN_SECONDS = 10
 
 
 class Intake:
-    """Deliveries that come while one round is with Redis make up the next, so batches grow with the load."""
-
     def __init__(self, redis: AsyncRedis, spool: Spool, deadline: int) -> None:
         self.spool = spool
+        self.admission = Admission()
+        self.refusal = ""
+        """Why the latest delivery to be refused was."""
+        self.shed = 0
+        self.unloaded: Collection[int] = ()
+        """The partitions whose lists this gateway has yet to see. Another should answer their requests."""
         self._redis, self._deadline = redis, deadline
         self._loop = asyncio.get_running_loop()
-        self._pipe: Pipe | None = None
-        self._waiting: _Round = defaultdict(list)
-        self._sent: _Round = {}
-        self._waiting_since = self._due = 0
-        self._is_watching = False
+        self._closed = Lane(None, deadline, self._divert)
+        self._lanes = [self._closed] * keys.PARTITIONS
+        self._by_server: dict[str, Lane] = {}
+        self._no_events = self._no_appends = self._no_spool = ""
+        """Each a reason, while it holds."""
+        self._is_behind = False
+        self._warn_at: dict[str, float] = {}
+
+    def limit(self, backlog: float, spool: float) -> None:
+        """Takes how full each is, as a share of its bound. Events give way first, for the replies' sake."""
+        self._no_spool = "the spool is full" if spool >= 1 else ""
+        self._no_appends = "the archive is too far behind" if backlog >= 1.5 else ""
+        if backlog >= 1:
+            self._no_events = "the archive is too far behind to take events"
+        else:
+            self._no_events = "the spool is too full to take events" if spool >= 0.75 else ""
 
     def submit(self, delivery: Delivery, on_stored: OnStored) -> None:
         message = delivery.message
         message.timed = message.time > 0
         message.time = min(message.time, delivery.received + MAX_CLOCK_LEAD)
-        if not self._waiting:
-            self._waiting_since = delivery.received
-        self._waiting[keys.partition_of(message.publisher)].append((delivery, on_stored))
-        if not self._sent:
-            self._send()
+        partition = keys.partition_of(message.publisher)
+        if self._no_events and not isinstance(message, Request | Article | Reply):
+            self._refuse([(delivery, on_stored)], self._no_events)
+        elif partition in self.unloaded and type(message) is Request:
+            self._refuse([(delivery, on_stored)], "this gateway has no lists until Redis answers")
+        elif self._no_appends:
+            self._divert([(delivery, on_stored)], self._no_appends)
+        else:
+            self._lanes[partition].submit(partition, delivery, on_stored)
 
     def record(self, delivery: Delivery) -> None:
         """Keeps one of our own replies without a second wait on Redis: it goes by way of the spool."""
-        try:
-            self.spool.add((delivery,))
-        except OSError:
-            self._loop.call_soon(self.submit, delivery, lambda *_: None)
+        if self._spool((delivery,)):
+            partition = keys.partition_of(delivery.message.publisher)
+            self._loop.call_soon(self._lanes[partition].submit, partition, delivery, _ignore)
 
     async def connect(self) -> None:
-        if self._pipe is None or not (self._pipe.is_open or self._sent):
-            async with asyncio.timeout(2):
-                self._pipe = await Pipe.open(self._redis)
+        """Opens a lane to each server that lacks one."""
+        if all(lane.is_open for lane in self._lanes):
+            return
+        async with asyncio.timeout(3):
+            found = await connectors(self._redis, [names.stream for names in keys.OF])
+        servers = dict(found)
+        for server in self._by_server.keys() - servers.keys():
+            self._by_server.pop(server).close(ConnectionError("its partitions have moved"))
+        for server, connector in servers.items():
+            if not self._by_server.get(server, self._closed).is_open:
+                with suppress(*OUTAGES):
+                    async with asyncio.timeout(2):
+                        pipe = await Pipe.open(connector(), self.admission)
+                    self._by_server[server] = Lane(pipe, self._deadline, self._divert)
+        self._lanes = [self._by_server.get(server, self._closed) for server, _ in found]
 
     async def drain(self) -> None:
-        """Reconnects if need be, and moves the spool into the streams. Raises if Redis does not take it."""
-        await self.connect()
-        self.spool.seal()
+        """Moves the spool into the streams. Raises if Redis does not take it."""
+        if not self._no_appends and any(lane.is_open for lane in self._lanes):
+            # Sealing only once the older files are gone keeps an outage from making many small ones.
+            if self._is_behind:
+                await self._drain_sealed()
+            self.spool.seal()
+            await self._drain_sealed()
+
+    async def _drain_sealed(self) -> None:
+        self._is_behind = True
         with closing(self.spool.take()) as files:
             for deliveries in files:
                 by_partition = defaultdict(list)
-                for delivery in deliveries:
+                for delivery in await self._without_forgotten(deliveries):
                     by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
                 for partition, batch in by_partition.items():
                     for start in range(0, len(batch), _DRAIN_BATCH):
                         async with asyncio.timeout(2):
-                            await appending.append(
-                                self._redis, partition, batch[start : start + _DRAIN_BATCH]
-                            )
+                            part = batch[start : start + _DRAIN_BATCH]
+                            await appending.append(self._redis, partition, part, self.admission)
+                if self._no_appends:
+                    raise BlockingIOError(self._no_appends)
+        self._is_behind = False
 
-    def _send(self) -> None:
-        waiting, self._waiting = self._waiting, defaultdict(list)
-        if self._pipe is None or not self._pipe.is_open:
-            for batch in waiting.values():
-                self._divert(batch)
+    async def _without_forgotten(self, deliveries: list[Delivery]) -> list[Delivery]:
+        oldest = min((delivery.received for delivery in deliveries), default=now())
+        if now() - oldest < forgotten.NOTICE:
+            return deliveries
+        async with asyncio.timeout(2):
+            marks = await forgotten.since(self._redis, oldest)
+        return [each for each in deliveries if not forgotten.covers(marks, each.message, each.received)]
+
+    def _divert(self, batch: Batch, cause: object) -> None:
+        self._warn("answering from memory and spooling: %s", cause)
+        if failure := self._spool([delivery for delivery, _ in batch]):
+            self._refuse(batch, f"Redis did not take the message, and {failure}")
             return
-        self._sent = waiting
-        # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
-        self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
-        self._pipe.send(
-            {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}, self._on_done
-        )
-        if not self._is_watching:
-            self._watch()
-
-    def _on_done(self, outcomes: list[Outcome]) -> None:
-        sent, self._sent = self._sent, {}
-        fault = next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None)
-        if fault and self._pipe:
-            log.warning("answering from memory and spooling: Redis failed: %s", fault)
-            self._pipe.close(fault)
-        if self._waiting:
-            self._send()
-        for batch, outcome in zip(sent.values(), outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                self._divert(batch)
-                continue
-            known = iter(outcome)
-            for delivery, on_stored in batch:
-                on_stored(True, next(known) if type(delivery.message) is Request else None)
-
-    def _watch(self, has_looked: bool = False) -> None:
-        """One timer serves many rounds. It looks twice, so that an answer already here is read first."""
-        self._is_watching = bool(self._sent)
-        if not self._sent or self._pipe is None:
-            return
-        left = self._due - now()
-        if left > 0 or not has_looked:
-            self._loop.call_later(max(min(left, self._deadline / 2), 1) / SECOND, self._watch, left <= 0)
-        else:
-            self._is_watching = False
-            self._pipe.close(TimeoutError("no answer by the deadline"))
-
-    def _divert(self, batch: list[tuple[Delivery, OnStored]]) -> None:
-        try:
-            self.spool.add(delivery for delivery, _ in batch)
-            is_safe = True
-        except OSError:
-            is_safe = False
         for _, on_stored in batch:
-            on_stored(is_safe, None)
+            on_stored(True, None)
+
+    def _spool(self, deliveries: Collection[Delivery]) -> str:
+        """Returns why not, if they could not be spooled."""
+        try:
+            if not self._no_spool:
+                self.spool.add(deliveries)
+        except OSError as error:
+            return f"the spool cannot be written: {error.strerror or error}"
+        return self._no_spool
+
+    def _refuse(self, batch: Batch, reason: str) -> None:
+        self._warn("refusing messages: %s", reason)
+        self.refusal = reason
+        self.shed += len(batch)
+        for _, on_stored in batch:
+            on_stored(False, None)
+
+    def _warn(self, text: str, cause: object) -> None:
+        if time.monotonic() >= self._warn_at.get(text, 0):
+            self._warn_at[text] = time.monotonic() + _WARN_SECONDS
+            log.warning(text, cause)
+
+
+def _ignore(_is_safe: bool, _known: Known | None) -> None:
+    pass

@@ -13,7 +13,7 @@ class Mirror:
         self.shelves: dict[str, dict[str, dict[str, Any]]] = {}
         self.is_loaded = asyncio.Event()
         self._redis = redis
-        self._loading = set(range(keys.PARTITIONS))
+        self.loading = set(range(keys.PARTITIONS))
 
     async def run(self) -> None:
         await asyncio.gather(*map(self._follow, range(keys.PARTITIONS)))
@@ -25,8 +25,8 @@ class Mirror:
                     if news:
                         self._apply(news)
                     else:
-                        self._loading.discard(partition)
-                        if not self._loading:
+                        self.loading.discard(partition)
+                        if not self.loading:
                             self.is_loaded.set()
             except Exception as error:  # meanwhile the last lists go on serving
                 if not isinstance(error, OUTAGES):

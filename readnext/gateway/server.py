@@ -2,8 +2,9 @@
 
 import asyncio
 import gc
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from threading import Event, Thread
+from threading import Event
 
 import uvloop
 
@@ -13,11 +14,14 @@ from readnext.gateway.routes import Router
 from readnext.gateway.services import Services
 from readnext.listening import listen
 from readnext.settings import Settings
+from readnext.storage import formats, keys
 from readnext.storage.connect import OUTAGES, open_redis
 from readnext.storage.roster import BEAT_SECONDS, Member, Roster
 from readnext.storage.streams import Streams
 
 _DRAIN_SECONDS = 0.1
+_PATIENCE_SECONDS = 3
+_LINGER_SECONDS = 1.5
 
 
 def run(settings: Settings, address: str, pools: list[str]) -> None:
@@ -28,46 +32,98 @@ def run(settings: Settings, address: str, pools: list[str]) -> None:
 
 async def _serve(settings: Settings, address: str, pools: list[str], stopping: Event) -> None:
     services = Services(settings)
-    mirroring = asyncio.create_task(services.mirror.run())
-    # Until it has the lists a gateway does not listen, and NGINX sends its traffic to the others.
-    waited = 0
-    while not services.mirror.is_loaded.is_set():
-        if stopping.wait(0):
-            return
-        if (waited := waited + 1) == 250:
-            process.log.warning("waiting for Redis")
-        await asyncio.sleep(0.02)
+    intake, mirror = services.intake, services.mirror
+    intake.spool.check_format()
+    intake.unloaded = mirror.loading
+    heart = _Heart(services)
     with suppress(*OUTAGES):
-        await services.intake.connect()
+        formats.check_redis(heart.redis)
+        heart.look()
+    tasks = [asyncio.create_task(mirror.run())]
+    # Until it has the lists a gateway would rather not listen, so that NGINX sends its traffic to the others.
+    try:
+        await asyncio.wait_for(mirror.is_loaded.wait(), _PATIENCE_SECONDS)
+    except TimeoutError:
+        process.log.warning("taking events, and refusing requests until Redis has given the lists")
+    await services.desk.prepare()
+    with suppress(*OUTAGES):
+        await intake.connect()
     listener, address = listen(address, settings)
     server = Server(Router(services))
     await server.serve(listener)
     gc.freeze()  # or each full collection walks every module, in the middle of some reply
-    heart = Thread(target=_beat, args=(services, Member("gateway", pools, address), stopping))
-    heart.start()
+    tasks += [asyncio.create_task(_keep(step)) for step in (intake.connect, intake.drain)]
 
-    while not stopping.is_set():
-        await asyncio.sleep(_DRAIN_SECONDS)
-        with suppress(*OUTAGES):
-            await services.intake.drain()
+    await asyncio.to_thread(heart.run, Member("gateway", pools, address), stopping)
 
+    if not address.startswith("unix:"):  # until NGINX has let go: a host that is gone refuses nothing
+        await asyncio.sleep(_LINGER_SECONDS)
     with suppress(TimeoutError):
         await asyncio.wait_for(server.drain(), 5)
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
     with suppress(*OUTAGES):
-        await services.intake.drain()
-    mirroring.cancel()
-    await asyncio.to_thread(heart.join)
+        await intake.connect()
+        await intake.drain()
+    if left := intake.spool.size():
+        process.log.warning("%d bytes stay in the spool, for the next gateway in %s", left, settings.dir)
 
 
-def _beat(services: Services, member: Member, stopping: Event) -> None:
-    with open_redis(services.settings.redis) as redis:
-        roster, streams = Roster(redis), Streams(redis)
+async def _keep(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(_DRAIN_SECONDS)
+        try:
+            await step()
+        except OUTAGES:
+            pass
+        except Exception:
+            process.log.exception("%s failed, and is tried again", step.__name__)
+            await asyncio.sleep(1)
+
+
+class _Heart:
+    """Tells NGINX of the gateway, and the gateway of the clocks and of how full the stores are."""
+
+    def __init__(self, services: Services) -> None:
+        self._services, self.redis = services, open_redis(services.settings.redis)
+        self._roster, self._streams = Roster(self.redis), Streams(self.redis)
+        self._backlog = 0
+        services.intake.admission.per_partition = services.settings.publishers_per_partition
+        self._remember(services.desk.clocks)
+
+    def run(self, member: Member, stopping: Event) -> None:
+        intake = self._services.intake
 
         def beat() -> None:
-            member.figures = dict(services.desk.figures, spool_files=len(services.intake.spool.files()))
-            roster.beat(member)
-            services.desk.clocks = streams.clocks()
+            self.look()
+            own = {"shed": intake.shed, "spool_files": len(intake.spool.files())}
+            member.figures = dict(self._services.desk.figures) | own
+            self._roster.beat(member)
 
-        process.repeat("the heartbeat", beat, BEAT_SECONDS, stopping)
-        with suppress(*OUTAGES):
-            roster.leave(member)
+        with self.redis:
+            process.repeat("the heartbeat", beat, BEAT_SECONDS, stopping)
+            with suppress(*OUTAGES):
+                self._roster.leave(member)
+
+    def look(self) -> None:
+        settings, intake = self._services.settings, self._services.intake
+        try:
+            partitions = self._streams.partitions()
+            self._backlog = sum(partition.backlog for partition in partitions)
+        finally:
+            backlog = self._backlog / 1e6 / settings.max_backlog_mb
+            intake.limit(backlog, intake.spool.size() / 1e6 / settings.max_spool_mb)
+        # Until a wiped Redis has its clocks back, those known here stand in.
+        known = self._services.desk.clocks.items()
+        clocks = {id: at for id, at in known if partitions[keys.partition_of(id)].rebuilt is None}
+        for partition in partitions:
+            clocks |= partition.clocks
+        self._remember(clocks)
+
+    def _remember(self, clocks: dict[str, int | None]) -> None:
+        self._services.desk.clocks = clocks
+        admitted = dict.fromkeys(self._services.settings.publishers) | clocks
+        self._services.intake.admission.remembered = {
+            id: "" if at is None else at for id, at in admitted.items()
+        }

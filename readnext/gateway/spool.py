@@ -7,20 +7,26 @@ so the files of a dead gateway are drained by any other that shares the folder.
 import fcntl
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
-from readnext.storage.streams import Delivery, decode_delivery, encode
+from readnext.process import log
+from readnext.storage.formats import refuse_newer
+from readnext.storage.streams import UNREADABLE, Delivery, decode_delivery, encode
 
-_SUFFIX = ".spool1"  # the digit is the format's version
+FORMAT = 1
+_SUFFIX = f".spool{FORMAT}"
+_MAX_DAMAGED = 20
+_OPENING = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
 _MAX_FILE_BYTES = 1024 * 1024
 
 
 class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._aside = folder.with_name(f"{folder.name}-damaged")
         self._file: FileIO | None = None
         self._size = 0
 
@@ -33,7 +39,9 @@ class Spool:
             if file.write(data) != len(data):
                 raise OSError("the spool's disk is full")
         except OSError:
-            self.seal()  # a torn record must be its file's last
+            with suppress(OSError):  # none of them is acknowledged, so none may be drained
+                file.truncate(self._size - len(data))
+            self.seal()
             raise
         if self._size > _MAX_FILE_BYTES:
             self.seal()
@@ -47,13 +55,42 @@ class Spool:
     def files(self) -> list[Path]:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
 
+    def damaged(self) -> list[Path]:
+        """The latest files that could not be read whole. What could be read has been drained."""
+        return sorted(self._aside.glob("*"))
+
+    def size(self) -> int:
+        size = 0
+        for path in self.files():
+            with suppress(FileNotFoundError):
+                size += path.stat().st_size
+        return size
+
+    def check_format(self) -> None:
+        for path in self._folder.glob("*.spool*"):
+            if (version := path.suffix.removeprefix(".spool")).isdecimal():
+                refuse_newer(str(path), int(version), FORMAT)
+
     def take(self) -> Generator[list[Delivery], None, None]:
         """Each sealed file's deliveries, oldest first. A file is deleted when the next is asked for."""
         for path in self.files():
             with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                yield list(_records(file.read()))
-                path.unlink()
+                if not os.fstat(file.fileno()).st_nlink:  # another gateway has just drained it
+                    continue
+                deliveries, is_whole = _records(file.read())
+                yield deliveries
+                if not is_whole:
+                    self._set_aside(path)
+                path.unlink(missing_ok=True)
+
+    def _set_aside(self, path: Path) -> None:
+        log.warning("%s is damaged: what could be read is drained, and the file is in %s", path, self._aside)
+        with suppress(OSError):  # on a full disk it is better gone
+            self._aside.mkdir(0o700, exist_ok=True)
+            path.rename(self._aside / path.name)
+            for old in self.damaged()[:-_MAX_DAMAGED]:
+                old.unlink()
 
     def _create(self) -> FileIO:
         while True:
@@ -64,8 +101,16 @@ class Spool:
             file.close()  # another gateway drained it, empty, before we held the lock
 
 
-def _records(data: bytes) -> Iterator[Delivery]:
-    start = 4
-    while start < (end := start + int.from_bytes(data[start - 4 : start])) <= len(data):
-        yield decode_delivery(data[start:end])
-        start = end + 4
+def _records(data: bytes) -> tuple[list[Delivery], bool]:
+    """The deliveries, and whether they were all there was. After damage it seeks the next that decodes."""
+    deliveries, view, at, is_whole = [], memoryview(data), 0, True
+    while at < len(data):
+        end = at + 4 + int.from_bytes(view[at : at + 4])
+        try:
+            deliveries.append(decode_delivery(view[at + 4 : end] if end <= len(data) else b""))
+            at = end
+        except UNREADABLE:
+            is_whole = False
+            if (at := data.find(_OPENING, at + 5) - 4) < 0:
+                break
+    return deliveries, is_whole

@@ -15,10 +15,11 @@ from readnext.local.programs import locate
 from readnext.local.stores import await_stores, claim, store_parts
 from readnext.nginx.config import POOLS
 from readnext.settings import Settings
+from readnext.storage import formats
 from readnext.storage.stores import Stores
 
 # The catalogue is kept apart from the models, so that no model can delay a withdrawal.
-_WORKERS = (("archive", "catalogue"), ("models",))
+_WORKERS = (("archive", "catalogue"), ("models",), ("statistics",))
 
 
 def run(
@@ -47,19 +48,24 @@ def run(
         role(f"gateway {n}", "gateway", f"--listen=unix:{settings.sockets}/gateway{n}.sock", *pools)
         for n, pools in enumerate(_share_pools(settings.gateways), 1)
     ]
+    dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
     with Supervisor(stopping) as supervisor:
         supervisor.start(store_parts(settings))
         with Stores(settings.redis, settings.mongodb) as stores:
             supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
+            formats.check_redis(stores.redis)
             supervisor.start(workers)
-            supervisor.start(gateways)
+            supervisor.start([*gateways, dashboard])
             await_stores(supervisor, settings, stores)
-            supervisor.wait_until(lambda: _have_joined(workers + gateways, stores), "a gateway or worker")
+            formats.check_mongodb(stores.mongo)
+            parts = [*workers, *gateways, dashboard]
+            supervisor.wait_until(lambda: _have_joined(parts, stores), "a gateway or worker")
         supervisor.start([role("nginx", "nginx", f"--port={settings.port}")])
         supervisor.wait_until(lambda: _is_listening(settings), "NGINX")
         feed = "/orp/SECRET (with your feed_secret)" if settings.feed_secret else "/orp"
         print(f"readnext is ready, with its data in {settings.dir}", flush=True)
         print(f"  ORP feed:  {settings.url}{feed}", flush=True)
+        print(f"  Dashboard: {settings.url}/", flush=True)
         if on_ready:
             on_ready(supervisor)
         supervisor.keep_alive()

@@ -1,7 +1,10 @@
 """A gateway's side of the streams: one script stamps, appends and looks up the readers of a batch."""
 
 import asyncio
+import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
@@ -13,7 +16,7 @@ from redis.asyncio.connection import AbstractConnection
 from readnext.feed.messages import PageMessage, Reply, Request
 from readnext.recommenders.readers import MAX_HISTORY, MEMORY
 from readnext.storage import keys
-from readnext.storage.connect import AsyncRedis
+from readnext.storage.connect import AsyncRedis, Redis
 from readnext.storage.streams import Delivery, Known, encode, unpack_notes
 
 _MAX_RECENT = 20_000
@@ -24,9 +27,29 @@ Outcome = list[Known] | Exception
 """What is known for each request of a batch, or why the batch may not have been appended."""
 
 
-async def append(redis: AsyncRedis, partition: int, deliveries: Sequence[Delivery]) -> None:
+@dataclass
+class Admission:
+    """Which publishers get a clock, readers and jobs. The messages of any other are only archived."""
+
+    per_partition: int = sys.maxsize
+    remembered: Mapping[str, int | str] = field(default_factory=dict)
+    """Admitted whatever the limit, each with the clock to give it if Redis has none, or with ""."""
+
+
+_EVERYONE = Admission()
+
+
+async def append(
+    redis: AsyncRedis, partition: int, deliveries: Sequence[Delivery], admission: Admission = _EVERYONE
+) -> None:
     """Appending a delivery again does nothing."""
-    await redis.eval(_SCRIPT, *_arguments(partition, deliveries))
+    await redis.eval(_SCRIPT, *_arguments(partition, deliveries, admission))
+
+
+def append_blocking(
+    redis: Redis, partition: int, deliveries: Sequence[Delivery], admission: Admission = _EVERYONE
+) -> None:
+    redis.eval(_SCRIPT, *_arguments(partition, deliveries, admission))
 
 
 class Pipe(asyncio.Protocol):
@@ -36,7 +59,8 @@ class Pipe(asyncio.Protocol):
     round of batches at a time and handles no fault: after one, close it and fall back on `append`.
     """
 
-    def __init__(self, connection: AbstractConnection) -> None:
+    def __init__(self, connection: AbstractConnection, admission: Admission) -> None:
+        self._admission = admission
         self._connection = connection  # or collecting it would close the socket
         self._transport: Any = connection._writer.transport  # type: ignore[union-attr]
         self._transport.set_protocol(self)
@@ -46,15 +70,15 @@ class Pipe(asyncio.Protocol):
         self._expected = 0
 
     @classmethod
-    async def open(cls, redis: AsyncRedis) -> "Pipe":
-        connection = redis.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+    async def open(cls, connection: AbstractConnection, admission: Admission) -> "Pipe":
         try:
+            await connection.connect()  # type: ignore[no-untyped-call]
             await connection.send_command("SCRIPT", "LOAD", _SCRIPT)
             await connection.read_response()
         except BaseException:
             await connection.disconnect(nowait=True)
             raise
-        return cls(connection)
+        return cls(connection, admission)
 
     @property
     def is_open(self) -> bool:
@@ -65,7 +89,9 @@ class Pipe(asyncio.Protocol):
     ) -> None:
         """`on_done` gets an outcome for each partition's batch, in order."""
         self._on_done, self._outcomes, self._expected = on_done, [], len(batches)
-        commands: list[Any] = [("EVALSHA", _DIGEST, *_arguments(*batch)) for batch in batches.items()]
+        commands: list[Any] = [
+            ("EVALSHA", _DIGEST, *_arguments(*batch, self._admission)) for batch in batches.items()
+        ]
         self._transport.write(b"".join(map(hiredis.pack_command, commands)))
 
     def close(self, reason: Exception) -> None:
@@ -92,8 +118,8 @@ class Pipe(asyncio.Protocol):
             on_done(self._outcomes)
 
 
-def _arguments(partition: int, deliveries: Sequence[Delivery]) -> list[Any]:
-    names = keys.OF[partition]
+def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admission) -> list[Any]:
+    names, remembered = keys.OF[partition], admission.remembered
     touched = [names.stream, names.marks, names.clocks, names.recent]
     particulars = []
     for delivery in deliveries:
@@ -112,6 +138,7 @@ def _arguments(partition: int, deliveries: Sequence[Delivery]) -> list[Any]:
             (
                 delivery.id,
                 message.publisher,
+                remembered.get(message.publisher, False),
                 message.time,
                 delivery.received,
                 sets_clock,
@@ -120,10 +147,11 @@ def _arguments(partition: int, deliveries: Sequence[Delivery]) -> list[Any]:
                 asks,
             )
         )
-    batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, particulars))
+    now = time.time_ns() // 1_000_000
+    batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, admission.per_partition, now, particulars))
     return [len(touched), *touched, batch, *map(encode, deliveries)]
 
 
-def _known(time: int, history: bytes, notes: list[bytes]) -> Known:
+def _known(stamp: int, history: bytes, notes: list[bytes]) -> Known:
     pairs = iter(msgspec.msgpack.decode(history))
-    return Known(time, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes) if notes else {})
+    return Known(stamp, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes) if notes else {})

@@ -8,14 +8,16 @@ import msgspec
 from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
-from readnext.durations import SECOND
-from readnext.errors import UserError
+from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import AnyMessage, Article, ErrorNotice, PageMessage
 from readnext.storage.connect import Mongo
-from readnext.storage.streams import REPLY, Delivery, RawEntry, encode
+from readnext.storage.formats import refuse_newer
+from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode
 
 FORMAT = 1
 _DUPLICATE_KEY = 11000
+_MAX_BYTES = 15_000_000
+_STRETCH = 5000
 _decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
 
 Document = dict[str, Any]
@@ -25,7 +27,7 @@ class Archive:
     def __init__(self, mongo: Mongo) -> None:
         durable = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
         self.messages = mongo.get_collection("messages", write_concern=durable)
-        """One document for each delivery, under the delivery's id. Grows without a bound."""
+        """One document for each delivery, under the delivery's id. Grows until a retention is set."""
         self.unreadable = mongo.get_collection("unreadable", write_concern=durable)
         """Stream entries that could not be decoded, set aside as they were."""
 
@@ -42,14 +44,16 @@ class Archive:
             ]
         )
 
-    def add(self, partition: int, entries: Sequence[RawEntry]) -> None:
-        """Returns once all are on disk. Adding an entry again does nothing."""
-        documents = []
+    def add(self, partition: int, entries: Sequence[RawEntry]) -> list[Delivery]:
+        """Returns the readable ones, once all are on disk. Adding an entry again does nothing."""
+        deliveries, documents = [], []
         for entry in entries:
             try:
-                documents.append(_document(partition, entry.position, entry.delivery()))
-            except (ValueError, OverflowError, msgspec.MsgspecError) as error:
-                aside = {"format": FORMAT, "data": entry.data, "stamp": entry.stamp, "error": str(error)}
+                documents.append(_document(partition, entry.position, delivery := entry.delivery()))
+                deliveries.append(delivery)
+            except (*UNREADABLE, OverflowError, OSError) as error:
+                aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
+                aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
                 self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
         try:
             if documents:
@@ -58,6 +62,7 @@ class Archive:
             codes = {failure["code"] for failure in error.details["writeErrors"]}
             if codes != {_DUPLICATE_KEY} or error.details["writeConcernErrors"]:
                 raise
+        return deliveries
 
     def deliveries(
         self,
@@ -76,8 +81,8 @@ class Archive:
             query["kind"] = REPLY if replies else {"$ne": REPLY}
         with self.messages.find(query).sort("position") as documents:
             for found in documents:
-                received = round(found["received"].timestamp() * SECOND)
-                yield Delivery(found["_id"], received, found["kind"], _message(found), found.get("body", ""))
+                message, body = _message(found), found.get("body", "")
+                yield Delivery(found["_id"], _received(found), found["kind"], message, body)
 
     def between(
         self, publisher: str, after: int, until: int | None, only_articles: bool = False
@@ -100,6 +105,30 @@ class Archive:
         )
         return found["position"] if found else 0
 
+    def last_received(self, publisher: str) -> int:
+        """0 if the archive has nothing of the publisher's."""
+        found = self.messages.find_one({"publisher": publisher}, ["received"], sort=[("position", -1)])
+        return _received(found) if found else 0
+
+    def before(self, publishers: list[str], position: int, count: int) -> list[tuple[int, int, AnyMessage]]:
+        """These publishers' messages, newest first, each after its position and time of receipt."""
+        query = {"publisher": {"$in": publishers}, "position": {"$lt": position}}
+        documents = self.messages.find(query, ["position", "received", "message", "format"], limit=count)
+        return [(d["position"], _received(d), _message(d)) for d in documents.sort("position", -1)]
+
+    def expire(self, after: int, until: int, articles: bool) -> int | None:
+        """Deletes articles, or else all the rest, from one stretch between two positions.
+
+        Returns where the next stretch begins, or None at the end.
+        """
+        span: Document = {"$gt": after, "$lte": until}
+        last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
+        span["$lte"] = last["position"] if last else until
+        self.messages.delete_many({"position": span, "is_article": True if articles else {"$ne": True}})
+        if not articles:
+            self.unreadable.delete_many({"position": {"$lte": until}})
+        return last["position"] if last else None
+
     def error_counts(self) -> dict[str, int]:
         """The platform's error notifications, by code."""
         stages: list[Document] = [{"$match": {"error_code": {"$gte": ""}}}, {"$sortByCount": "$error_code"}]
@@ -108,6 +137,8 @@ class Archive:
 
 def _document(partition: int, position: int, delivery: Delivery) -> Document:
     message = delivery.message
+    if abs(message.time) > NEVER or len(packed := encode(message)) + 4 * len(delivery.body) > _MAX_BYTES:
+        raise OverflowError("its stamp or its size is more than MongoDB takes")
     document = {
         "_id": delivery.id,
         "format": FORMAT,
@@ -117,7 +148,7 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
         "received": datetime.fromtimestamp(delivery.received / SECOND, UTC),
         "kind": delivery.kind,
         "publisher": message.publisher,
-        "message": encode(message),
+        "message": packed,
     }
     if delivery.body:  # as text: valid JSON can be invalid BSON
         document["body"] = delivery.body
@@ -130,8 +161,12 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
     return document
 
 
+def _received(document: Document) -> int:
+    received: datetime = document["received"]
+    return round(received.timestamp() * SECOND)
+
+
 def _message(document: Document) -> AnyMessage:
-    if document["format"] > FORMAT:
-        raise UserError(f"the archive holds format {document['format']}, which needs a newer readnext")
+    refuse_newer("an archived message", document["format"], FORMAT)
     message: AnyMessage = _decode_message(document["message"])
     return message

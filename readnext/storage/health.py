@@ -27,10 +27,13 @@ class Health(Struct):
     """None if MongoDB does not answer."""
     unreadable: int = 0
     errors: dict[str, int] = {}
+    backlog: int = 0
+    """The bytes waiting to be archived."""
 
 
 def check(stores: Stores) -> Health:
-    standings = lists.standings(stores.redis)
+    # Owners that begin with "_" publish tables, which follow no stream.
+    standings = [each for each in lists.standings(stores.redis) if not each.owner.startswith("_")]
     positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
     waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
     now = stores.roster.now()
@@ -42,6 +45,7 @@ def check(stores: Stores) -> Health:
             for standing, lag in zip(standings, lags, strict=False)
         ],
         max(lags[len(standings) :]),
+        backlog=stores.streams.backlog(),
     )
     try:
         health.archived = stores.archive.messages.estimated_document_count()

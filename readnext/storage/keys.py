@@ -5,14 +5,25 @@ from typing import NamedTuple
 from zlib import crc32
 
 PARTITIONS = 16
-_PREFIX = "readnext1"  # the digit is the version of every format kept in Redis
+FORMAT = 1
+"""The version of every format kept in Redis."""
+_PREFIX = f"readnext{FORMAT}"
 
+PATTERN = f"{_PREFIX}:*"
+FORMAT_KEY = "readnext:format"
+"""String: the version in use, under a name that no version changes."""
+FORGOTTEN = f"{_PREFIX}:forgotten"
+"""Sorted set: digests of the last 100,000 readers forgotten, by when."""
 ROSTER = f"{_PREFIX}:roster"
 """Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
 
 
 def partition_of(publisher: str) -> int:
     return crc32(publisher.encode()) % PARTITIONS
+
+
+def reader(publisher: str, id: str) -> str:
+    return f"{len(publisher)}:{publisher}:{id}"
 
 
 class FilterKeys(NamedTuple):
@@ -40,11 +51,16 @@ class PartitionKeys:
         self.stream = f"{prefix}stream"
         """Stream: deliveries, trimmed soon after they are archived. The one key that nothing can rebuild."""
         self.marks = f"{prefix}marks"
-        """Hash: the stream's `floor`, how far it is `archived`, and the last entry of `changes`."""
+        """Hash: the stream's `floor`, how far it is `archived`, its `backlog` in bytes, the position down
+        to which the partition has been `rebuilt` (0 when done), and the entry last `changed` in `changes`."""
         self.clocks = f"{prefix}clocks"
-        """Hash: each publisher's clock, as its distance from the wall clock."""
+        """Hash: the clocks of `publishers_per_partition` publishers, as distances from the wall clock."""
+        self.leases = f"{prefix}leases"
+        """Hash: who has each kind of job, and until when. An entry lapses a day after that."""
+        self.readers = f"{prefix}readers"
+        """Sorted set: the `readers_per_partition` readers who have records, by when they were last seen."""
         self.recent = f"{prefix}recent"
-        """Sorted set: the ids of the latest deliveries, by which a retry is recognised."""
+        """Sorted set: the ids of the last 20,000 deliveries, by which a retry is recognised."""
         self.owners = f"{prefix}owners"
         """Sorted set: who has published lists, and when. Entries lapse with the lists."""
         self.changes = f"{prefix}changes"
@@ -61,6 +77,10 @@ class PartitionKeys:
     def notes(self, publisher: str, reader: str) -> str:
         """Hash: one small value per worker about a reader. Expires 30 days after the last."""
         return f"{self.prefix}notes:{len(publisher)}:{publisher}:{reader}"
+
+    def records(self, reader: str) -> tuple[str, str]:
+        """The history and notes of a member of `readers`."""
+        return f"{self.prefix}read:{reader}", f"{self.prefix}notes:{reader}"
 
     def filtering(self, publisher: str) -> FilterKeys:
         prefix = f"{self.prefix}filter:{len(publisher)}:{publisher}:"

@@ -15,12 +15,26 @@ from readnext.recommenders.readers import MEMORY
 from readnext.recommenders.reply import CARDS, Shelf
 from readnext.storage import keys
 from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.leases import Lease, LeaseLost
 from readnext.storage.streams import Known, encode, unpack_notes
 
 _LIFETIME = 7 * DAY
 _CHUNK = 1000
 _TOKEN = ""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
+
+_FENCE = files(__package__).joinpath("fence.lua").read_text()
+_PUBLISH = _FENCE + files(__package__).joinpath("publish.lua").read_text()
+_NOTE = f"""{_FENCE}
+for at = 2, #KEYS do
+  if ARGV[at + 2] == '' then
+    redis.call('HDEL', KEYS[at], ARGV[3])
+  else
+    redis.call('HSET', KEYS[at], ARGV[3], ARGV[at + 2])
+    redis.call('PEXPIRE', KEYS[at], {MEMORY})
+  end
+end
+"""
 
 _decode_card = msgspec.msgpack.Decoder(Card).decode
 _decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
@@ -48,14 +62,18 @@ def _unpack(owner: str, packed: Mapping[str, bytes]) -> dict[str, Any]:
 
 
 class ListWriter:
-    """Keeps Redis equal to one recommender's lists for one publisher, sending only what changed."""
+    """Keeps Redis equal to one recommender's lists for one publisher, sending only what changed.
 
-    def __init__(self, redis: Redis, publisher: str, owner: str) -> None:
+    Given a lease, it raises `LeaseLost` and writes nothing once another has held that lease.
+    """
+
+    def __init__(self, redis: Redis, publisher: str, owner: str, lease: Lease | None = None) -> None:
+        self.lease = lease
         self.packed: dict[str, bytes] = {}
         self._redis, self._publisher, self._owner = redis, publisher, owner
         self._names = keys.of_publisher(publisher)
         self._key = self._names.lists(publisher, owner)
-        self._script = redis.register_script(files(__package__).joinpath("publish.lua").read_text())
+        self._publish, self._note = redis.register_script(_PUBLISH), redis.register_script(_NOTE)
         self._token: bytes | None = None
 
     def write(self, changes: Mapping[str, Any], position: int) -> None:
@@ -76,34 +94,39 @@ class ListWriter:
         self._token = token
 
     def write_notes(self, notes: Mapping[str, Any]) -> None:
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for reader, note in notes.items():
-                key = self._names.notes(self._publisher, reader)
-                if note is None:
-                    pipeline.hdel(key, self._owner)
-                else:
-                    pipeline.hset(key, self._owner, packing.pack(note))
-                    pipeline.pexpire(key, MEMORY)
-            pipeline.execute()
+        readers = list(notes)
+        for start in range(0, len(readers), _CHUNK):
+            chunk = readers[start : start + _CHUNK]
+            packed = (_GONE if notes[reader] is None else packing.pack(notes[reader]) for reader in chunk)
+            touched = [self._names.notes(self._publisher, reader) for reader in chunk]
+            self._fenced(self._note, touched, [self._owner, *packed])
 
     def withdraw(self) -> None:
         """Removes the lists of a recommender that is no longer in use."""
         self.packed, self._token = {}, None
         self.write({}, 0)
-        self._redis.delete(self._key)
-        self._redis.zrem(self._names.owners, encode((self._publisher, self._owner)))
+        self._send({}, self._token or b"", None)
+        self._token = None
 
-    def _send(self, unsent: dict[str, bytes], token: bytes, position: int) -> bytes | None:
+    def _send(self, unsent: dict[str, bytes], token: bytes, position: int | None) -> bytes | None:
         touched = [self._key, self._names.owners, self._names.changes, self._names.marks]
         owner, items = encode((self._publisher, self._owner)), list(unsent.items())
         for start in range(0, len(items) or 1, _CHUNK):
             chunk = items[start : start + _CHUNK]
             news = encode((self._publisher, self._owner, dict(chunk)))
-            expected, token = token, f"{position}:{token_hex(4)}".encode()
+            expected, token = token, b"" if position is None else f"{position}:{token_hex(4)}".encode()
             fields = (part for item in chunk for part in item)
-            if not self._script(touched, [expected, token, owner, _LIFETIME, news, *fields]):
+            if not self._fenced(self._publish, touched, [expected, token, owner, _LIFETIME, news, *fields]):
                 return None
         return token
+
+    def _fenced(self, script: Any, touched: list[str], arguments: list[Any]) -> Any:
+        fence = (self.lease.unit.name, self.lease.token) if self.lease else ("", "")
+        answer = script([self._names.leases, *touched], [*fence, *arguments])
+        if answer == -1 and self.lease:
+            self.lease.is_lost = True
+            raise LeaseLost
+        return answer
 
 
 async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[News | None]:
@@ -134,15 +157,20 @@ async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[News | None
 
 def standings(redis: Redis, publisher: str | None = None) -> list[Standing]:
     """Who has published, when, and how far into the stream."""
-    found = []
-    for names in keys.OF if publisher is None else [keys.of_publisher(publisher)]:
-        owners: Any = redis.zrange(names.owners, 0, -1, withscores=True)
-        for member, published_at in owners:
-            whose, owner = _decode_owner(member)
-            token: Any = redis.hget(names.lists(whose, owner), _TOKEN)
-            if token and publisher in (None, whose):
-                found.append(Standing(whose, owner, int(published_at), int(token.partition(b":")[0])))
-    return sorted(found)
+    with redis.pipeline(transaction=False) as pipeline:
+        for names in keys.OF if publisher is None else [keys.of_publisher(publisher)]:
+            pipeline.zrange(names.owners, 0, -1, withscores=True)
+        owners = [(*_decode_owner(member), int(at)) for page in pipeline.execute() for member, at in page]
+    owners = [each for each in owners if publisher in (None, each[0])]
+    with redis.pipeline(transaction=False) as pipeline:
+        for whose, owner, _ in owners:
+            pipeline.hget(keys.of_publisher(whose).lists(whose, owner), _TOKEN)
+        tokens = pipeline.execute()
+    return sorted(
+        Standing(*each, int(token.partition(b":")[0]))
+        for each, token in zip(owners, tokens, strict=True)
+        if token
+    )
 
 
 def read_shelf(redis: Redis, publisher: str) -> Shelf:

@@ -2,17 +2,19 @@
 
 import os
 import socket
+import time
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
-from readnext.durations import SECOND
+from readnext.durations import MINUTE, SECOND
 from readnext.storage import keys
 from readnext.storage.connect import Redis
 
 BEAT_SECONDS = 1
-_LIFETIME = 5 * SECOND
+LIFETIME = 5 * SECOND
+"""Of a heartbeat, and of a lease."""
 
 
 class Member(Struct):
@@ -24,6 +26,10 @@ class Member(Struct):
     pid: int = field(default_factory=os.getpid)
     seen: int = 0
     figures: dict[str, int] = {}
+    offers: dict[str, list[int]] = {}
+    """The jobs that a worker's duties and settings call for, each with its partitions."""
+    skew: int = 0
+    """How far its clock is ahead of Redis's."""
 
     @property
     def name(self) -> str:
@@ -36,6 +42,7 @@ class Roster:
 
     def beat(self, member: Member) -> None:
         member.seen = self.now()
+        member.skew = time.time_ns() // 1_000_000 - member.seen
         self._redis.hset(keys.ROSTER, member.name, msgspec.json.encode(member))
 
     def leave(self, member: Member) -> None:
@@ -44,9 +51,9 @@ class Roster:
     def members(self) -> list[Member]:
         stored: Any = self._redis.hvals(keys.ROSTER)
         members = [msgspec.json.decode(value, type=Member) for value in stored]
-        cutoff = self.now() - _LIFETIME
+        cutoff = self.now() - LIFETIME
         for member in members:
-            if member.seen < cutoff:
+            if member.seen < cutoff - MINUTE:
                 self.leave(member)
         return sorted((m for m in members if m.seen >= cutoff), key=lambda m: (m.role, m.name))
 

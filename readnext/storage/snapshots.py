@@ -1,12 +1,16 @@
 """Model snapshots in MongoDB. They are only a cache of what the archive can rebuild."""
 
+from contextlib import suppress
+from typing import Any
+
 import msgspec
-from gridfs import GridFSBucket
+from gridfs import GridFSBucket, NoFile
 from msgspec import Struct
 
 from readnext.storage.connect import Mongo
 
 FORMAT = 1
+BUCKET = "snapshots"
 
 
 class Snapshot(Struct):
@@ -19,14 +23,13 @@ class Snapshots:
     """Keeps the latest one for each publisher and job."""
 
     def __init__(self, mongo: Mongo) -> None:
-        self._bucket = GridFSBucket(mongo, "snapshots")
+        self._bucket = GridFSBucket(mongo, BUCKET)
 
     def save(self, publisher: str, job: str, version: str, snapshot: Snapshot) -> None:
         about = {"publisher": publisher, "job": job, "format": FORMAT, "version": version}
         older = [file._id for file in self._bucket.find(_of(publisher, job))]
         self._bucket.upload_from_stream(job, msgspec.msgpack.encode(snapshot), metadata=about)
-        for id in older:
-            self._bucket.delete(id)
+        self._delete(older)
 
     def load(self, publisher: str, job: str, version: str) -> Snapshot | None:
         """None unless one was saved in this format, by this version of the job."""
@@ -36,8 +39,16 @@ class Snapshots:
         return None
 
     def discard(self, publisher: str, job: str) -> None:
-        for file in list(self._bucket.find(_of(publisher, job))):
-            self._bucket.delete(file._id)
+        self._delete([file._id for file in self._bucket.find(_of(publisher, job))])
+
+    def discard_all(self, publisher: str, but: str) -> None:
+        query = {"metadata.publisher": publisher, "filename": {"$ne": but}}
+        self._delete([file._id for file in self._bucket.find(query)])
+
+    def _delete(self, ids: list[Any]) -> None:
+        for id in ids:
+            with suppress(NoFile):  # a job's former and present owners may both be at it
+                self._bucket.delete(id)
 
 
 def _of(publisher: str, job: str) -> dict[str, str | int]:

@@ -2,8 +2,12 @@
 
 from typing import Self
 
+from readnext.storage import formats
 from readnext.storage.archive import Archive
 from readnext.storage.connect import open_mongo, open_redis
+from readnext.storage.forgotten import Forgotten
+from readnext.storage.histories import Histories
+from readnext.storage.leases import Leases
 from readnext.storage.roster import Roster
 from readnext.storage.snapshots import Snapshots
 from readnext.storage.streams import Streams
@@ -17,6 +21,13 @@ class Stores:
         self.roster = Roster(self.redis)
         self.archive = Archive(self.mongo)
         self.snapshots = Snapshots(self.mongo)
+        self.leases = Leases(self.redis)
+        self.histories = Histories(self.redis)
+        self.forgotten = Forgotten(self.redis, self.mongo)
+
+    def check_formats(self) -> None:
+        formats.check_redis(self.redis)
+        formats.check_mongodb(self.mongo)
 
     def __enter__(self) -> Self:
         return self

@@ -1,29 +1,39 @@
 """Copies the streams into the archive, and only then trims them."""
 
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from redis.exceptions import OutOfMemoryError
+
 from readnext.durations import SECOND
+from readnext.storage import formats, keys
 from readnext.storage.stores import Stores
 from readnext.storage.streams import position_at, time_at
 
-_BATCH = 2000
+ARCHIVE = "the archive"
+
 _KEPT = 10 * SECOND  # so that other workers seldom need the archive
 
 
 class Archiver:
-    def __init__(self, stores: Stores) -> None:
-        self._stores = stores
-        self._has_indexes = False
+    """Two at once on one partition only repeat each other's work."""
+
+    def __init__(
+        self, stores: Stores, partitions: Callable[[], Collection[int]] = lambda: range(keys.PARTITIONS)
+    ) -> None:
+        self._stores, self._partitions = stores, partitions
+        self._is_prepared = False
         self._trimmed_at = 0
 
     def step(self) -> bool:
         """Archives a batch from each partition. True if more is waiting."""
         now = self._stores.roster.now()
-        unarchived = self._copy()
-        if now - self._trimmed_at > SECOND:
-            self._trimmed_at = now
-            for partition, position in enumerate(self._stores.streams.archived()):
-                if position:
-                    self._stores.streams.trim(partition, min(time_at(position), now - _KEPT))
-        return unarchived is not None
+        if abs(now - self._trimmed_at) > SECOND:  # first, since it frees a Redis too full to take more
+            self._trimmed_at, marks = now, self._stores.streams.archived()
+            for partition in self._partitions():
+                if marks[partition]:
+                    self._stores.streams.trim(partition, min(time_at(marks[partition]), now - _KEPT))
+        return self._copy() is not None
 
     def drain(self) -> None:
         """Archives all that the streams hold now."""
@@ -34,15 +44,19 @@ class Archiver:
     def _copy(self) -> int | None:
         """Returns the earliest position after which a partition may have more."""
         streams, archive = self._stores.streams, self._stores.archive
-        if not self._has_indexes:
+        if not self._is_prepared:
+            formats.check_mongodb(self._stores.mongo)
             archive.create_indexes()
-            self._has_indexes = True
-        marks = list(enumerate(streams.archived()))
+            self._is_prepared = True
+        archived = streams.archived()
+        marks = [(partition, archived[partition]) for partition in self._partitions()]
         unfinished = []
         for (partition, mark), waiting in zip(marks, streams.next_after(marks), strict=True):
-            if waiting and (entries := streams.read(partition, mark, _BATCH)[1]):
-                archive.add(partition, entries)
-                streams.mark_archived(partition, entries[-1].position)
-                if len(entries) == _BATCH:
-                    unfinished.append(entries[-1].position)
+            if waiting and (page := streams.read(partition, mark)).entries:
+                deliveries = archive.add(partition, page.entries)
+                streams.mark_archived(partition, mark, page.entries)
+                with suppress(OutOfMemoryError):  # Redis is then evicting readers itself
+                    self._stores.histories.touch(partition, ((d.received, d.message) for d in deliveries))
+                if page.has_more:
+                    unfinished.append(page.entries[-1].position)
         return min(unfinished, default=None)

@@ -1,26 +1,31 @@
 """Keeps a set of jobs supplied with their publishers' messages, in order and each once."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from threading import Event
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, Protocol
-
-import msgspec
 
 from readnext.feed.messages import Message
 from readnext.process import log
 from readnext.storage import keys
 from readnext.storage.connect import OUTAGES
+from readnext.storage.leases import Lease, LeaseLost
 from readnext.storage.stores import Stores
-from readnext.storage.streams import RawEntry
+from readnext.storage.streams import UNREADABLE, RawEntry
 
-_BATCH = 2000
+_LONGEST_RETRY_SECONDS = 60
+_PROGRESS_EVERY = 2000
 
 
 class Job(Protocol):
-    """Work on one publisher's messages, which can resume from a saved position."""
+    """Work on one publisher's messages, which can resume from a saved position.
+
+    One that raises anything but an outage is thrown away, and a new one restored. So is one that has a
+    method `is_outdated` which returns true, but it goes on working until the new one has caught up.
+    """
 
     publisher: str
     position: int
@@ -33,121 +38,223 @@ class Job(Protocol):
     def retire(self) -> None: ...
 
 
+@dataclass(eq=False)
+class _Seat:
+    """One publisher's job, for as long as one lease lasts."""
+
+    publisher: str
+    lease: Lease
+    job: Job | None = None
+    arriving: Future[Job | None] | None = None
+    writing: Future[None] | None = None
+    is_closed: bool = False
+    failures: int = 0
+    retry_at: float = 0
+
+    @property
+    def is_writing(self) -> bool:
+        return self.writing is not None and not self.writing.done()
+
+
 class Follower:
     """Runs one kind of job for every publisher that wants it, reading each partition once for them all.
 
     Whatever needs MongoDB happens aside, so that neither an outage nor a newcomer holds up the rest.
     """
 
-    def __init__(self, stores: Stores, name: str, create: Callable[[str], Job], stopping: Event) -> None:
-        self.wanted: Iterable[str] = ()
-        self._stores, self._name, self._create, self._stopping = stores, name, create, stopping
-        self._live: dict[str, Job] = {}
-        self._behind: dict[str, Future[Job]] = {}
-        self._saving: dict[str, Future[None]] = {}
-        self._aside = ThreadPoolExecutor(4, name)
+    def __init__(self, stores: Stores, name: str, create: Callable[[str, Lease], Job]) -> None:
+        self.orders: tuple[Collection[str], Mapping[int, Lease]] = (), {}
+        """The publishers that want this job anywhere, and this worker's leases by partition."""
+        self._stores, self._name, self._create = stores, name, create
+        self._seats: dict[str, _Seat] = {}
+        self._readers, self._writers = ThreadPoolExecutor(4, name), ThreadPoolExecutor(2, name)
+        self._outage: Exception | None = None
 
     def step(self) -> bool:
-        """True if more messages are waiting."""
+        """True if more messages are waiting. An outage is raised only after all else has been tried."""
         self._muster()
-        partitions = defaultdict(list)
-        for job in self._live.values():
-            partitions[keys.partition_of(job.publisher)].append(job)
+        partitions: dict[int, dict[str, _Seat]] = defaultdict(dict)
+        for seat in self._seats.values():
+            if seat.job and not seat.is_closed and seat.lease.is_held:
+                partitions[seat.lease.unit.partition][seat.publisher] = seat
         has_more = False
-        for partition, jobs in partitions.items():
-            has_more |= self._advance(partition, jobs)
-        for publisher, job in self._live.items():
-            job.flush()
-            is_saving = publisher in self._saving and not self._saving[publisher].done()
-            if not is_saving and (snapshot := job.checkpoint()):
-                self._saving[publisher] = self._aside.submit(job.save, snapshot)
+        for partition, seats in partitions.items():
+            try:
+                has_more |= self._advance(partition, seats)
+            except OUTAGES as error:
+                self._outage = error
+                continue
+            for seat in seats.values():
+                with self._guard(seat):
+                    self._publish(seat)
+        if outage := self._outage:
+            self._outage = None
+            raise outage
         return has_more
 
     def close(self) -> None:
-        self._aside.shutdown(cancel_futures=True)
-        with suppress(*OUTAGES):  # the next start then learns a little more from the archive
-            for job in self._live.values():
-                if snapshot := job.checkpoint(is_last=True):
-                    job.save(snapshot)
+        for seat in self._seats.values():
+            self._close(seat, is_wanted=True)
+        self._readers.shutdown(cancel_futures=True)
+        self._writers.shutdown()
 
     def _muster(self) -> None:
-        wanted = set(self.wanted)
-        for publisher in wanted - self._live.keys() - self._behind.keys():
-            self._behind[publisher] = self._aside.submit(self._start, publisher)
-        for publisher, catching_up in list(self._behind.items()):
-            if catching_up.done():
-                del self._behind[publisher]
-                self._live[publisher] = catching_up.result()
-        for publisher in self._live.keys() - wanted:
-            self._saving.pop(publisher, None)
-            self._aside.submit(self._live.pop(publisher).retire)
+        wanted, leases = self.orders
+        for publisher, seat in list(self._seats.items()):
+            if seat.lease.is_lost or seat.lease.leaving_since or publisher not in wanted:
+                self._close(seat, publisher in wanted)
+            if seat.is_closed and not seat.is_writing:
+                del self._seats[publisher]
+        busy = {seat.lease for seat in self._seats.values()}
+        for lease in leases.values():
+            lease.is_wound_up = lease.leaving_since is not None and lease not in busy
+        for publisher in wanted:
+            if publisher not in self._seats:
+                found = leases.get(keys.partition_of(publisher))
+                if found and found.is_held and not found.leaving_since:
+                    self._seats[publisher] = _Seat(publisher, found)
+        for seat in self._seats.values():
+            if not seat.is_closed:
+                with self._guard(seat):
+                    self._fill(seat)
 
-    def _advance(self, partition: int, jobs: list[Job]) -> bool:
+    def _fill(self, seat: _Seat) -> None:
+        if seat.arriving is None:
+            is_needed = seat.job is None or getattr(seat.job, "is_outdated", bool)()
+            if is_needed and time.monotonic() >= seat.retry_at and not seat.is_writing:
+                seat.arriving = self._readers.submit(self._catch_up, seat, None)
+        elif seat.arriving.done():
+            arrived, seat.arriving = seat.arriving, None
+            seat.job = arrived.result()
+
+    def _publish(self, seat: _Seat) -> None:
+        if (job := seat.job) and seat.lease.is_held:
+            job.flush()
+            if not seat.arriving:
+                self._save_progress(seat, job)
+
+    def _save(self, seat: _Seat, job: Job, snapshot: Any) -> None:
+        try:
+            if seat.lease.is_held:
+                job.save(snapshot)
+                seat.failures = 0
+        except Exception as error:  # the next start then learns a little more from the archive
+            is_fault = not isinstance(error, (*OUTAGES, LeaseLost))
+            log.warning("%s of %r is not saved: %.200s", self._name, seat.publisher, error, exc_info=is_fault)
+
+    def _close(self, seat: _Seat, is_wanted: bool) -> None:
+        """Leaves the job's state for its next owner or, if there is to be none, removes it."""
+        job, earlier = seat.job, seat.writing
+        seat.job, seat.is_closed = None, True
+
+        def finish() -> None:
+            if earlier:
+                earlier.result()
+            with suppress(*OUTAGES, LeaseLost):
+                if job and seat.lease.is_held and not is_wanted:
+                    job.retire()
+                elif job and seat.lease.is_held:
+                    job.flush()
+                    if snapshot := job.checkpoint(is_last=True):
+                        self._save(seat, job, snapshot)
+
+        if job:
+            seat.writing = self._writers.submit(finish)
+
+    @contextmanager
+    def _guard(self, seat: _Seat) -> Iterator[None]:
+        try:
+            yield
+        except LeaseLost:
+            seat.job = None
+        except OUTAGES as error:
+            self._outage = error
+        except Exception as error:
+            self._drop(seat, error)
+
+    def _drop(self, seat: _Seat, error: Exception) -> None:
+        log.error("%s failed for %r, and starts again", self._name, seat.publisher, exc_info=error)
+        seat.retry_at = time.monotonic() + min(2**seat.failures - 1, _LONGEST_RETRY_SECONDS)
+        seat.job, seat.failures = None, min(seat.failures + 1, 10)
+
+    def _advance(self, partition: int, seats: dict[str, _Seat]) -> bool:
         """One read serves all the jobs within its reach; jobs further ahead get a read of their own."""
         has_more = False
+        jobs = {publisher: seat.job for publisher, seat in seats.items() if seat.job}
         while jobs:
-            after = min(job.position for job in jobs)
-            floor, entries = self._stores.streams.read(partition, after, _BATCH)
-            if floor is not None and after < floor:
-                for job in [job for job in jobs if job.position < floor]:
-                    jobs.remove(job)
-                    del self._live[job.publisher]
-                    self._behind[job.publisher] = self._aside.submit(self._catch_up, job)
+            after = min(job.position for job in jobs.values())
+            page = self._stores.streams.read(partition, after)
+            if page.floor is not None and after < page.floor:
+                for publisher in [publisher for publisher, job in jobs.items() if job.position < page.floor]:
+                    seat, job = seats[publisher], jobs.pop(publisher)
+                    seat.job = None
+                    seat.arriving = seat.arriving or self._readers.submit(self._catch_up, seat, job)
                 continue
-            if not entries:
+            if not page.entries:
                 break
-            end = entries[-1].position
-            _deal(entries, {job.publisher: job for job in jobs})
-            has_more |= len(entries) == _BATCH
-            jobs = [job for job in jobs if job.position > end]
+            for publisher, error in _deal(page.entries, jobs).items():
+                self._drop(seats[publisher], error)
+            has_more |= page.has_more
+            jobs = {
+                publisher: job for publisher, job in jobs.items() if job.position > page.entries[-1].position
+            }
         return has_more
 
-    def _start(self, publisher: str) -> Job:
-        while True:
-            job = self._create(publisher)
-            try:
-                job.restore()
-            except OUTAGES as error:
-                self._wait_out(error)
-            else:
-                return self._catch_up(job)
-
-    def _catch_up(self, job: Job) -> Job:
+    def _catch_up(self, seat: _Seat, job: Job | None) -> Job | None:
         """Brings a job to the head of its stream without publishing, so that lists never go back in time."""
-        partition = keys.partition_of(job.publisher)
-        while not self._stopping.is_set():
+        has_warned = False
+        while not seat.is_closed:
             try:
-                floor, entries = self._stores.streams.read(partition, job.position, _BATCH)
-                if floor is None or job.position < floor:
-                    for position, message in self._stores.archive.between(job.publisher, job.position, floor):
-                        job.add(position, message)
-                        if self._stopping.is_set():
-                            return job
-                    if floor is None:
-                        break
-                    job.position = floor
-                else:
-                    _deal(entries, {job.publisher: job})
-                    if len(entries) < _BATCH:
-                        break
+                if job is None:
+                    restored = self._create(seat.publisher, seat.lease)
+                    restored.restore()
+                    job = restored
+                if not self._read_on(seat, job):
+                    return job
             except OUTAGES as error:
-                self._wait_out(error)
-        return job
+                if not has_warned:
+                    log.warning("%s of %r cannot catch up yet: %.200s", self._name, seat.publisher, error)
+                has_warned = True
+                time.sleep(0.3)
+        return None
 
-    def _wait_out(self, outage: Exception) -> None:
-        log.warning("%s cannot catch up yet: %.200s", self._name, outage)
-        if self._stopping.wait(1):
-            raise outage
+    def _read_on(self, seat: _Seat, job: Job) -> bool:
+        """True if more is waiting."""
+        floor, entries, has_more = self._stores.streams.read(seat.lease.unit.partition, job.position)
+        if floor is not None and job.position >= floor:
+            for error in _deal(entries, {job.publisher: job}).values():
+                raise error
+            self._save_progress(seat, job)
+            return has_more
+        archived = self._stores.archive.between(job.publisher, job.position, floor)
+        for number, (position, message) in enumerate(archived, 1):
+            job.add(position, message)
+            if seat.is_closed:
+                return True
+            if number % _PROGRESS_EVERY == 0:
+                self._save_progress(seat, job)
+        job.position = floor or job.position
+        return floor is not None
+
+    def _save_progress(self, seat: _Seat, job: Job) -> None:
+        if seat.lease.is_held and not (seat.is_closed or seat.is_writing) and (snapshot := job.checkpoint()):
+            seat.writing = self._writers.submit(self._save, seat, job, snapshot)
 
 
-def _deal(entries: list[RawEntry], jobs: dict[str, Job]) -> None:
+def _deal(entries: list[RawEntry], jobs: dict[str, Job]) -> dict[str, Exception]:
+    """Jobs that fail are taken out, and their errors returned."""
+    errors = {}
     for entry in entries:
         try:
             message = entry.delivery().message
-        except (msgspec.DecodeError, ValueError):  # the archiver sets it aside
+        except UNREADABLE:  # the archiver sets it aside
             continue
         job = jobs.get(message.publisher)
         if job is not None and entry.position > job.position:
-            job.add(entry.position, message)
+            try:
+                job.add(entry.position, message)
+            except Exception as error:
+                errors[jobs.pop(message.publisher).publisher] = error
     for job in jobs.values() if entries else ():
         job.position = max(job.position, entries[-1].position)
+    return errors

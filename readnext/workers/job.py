@@ -7,13 +7,16 @@ from typing import Any
 import msgspec
 from gridfs.errors import CorruptGridFile
 
-from readnext.feed.messages import Message
+from readnext.feed.messages import Message, PageMessage
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.recommenders.base import NoteFor, Publisher, Recommender
 from readnext.recommenders.learner import Learner
 from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
+from readnext.storage.connect import OUTAGES
+from readnext.storage.imports import Imports
+from readnext.storage.leases import Lease
 from readnext.storage.lists import ListWriter
 from readnext.storage.snapshots import Snapshot
 from readnext.storage.stores import Stores
@@ -34,10 +37,16 @@ def _publisher(id: str, settings: Settings) -> Publisher:
 
 
 class ModelJob:
-    def __init__(self, stores: Stores, settings: Settings, publisher: str, name: str) -> None:
-        self.publisher, self.name = publisher, name
+    """A model that fails starts again from its snapshot. Only if it fails once more is the batch skipped."""
+
+    def __init__(
+        self, stores: Stores, settings: Settings, publisher: str, lease: Lease, failed: set[tuple[str, str]]
+    ) -> None:
+        """`failed` holds the publisher and name of each job that has failed since its last snapshot."""
+        self.publisher, self.name = publisher, (name := lease.unit.name)
         self.position = 0
-        self._stores = stores
+        self._stores, self._lease, self._failed = stores, lease, failed
+        self._imports, self._edition = Imports(stores, publisher), 0
         recommenders: Mapping[str, Recommender] = (
             registry.ALWAYS if name == CARDS else {name: registry.create(name)}
         )
@@ -47,22 +56,24 @@ class ModelJob:
             [(each, each.version) for each in recommenders.values()]
             + [site.language, site.timezone, site.max_age]
         )
-        self._writers = {owner: ListWriter(stores.redis, publisher, owner) for owner in recommenders}
+        self._writers = {owner: ListWriter(stores.redis, publisher, owner, lease) for owner in recommenders}
         self._changes: dict[str, dict[Any, Any]] = {owner: {} for owner in recommenders}
-        self._has_news = self._has_failed = False
+        self._has_news = self._is_unsaved = self._has_skipped = False
         self._flushed_at = 0.0
-        self._saved_position, self._save_at = 0, time.monotonic() + _SNAPSHOT_SECONDS
+        self._save_at = time.monotonic() + _SNAPSHOT_SECONDS
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, prepares to learn from the archive."""
+        self._edition = self._imports.edition()
+        self._version += f" import {self._edition}"
         try:
             if snapshot := self._stores.snapshots.load(self.publisher, self.name, self._version):
                 self._learner.load(snapshot.learner)
                 for owner, writer in self._writers.items():
                     writer.packed = snapshot.lists[owner]
-                self.position = self._saved_position = snapshot.position
+                self.position = snapshot.position
                 return
-        except (msgspec.DecodeError, CorruptGridFile) as error:
+        except (msgspec.DecodeError, CorruptGridFile, KeyError) as error:
             log.warning(
                 "rebuilding %s for %r, as its snapshot is unreadable: %s", self.name, self.publisher, error
             )
@@ -72,11 +83,18 @@ class ModelJob:
                 self.add(position, article)
             self.position = start
 
+    def is_outdated(self) -> bool:
+        """Whether history was imported since this job began."""
+        return self._imports.announced() > self._edition
+
     def add(self, position: int, message: Message) -> None:
         if self._learner.is_due(message.time):
             self._learn()
+        if self.name == CARDS and isinstance(message, PageMessage):
+            message.reader = None  # so that forgetting a reader never holds up a withdrawal
         self._learner.add(message)
-        self.position, self._has_news = position, True
+        self.position = position
+        self._has_news = self._is_unsaved = True
 
     def flush(self) -> None:
         """Publishes what has changed; with nothing new, shows once a second that the job is alive."""
@@ -94,17 +112,25 @@ class ModelJob:
     def checkpoint(self, is_last: bool = False) -> Snapshot | None:
         """The state to `save`, if it is time. Saving is left to the caller, since MongoDB may be slow."""
         began = time.monotonic()
-        if self._has_news or self.position == self._saved_position or (began < self._save_at and not is_last):
+        if self._has_news or not self._is_unsaved or (began < self._save_at and not is_last):
             return None
         lists = {owner: dict(writer.packed) for owner, writer in self._writers.items()}
         snapshot = Snapshot(self.position, self._learner.dump(), lists)
         # A large model is saved less often, so that saving takes at most a hundredth of its time.
         self._save_at = began + max(_SNAPSHOT_SECONDS, 100 * (time.monotonic() - began))
+        self._is_unsaved = False
         return snapshot
 
     def save(self, snapshot: Snapshot) -> None:
-        self._stores.snapshots.save(self.publisher, self.name, self._version, snapshot)
-        self._saved_position = snapshot.position
+        try:
+            self._stores.snapshots.save(self.publisher, self.name, self._version, snapshot)
+        except OUTAGES:
+            self._is_unsaved = True
+            raise
+        self._failed.discard((self.publisher, self.name))
+        self._stores.leases.renew([self._lease])
+        if self._lease.is_lost:  # perhaps to `forget`, and then the snapshot may name a forgotten reader
+            self._stores.snapshots.discard(self.publisher, self.name)
 
     def retire(self) -> None:
         for writer in self._writers.values():
@@ -115,7 +141,13 @@ class ModelJob:
         try:
             for owner, changes in self._learner.publish().items():
                 self._changes[owner].update(changes)
-        except Exception:  # trying the same batch again would stop the job for good
-            if not self._has_failed:
-                log.exception("%s failed on a batch of %r, and goes on without it", self.name, self.publisher)
-            self._has_failed = True
+        except Exception as error:
+            if (self.publisher, self.name) not in self._failed:
+                self._failed.add((self.publisher, self.name))
+                # As itself, a model's OSError would pass for an outage.
+                raise RuntimeError(f"{self.name} could not learn from a batch") from error
+            if not self._has_skipped:
+                log.exception(
+                    "%s failed again for %r, and goes on without the batch", self.name, self.publisher
+                )
+            self._has_skipped = True

@@ -4,24 +4,35 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from threading import Thread
-from typing import Any
+from threading import Event, Thread
 
 from readnext import process
+from readnext.durations import SECOND
 from readnext.errors import unknown
 from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
+from readnext.storage import formats, keys, lists
+from readnext.storage.api_keys import ApiKeys
 from readnext.storage.connect import OUTAGES
+from readnext.storage.editorial import Editorial
+from readnext.storage.leases import Lease
 from readnext.storage.roster import BEAT_SECONDS, Member
 from readnext.storage.stores import Stores
-from readnext.workers.archiver import Archiver
-from readnext.workers.follower import Follower
+from readnext.workers.archiver import ARCHIVE, Archiver
+from readnext.workers.conductor import Conductor
+from readnext.workers.feeds import FeedPoller
+from readnext.workers.follower import Follower, Job
 from readnext.workers.job import ModelJob
 from readnext.workers.matcher import MATCHER, Matcher
+from readnext.workers.sharing import Share
+from readnext.workers.statistics import STATISTICS, StatisticsJob
+from readnext.workers.upkeep import Upkeep
 
-DUTIES = ("archive", "catalogue", "models")
+DUTIES = ("archive", "catalogue", "models", "statistics")
+_FEEDS = "the feeds"
 _PAUSE_SECONDS = 0.2
+_ABANDONED = 30 * SECOND
 
 
 class Worker:
@@ -32,56 +43,125 @@ class Worker:
         self._settings, self._duties = settings, duties or list(DUTIES)
         self._stopping = process.begin("worker")
         self._stores = Stores(settings.redis, settings.mongodb)
-        self._followers: dict[str, Follower] = {}
-        self._publishers: set[str] = set()
+        self._share = Share(self._stores, Member("worker", self._duties))
+        self._conductor = Conductor(self._stores, settings)
+        self._followers: dict[str, tuple[Follower, Event]] = {}
+        self._publishers: list[set[str]] = [set() for _ in keys.OF]
+        self._failed: set[tuple[str, str]] = set()
         self._threads: list[Thread] = []
 
     def run(self) -> None:
         if "models" in self._duties:
             self._settings.check_recommenders()
-        member, roster = Member("worker", self._duties), self._stores.roster
         with self._stores:
-            self._start(
-                "the heartbeat", lambda: roster.beat(member), BEAT_SECONDS, lambda: roster.leave(member)
-            )
-            if "archive" in self._duties:
-                archiver = Archiver(self._stores)
-                self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
+            with suppress(*OUTAGES):
+                formats.check_redis(self._stores.redis)
+                if self._settings.mongodb_url:  # a local one is still starting, and `up` checks it
+                    formats.check_mongodb(self._stores.mongo)
+            self._start_duties()
             process.repeat("the worker", self._assign, _PAUSE_SECONDS, self._stopping)
+            for _, stopping in self._followers.values():
+                stopping.set()
             for thread in self._threads:
-                thread.join()
+                while thread.join(BEAT_SECONDS) or thread.is_alive():  # type: ignore[func-returns-value]
+                    with suppress(*OUTAGES):
+                        self._share.beat()
+            with suppress(*OUTAGES):
+                self._share.leave()
+
+    def _start_duties(self) -> None:
+        stores, settings = self._stores, self._settings
+        if "archive" in self._duties:
+            partitions = partial(self._share.partitions, ARCHIVE)
+            archiver = Archiver(stores, partitions)
+            self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
+            self._start("the upkeep", Upkeep(stores, settings, partitions).step, 0.5)
+        if "catalogue" in self._duties:
+            self._start("the keys", ApiKeys(stores).restore, 1)
+            self._start("the editorial rules", Editorial(stores).restore, 1)
+            poller = FeedPoller(stores, settings)
+            self._start(_FEEDS, lambda: poller.step() if self._share.partitions(_FEEDS) else None, 1)
+        if "models" in self._duties:
+            self._start("the experiments", self._conductor.step, 0.5)
+            self._start("the sweeper", self._sweep, 10)
 
     def _assign(self) -> None:
-        """Tells each follower which publishers want it. Only recommenders in use run."""
-        self._publishers.update(self._stores.streams.clocks())
-        wanted = defaultdict(list)
-        for publisher in self._publishers:
+        """Tells each follower which publishers want it, and its share of them. Only what is in use runs."""
+        for partition, state in enumerate(self._stores.streams.partitions()):
+            # A Redis that has been wiped does not know them all yet.
+            missed = self._publishers[partition] if state.rebuilt is None else ()
+            self._publishers[partition] = {*state.clocks, *missed}
+        wanted = defaultdict(set)
+        for publisher in set().union(*self._publishers):
             for name in self._jobs_of(publisher):
-                wanted[name].append(publisher)
-        for name in wanted.keys() - self._followers.keys():
-            kind: Any = Matcher if name == MATCHER else partial(ModelJob, name=name)
-            create = partial(kind, self._stores, self._settings)
-            follower = self._followers[name] = Follower(self._stores, name, create, self._stopping)
-            follower.wanted = wanted[name]
-            self._start(name, follower.step, _PAUSE_SECONDS, follower.close)
-        for name, follower in self._followers.items():
-            follower.wanted = wanted[name]
+                wanted[name].add(publisher)
+        if "statistics" in self._duties:
+            wanted[STATISTICS].add("")  # error notifications name no publisher
+        offers = {name: sorted(set(map(keys.partition_of, ids))) for name, ids in wanted.items()}
+        if "archive" in self._duties:
+            offers[ARCHIVE] = list(range(keys.PARTITIONS))
+        if "catalogue" in self._duties:
+            offers[_FEEDS] = [0]
+        self._share.step(offers)
+        leases: dict[str, dict[int, Lease]] = defaultdict(dict)
+        for (name, partition), lease in self._share.held.items():
+            leases[name][partition] = lease
+        for lease in (*leases.pop(ARCHIVE, {}).values(), *leases.pop(_FEEDS, {}).values()):
+            lease.is_wound_up = True  # these have nothing to hand over
+        for name in self._followers.keys() - leases.keys():
+            self._followers.pop(name)[1].set()
+        for name in leases:
+            if name not in self._followers:
+                follower, stopping = self._followers[name] = (
+                    Follower(self._stores, name, self._create),
+                    Event(),
+                )
+                follower.orders = wanted[name], leases[name]
+                self._start(name, follower.step, _PAUSE_SECONDS, follower.close, stopping)
+            self._followers[name][0].orders = wanted[name], leases[name]
 
     def _jobs_of(self, publisher: str) -> list[str]:
         names = [CARDS] if "catalogue" in self._duties else []
         if "models" in self._duties:
-            names += [name for name, _ in self._settings.of(publisher).chain() if name not in registry.ALWAYS]
+            names += [
+                name for name in self._conductor.recommenders_of(publisher) if name not in registry.ALWAYS
+            ]
             if self._settings.of(publisher).filter_background:
                 names.append(MATCHER)
-        return names
+        return [*names, STATISTICS] if "statistics" in self._duties else names
+
+    def _create(self, publisher: str, lease: Lease) -> Job:
+        if lease.unit.name == MATCHER:
+            return Matcher(self._stores, self._settings, publisher)
+        if lease.unit.name == STATISTICS:
+            job = StatisticsJob(self._stores, self._settings, publisher)
+            job.writer.lease = lease
+            return job
+        return ModelJob(self._stores, self._settings, publisher, lease, self._failed)
+
+    def _sweep(self) -> None:
+        """Removes the lists of recommenders that earlier settings named, and that no worker runs now."""
+        stores = self._stores
+        now, publishers = stores.roster.now(), set().union(*self._publishers)
+        for publisher, owner, published_at, _ in lists.standings(stores.redis):
+            is_model = owner.partition(":")[0].strip() in registry.names()
+            is_abandoned = is_model and now - published_at > _ABANDONED
+            if is_abandoned and publisher in publishers and owner not in self._jobs_of(publisher):
+                lists.ListWriter(stores.redis, publisher, owner).withdraw()
+                stores.snapshots.discard(publisher, owner)
 
     def _start(
-        self, name: str, step: Callable[[], bool | None], pause: float, end: Callable[[], None]
+        self,
+        name: str,
+        step: Callable[[], bool | None],
+        pause: float,
+        end: Callable[[], None] = lambda: None,
+        stopping: Event | None = None,
     ) -> None:
         def work() -> None:
-            process.repeat(name, step, pause, self._stopping)
+            process.repeat(name, step, pause, stopping or self._stopping)
             with suppress(*OUTAGES):
                 end()
 
-        self._threads.append(Thread(target=work, name=name))
+        self._threads = [*filter(Thread.is_alive, self._threads), Thread(target=work, name=name)]
         self._threads[-1].start()

@@ -1,0 +1,91 @@
+"""The deliveries bound for one Redis server, in rounds."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from readnext.durations import SECOND
+from readnext.feed.messages import Request
+from readnext.storage.appending import Outcome, Pipe
+from readnext.storage.streams import Delivery, Known
+
+OnStored = Callable[[bool, Known | None], None]
+"""Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
+
+Batch = list[tuple[Delivery, OnStored]]
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Lane:
+    """Deliveries that come while one round is with Redis make up the next, so batches grow with the load.
+
+    From its first fault on, a lane diverts everything.
+    """
+
+    def __init__(self, pipe: Pipe | None, deadline: int, divert: Callable[[Batch, object], None]) -> None:
+        self._pipe, self._deadline, self._divert = pipe, deadline, divert
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[int, Batch] = defaultdict(list)
+        self._sent: dict[int, Batch] = {}
+        self._waiting_since = self._due = 0
+        self._is_watching = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._pipe is not None and self._pipe.is_open
+
+    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored) -> None:
+        if not self._waiting:
+            self._waiting_since = delivery.received
+        self._waiting[partition].append((delivery, on_stored))
+        if not self._sent:
+            self._send()
+
+    def close(self, reason: Exception) -> None:
+        if self._pipe:
+            self._pipe.close(reason)
+
+    def _send(self) -> None:
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        if self._pipe is None or not self._pipe.is_open:
+            for batch in waiting.values():
+                self._divert(batch, "there is no connection")
+            return
+        self._sent = waiting
+        # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
+        self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
+        self._pipe.send(
+            {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}, self._on_done
+        )
+        if not self._is_watching:
+            self._watch()
+
+    def _on_done(self, outcomes: list[Outcome]) -> None:
+        sent, self._sent = self._sent, {}
+        if fault := next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None):
+            self.close(fault)
+        if self._waiting:
+            self._send()
+        for batch, outcome in zip(sent.values(), outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                self._divert(batch, outcome)
+                continue
+            known = iter(outcome)
+            for delivery, on_stored in batch:
+                on_stored(True, next(known) if type(delivery.message) is Request else None)
+
+    def _watch(self, has_looked: bool = False) -> None:
+        """One timer serves many rounds. It looks twice, so that an answer already here is read first."""
+        self._is_watching = bool(self._sent)
+        if not self._sent:
+            return
+        left = self._due - now()
+        if left > 0 or not has_looked:
+            self._loop.call_later(max(min(left, self._deadline / 2), 1) / SECOND, self._watch, left <= 0)
+        else:
+            self._is_watching = False
+            self.close(TimeoutError("no answer by the deadline"))

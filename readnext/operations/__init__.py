@@ -1,0 +1,1 @@
+"""An operator's tools: care of the data, diagnosis and drills."""

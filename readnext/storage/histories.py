@@ -1,0 +1,68 @@
+"""Readers' records in Redis, off the gateways' path: their number, their rebuilding and their erasure."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from readnext.feed.messages import Message, PageMessage
+from readnext.recommenders.readers import MAX_HISTORY, MEMORY
+from readnext.storage import keys
+from readnext.storage.connect import Redis
+
+_CHUNK = 5000
+
+Receipts = Iterable[tuple[int, Message]]
+"""Messages, each after the time that it was received."""
+
+
+class Histories:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def touch(self, partition: int, receipts: Receipts) -> None:
+        """Notes who was active, so that `trim` knows who was not."""
+        active = {
+            keys.reader(message.publisher, message.reader): received
+            for received, message in receipts
+            if isinstance(message, PageMessage) and message.reader is not None
+        }
+        if active:
+            self._redis.zadd(keys.OF[partition].readers, active, gt=True)
+
+    def add(self, partition: int, receipts: Receipts) -> None:
+        """Records views as a gateway would have. Their order does not matter."""
+        receipts = list(receipts)
+        self.touch(partition, receipts)
+        histories: dict[str, dict[str, int]] = defaultdict(dict)
+        for _, view in receipts:
+            if isinstance(view, PageMessage) and view.is_view and view.reader and view.article:
+                history = histories[keys.OF[partition].history(view.publisher, view.reader)]
+                history[view.article] = max(view.time, history.get(view.article, 0))
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for key, history in histories.items():
+                pipeline.zadd(key, history, gt=True)
+                pipeline.zremrangebyrank(key, 0, -MAX_HISTORY - 1)
+                pipeline.pexpire(key, MEMORY)
+            pipeline.execute()
+
+    def count(self, partition: int) -> int:
+        return int(self._redis.zcard(keys.OF[partition].readers))
+
+    def trim(self, partition: int, most: int, idle_since: int) -> bool:
+        """Drops some readers who are idle, or are the idlest of too many. True if more are to go."""
+        index = keys.OF[partition].readers
+        with self._redis.pipeline(transaction=False) as pipeline:
+            pipeline.zcard(index)
+            pipeline.zcount(index, 0, idle_since)
+            count, idle = pipeline.execute()
+        if (excess := max(count - most, idle)) > 0:
+            idlest: Any = self._redis.zrange(index, 0, min(excess, _CHUNK) - 1)
+            self.erase(partition, [reader.decode() for reader in idlest])
+        return bool(excess > _CHUNK)
+
+    def erase(self, partition: int, readers: list[str]) -> int:
+        """Takes readers as `keys.reader` names them. Returns how many keys they had."""
+        names = keys.OF[partition]
+        erased = self._redis.delete(*(key for reader in readers for key in names.records(reader)))
+        self._redis.zrem(names.readers, *readers)
+        return int(erased)

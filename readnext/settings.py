@@ -15,6 +15,7 @@ from pydantic import (
     BaseModel,
     Field,
     FilePath,
+    IPvAnyNetwork,
     PlainValidator,
     ValidationError,
     model_validator,
@@ -86,6 +87,7 @@ class Settings(PublisherSettings):
     gateways: Annotated[int, Field(ge=1, le=256)] = 2
     deadline: Span = Duration(50)
     publish_every: Span = Duration(PUBLISH_EVERY)
+    trusted_proxies: list[IPvAnyNetwork] = []
     retention: Span | None = None
     article_retention: Span | None = None
     max_backlog_mb: Annotated[float, Field(gt=0)] = 1000

@@ -9,6 +9,7 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.lab import wire
 from readnext.lab.system import System
+from readnext.recommenders.reply import CARDS
 from readnext.storage import health
 
 _publishers = count(5000)
@@ -58,7 +59,9 @@ class Running(System):
             found = health.check(stores)
             published = {(each.publisher, each.owner) for each in found.lists}
             expected = {
-                (id, name) for id in stores.streams.clocks() for name, _ in self.settings.of(id).chain()
+                (id, name)
+                for id in stores.streams.clocks()
+                for name in (CARDS, *dict(self.settings.of(id).chain()))
             }
             is_behind = found.archive_lag or any(each.lag for each in found.lists)
             return expected <= published and not is_behind and not spooled_before(began)

@@ -40,7 +40,9 @@ def requests(views: pl.DataFrame) -> Iterator[Request]:
 
 def _read_file(file: Path) -> pl.DataFrame:
     try:
-        views = pl.read_csv(file, columns=list(_COLUMNS), schema_overrides=dict.fromkeys(_COLUMNS, pl.Int64))
+        views = pl.read_csv(
+            file, columns=list(_COLUMNS), schema_overrides=dict.fromkeys(_COLUMNS, pl.Int64), glob=False
+        )
     except (pl.exceptions.PolarsError, OSError) as error:
         raise UserError(f"{file} is not a Globo file: {str(error).splitlines()[0]}") from None
     return views.select(list(_COLUMNS)).rename(_COLUMNS).drop_nulls("time")

@@ -1,0 +1,125 @@
+"""The ranker: two small hidden layers and a linear path beside them, with all weights in one array."""
+
+import numpy as np
+from numpy import float32
+
+from readnext.recommenders.algorithms.adaptive.features import FEATURES, WIDTH
+from readnext.recommenders.algorithms.adaptive.records import Array, compiled, inner
+
+BATCH = 16
+MAX_CANDIDATES = 128
+# With these sizes no product passes 2**18 multiplications, above which OpenBLAS would wake its threads.
+_FIRST, _SECOND = 32, 16
+_ENDS = tuple(np.cumsum([WIDTH * _FIRST, _FIRST, _FIRST * _SECOND, _SECOND, _SECOND, WIDTH]).tolist())
+_RATE = 0.003
+_AVERAGING = 0.005
+
+
+def first_weights() -> Array:
+    """They rank as `read-next` does: by that one feature, with the hidden layers not yet heard."""
+    weights, random = np.zeros(_ENDS[-1], float32), np.random.default_rng(0)
+    first, _, second, _, _, linear = _layers(weights)
+    for layer in (first, second):
+        layer[:] = random.normal(0, len(layer) ** -0.5, layer.shape)
+    linear.view(FEATURES)["next_share"][0, 1] = 3 * np.log(2)
+    return weights
+
+
+@compiled
+def score(weights: Array, features: Array) -> Array:
+    """Each candidate's log odds of being read next."""
+    return _forward(weights, features)[0]
+
+
+@compiled
+def judge(weights: Array, features: Array, chosen: int) -> tuple[float, int]:
+    """The log loss, and how many candidates come before the chosen one."""
+    scores = score(weights, features)
+    odds, ahead = 0.0, 0
+    for each in scores:
+        odds += np.exp(np.float64(each - scores[chosen]))
+        ahead += each > scores[chosen]
+    return np.log(odds), ahead
+
+
+@compiled
+def add_gradient(weights: Array, gradient: Array, features: Array, chosen: int) -> None:
+    """Of the softmax loss over the candidates."""
+    _, _, second, _, last, _ = _layers(weights)
+    to_first, to_first_bias, to_second, to_second_bias, to_last, to_linear = _layers(gradient)
+    errors, lower, upper = _forward(weights, features)
+    top, total = errors[0], float32(0)
+    for each in errors:
+        top = max(top, each)
+    for row in range(len(errors)):
+        errors[row] = np.exp(max(errors[row] - top, float32(-30)))
+        total += errors[row]
+    for row in range(len(errors)):
+        error = errors[row] / total - float32(row == chosen)
+        for column in range(WIDTH):
+            to_linear[column] += error * features[row, column]
+        for unit in range(_SECOND):
+            to_last[unit] += error * upper[row, unit]
+            upper[row, unit] = error * last[unit] * (upper[row, unit] > 0)
+    _accumulate(to_second, to_second_bias, lower, upper)
+    below = np.dot(upper, second.T)
+    for row in range(len(errors)):
+        for unit in range(_FIRST):
+            below[row, unit] *= lower[row, unit] > 0
+    _accumulate(to_first, to_first_bias, features, below)
+
+
+@compiled
+def descend(state: Array, steps: int) -> None:
+    """An Adam step. The rows are the weights, their running average, the gradient and its two moments."""
+    weights, average, gradient, drift, spread = state[0], state[1], state[2], state[3], state[4]
+    rate = float32(_RATE * np.sqrt(1 - 0.999**steps) / (1 - 0.9**steps))
+    averaging = float32(max(_AVERAGING, 4 / (steps + 3)))
+    for at in range(len(weights)):
+        drift[at] += float32(0.1) * (gradient[at] - drift[at])
+        spread[at] += float32(0.001) * (gradient[at] ** 2 - spread[at])
+        weights[at] -= rate * drift[at] / (np.sqrt(spread[at]) + float32(1e-4))
+        average[at] += averaging * (weights[at] - average[at])
+        gradient[at] = 1e-15  # not zero, or the moments of an unused feature would become slow denormals
+
+
+@compiled
+def _layers(weights: Array) -> tuple[Array, Array, Array, Array, Array, Array]:
+    a, b, c, d, e, _ = _ENDS
+    first, second = weights[:a].reshape(WIDTH, _FIRST), weights[b:c].reshape(_FIRST, _SECOND)
+    return first, weights[a:b], second, weights[c:d], weights[d:e], weights[e:]
+
+
+@inner
+def _forward(weights: Array, features: Array) -> tuple[Array, Array, Array]:
+    first, first_bias, second, second_bias, last, linear = _layers(weights)
+    lower = _rectified(np.dot(features, first), first_bias)
+    upper = _rectified(np.dot(lower, second), second_bias)
+    scores = np.empty(len(features), float32)
+    for row in range(len(scores)):
+        total = float32(0)
+        for column in range(WIDTH):
+            total += features[row, column] * linear[column]
+        for unit in range(_SECOND):
+            total += upper[row, unit] * last[unit]
+        scores[row] = total
+    return scores, lower, upper
+
+
+@inner
+def _rectified(sums: Array, bias: Array) -> Array:
+    for row in range(len(sums)):
+        for unit in range(len(bias)):
+            sums[row, unit] = max(sums[row, unit] + bias[unit], float32(0))
+    return sums
+
+
+@inner
+def _accumulate(to_weights: Array, to_bias: Array, inputs: Array, errors: Array) -> None:
+    change = np.dot(inputs.T, errors)
+    for unit in range(len(change)):
+        for output in range(len(to_bias)):
+            to_weights[unit, output] += change[unit, output]
+    for row in range(len(errors)):
+        for output in range(len(to_bias)):
+            to_bias[output] += errors[row, output]

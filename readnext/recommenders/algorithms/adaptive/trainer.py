@@ -1,0 +1,148 @@
+"""Trains the ranker on what readers went on to read, and promotes it once it has won on later traffic."""
+
+from itertools import takewhile
+
+import numpy as np
+from msgspec import Struct, field
+
+from readnext.durations import SECOND
+from readnext.recommenders import Lists
+from readnext.recommenders.algorithms.adaptive import network, slate
+from readnext.recommenders.algorithms.adaptive.records import Array, compiled
+from readnext.recommenders.readers import VISIT, Reading
+
+MAX_WAITING = MAX_KEPT = 2048
+_REPLAYS = 4
+_FIRST_TRIAL, _LONGEST_TRIAL = 100, 1000
+_SHOWN = 6
+_STEP = np.float32(1 / 16)
+"""Features are stored as multiples of this, a byte each."""
+
+
+class Allowance(Struct):
+    """Limits work by message time, so that it is the same however the messages are batched."""
+
+    every: int
+    burst: int
+    used_until: int = 0
+
+    def take(self, now: int) -> bool:
+        if self.used_until > now:
+            return False
+        self.used_until = max(self.used_until, now - self.burst * self.every) + self.every
+        return True
+
+
+class Question(Struct, array_like=True, gc=False):
+    """A request as it stood, waiting for its reader's next view."""
+
+    time: int
+    article: str
+    names: list[str]
+    features: Array
+
+
+class Trial(Struct):
+    """A frozen copy of the trainee against the one that serves, on reads that are new to both."""
+
+    challenger: Array
+    length: int
+    judged: int = 0
+    loss_saved: float = 0
+    hits_gained: int = 0
+
+    def judge(self, champion: Array, features: Array, chosen: int) -> None:
+        old_loss, old_rank = network.judge(champion, features, chosen)
+        new_loss, new_rank = network.judge(self.challenger, features, chosen)
+        self.judged += 1
+        self.loss_saved += old_loss - new_loss
+        self.hits_gained += (new_rank < _SHOWN) - (old_rank < _SHOWN)
+
+    @property
+    def is_won(self) -> bool:
+        return self.loss_saved > 0 and self.hits_gained >= 0
+
+
+def _first_state() -> Array:
+    state = np.zeros((5, len(weights := network.first_weights())), np.float32)
+    state[:2] = weights
+    return state
+
+
+class Trainer(Struct):
+    without: str = ""
+    champion: Array = field(default_factory=network.first_weights)
+    state: Array = field(default_factory=_first_state)
+    trial: Trial | None = None
+    waiting: dict[str, Question] = {}
+    """By reader, oldest first."""
+    kept: list[tuple[Array, int]] = []
+    """Recent examples, which a quiet site has the time to learn from again."""
+    questions: Allowance = field(default_factory=lambda: Allowance(SECOND, 1000))
+    lessons: Allowance = field(default_factory=lambda: Allowance(SECOND * 2 // 3, 1500))
+    examples: int = 0
+    gradients: int = 0
+
+    def watch(self, views: list[Reading], lists: Lists) -> None:
+        """`lists` are what the gateways had when these views were made."""
+        for view in views:
+            if view.reader is None:
+                continue
+            question = self.waiting.pop(view.reader, None)
+            if question and question.article == view.previous:
+                self._answer(question, view)
+            if self.questions.take(view.time):
+                self._ask(view.reader, view, lists)
+
+    def _ask(self, reader: str, view: Reading, lists: Lists) -> None:
+        waiting = self.waiting
+        for gone in list(takewhile(lambda each: view.time - waiting[each].time > VISIT, waiting)):
+            del waiting[gone]
+        if len(waiting) < MAX_WAITING and (
+            offered := slate.gather(view.message, view.history, lists, self.without)
+        ):
+            read = {slate.RECORD + article for article in view.history}
+            unread = [row for row, name in enumerate(offered.names) if name not in read]
+            features = _packed(offered.features, np.array(unread, np.int64))
+            waiting[reader] = Question(
+                view.time, view.article, [offered.names[row] for row in unread], features
+            )
+
+    def _answer(self, question: Question, view: Reading) -> None:
+        if (name := slate.RECORD + view.article) not in question.names:
+            return
+        features, chosen = question.features * _STEP, question.names.index(name)
+        self._hold_trial(features, chosen)
+        place = self.examples % MAX_KEPT
+        self.kept[place : place + 1] = [(question.features, chosen)]
+        self.examples += 1
+        self.lessons.take(view.time)
+        self._learn(features, chosen)
+        for _ in range(_REPLAYS):
+            if self.lessons.take(view.time):
+                packed, chosen = self.kept[self.gradients * 2_654_435_761 % 2**32 * len(self.kept) >> 32]
+                self._learn(packed * _STEP, chosen)
+
+    def _learn(self, features: Array, chosen: int) -> None:
+        network.add_gradient(self.state[0], self.state[2], features, chosen)
+        self.gradients += 1
+        if self.gradients % network.BATCH == 0:
+            network.descend(self.state, self.gradients // network.BATCH)
+
+    def _hold_trial(self, features: Array, chosen: int) -> None:
+        if trial := self.trial:
+            trial.judge(self.champion, features, chosen)
+            if trial.judged < trial.length:
+                return
+            if trial.is_won:
+                self.champion = trial.challenger
+        self.trial = Trial(self.state[1].copy(), min(_FIRST_TRIAL + self.examples // 8, _LONGEST_TRIAL))
+
+
+@compiled
+def _packed(features: Array, rows: Array) -> Array:
+    packed = np.empty((len(rows), features.shape[1]), np.int8)
+    for at, row in enumerate(rows):
+        for column in range(features.shape[1]):
+            packed[at, column] = min(max(np.rint(features[row, column] / _STEP), -127), 127)
+    return packed

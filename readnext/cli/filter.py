@@ -129,7 +129,7 @@ def background(
     from readnext.client.corpus import background_of
 
     shared = background_of(corpus, language)
-    output.write_bytes(shared.packed)
+    output.write_bytes(shared.pack())
     print(f"{output}: {len(shared.model.counts):,} terms from {shared.model.documents:,} articles")
 
 

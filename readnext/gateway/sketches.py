@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from http import HTTPStatus
 from pathlib import Path
 from secrets import token_urlsafe
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from tornado.web import Finish, RequestHandler
@@ -26,13 +26,23 @@ _MAX_BODY = 4096
 _REDIS_SECONDS = 2
 
 
+class _Served(NamedTuple):
+    """Worked out at the start, so that no reply has to wait for it."""
+
+    background: SharedBackground
+    packed: bytes
+    digest: str
+
+    @classmethod
+    def load(cls, file: Path) -> "_Served":
+        background = SharedBackground.unpack(packed := file.read_bytes(), str(file))
+        return cls(background, packed, background.digest)
+
+
 def routes(services: Services) -> list[Any]:
     settings = services.settings
     files = {own.filter_background for own in (settings, *settings.publishers.values())}
-    given = {
-        "services": services,
-        "backgrounds": {file: SharedBackground.load(file) for file in files if file},
-    }
+    given = {"services": services, "backgrounds": {file: _Served.load(file) for file in files if file}}
     return [
         ("/filter/([^/]+)/background", _Background, given),
         ("/filter/([^/]+)/profile", _Profile, given),
@@ -42,7 +52,7 @@ def routes(services: Services) -> list[Any]:
 
 
 class _Handler(RequestHandler):
-    def initialize(self, services: Services, backgrounds: dict[Path | None, SharedBackground]) -> None:
+    def initialize(self, services: Services, backgrounds: dict[Path | None, _Served]) -> None:
         self.services, self._backgrounds = services, backgrounds
 
     def prepare(self) -> None:
@@ -51,12 +61,12 @@ class _Handler(RequestHandler):
         self.set_header("X-Content-Type-Options", "nosniff")
         if settings.feed_secret is None and not access.is_local(self.request.headers):
             raise self.refusal(HTTPStatus.FORBIDDEN, "this readnext answers only on its own machine")
-        background = self._backgrounds.get(settings.of(publisher).filter_background)
+        served = self._backgrounds.get(settings.of(publisher).filter_background)
         # A made-up publisher must not get storage of its own.
         is_real = publisher in settings.publishers or publisher in self.services.desk.clocks
-        if background is None or not is_real:
+        if served is None or not is_real:
             raise self.refusal(HTTPStatus.NOT_FOUND, "no publisher of that id offers sketches here")
-        self.background = background
+        self.background, self.packed, self.digest = served
         self.subscriptions = Subscriptions(self.services.redis, publisher)
         self.token = self.request.headers.get("Authorization", "").removeprefix("Bearer ")
 
@@ -79,7 +89,7 @@ class _Handler(RequestHandler):
     async def owned(self, call: Awaitable[Collected | None]) -> tuple[Collected, dict[int, Document]]:
         """What was found, and those of its articles that match the profile and are not withdrawn."""
         found = await self.stored(call)
-        if found is None or found.profile.background != self.background.digest:
+        if found is None or found.profile.background != self.digest:
             self.set_header("WWW-Authenticate", "Bearer")
             raise self.refusal(HTTPStatus.UNAUTHORIZED, "no such profile: it may have lapsed")
         documents = {}
@@ -100,10 +110,10 @@ class _Handler(RequestHandler):
 class _Background(_Handler):
     def get(self, _publisher: str) -> None:
         self.set_header("Content-Type", "application/gzip")
-        self.write(self.background.packed)
+        self.write(self.packed)
 
     def compute_etag(self) -> str:
-        return f'"{self.background.digest}"'
+        return f'"{self.digest}"'
 
 
 class _Profile(_Handler):
@@ -114,7 +124,7 @@ class _Profile(_Handler):
             registration = msgspec.json.decode(self.request.body, type=Registration)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise self.refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
-        if registration.background != self.background.digest:
+        if registration.background != self.digest:
             raise self.refusal(HTTPStatus.CONFLICT, "this publisher uses another background model")
         if not (model := public.public_model(self.background.terms(registration.words))):
             raise self.refusal(HTTPStatus.BAD_REQUEST, "the profile has only words too common to match")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 from time import process_time
 from typing import cast
 from zlib import crc32
@@ -14,7 +14,7 @@ import numpy as np
 from readnext.errors import UserError
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab.studies.logs import one_publisher
-from readnext.lab.studies.tables import Row, Table
+from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.algorithms.cold_start import ColdStart, ColdStartModel
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
 from readnext.recommenders.algorithms.cold_start.regression import read_with
@@ -75,8 +75,7 @@ def study(path: Path) -> Iterator[Table]:
     if len(results["random order"]) < 2:
         raise UserError("too few articles in this log were read together with a held-out one")
     rows: list[Row] = [
-        {"": name, "MARp": fmean(values), "95% +/-": 1.96 * stdev(values) / len(values) ** 0.5}
-        for name, values in results.items()
+        {"": name, "MARp": fmean(values), "95% +/-": margin(values)} for name, values in results.items()
     ]
     yield Table(
         f"Held-out articles ranked for {len(results['random order']):,} that had just turned warm", rows

@@ -13,7 +13,7 @@ from msgspec import json
 
 from readnext.lab.studies import reuters
 from readnext.lab.studies.filtering_task import Setting, Task, means
-from readnext.lab.studies.tables import Row, Table
+from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.lm import public
 from readnext.recommenders.lm.models import Distribution, Document
 from readnext.recommenders.lm.profiles import Bauto, Fixed, Lauto
@@ -54,16 +54,19 @@ def study(path: Path) -> Iterator[Table]:
         "as published, BAUTO": as_published(_moving(Bauto, (-6, -5), 0.05)),
         "as published, fixed": as_published(_fixed((-6, -5, -4))),
     }
-    title = f"Thresholds ({len(task.topics)} topics, {len(task.stream):,} stories)"
-    yield Table(title, [task.row(name, grid) for name, grid in grids.items()])
     tuned = task.tune(lauto)
-    rows = [task.row_as_set("dynamic (equation 3)", tuned)]
-    rows += [
-        task.row_as_set(f"constant {share}", _with(tuned, share=share)) for share in (0.0, 0.05, 0.2, 0.5)
-    ]
-    yield Table("Feedback weight", rows)
-    sizes = (5, 10, 20, 50, 100)
-    yield Table("Profile size", [task.row_as_set(f"{size} terms", _with(tuned, size=size)) for size in sizes])
+
+    def row(name: str, settings: list[Setting]) -> Row:
+        outcomes = task.outcomes(settings)
+        gaps = [own.f1 - usual.f1 for own, usual in zip(outcomes, task.outcomes(tuned), strict=True)]
+        halves = {f"F1 of half {n + 1}": fmean(each.f1 for each in outcomes[n::2]) for n in (0, 1)}
+        return {"": name, **means(outcomes), **halves, "against LAUTO": fmean(gaps), "95% +/-": margin(gaps)}
+
+    title = f"Thresholds ({len(task.topics)} topics, {len(task.stream):,} stories)"
+    yield Table(title, [row(name, task.tune(grid)) for name, grid in grids.items()])
+    constant = [row(f"constant {share}", _with(tuned, share=share)) for share in (0.0, 0.05, 0.2, 0.5)]
+    yield Table("Feedback weight", [row("dynamic (equation 3)", tuned), *constant])
+    yield Table("Profile size", [row(f"{n} terms", _with(tuned, size=n)) for n in (5, 10, 20, 50, 100)])
     yield Table("Sketches, sent only for stories that match the public profile", _sketches(task, tuned))
     yield Table(f"Matching a story against {_PUBLIC_PROFILES:,} simulated public profiles", [_matching(task)])
 

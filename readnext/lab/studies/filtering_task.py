@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 from readnext.errors import UserError
 from readnext.lab.studies import reuters
 from readnext.lab.studies.rocchio import Rocchio, TfIdf
-from readnext.lab.studies.tables import Row
 from readnext.recommenders.lm import public
 from readnext.recommenders.lm.models import Background, Document
 from readnext.recommenders.lm.profiles import Filter, Fixed, Profile
@@ -105,14 +104,9 @@ class Task:
         ]
         return [best[number % 2] for number in range(len(self.topics))]
 
-    def row(self, name: str, grid: Sequence[Setting]) -> Row:
-        return self.row_as_set(name, self.tune(grid))
-
-    def row_as_set(self, name: str, settings: Sequence[Setting]) -> Row:
+    def outcomes(self, settings: Sequence[Setting]) -> list[Outcome]:
         """Given each topic's own setting."""
-        outcomes = [self.outcome(*pair) for pair in zip(self.topics, settings, strict=True)]
-        halves = {f"F1 of half {n + 1}": fmean(each.f1 for each in outcomes[n::2]) for n in (0, 1)}
-        return {"": name, **means(outcomes), **halves}
+        return [self.outcome(*pair) for pair in zip(self.topics, settings, strict=True)]
 
 
 def means(outcomes: list[Outcome]) -> dict[str, float]:

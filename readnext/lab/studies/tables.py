@@ -1,5 +1,6 @@
 """What a study reports."""
 
+from statistics import stdev
 from typing import NamedTuple
 
 Row = dict[str, str | int | float]
@@ -14,6 +15,11 @@ class Table(NamedTuple):
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         return "\n".join([self.title, *body, ""])
+
+
+def margin(values: list[float]) -> float:
+    """Half the width of the 95% interval of their mean."""
+    return float(1.96 * stdev(values) / len(values) ** 0.5)
 
 
 def _cell(value: str | int | float) -> str:

@@ -25,7 +25,7 @@ from readnext.recommenders.readers import MEMORY, VISIT
 
 _CANDIDATES = 400
 _LISTED = 15
-_MAX_PROFILES = 50_000
+_MAX_PROFILES = 20_000
 _RELIST_EVERY = 10 * MINUTE
 _RELISTED_AT_ONCE = 200
 _PENALTY = ""  # no term is empty, so this place in a vector is free for the document's length penalty

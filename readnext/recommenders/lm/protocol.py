@@ -2,7 +2,6 @@
 
 import gzip
 import zlib
-from functools import cached_property
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
@@ -25,7 +24,7 @@ Number = Annotated[int, Meta(ge=0, lt=10**12)]
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
-class SharedBackground(Struct, dict=True):
+class SharedBackground(Struct):
     """The background model, with the language that its terms were made for."""
 
     version: Literal[1]
@@ -43,11 +42,10 @@ class SharedBackground(Struct, dict=True):
         except (OSError, EOFError, zlib.error, ValueError) as error:
             raise UserError(f"{source} is not a model from `readnext filter background`: {error}") from None
 
-    @cached_property
-    def packed(self) -> bytes:
+    def pack(self) -> bytes:
         return gzip.compress(msgspec.json.encode(self), mtime=0)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         return sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
 

@@ -13,6 +13,7 @@ class Mirror:
         self.index = index
         self._held: set[str] | None = None  # unknown until the index has been read
         self._unsent: dict[str, None] = {}
+        self._is_filling = False
         self._idle_batches = 0
 
     def touch(self, article: str) -> None:
@@ -28,7 +29,7 @@ class Mirror:
     def sync(self, documents: Mapping[str, Document], allowed: Container[str]) -> bool:
         """Sends one batch's worth of changes. True if the index now holds just the allowed documents."""
         self._idle_batches = 0
-        if self._held is None or self.index.count() != len(self._held):
+        if self._held is None or (not self._is_filling and self.index.count() != len(self._held)):
             self._held = self._compare(documents, allowed)
         ids = list(islice(self._unsent, self.index.writes_per_batch))
         wanted = {id: documents.get(id) if id in allowed else None for id in ids}
@@ -37,7 +38,8 @@ class Mirror:
         for id, document in wanted.items():
             del self._unsent[id]
             (self._held.add if document else self._held.discard)(id)
-        return not self._unsent
+        self._is_filling = bool(self._unsent)
+        return not self._is_filling
 
     def forget(self) -> None:
         """After a failure there is no telling what the index holds."""

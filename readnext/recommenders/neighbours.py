@@ -224,7 +224,7 @@ class NeighboursModel(Model):
         return _heaviest(weights, _SEARCH_TERMS)
 
     def _pack(self, articles: list[str]) -> bytes | None:
-        """As bytes, a catalogue's worth of lists takes a sixth of the memory in every gateway."""
+        """As bytes, a catalogue's worth of lists takes far less memory in every gateway."""
         articles = [id for id in articles if id in self.documents]
         age_limit = self._recommender.age_limit
         last_times = None if age_limit is None else [self.documents[id].time + age_limit for id in articles]

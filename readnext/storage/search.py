@@ -140,6 +140,7 @@ class ServerIndex:
         self._server = server
         self._breaker = _Breaker(f"the search index {name}")
         self._exists = False
+        self._shows_all = False  # a write is hidden until a refresh, which is too slow to follow each
         self._writes, self._searches = _Pace(500, most=5000), _Pace(10, most=500)
 
     @property
@@ -161,14 +162,16 @@ class ServerIndex:
                 fields = {"id": id, "key": key, "time": document.time, "checksum": document.checksum}
                 lines += [{"index": {"_id": key}}, fields | {"terms": terms}]
         if lines:
+            self._shows_all = False
             with self._writes.timing(len(documents)):
-                self._ask("_bulk?refresh=true&require_alias=true&filter_path=errors,items.*.error", lines)
+                self._ask("_bulk?require_alias=true&filter_path=errors,items.*.error", lines)
             self._breaker.succeed()
 
     def search(self, searches: Sequence[Search]) -> list[list[str]]:
         lines = [line for search in searches for line in ({}, _request(search))]
         if not lines:
             return []
+        self._refresh()
         with self._searches.timing(len(searches)):
             answer = self._ask("_msearch", lines)
         ids = [[hit["_source"]["id"] for hit in self._hits(found)] for found in answer["responses"]]
@@ -176,16 +179,23 @@ class ServerIndex:
         return ids
 
     def count(self) -> int:
+        self._refresh()
         count: int = self._ask("_count", {})["count"]
         return count
 
     def checksums(self) -> dict[str, int]:
+        self._refresh()
         checksums: dict[str, int] = {}
         request: dict[str, Any] = {"size": _PAGE, "sort": "key", "track_total_hits": False}
         while hits := self._hits(self._ask("_search", request)):
             checksums |= {hit["_source"]["id"]: hit["_source"]["checksum"] for hit in hits}
             request["search_after"] = hits[-1]["sort"]
         return checksums
+
+    def _refresh(self) -> None:
+        if not self._shows_all:
+            self._ask("_refresh", None)
+            self._shows_all = True
 
     def _ask(self, action: str, body: Any) -> Any:
         self._breaker.check()

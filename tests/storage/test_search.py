@@ -145,6 +145,7 @@ def stocked(open_index, spec="content"):
 
 
 def held_for(server, publisher):
+    server.call("POST", f"/readnext-v1-{publisher}-*/_refresh")
     return server.call("GET", f"/readnext-v1-{publisher}-*/_count").get("count")
 
 

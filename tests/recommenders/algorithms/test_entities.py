@@ -122,3 +122,15 @@ def test_the_ensemble_goes_on_without_a_model_that_cannot_be_had(tmp_path, monke
         f"content-entities{kind}" for kind in ("", "-en", "-context")
     ]
     assert language_models.find_entities.cache_info().misses - tried < 30
+
+
+@with_extra
+def test_text_that_a_model_makes_nothing_of_holds_up_no_other():
+    desk = Desk(f"content-entities-context:{BOTH}")
+    desk.write("a", "Snow in the streets of Oslo")
+    desk.write("b", "The people of Oslo vote")
+    for text in ("\u200b", "普京还能硬多久", "。\n。", "😀"):
+        desk.write(text, text)
+    desk.site.publish()
+    assert desk.ask("a") == ["b"]
+    assert language_models.find_entities("", "dslim/bert-base-NER") == ()

@@ -84,7 +84,7 @@ def current_figures(
         return
     if not recount.catch_up(stores, settings, publisher):
         print("The figures are behind the feed: see `readnext status`.", file=sys.stderr)
-    yield Figures(stores.mongo)
+    yield Figures(stores.mongo, redis=stores.redis)
 
 
 def print_figures(table: "Table") -> None:

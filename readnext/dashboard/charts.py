@@ -1,7 +1,9 @@
 """What the browser needs to draw a chart."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from heapq import nlargest
+from statistics import median
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from readnext.dashboard.readings import Reading, Row
 from readnext.durations import SECOND
 
 MAX_LINES = 8
+_ENOUGH_REQUESTS = 100
 
 
 class Line(Struct):
@@ -48,15 +51,19 @@ def over_time(
     return Chart(id, title, kind, [time / SECOND for time in times], drawn, **more)
 
 
-def lines_by(rows: Iterable[Row], key: str, value: str) -> dict[str, dict[int, Any]]:
-    """A line for each of the busiest values of `key`, in the order of their names."""
-    lines: dict[str, dict[int, Any]] = defaultdict(dict)
-    sizes: dict[str, int] = defaultdict(int)
-    for row in rows:
-        if row["replies"]:
-            lines[row[key]][row["time"]] = row[value]
-            sizes[row[key]] += row["replies"]
-    return {name: lines[name] for name in sorted(sorted(sizes, key=lambda name: -sizes[name])[:MAX_LINES])}
+def ctr_lines(reading: Reading, key: str) -> dict[str, dict[int, Any]]:
+    """A line for each of the busiest recommenders or publishers, in the order of their names."""
+    rows = defaultdict(list)
+    for row in reading.sums("time", key):
+        if row["requests"]:
+            rows[row[key]].append(row)
+    busiest = nlargest(MAX_LINES, rows, key=lambda name: sum(row["requests"] for row in rows[name]))
+    lines = {}
+    for name in sorted(busiest):
+        # A step with a mere handful of the usual requests would set the scale with its noise.
+        least = min(median(row["requests"] for row in rows[name]) / 5, _ENOUGH_REQUESTS)
+        lines[name] = {row["time"]: row["ctr"] for row in rows[name] if row["requests"] >= least}
+    return lines
 
 
 def lines_of(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, dict[int, Any]]:

@@ -18,7 +18,7 @@ from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.figures import Figures
 
-_ROLES = ("gateway", "worker", "dashboard")
+_ROLES = ("nginx", "gateway", "worker", "dashboard")
 _COUNTERS = {
     "requests": ("requests", "Replies that count as shown."),
     "clicks": ("clicks", "Clicks credited to our replies."),
@@ -40,6 +40,8 @@ class Metrics(Guarded):
             found = health.check(self.stores)
             is_up["redis"] = True
             yield from _of_health(found)
+            fill = found.backlog / 1e6 / self.config.max_backlog_mb
+            yield _gauge("backlog_ratio", "The unarchived share of max_backlog_mb.", [], {(): fill})
         if not is_up["redis"] or found.archived is not None:
             with suppress(*OUTAGES):
                 yield from _of_figures(Figures(self.stores.mongo))
@@ -79,7 +81,9 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
         }
         yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], values)
     gateways = [member for member in found.members if member.role == "gateway"]
-    for key in sorted({"accepted", "refused", "replies", "degraded"}.union(*(m.figures for m in gateways))):
+    for key in sorted(
+        {"accepted", "refused", "shed", "replies", "degraded"}.union(*(m.figures for m in gateways))
+    ):
         values = {(member.name,): member.figures.get(key, 0) for member in gateways}
         if key.startswith("spool_"):
             yield _gauge(key, "Waiting in the gateway's spool.", ["gateway"], values)

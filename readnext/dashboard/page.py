@@ -24,8 +24,8 @@ from readnext.storage.figures import Figures, Progress
 from readnext.storage.stores import Stores
 
 RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
-_STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY)
-_MAX_POINTS = 180
+_STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, DAY)
+_MAX_POINTS = 60
 _MAX_RANGE = 3660 * DAY
 _SHARED_FILTERS = ("publisher", "recommender", "range", "from", "until")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -100,7 +100,7 @@ class Page(Guarded):
 
     @cached_property
     def figures(self) -> Figures:
-        return Figures(self.stores.mongo)
+        return Figures(self.stores.mongo, redis=self.stores.redis)
 
     @cached_property
     def experiments(self) -> Experiments:
@@ -139,6 +139,10 @@ class Page(Guarded):
         """From the chosen publishers' first figure to their last."""
         known = [self.progress[id] for id in self.chosen if id in self.progress]
         times = [time for each in known for time in (each.first, each.last) if time is not None]
+        # Error notifications name no publisher, and matter most when they are all that still comes.
+        complained = self.progress.get("", Progress()).last
+        if complained and (not times or max(times) < complained < max(times) + DAY):
+            times.append(complained)
         return (min(times), max(times) + TICK) if times else None
 
     def reading(self, step: int | None = None) -> Reading:

@@ -10,7 +10,7 @@ from readnext.durations import DAY
 HALF_LIFE = DAY
 WARM_UP = 20
 """Until there are this many clicks in all, the weights given at the start hold."""
-_DRAWS = 10_000
+_DRAWS = 4000
 
 
 def evidence(share: float, requests: int, clicks: int) -> tuple[float, float, float]:

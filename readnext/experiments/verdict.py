@@ -14,7 +14,7 @@ ALPHA = 0.05
 MAX_REQUESTS = 100
 """A heavier reader weighs as this many requests, so that no crawler or addict decides the matter."""
 MIN_READERS = 100
-MIN_CLICKS = 20
+MIN_CLICKERS = 20
 BAD_SPLIT = 0.001
 MAX_MIXED = 0.01
 
@@ -43,6 +43,11 @@ class Moments(NamedTuple):
         return self.m / self.d
 
     @property
+    def clickers(self) -> float:
+        """How many equal readers the clicks are worth: few, if one reader made most of them."""
+        return self.m**2 / self.mm if self.mm > 1e-6 else 0
+
+    @property
     def variance(self) -> float:
         """Of the CTR."""
         residuals = self.mm - 2 * self.ctr * self.dm + self.ctr**2 * self.dd
@@ -69,7 +74,10 @@ class Verdict(NamedTuple):
 
 def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -> Lift | None:
     """None until there is enough for the normal approximation."""
-    if min(control.readers, other.readers) < MIN_READERS or min(control.m, other.m) < MIN_CLICKS:
+    if (
+        min(control.readers, other.readers) < MIN_READERS
+        or min(control.clickers, other.clickers) < MIN_CLICKERS
+    ):
         return None
     ratio = other.ctr / control.ctr
     variance = (other.variance + ratio**2 * control.variance) / control.ctr**2
@@ -124,13 +132,13 @@ def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict
 def _compare(phase: Phase, found: dict[str, Lift]) -> Verdict:
     control, *others = [variant.name for variant in phase.variants if variant.weight]
     if not found:
-        reason = f"A variant needs {MIN_READERS} known readers and {MIN_CLICKS} clicks to be compared."
+        reason = f"Each variant needs {MIN_READERS} known readers, and clicks from {MIN_CLICKERS} or more."
         return Verdict("early", "Too early to tell", reason)
     best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
     estimate, low, high = found[best]
     reason = (
-        f"{best} earns {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} clicks per request than "
-        f"{control}. With {1 - ALPHA:.0%} confidence, the true lift is between {low:+.1%} and {high:+.1%}."
+        f"{best} has earned {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} clicks per request "
+        f"than {control}. The true lift is between {low:+.1%} and {high:+.1%} ({1 - ALPHA:.0%} confidence)."
     )
     if low > 0:
         if also := [name for name, each in found.items() if each.low > 0 and name != best]:

@@ -38,7 +38,12 @@ def start_experiment(settings: Settings) -> None:
 def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "https://news.example") -> None:
     # Ids come from the clock, so that a second run in one folder does not rewrite the first's articles.
     newsroom = Newsroom(
-        PUBLISHER, seed=_now(), article_every=5 * SECOND, first_id=_now() // SECOND, site=site
+        PUBLISHER,
+        seed=_now(),
+        readers=100_000,
+        article_every=30 * SECOND,
+        first_id=_now() // SECOND,
+        site=site,
     )
     due = time.monotonic()
     with closing(Connection(url)) as feed:

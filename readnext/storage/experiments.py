@@ -14,6 +14,7 @@ from readnext.experiments.phases import PLAN, Phase, Plan
 from readnext.recommenders import packing, registry
 from readnext.storage import keys
 from readnext.storage.connect import Mongo, Redis
+from readnext.storage.formats import refuse_newer
 
 FORMAT = 1
 _MAX_PUBLISHER = 200
@@ -84,6 +85,5 @@ def _id(phase: Phase) -> str:
 
 
 def _phase(document: dict[str, Any]) -> Phase:
-    if document["format"] > FORMAT:
-        raise UserError(f"the experiments are in format {document['format']}, which needs a newer readnext")
+    refuse_newer("the log of experiments", document["format"], FORMAT)
     return msgspec.convert(document, Phase)

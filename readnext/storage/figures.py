@@ -6,6 +6,7 @@ does not yet bear the batch's position, by its writer or, after a crash, by the 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,12 +15,16 @@ from msgspec import Struct
 from pymongo import IndexModel, ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
+from redis import RedisError
 
 from readnext.durations import DAY, HOUR, SECOND
-from readnext.errors import UserError
 from readnext.experiments.tally import COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Rows, Sheet, add_row
 from readnext.experiments.verdict import Moments
-from readnext.storage.connect import Mongo
+from readnext.recommenders.catalogue import Card
+from readnext.recommenders.reply import CARDS
+from readnext.storage import keys
+from readnext.storage.connect import Mongo, Redis
+from readnext.storage.formats import refuse_newer
 from readnext.storage.sheets import OTHERS, Grid
 from readnext.storage.streams import encode, time_at
 
@@ -51,7 +56,9 @@ class _Entry(Struct):
 
 
 class Figures:
-    def __init__(self, mongo: Mongo, name: str = "figures") -> None:
+    def __init__(self, mongo: Mongo, name: str = "figures", redis: Redis | None = None) -> None:
+        """With `redis`, the headlines of imported articles are found too: no job has seen those arrive."""
+        self._redis = redis
         self._sheets = mongo[name]
         """A few dozen bounded documents for each publisher and hour, kept for good."""
         self._journal = mongo[f"{name}_journal"]
@@ -105,7 +112,14 @@ class Figures:
         """For pairs of publisher and article."""
         ids = [_id(*pair) for pair in articles]
         found = _find(self._headlines, ids)
-        return [found[id]["title"] if id in found else "" for id in ids]
+        titles = {pair: found[id]["title"] for pair, id in zip(articles, ids, strict=True) if id in found}
+        if self._redis and (missing := [pair for pair in articles if pair not in titles]):
+            with suppress(RedisError), self._redis.pipeline(transaction=False) as pipeline:
+                for publisher, article in missing:
+                    pipeline.hget(keys.of_publisher(publisher).lists(publisher, CARDS), article)
+                for pair, card in zip(missing, pipeline.execute(), strict=True):
+                    titles[pair] = msgspec.msgpack.decode(card, type=Card).title if card else ""
+        return [titles.get(pair, "") for pair in articles]
 
     def forget(self, reader: str, publisher: str | None = None) -> None:
         """Deletes a reader's totals. The sums that they went into stay."""
@@ -215,6 +229,5 @@ def _find(collection: Collection[Document], ids: Iterable[str]) -> dict[str, Doc
 
 
 def _checked(document: Document) -> Document:
-    if document["format"] > FORMAT:
-        raise UserError(f"the figures are in format {document['format']}, which needs a newer readnext")
+    refuse_newer("a document of the figures", document["format"], FORMAT)
     return document

@@ -48,7 +48,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
 @contextmanager
 def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iterator[Figures]:
     """Figures worked out afresh from the archive, in collections that are dropped afterwards."""
-    figures = Figures(stores.mongo, f"recount_{token_hex(4)}")
+    figures = Figures(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
     try:
         for id in _archived(stores, publisher):
             _count(stores, Counting(figures, settings, id))

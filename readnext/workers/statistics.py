@@ -93,7 +93,7 @@ class StatisticsJob(Counting):
     def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
         super().__init__(Figures(stores.mongo), settings, publisher)
         self.writer = ListWriter(stores.redis, publisher, STATISTICS)
-        self._snapshots = stores.snapshots
+        self._snapshots, self._archive = stores.snapshots, stores.archive
         self._fatigue = Fatigue(self._settings.max_showings)
         self._overtaken: Overtaken | None = None
         self._shown: tuple[int, float] = (0, 0)
@@ -121,8 +121,11 @@ class StatisticsJob(Counting):
                 self._ledger = Ledger(window, self, state.memory)
                 self._fatigue.readers = state.fatigue.readers
                 self.position = self._added = self._snapshot_position = snapshot.position
+                return
         except (msgspec.DecodeError, CorruptGridFile) as error:
             log.warning("the snapshot of the statistics of %r is unreadable: %s", self.publisher, error)
+        for position, article in self._archive.between(self.publisher, 0, self.position, only_articles=True):
+            self._ledger.add(article, time_at(position))  # for its category
 
     def flush(self) -> None:
         """Publishes the readers' tired articles, and how far the stored figures reach."""

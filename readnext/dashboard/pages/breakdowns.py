@@ -4,9 +4,11 @@ from collections import Counter
 from typing import Any
 
 from readnext.dashboard.page import Page
+from readnext.dashboard.readings import UNKNOWN
+from readnext.dashboard.tables import Table
 from readnext.durations import HOUR
 
-_MAX_CATEGORIES = 10
+_MAX_CATEGORIES = 8
 
 
 class Breakdowns(Page):
@@ -16,15 +18,20 @@ class Breakdowns(Page):
         reading = self.reading(HOUR)
         transitions = reading.table("transition")
         clicks = {(row["from"], row["to"]): row["clicks"] for row in transitions.rows}
-        sizes: Counter[str] = Counter()
-        for pair, count in clicks.items():
-            sizes.update(dict.fromkeys(pair, count))
         names = ("slot", "device", "widget", "category", "region", "weekday", "hour")
         return {
             "reading": reading,
             "articles": reading.table("article"),
             "tables": [reading.table(name) for name in names],
             "transitions": transitions,
-            "categories": sorted(name for name, _ in sizes.most_common(_MAX_CATEGORIES)),
+            "sources": _largest(transitions, "from"),
+            "targets": _largest(transitions, "to"),
             "clicks": clicks,
         }
+
+
+def _largest(transitions: Table, side: str) -> list[str]:
+    sizes: Counter[str] = Counter()
+    for row in transitions.rows:
+        sizes[row[side]] += row["clicks"]
+    return sorted(dict(sizes.most_common(_MAX_CATEGORIES)), key=lambda name: (name == UNKNOWN, name))

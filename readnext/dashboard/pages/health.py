@@ -32,8 +32,6 @@ class Health(Page):
         faults = [] if self._has_figures else ["MongoDB does not answer."]
         if found is None:
             return values | {"found": None, "faults": ["Redis does not answer.", *faults]}
-        # Editors' rules and keys are published like lists, but by no worker.
-        found.lists = [each for each in found.lists if not each.owner.startswith("_")]
         values["tables"] += [self._lists(found), _members(found)]
         return values | {"found": found, "faults": faults + _faults(found)}
 
@@ -53,8 +51,9 @@ class Health(Page):
         }
 
     def _lists(self, found: health.Health) -> Table:
-        rows = [structs.asdict(each) for each in found.lists if self.publisher in (None, each.publisher)]
-        rows.sort(key=lambda row: max(row["age"], row["lag"]) < _SLOW_SECONDS)
+        own = [each for each in found.lists if self.publisher in (None, each.publisher)]
+        own.sort(key=lambda each: max(each.age, each.lag) <= _SLOW_SECONDS)
+        rows = [structs.asdict(each) | {"publisher": each.publisher or "(none)"} for each in own]
         columns = [
             Column("publisher", "Publisher"),
             Column("owner", "List"),
@@ -68,13 +67,13 @@ class Health(Page):
 
 
 def _members(found: health.Health) -> Table:
+    counts = {"accepted": "Accepted", "refused": "Refused", "shed": "Shed", "spool_files": "Spool files"}
     rows = [
-        member.figures
+        (dict.fromkeys(counts, 0) | member.figures if member.role == "gateway" else {})
         | {"role": member.role, "duties": ", ".join(member.duties)}
         | {"process": f"{member.host}:{member.pid}"}
         for member in found.members
     ]
-    counts = {"accepted": "Accepted", "refused": "Refused", "spool_files": "Spool files"}
     columns = [Column(key, key.capitalize()) for key in ("role", "duties", "process")]
     return Table(
         "members", "Processes", columns + [Column(*each, "count") for each in counts.items()], rows, shown=100

@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from readnext.dashboard.charts import lines_by, lines_of, over_time
+from readnext.dashboard.charts import ctr_lines, lines_of, over_time
 from readnext.dashboard.page import Page
 from readnext.dashboard.readings import LIMIT_MS, Reading
-from readnext.durations import HOUR, SECOND
+from readnext.dashboard.results import Results
+from readnext.durations import HOUR, NEVER, SECOND
+
+_MAX_VERDICTS = 5
 
 
 class Overview(Page):
@@ -14,23 +17,27 @@ class Overview(Page):
     def look(self) -> dict[str, Any]:
         reading = self.reading()
         moments = reading.sums("time")
-        per_second = SECOND / reading.step
-        first, last = self.extent or (0, 0)
-        # A step that traffic only partly covers would look like a slump.
-        whole = [row for row in moments if first < row["time"] < last - reading.step] or moments
         errors = dict(reading.errors_over_time().iter_rows())
+        counts = lines_of(moments, {"replies": "Replies", "clicks": "Clicks"}) | {"Errors": errors}
+        first, last = self.extent or (0, 0)
+        times = range(reading.start, reading.end, reading.step)
+        # A step that traffic only partly covers would look like a slump.
+        whole = [time for time in times if first < time < last - reading.step] or times
         traffic = {
-            "Replies": {row["time"]: row["replies"] * per_second for row in whole},
-            "Clicks": {row["time"]: row["clicks"] * per_second for row in whole},
-            "Error notifications": {row["time"]: 0 for row in whole}
-            | {time: count * per_second for time, count in errors.items()},
+            label: {time: values.get(time, 0) * SECOND / reading.step for time in whole}
+            for label, values in counts.items()
         }
-        by_recommender = lines_by(reading.sums("time", "recommender"), "recommender", "ctr")
-        by_publisher = lines_by(reading.sums("time", "publisher"), "publisher", "ctr")
+        by_recommender = ctr_lines(reading, "recommender")
+        by_publisher = {f"Publisher {id}": line for id, line in ctr_lines(reading, "publisher").items()}
         latency = lines_of(moments, {"p50_ms": "Median", "p99_ms": "99th percentile"})
         hours = Reading(self.figures, [], reading.start, reading.end, step=HOUR)
+        current = self.experiments.current(NEVER)
+        running = [
+            phase for phase in current if phase.variants and phase.opened and phase.publisher in self.chosen
+        ]
         return {
             "reading": reading,
+            "running": [Results(self.figures, phase) for phase in running[:_MAX_VERDICTS]],
             "totals": reading.totals() | {"errors": sum(errors.values())},
             "charts": [
                 over_time(reading, "ctr", "CTR by recommender", "rate", by_recommender, csv="time"),

@@ -1,15 +1,18 @@
 """What each running recommender would show, and why. Looking counts as nothing."""
 
+from itertools import islice
 from typing import Any
 
 from readnext.dashboard.page import Page
 from readnext.dashboard.tables import Column, Table
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.experiments.fatigue import STATISTICS
 from readnext.experiments.phases import Phase, Split
 from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
+from readnext.recommenders.base import LIST_LENGTH, Query
 from readnext.recommenders.cards import NEWEST
 from readnext.recommenders.reply import CARDS, Shelf, choose
 from readnext.recommenders.resting import giving_way, resting
@@ -17,7 +20,7 @@ from readnext.storage import lists
 from readnext.storage.experiments import read_plan
 from readnext.storage.streams import Known
 
-_MAX_PASSED_OVER = 6
+_MAX_PASSED_OVER = 4
 _SUGGESTIONS = 30
 _COLUMNS = [
     Column("slot", "Slot"),
@@ -83,22 +86,35 @@ class Preview(Page):
         asked = request, known.history, known.notes
         slots = choose(*asked, giving_way(chain, tired), shelf, own.max_age, None, skipped)
         otherwise = choose(*asked, chain, shelf, own.max_age).articles
-        passed = dict.fromkeys(otherwise, "shown often without a click") | dict(skipped)
+        passed = dict.fromkeys(otherwise, "often shown, not clicked") | dict(skipped)
 
         def row(slot: int | None, article: str, why: str) -> dict[str, Any]:
             title = cards[article].title if article in cards else ""
-            return {"slot": slot, "headline": title, "article": article, "why": why}
+            return {"slot": slot, "headline": title or article, "article": article, "why": why}
 
-        def why(filler: str) -> str:
-            if filler == spec:
-                return f"Chosen by {filler}"
-            return f"Filled by {filler}, a fallback" if filler in dict(chain) else filler.capitalize()
+        def why(article: str, filler: str) -> str:
+            if (link := dict(chain).get(filler)) is None:
+                return filler.capitalize()
+            query = Query(request, known.history, cards, known.notes.get(filler))
+            offered = list(dict.fromkeys(islice(link.recommend(query, shelf.get(filler, {})), LIST_LENGTH)))
+            rank = f"No. {offered.index(article) + 1}" if article in offered else "Far down"
+            whose = "its list" if filler == spec else f"the list of {filler}, a fallback"
+            return f"{rank} on {whose}; {_age(known.time - cards[article].born)} old"
 
         filled = enumerate(zip(slots.articles, slots.filled_by, strict=True), 1)
-        rows = [row(slot, article, why(filler)) for slot, (article, filler) in filled]
+        rows = [row(slot, article, why(article, filler)) for slot, (article, filler) in filled]
         others = [
             row(None, id, f"Passed over: {why}") for id, why in passed.items() if id not in slots.articles
         ]
         about = (type(registry.create(spec)).__doc__ or "").strip().partition("\n")[0]
         rows += others[:_MAX_PASSED_OVER]
         return Table(f"list-{number}", spec, _COLUMNS, rows, "It has nothing to offer.", about, len(rows))
+
+
+def _age(age: int) -> str:
+    unit, name = next(
+        pair
+        for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
+        if max(age, SECOND) >= pair[0]
+    )
+    return f"{max(age, 0) // unit} {name}"

@@ -19,6 +19,8 @@ const [day, minute] = [{ day: "numeric", month: "short" }, { hour: "2-digit", mi
 const [asDay, asMinute] = [clock(day), clock(minute)];
 const asSecond = clock({ ...minute, second: "2-digit" });
 
+const asMinuteOrDay = (at) => (asMinute(at) === "00:00" ? asDay(at) : asMinute(at));
+
 function yScale({ kind, rule }) {
   if (kind === "ms") return { distr: 3, range: (_, low, high) => [0.1, Math.max(2 * rule, high ?? 0)] };
   if (kind === "lift") return { range: (_, low, high) => uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true) };
@@ -58,17 +60,18 @@ function options(element, chart) {
     ...sizeOf(element),
     series,
     bands,
-    padding: [10, 24, 0, 0],
+    padding: [10, 30, 0, 0],
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), document.body.dataset.zone),
     scales: { x: { range: (_, from, to) => (from === to ? [from - 5, to + 5] : [from, to]) }, y: yScale(chart) },
     cursor: { drag: { x: false }, y: false },
     axes: [
       {
         ...axis,
-        size: 30,
-        space: 90,
+        size: 32,
+        gap: 10,
+        space: 64,
         grid: { show: false },
-        values: (_, ticks, __, ___, step) => ticks.map(step < 60 ? asSecond : step < 86400 ? asMinute : asDay),
+        values: (_, ticks, __, ___, step) => ticks.map(step < 60 ? asSecond : step < 86400 ? asMinuteOrDay : asDay),
       },
       {
         ...axis,

@@ -1,0 +1,125 @@
+"""On simulated readers. `pytest -s` shows the figures."""
+
+import numpy as np
+import pytest
+
+from readnext.experiments.phases import Phase, Variant
+from readnext.experiments.verdict import MAX_REQUESTS, Moments, judge, lift, split_p
+
+LOOKS = 30
+RUNS = 1000
+
+
+def phase_of(*names, **options):
+    return Phase("p").start("test", [Variant(name, "popular") for name in names], **options)
+
+
+def summed(requests, clicks):
+    d = np.minimum(requests, MAX_REQUESTS)
+    m = clicks * d / np.maximum(requests, 1)
+    return Moments((d > 0).sum(), d.sum(), m.sum(), d @ d, m @ m, d @ m, (requests > MAX_REQUESTS).sum())
+
+
+def daily_verdicts(random, factors, readers=4000):
+    """Readers differ in how much they read and click, and come back. Five make half of all requests."""
+    activity = random.lognormal(-2, 1.2, readers)
+    activity[:5] = activity.sum() / 5
+    variant = random.integers(len(factors), size=readers)
+    ctr = random.beta(1, 19, readers) * np.take(factors, variant)
+    ctr[:2] = 0, 0.5  # a crawler, and an addict
+    new = random.poisson(activity, (LOOKS, readers))
+    requests, clicks = new.cumsum(0), random.binomial(new, np.minimum(ctr, 1)).cumsum(0)
+    phase, members = (
+        phase_of(*"ABC"[: len(factors)]),
+        [np.flatnonzero(variant == at) for at in range(len(factors))],
+    )
+    return [
+        judge(phase, [summed(requests[day, own], clicks[day, own]) for own in members])
+        for day in range(LOOKS)
+    ]
+
+
+def test_the_simulation_sums_as_the_product_does():
+    requests, clicks = np.array([0, 1, 7, 100, 5000]), np.array([0, 1, 2, 3, 400])
+    one_by_one = np.sum([Moments.of_reader(*pair) for pair in zip(requests, clicks, strict=True)], 0)
+    assert summed(requests, clicks) == pytest.approx(one_by_one)
+
+
+@pytest.mark.parametrize(("factors", "runs"), [((1, 1), RUNS), ((1, 1, 1), RUNS // 5)])
+def test_identical_variants_seldom_get_a_winner_however_often_one_looks(factors, runs):
+    random = np.random.default_rng(1)
+    tests = [daily_verdicts(random, factors) for _ in range(runs)]
+    wrong = sum(any(verdict.winner for verdict in verdicts) for verdicts in tests)
+    print(f"{len(factors)} variants: {wrong} of {runs} tests ever named a winner")
+    assert wrong <= 0.05 * runs
+    assert sum(verdicts[-1].kind == "open" for verdicts in tests) > 0.9 * runs
+
+
+def test_a_planted_lift_of_a_fifth_is_found():
+    random = np.random.default_rng(2)
+    tests = [daily_verdicts(random, (1, 1.2), readers=20_000) for _ in range(40)]
+    found = sum(verdicts[-1].winner == "B" for verdicts in tests)
+    print(f"The lift was found in {found} of {len(tests)} tests")
+    assert found >= 36
+    assert not any(verdict.winner == "A" for verdicts in tests for verdict in verdicts)
+    assert np.mean([verdicts[-1].lifts["B"].estimate for verdicts in tests]) == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("control", "other", "horizon", "alpha", "expected"),
+    [
+        (
+            (2500, 10100, 505, 92000, 690, 4700),
+            (2480, 9900, 610, 88000, 905, 5600),
+            5000,
+            0.05,
+            (0.232323232323, 0.019376301574, 0.445270163072),
+        ),
+        (
+            (120, 700, 41, 9100, 55, 420),
+            (150, 810, 34, 9900, 46, 300),
+            5000,
+            0.05,
+            (-0.283348389039, -1.060162866622, 0.493466088543),
+        ),
+        (
+            (900000, 5400000, 54000, 81000000, 70000, 830000),
+            (100000, 610000, 6300, 9300000, 8400, 97000),
+            200000,
+            0.025,
+            (0.032786885246, -0.017625529809, 0.083199300301),
+        ),
+    ],
+)
+def test_intervals_agree_with_gbstats(control, other, horizon, alpha, expected):
+    """The values are those of SequentialTwoSidedTTest on RatioStatistics, in gbstats 0.8.0."""
+    assert lift(Moments(*control), Moments(*other), horizon, alpha) == pytest.approx(expected, abs=1e-11)
+
+
+def test_the_check_of_the_split_agrees_with_gbstats():
+    found = split_p([0.5, 0.5], [5100, 4900]), split_p([0.7, 0.2, 0.1], [700, 180, 120])
+    assert found == pytest.approx((0.04550026389635857, 0.04978706836786397))
+
+
+def once_each(readers, clicks):
+    return Moments(readers, readers, clicks, readers, clicks, clicks)
+
+
+def test_a_clear_winner_is_withheld_if_the_phase_cannot_be_trusted():
+    fair = [once_each(5000, 250), once_each(5000, 500)]
+    assert judge(phase_of("A", "B"), fair).headline == "B beats A"
+    assert judge(phase_of("A", "B"), fair[::-1]).headline == "A beats B"
+    for verdict, cause in (
+        (judge(phase_of("A", "B"), [fair[0], once_each(5400, 540)]), "the split is off"),
+        (judge(phase_of("A", "B"), fair, mixed=150), "readers are mixed"),
+        (judge(phase_of("A", "B", floor=0.05), fair), "bandit"),
+        (judge(phase_of("A", "B"), [once_each(50, 0), once_each(50, 50)]), "Too early"),
+        (judge(phase_of("A", "B"), [Moments(), Moments()]), "Too early"),
+    ):
+        assert cause in verdict.headline
+        assert (verdict.winner, verdict.lifts) == (None, {})
+
+
+def test_a_variant_without_weight_is_left_out():
+    phase = phase_of("A", "B", "C").reweight({"A": 0})
+    assert judge(phase, [Moments(), once_each(5000, 250), once_each(5000, 500)]).headline == "C beats B"

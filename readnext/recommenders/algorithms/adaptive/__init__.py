@@ -36,7 +36,7 @@ class Adaptive(Recommender, frozen=True):
         for row in (-network.score(lists[slate.RANKER], offered.features)).argsort().tolist():
             if newcomer and ahead == 0:
                 yield newcomer
-            yield (article := offered.names[row].removeprefix(slate.RECORD))
+            yield (article := slate.article_of(offered.names[row]))
             ahead -= article not in query.history and article != query.request.article
 
     def reasons(self, query: Query, lists: Lists) -> dict[str, dict[str, float]]:
@@ -44,7 +44,7 @@ class Adaptive(Recommender, frozen=True):
         if not (offered := slate.gather(query.request, query.history, lists, self.without)):
             return {}
         scores = network.score(lists[slate.RANKER], offered.features)
-        reasons: dict[str, dict[str, float]] = {name.removeprefix(slate.RECORD): {} for name in offered.names}
+        reasons: dict[str, dict[str, float]] = {slate.article_of(name): {} for name in offered.names}
         for group in GROUPS:
             levelled, columns = offered.features.copy(), group == GROUP_OF
             levelled[:, columns] = levelled[:, columns].mean(axis=0)
@@ -71,4 +71,4 @@ def _newcomer(request: Request, lists: Lists) -> str | None:
     if not (unseen := lists[slate.UNSEEN]):
         return None
     which, turn = divmod(crc32(f"{request.time} {request.reader} {request.article}".encode()), TRY_OUT_EVERY)
-    return None if turn else str(unseen[which % len(unseen)].removeprefix(slate.RECORD))
+    return None if turn else slate.article_of(unseen[which % len(unseen)])

@@ -11,7 +11,6 @@ from readnext.recommenders.algorithms.adaptive.records import (
     LINKED,
     MAX_ARTICLES,
     PACES,
-    SLOTS,
     Array,
     Record,
     compiled,
@@ -74,11 +73,14 @@ def heat(sites: Array, articles: Array, rows: Array, slot: int) -> Array:
 @compiled
 def strongest(articles: Array, links: Array, row: int) -> Array:
     """The rows that one article links to, leaving out those that are too faint to matter."""
-    rows, found, own = np.empty(2 * LINKED, np.int64), 0, links[row]
+    rows, found, own = np.zeros(2 * LINKED, np.int64), 0, links[row]
     for kind, least in ((AFTER, 0.004), (BESIDE, 0.015)):
         for place in range(LINKED):
             key, share = own["keys"][kind, place], own.counts[kind, -1, place] / (own.totals[kind, -1] + 1)
-            if share > least and articles[key % MAX_ARTICLES].key == key:
+            is_new = share > least
+            for earlier in range(found * is_new):
+                is_new &= rows[earlier] != key % MAX_ARTICLES
+            if is_new and articles[key % MAX_ARTICLES].key == key:
                 rows[found] = key % MAX_ARTICLES
                 found += 1
     return rows[:found]
@@ -88,6 +90,12 @@ def strongest(articles: Array, links: Array, row: int) -> Array:
 def _faded(count: float32, factor: float32) -> float32:
     # Left alone, counts would sink into the denormal numbers, on which arithmetic is very slow.
     return count * factor if count > _NEGLIGIBLE else float32(0)
+
+
+@inner
+def _fade_all(counts: Array, factor: float32) -> None:
+    for at in range(len(counts)):
+        counts[at] = _faded(counts[at], factor)
 
 
 @inner
@@ -101,9 +109,7 @@ def _fade(record: Record, time: int, factors: Array) -> None:
         record.views[pace] = _faded(record.views[pace], factors[pace])
         record.onward[pace] = _faded(record.onward[pace], factors[pace])
     for at, pace in enumerate(CONTEXT_PACES):
-        factor = factors[pace]
-        for slot in range(SLOTS):
-            record.contexts[at, slot] = _faded(record.contexts[at, slot], factor)
+        _fade_all(record.contexts[at], factors[pace])
 
 
 @inner
@@ -115,10 +121,8 @@ def _link(links: Record, kind: int, key: int, time: int, factors: Array) -> None
         links.stamp = time
         for either in range(2):
             for at, pace in enumerate(LINK_PACES):
-                factor = factors[pace]
-                links.totals[either, at] = _faded(links.totals[either, at], factor)
-                for place in range(LINKED):
-                    links.counts[either, at, place] = _faded(links.counts[either, at, place], factor)
+                links.totals[either, at] = _faded(links.totals[either, at], factors[pace])
+                _fade_all(links.counts[either, at], factors[pace])
     chosen = 0
     for place in range(LINKED):
         if keys[place] == key:

@@ -47,6 +47,8 @@ WIDTH = FEATURES.itemsize // 4
 GROUP_OF = np.array([group for group, widths in GROUPS.items() for _ in range(sum(widths.values()))])
 """By column."""
 
+_TREND = np.array([0, 0.75, 0.19, 0.05, 0.01], float32)
+"""How much each half-life counts in what is trending."""
 _PRIOR = float32(8)
 """Imaginary readers of the current article, who go on to whatever is trending."""
 
@@ -138,7 +140,7 @@ def _counted(rows: Array, candidates: Array, site: Record, current: Record, slot
         row.spent[0] = 4 * article.spent * factors[2] / (site.onward[2] + 5)
         trend = float32(1e-4)
         for pace in range(1, PACES):
-            trend += article.views[pace] * factors[pace] / (site.views[pace] + _PRIOR) * float32(3 / 4**pace)
+            trend += article.views[pace] * factors[pace] / (site.views[pace] + _PRIOR) * _TREND[pace]
         for at in range(len(LINK_PACES)):
             count = row.next_count[at]
             row.next_share[at] = _share((count + _PRIOR * trend) / (departures[at] + _PRIOR))
@@ -162,22 +164,24 @@ def _tastes(
     reader, audience = np.empty(DIMENSIONS, float32), np.empty(DIMENSIONS, float32)
     for at in range(DIMENSIONS):
         reader[at] = parts[taste.THIS_VISIT, at] + parts[taste.EARLIER, at] - site.audience[at]
+    reader_size, current_size = _size(reader), _size(trail[0].appeal)
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]
         for part in range(len(parts)):
             row.taste[part] = dot(parts[part], article.appeal)
             row.taste[-1] += row.taste[part]
-        for at in range(DIMENSIONS):
+        for at in range(len(audience)):
             audience[at] = article.audience[at] - site.audience[at]
-        row.likeness[0] = 2 * _cosine(reader, audience)
-        row.likeness[1] = 2 * _cosine(trail[0].appeal, article.appeal)
-        row.likeness[2] = np.sqrt(dot(article.appeal, article.appeal)) / 2
-        row.likeness[3] = np.sqrt(dot(audience, audience)) / 2
+        audience_size, appeal_size = _size(audience), _size(article.appeal)
+        row.likeness[0] = 2 * dot(reader, audience) / (reader_size * audience_size)
+        row.likeness[1] = 2 * dot(trail[0].appeal, article.appeal) / (current_size * appeal_size)
+        row.likeness[2] = appeal_size / 2
+        row.likeness[3] = audience_size / 2
 
 
 @inner
-def _cosine(left: Array, right: Array) -> float32:
-    return float32(dot(left, right) / np.sqrt(dot(left, left) * dot(right, right) + float32(0.01)))
+def _size(vector: Array) -> float32:
+    return float32(np.sqrt(dot(vector, vector) + float32(0.02)))
 
 
 @inner

@@ -1,7 +1,8 @@
 """The worker's tables: a record and links for each article of late, and what page views do to them."""
 
-from collections.abc import Iterable
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, repeat
+from operator import getitem
 
 import numpy as np
 from msgspec import Struct, field
@@ -45,7 +46,8 @@ class Ledger(Struct):
     views: int = 0
     rows: dict[str, int] = {}
     """Least recently used first."""
-    ids: list[str] = field(default_factory=lambda: [""])
+    names: list[str] = field(default_factory=lambda: [""])
+    """What each row's record is published as."""
     free: list[int] = []
 
     def __post_init__(self) -> None:
@@ -59,13 +61,13 @@ class Ledger(Struct):
 
     def open(self, article: str) -> None:
         if not self.free:
-            size = len(self.ids)
+            size = len(self.names)
             self.articles, self.links = (np.pad(table, (0, size)) for table in (self.articles, self.links))
             self.articles["key"][size:] = range(size, 2 * size)
-            self.ids += [""] * size
+            self.names += [""] * size
             self.free += range(2 * size - 1, size - 1, -1)
         row = self.rows[article] = self.free.pop()
-        self.ids[row], record = article, self.articles[row]
+        self.names[row], record = slate.RECORD + article, self.articles[row]
         record["as_current"], record["as_read"] = _small_vectors(record["key"], 2, DIMENSIONS)
 
     def close(self, article: str) -> None:
@@ -73,14 +75,14 @@ class Ledger(Struct):
         key = int(self.articles["key"][row])
         self.articles[row] = self.links[row] = 0
         self.articles["key"][row] = (key + MAX_ARTICLES) % 2**31
-        self.ids[row] = ""
+        self.names[row] = ""
         self.free.append(row)
 
     def count(self, views: list[Reading]) -> None:
         get, trails, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
         for view in views:
             history = view.history or {view.article: view.time}
-            trails += [get(article, 0) for article in islice(reversed(history), TRAIL + 1)]
+            trails += map(get, islice(reversed(history), TRAIL + 1), repeat(0))
             times += islice(reversed(history.values()), TRAIL + 1)
             ends.append(len(trails))
             slots += self._slots(slate.context_of(view.message))
@@ -88,17 +90,21 @@ class Ledger(Struct):
         _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, *columns)
         self.views += len(views)
 
-    def hottest(self, rows: Iterable[int], length: int, slot: int = -1) -> list[str]:
-        among = np.fromiter(rows, np.int64)
+    def hottest(self, among: Array, length: int, slot: int = -1) -> Array:
         heat = counts.heat(self.site, self.articles, among, slot)
         best = (-heat).argsort(kind="stable")[: min(length, np.count_nonzero(heat))]
-        return [self.ids[row] for row in among[best].tolist()]
+        return among[best]
+
+    def names_of(self, rows: Array) -> list[str]:
+        return list(map(self.names.__getitem__, rows.tolist()))
 
     def near(self, row: int) -> list[str]:
         """The articles most often read after this one or beside it."""
-        return [self.ids[other] for other in counts.strongest(self.articles, self.links, row).tolist()]
+        return self.names_of(counts.strongest(self.articles, self.links, row))
 
     def _slots(self, context: tuple[str, ...]) -> list[int]:
+        with suppress(KeyError):
+            return list(map(getitem, self.slots, context))
         for value, known, first, size in zip(
             context, self.slots, slate.FIRST_SLOTS, CONTEXT_SLOTS, strict=True
         ):

@@ -1,10 +1,10 @@
 """The worker's half: keeps the ledger and the trainer, and publishes what changed."""
 
 import heapq
-from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from msgspec import field
 
 from readnext.durations import DAY, MINUTE, SECOND
@@ -18,7 +18,7 @@ from readnext.recommenders.catalogue import Entry
 DEBUT = DAY
 """How long an article without views is offered."""
 _TOP, _LOCAL, _UNSEEN = 72, 20, 200
-_SURVEY_EVERY = 10 * MINUTE
+_SURVEY_EVERY, _SURVEYED = 15 * MINUTE, 600
 _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
 
 
@@ -30,7 +30,7 @@ class AdaptiveModel(Model):
     """As the gateways have them, so that training sees just what serving does."""
     unsent: dict[str, int] = {}
     """The articles whose records have changed, and how often."""
-    top: list[str] = []
+    top: list[int] = []
     unseen: list[str] = []
     """The latest articles without views, newest first."""
     sent_at: int = 0
@@ -88,7 +88,7 @@ class AdaptiveModel(Model):
             elif entry.id not in newest and entry.id in self.ledger.rows:
                 self._forget(entry.id, changes)
         self.unseen = list(newest)
-        changes[slate.UNSEEN] = _names(newest)
+        changes[slate.UNSEEN] = [slate.RECORD + article for article in newest]
 
     def _describe(self, entry: Entry, batch: Batch, changes: dict[str, Any]) -> None:
         ledger = self.ledger
@@ -114,9 +114,9 @@ class AdaptiveModel(Model):
         for article in heapq.nlargest(room, self.unsent, key=self.unsent.__getitem__):
             del self.unsent[article]
             row = ledger.rows[article]
-            changes[slate.RECORD + article] = ledger.articles[row : row + 1].tobytes()
+            changes[ledger.names[row]] = ledger.articles[row : row + 1].tobytes()
             changes[slate.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
-            changes[slate.NEAR + article] = _names(ledger.near(row))
+            changes[slate.NEAR + article] = ledger.near(row)
         changes[slate.SITE] = ledger.site.tobytes()
         changes[slate.CONTEXTS] = ledger.contexts.copy()
         if ledger.slots != self.lists.get(slate.SLOT_OF):
@@ -125,15 +125,17 @@ class AdaptiveModel(Model):
     def _send_candidates(self, batch: Batch, changes: dict[str, Any]) -> None:
         ledger, now, allowed = self.ledger, batch.catalogue.now, batch.catalogue.recommendable
         is_survey = now // _SURVEY_EVERY != self.surveyed
-        among = ledger.rows if is_survey else dict.fromkeys(self.top + [view.article for view in batch.views])
-        rows = [ledger.rows[article] for article in among if article in allowed and article in ledger.rows]
-        self.top = ledger.hottest(rows, _TOP)
-        changes[slate.TOP] = _names(self.top)
+        if is_survey or batch.changed or batch.dropped:
+            articles = ledger.rows if is_survey else map(slate.article_of, self.lists.get(slate.TOP, ()))
+            kept = [ledger.rows[id] for id in articles if id in allowed and id in ledger.rows]
+        else:
+            kept = self.top
+        viewed = [ledger.rows.get(view.article, 0) for view in batch.views if view.article in allowed]
+        rows = np.fromiter(dict.fromkeys(kept + viewed), np.int64)
+        top = ledger.hottest(rows, _TOP)
+        self.top, changes[slate.TOP] = top.tolist(), ledger.names_of(top)
         if is_survey:
             self.surveyed = now // _SURVEY_EVERY
+            rows = ledger.hottest(rows, _SURVEYED)
             for slot in ledger.slots[0].values():
-                changes[f"{slate.LOCAL}{slot}"] = _names(ledger.hottest(rows, _LOCAL, slot))
-
-
-def _names(articles: Iterable[str]) -> list[str]:
-    return [slate.RECORD + article for article in articles]
+                changes[f"{slate.LOCAL}{slot}"] = ledger.names_of(ledger.hottest(rows, _LOCAL, slot))

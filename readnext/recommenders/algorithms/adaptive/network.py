@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from readnext.recommenders.algorithms.adaptive.features import FEATURES, WIDTH
-from readnext.recommenders.algorithms.adaptive.records import Array, compiled, inner
+from readnext.recommenders.algorithms.adaptive.records import Array, compiled, dot, inner
 
 BATCH = 16
 MAX_CANDIDATES = 128
@@ -56,15 +56,15 @@ def add_gradient(weights: Array, gradient: Array, features: Array, chosen: int) 
         total += errors[row]
     for row in range(len(errors)):
         error = errors[row] / total - float32(row == chosen)
-        for column in range(WIDTH):
+        for column in range(features.shape[1]):
             to_linear[column] += error * features[row, column]
-        for unit in range(_SECOND):
+        for unit in range(upper.shape[1]):
             to_last[unit] += error * upper[row, unit]
             upper[row, unit] = error * last[unit] * (upper[row, unit] > 0)
     _accumulate(to_second, to_second_bias, lower, upper)
     below = np.dot(upper, second.T)
     for row in range(len(errors)):
-        for unit in range(_FIRST):
+        for unit in range(lower.shape[1]):
             below[row, unit] *= lower[row, unit] > 0
     _accumulate(to_first, to_first_bias, features, below)
 
@@ -97,12 +97,7 @@ def _forward(weights: Array, features: Array) -> tuple[Array, Array, Array]:
     upper = _rectified(np.dot(lower, second), second_bias)
     scores = np.empty(len(features), float32)
     for row in range(len(scores)):
-        total = float32(0)
-        for column in range(WIDTH):
-            total += features[row, column] * linear[column]
-        for unit in range(_SECOND):
-            total += upper[row, unit] * last[unit]
-        scores[row] = total
+        scores[row] = dot(features[row], linear) + dot(upper[row], last)
     return scores, lower, upper
 
 

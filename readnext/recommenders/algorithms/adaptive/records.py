@@ -18,6 +18,7 @@ MAX_ARTICLES = 8192
 """An article's key is its row, plus this number for each earlier tenant of the row."""
 
 HALF_LIVES = np.array([1, 6, 36, 216, 1296], np.float64) * MINUTE
+_DECAYS = (-1 / HALF_LIVES).astype(float32)
 PACES = len(HALF_LIVES)
 CONTEXT_PACES = (1, 3)
 LINK_PACES = (1, 2, 4)
@@ -92,12 +93,12 @@ def log2(number: float | float32) -> float32:
 def fading(elapsed: int, factors: Array) -> None:
     """What is left of a count after this long, at each half-life."""
     for pace in range(PACES):
-        factors[pace] = np.exp2(float32(-min(max(elapsed, 0) / HALF_LIVES[pace], 60)))
+        factors[pace] = np.exp2(max(float32(max(elapsed, 0)) * _DECAYS[pace], float32(-60)))
 
 
 @inner
 def dot(left: Array, right: Array) -> float32:
     total = float32(0)
-    for at in range(DIMENSIONS):
+    for at in range(len(left)):  # a constant length would get the loop unrolled, and not vectorised
         total += left[at] * right[at]
     return total

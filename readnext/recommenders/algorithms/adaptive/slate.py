@@ -1,6 +1,6 @@
 """Gathers one request's candidates and their features from the published lists."""
 
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 from zlib import crc32
 
@@ -28,6 +28,10 @@ class Slate(NamedTuple):
     features: Array
 
 
+def article_of(name: str) -> str:
+    return name.removeprefix(RECORD)
+
+
 def context_of(message: PageMessage) -> tuple[str, str, str]:
     return message.region or "", f"{message.device} {message.os}", message.referrer or ""
 
@@ -53,11 +57,12 @@ def gather(page: PageMessage, history: History, lists: Lists, without: str = "")
         *get(NEAR + current, ()),
         *get(f"{LOCAL}{slots[0]}", ()),
     ]
-    found = {name: record for name in offered if (record := get(name))}
-    if not (names := list(found)[:MAX_CANDIDATES]):
+    names = list(islice(dict.fromkeys(offered), MAX_CANDIDATES))
+    if not all(found := list(map(get, names))):  # some are yet to be published, or have just been forgotten
+        names = list(compress(names, found))
+    if not names:
         return None
-    records = [get(RECORD + article, _NO_RECORD) for article in trail]
-    records += islice(found.values(), MAX_CANDIDATES)
+    records = [*(get(RECORD + article, _NO_RECORD) for article in trail), *filter(None, found)]
     links = [get(LINKS_OF + article, _NO_LINKS) for article in trail[:_LINKED_TRAIL]]
     rows = features.describe(
         np.frombuffer(lists[SITE], ARTICLE),

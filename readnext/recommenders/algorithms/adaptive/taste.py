@@ -77,7 +77,7 @@ def learn_step(
 
 @inner
 def _add(vector: Array, other: Array, weight: float32) -> None:
-    for at in range(DIMENSIONS):
+    for at in range(len(vector)):
         vector[at] += weight * other[at]
 
 
@@ -87,6 +87,6 @@ def _descend(vector: Array, strain: float32, gradient: Array, weight: float32) -
     strain = strain * _STRAIN_KEPT + dot(gradient, gradient) * weight * weight
     step = _RATE * weight / np.sqrt(strain + float32(0.1))
     kept = float32(1) - _SHRINKAGE * abs(step)
-    for at in range(DIMENSIONS):
+    for at in range(len(gradient)):
         vector[at] = vector[at] * kept - step * gradient[at]
     return strain

@@ -15,6 +15,7 @@ MAX_WAITING = MAX_KEPT = 2048
 _REPLAYS = 4
 _FIRST_TRIAL, _LONGEST_TRIAL = 100, 1000
 _SHOWN = 6
+_LIMIT = np.float32(127)
 _STEP = np.float32(1 / 16)
 """Features are stored as multiples of this, a byte each."""
 
@@ -101,20 +102,18 @@ class Trainer(Struct):
         if len(waiting) < MAX_WAITING and (
             offered := slate.gather(view.message, view.history, lists, self.without)
         ):
-            read = {slate.RECORD + article for article in view.history}
-            unread = [row for row, name in enumerate(offered.names) if name not in read]
-            features = _packed(offered.features, np.array(unread, np.int64))
-            waiting[reader] = Question(
-                view.time, view.article, [offered.names[row] for row in unread], features
-            )
+            waiting[reader] = Question(view.time, view.article, offered.names, _packed(offered.features))
 
     def _answer(self, question: Question, view: Reading) -> None:
         if (name := slate.RECORD + view.article) not in question.names:
             return
-        features, chosen = question.features * _STEP, question.names.index(name)
+        read = {slate.RECORD + article for article in view.history if article != view.article}
+        is_open = ~np.fromiter(map(read.__contains__, question.names), bool)
+        packed, chosen = question.features[is_open], np.count_nonzero(is_open[: question.names.index(name)])
+        features, chosen = packed * _STEP, int(chosen)
         self._hold_trial(features, chosen)
         place = self.examples % MAX_KEPT
-        self.kept[place : place + 1] = [(question.features, chosen)]
+        self.kept[place : place + 1] = [(packed, chosen)]
         self.examples += 1
         self.lessons.take(view.time)
         self._learn(features, chosen)
@@ -140,9 +139,9 @@ class Trainer(Struct):
 
 
 @compiled
-def _packed(features: Array, rows: Array) -> Array:
-    packed = np.empty((len(rows), features.shape[1]), np.int8)
-    for at, row in enumerate(rows):
+def _packed(features: Array) -> Array:
+    packed = np.empty(features.shape, np.int8)
+    for row in range(len(features)):
         for column in range(features.shape[1]):
-            packed[at, column] = min(max(np.rint(features[row, column] / _STEP), -127), 127)
+            packed[row, column] = min(max(np.rint(features[row, column] / _STEP), -_LIMIT), _LIMIT)
     return packed

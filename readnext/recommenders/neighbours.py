@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from math import hypot, log
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 from zlib import crc32
 
 from msgspec import Meta, json, structs
@@ -26,11 +26,14 @@ _SEARCH_TERMS = 128
 _DOCUMENT_TERMS = 1000
 _REFRESH_AFTER = MINUTE
 
-_Listing = tuple[list[str], list[int] | None]
-"""An article's neighbours and, under an age limit, until when each may be recommended."""
-
 Counts = Mapping[str, float]
 """How often each term occurs in an article."""
+
+
+class _Listing(NamedTuple):
+    articles: list[str]
+    last_times: list[int] | None
+    """Under an age limit, until when each may be recommended."""
 
 
 class Neighbours(Recommender, frozen=True):
@@ -182,7 +185,8 @@ class NeighboursModel(Model):
     def _forget(self, article: str, mirror: Mirror, keep_list: bool = False) -> None:
         for state in (self.sources, self.unread, self.due):
             state.pop(article, None)
-        if not keep_list and self.listed.pop(article, None):
+        if article in self.listed and not keep_list:
+            del self.listed[article]
             self._changes[article] = None
         if document := self.documents.pop(article, None):
             self.edition += 1
@@ -228,7 +232,7 @@ class NeighboursModel(Model):
         articles = [id for id in articles if id in self.documents]
         age_limit = self._recommender.age_limit
         last_times = None if age_limit is None else [self.documents[id].time + age_limit for id in articles]
-        return packing.pack((articles, last_times)) if articles else None
+        return packing.pack(_Listing(articles, last_times)) if articles else None
 
 
 def _weigh(counts: Counts) -> dict[int, float]:

@@ -93,7 +93,9 @@ class ApiKeys(Mirrored):
 
     def digest(self, documents: Iterable[Document]) -> dict[str, Any]:
         return {
-            key["_id"]: (key["scope"], key["rate"], key["origins"]) for key in documents if not key["revoked"]
+            key["_id"]: (key["scope"], int(key["rate"]), key["origins"])
+            for key in documents
+            if not key["revoked"]
         }
 
 

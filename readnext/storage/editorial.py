@@ -102,7 +102,7 @@ def _named(name: str, what: str) -> str:
 def _in_force(documents: Iterable[Document]) -> list[Rule]:
     now = datetime.now(UTC)
     return [
-        Rule(rule["kind"], rule["subject"], rule["value"])
+        Rule(rule["kind"], rule["subject"], int(rule["value"]))
         for rule in documents
         if rule["ends"] is None or rule["ends"] > now
     ]

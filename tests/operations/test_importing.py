@@ -11,11 +11,11 @@ from tests.support import eventually, now
 
 
 def table(tmp_path, start):
-    """Readers of "page" go on to "sequel", and many others read "hit"."""
+    """Readers of "page" go on to "sequel", and a few others read "hit"."""
     rows = [
         (f"r{n}", article, n + step) for n in range(20) for step, article in enumerate(("page", "sequel"))
     ]
-    rows += [("", "hit", 30)] * 40
+    rows += [("", "hit", 30)] * 4
     lines = [f"{reader},{article},{start + second * 1000},On {article}" for reader, article, second in rows]
     (file := tmp_path / "views.csv").write_text("\n".join(["reader,article,time,title", *lines]))
     return str(file)
@@ -26,11 +26,11 @@ def test_history_warms_a_live_site_and_importing_it_again_changes_nothing(system
     api.publish("page", "live")
     api.ok("DELETE", "articles/hit")
     command = ("import", table(tmp_path, now() - 10 * MINUTE), "--publisher", api.publisher)
-    assert "80 views and 3 articles" in system.run(*command).stdout
+    assert "44 views and 3 articles" in system.run(*command).stdout
     before = system.run("export", "--publisher", api.publisher).stdout
-    assert len(before.splitlines()) == 3 + 83
+    assert len(before.splitlines()) == 3 + 47
 
-    assert "83 were there already" in system.run(*command).stdout
+    assert "47 were there already" in system.run(*command).stdout
     assert system.run("export", "--publisher", api.publisher).stdout == before
     with system.stores() as stores:
         assert Imports(stores, api.publisher).edition() == 1

@@ -17,11 +17,10 @@ _REFUSALS = {
     "403": "The key may not do this, or not from this origin.",
     "404": "There is no such path.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
-    "414": "The URL is over 8 KiB.",
     "429": "A public key's caller is over its rate.",
     "503": "It could not be stored: send it again.",
 }
-_FROM_NGINX = {"400": "text/html", "413": "text/plain", "414": "text/html", "503": "text/plain"}
+_FROM_NGINX = {"400": "text/html", "413": "text/plain", "503": "text/plain"}
 
 
 def describe(operations: Operations) -> dict[str, Any]:

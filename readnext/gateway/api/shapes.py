@@ -33,7 +33,7 @@ ArticleName = Annotated[
 ArticleId = Annotated[ArticleName, Meta(min_length=1)]
 Time = Annotated[
     datetime,
-    Meta(description="ISO 8601; UTC unless it names an offset.", examples=["2027-01-02T09:30:00+01:00"]),
+    Meta(examples=["2027-01-02T09:30:00+01:00"], extra_json_schema={"format": "date-time"}),
 ]
 
 

@@ -40,7 +40,7 @@
     method: "POST",
     keepalive: true, // a click outlives its page
     body: JSON.stringify([{ ...context, ...event, reader: page.reader }]),
-  }).catch(() => {});
+  }).then((response) => response.text()).catch(() => {});
 
   const add = (parent, tag, properties) =>
     parent.appendChild(Object.assign(document.createElement(tag), properties));

@@ -121,6 +121,9 @@ def test_one_client_cannot_add_an_article_or_lift_one(api):
     ]  # neighbours behind one address keep a history
     assert min(each.time for each in api.archived(View)) > (time.time() - 3600) * 1000
 
+    api.report(*pushes)  # from the publisher's server, the same views are a hundred readers
+    eventually(lambda: api.ask(article="page") == ["pushed", "liked"])
+
 
 @pytest.mark.parametrize(
     ("agent", "is_crawler"),

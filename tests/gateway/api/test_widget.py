@@ -121,7 +121,7 @@ def test_markup_and_script_links_are_harmless_here_and_on_the_dashboard(api, web
     api.rule("cap", 3, MARKUP)
     for path in ("breakdowns", "preview", "rules"):
         page.goto(f"{api.system.url}/{path}?publisher={api.publisher}")
-        expect(page.get_by_text(MARKUP).first).to_be_visible(timeout=30_000)
+        expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible(timeout=30_000)
         assert page.locator("main :is(img[src=x], svg[onload], script:not([type]))").count() == 0
         assert set(page.eval_on_selector_all("a[href]", "links => links.map(a => a.protocol)")) == {"http:"}
         assert page.evaluate("window.harmed") is None

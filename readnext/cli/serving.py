@@ -1,5 +1,6 @@
 """Commands that run the system, or one role of it."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -46,11 +47,12 @@ def worker(
     ] = None,
     folder: Dir = None,
     config: Config = None,
+    pulse: Annotated[Path | None, typer.Option(help="A file to keep touching, for a liveness probe.")] = None,
 ) -> None:
     """Run one worker: archive, catalogue, models, statistics, or several. Workers share out the work."""
     from readnext.workers.worker import Worker
 
-    Worker(load_settings(folder, config), duties or []).run()
+    Worker(load_settings(folder, config), duties or [], pulse).run()
 
 
 @commands.command()
@@ -76,4 +78,4 @@ def nginx(
     members = []
     with suppress(*OUTAGES), open_redis(settings.redis) as redis:
         members = Roster(redis).members()
-    print(template.render(settings, members))
+    print(template.render(settings, members, locate("nginx")))

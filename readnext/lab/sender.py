@@ -46,9 +46,13 @@ OnAnswer = Callable[[Outgoing, Answer, float], None]
 
 
 def send(
-    url: str, messages: Iterable[Outgoing], connections: int = 32, on_answer: OnAnswer | None = None
+    url: str,
+    messages: Iterable[Outgoing],
+    connections: int = 32,
+    on_answer: OnAnswer | None = None,
+    connect: Callable[[str], Connection] = Connection,
 ) -> Tally:
-    pool = [Connection(url) for _ in range(connections)]
+    pool = [connect(url) for _ in range(connections)]
     try:
         # An empty POST is the platform's own first contact.
         if (greeting := pool[-1].post(b"")).status in (0, 401, 403, 404):

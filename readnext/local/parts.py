@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ class Part:
     command: Sequence[str | Path]
     log: Path | None = None
     """Where its output goes, if not to ours."""
+    env: Mapping[str, str] | None = None
     child: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
     quick_deaths: int = 0
@@ -32,10 +33,10 @@ class Part:
     def start(self) -> None:
         self.started_at = time.monotonic()
         if self.log is None:
-            self.child = process.spawn(self.command)
+            self.child = process.spawn(self.command, env=self.env)
         else:
             with self.log.open("ab") as log:
-                self.child = process.spawn(self.command, stdout=log, stderr=log)
+                self.child = process.spawn(self.command, stdout=log, stderr=log, env=self.env)
 
     def restart_if_dead(self) -> None:
         """At once the first time; one that keeps dying waits longer each time."""
@@ -44,6 +45,10 @@ class Part:
             process.log.warning("%s ended with status %d: restarting it", self.name, self.child.returncode)
             self.quick_deaths = self.quick_deaths + 1 if age < 10 else 0
             self.start()
+
+    def kill(self) -> None:
+        self.child.kill()
+        self.child.wait()
 
     def await_end(self) -> None:
         try:

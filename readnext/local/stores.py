@@ -39,7 +39,7 @@ def store_parts(settings: Settings) -> list[Part]:
             # With "everysec", Redis holds writes back while a sync is slow, and a kill would lose them.
             "appendfsync": "no",
             "auto-aof-rewrite-min-size": "512mb",
-            "maxmemory": "2gb",
+            "maxmemory": f"{round(1000 + 2 * settings.max_backlog_mb)}mb",
             "maxmemory-policy": "volatile-lru",  # evicts idle readers, never a stream
         }
         parts.append(_server("redis", "redis-server", redis, settings))
@@ -65,12 +65,12 @@ def await_stores(supervisor: Supervisor, settings: Settings, stores: Stores) -> 
 
 
 @contextmanager
-def opened(settings: Settings) -> Iterator[Stores]:
+def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
     """A system's stores, for a command that looks at them. If they are stopped, they run meanwhile."""
     with ExitStack() as stack:
         supervisor = None
         if not (settings.redis_url and settings.mongodb_url):
-            if not (settings.dir / "redis").exists() and not (settings.dir / "mongodb").exists():
+            if not (create or (settings.dir / "redis").exists() or (settings.dir / "mongodb").exists()):
                 raise UserError(f"{settings.dir} holds no readnext data: name the data folder with --dir")
             try:
                 stack.enter_context(claim(settings))
@@ -83,6 +83,7 @@ def opened(settings: Settings) -> Iterator[Stores]:
         if supervisor:
             await_stores(supervisor, settings, stores)
         try:
+            stores.check_formats()
             yield stores
         except OUTAGES as error:
             if isinstance(error, OSError):

@@ -3,7 +3,9 @@
 import os
 import re
 import resource
+import subprocess
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,19 +16,19 @@ from readnext.storage.roster import Member
 
 POOLS = ("requests", "events", "items")
 
+_AT_ONCE = 1024
 _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
-def render(settings: Settings, members: Sequence[Member]) -> str:
+def render(settings: Settings, members: Sequence[Member], program: Path) -> str:
     """Each pool is served by its own gateways and, should they all fail, by the others."""
     reachable = [member for member in members if _ADDRESS.fullmatch(member.address)]
     gateways = [member for member in reachable if member.role == "gateway"]
-    everyone = [gateway.address for gateway in gateways]
     pools = {}
     for pool in POOLS:
-        own = [gateway.address for gateway in gateways if pool in gateway.duties] or everyone
-        pools[pool] = own, [address for address in everyone if address not in own]
-    pools["dashboard"] = [member.address for member in reachable if member.role == "dashboard"], []
+        own = [gateway for gateway in gateways if pool in gateway.duties] or gateways
+        pools[pool] = [(each.address, each not in own, _at_once(pool, each)) for each in gateways]
+    pools["dashboard"] = [(each.address, False, _AT_ONCE) for each in reachable if each.role == "dashboard"]
     templates = Environment(
         loader=PackageLoader(__package__, "."), trim_blocks=True, undefined=StrictUndefined
     )
@@ -36,6 +38,7 @@ def render(settings: Settings, members: Sequence[Member]) -> str:
     return templates.get_template("nginx.conf.j2").render(
         settings=settings,
         pools=pools,
+        version=_version(program),
         listen=f"{host}:{settings.port}",
         folder=folder(settings),
         is_root=os.geteuid() == 0,
@@ -47,6 +50,17 @@ def render(settings: Settings, members: Sequence[Member]) -> str:
 
 def folder(settings: Settings) -> Path:
     return settings.dir / "nginx"
+
+
+def _at_once(pool: str, gateway: Member) -> int:
+    """A gateway that gives replies takes few other messages at a time, since a request waits behind them."""
+    return _AT_ONCE // 4 if pool != "requests" and "requests" in gateway.duties else _AT_ONCE
+
+
+@cache
+def _version(program: Path) -> tuple[int, ...]:
+    said = subprocess.run([program, "-v"], capture_output=True, text=True, check=True).stderr
+    return tuple(map(int, re.findall(r"\d+", said)[:3]))
 
 
 def _quoted(path: Path) -> str:

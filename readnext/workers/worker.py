@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from threading import Event, Thread
 
 from readnext import process
@@ -35,11 +36,16 @@ _PAUSE_SECONDS = 0.2
 _ABANDONED = 30 * SECOND
 
 
+def check_duties(duties: list[str]) -> None:
+    for duty in duties:
+        if duty not in DUTIES:
+            raise unknown("duty", duty, DUTIES)
+
+
 class Worker:
-    def __init__(self, settings: Settings, duties: list[str]) -> None:
-        for duty in duties:
-            if duty not in DUTIES:
-                raise unknown("duty", duty, DUTIES)
+    def __init__(self, settings: Settings, duties: list[str], pulse: Path | None = None) -> None:
+        self._pulse = pulse
+        check_duties(duties)
         self._settings, self._duties = settings, duties or list(DUTIES)
         self._stopping = process.begin("worker")
         self._stores = Stores(settings.redis, settings.mongodb)
@@ -87,6 +93,9 @@ class Worker:
 
     def _assign(self) -> None:
         """Tells each follower which publishers want it, and its share of them. Only what is in use runs."""
+        if self._pulse:
+            with suppress(OSError):  # a full disk must not stop the work
+                self._pulse.touch()
         for partition, state in enumerate(self._stores.streams.partitions()):
             # A Redis that has been wiped does not know them all yet.
             missed = self._publishers[partition] if state.rebuilt is None else ()

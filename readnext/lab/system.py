@@ -43,10 +43,14 @@ class System:
         with self.log.open("wb") as log:
             command = [*process.COMMAND, self._command, "--dir", str(self.folder)]
             self.process = process.spawn(command, stdout=log, stderr=log, env=self.env)
-        while "readnext is ready" not in self.log.read_text():
-            if self.process.poll() is not None:
-                raise UserError(f"the system did not start: {self.log.read_text().strip()}")
-            time.sleep(0.02)
+        try:
+            while "readnext is ready" not in self.log.read_text():
+                if self.process.poll() is not None:
+                    raise UserError(f"the system did not start: {self.log.read_text().strip()}")
+                time.sleep(0.02)
+        except BaseException:
+            self.stop()
+            raise
 
     def stop(self) -> None:
         self.process.terminate()

@@ -52,6 +52,13 @@ def index_opener(url: str, publisher: str) -> Callable[[str], TextIndex]:
     )
 
 
+def ping(url: str) -> None:
+    """Raises `SearchUnavailable` unless the server answers, and accepts the URL's login."""
+    status, _ = _server_at(url).send("GET", "/", None)
+    if status != 200:
+        raise SearchUnavailable(f"the search server answers with status {status}")
+
+
 def _slug(name: str) -> str:
     return re.split(r"[^a-z0-9.]", name.lower())[0][:40]
 

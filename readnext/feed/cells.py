@@ -1,6 +1,5 @@
 """The values in a publisher's table: ids, times, text and labels, as exports and spreadsheets spell them."""
 
-import html
 import re
 import unicodedata
 from contextlib import suppress
@@ -13,6 +12,7 @@ import msgspec
 
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
+from readnext.feed.markup import unescape
 from readnext.feed.orp import MAX_ID_LENGTH
 
 _MISSING = {"", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n", "undefined", "(not set)"}
@@ -70,7 +70,7 @@ def to_link(cell: str) -> str:
 
 
 def to_text(cell: str) -> str:
-    text = _INVISIBLE.sub("", html.unescape(_TAG.sub(" ", to_link(cell))))
+    text = _INVISIBLE.sub("", unescape(_TAG.sub(" ", to_link(cell))))
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
@@ -145,7 +145,7 @@ class Labels:
         try:
             labels = msgspec.json.decode(cell, type=list[str | int] | dict[str, float])
         except msgspec.DecodeError:
-            labels = [label.strip(" []{}'\"") for label in re.split(r"[,;|，；、]", html.unescape(cell))]
+            labels = [label.strip(" []{}'\"") for label in re.split(r"[,;|，；、]", unescape(cell))]
         weights = labels if isinstance(labels, dict) else dict.fromkeys(labels, 1.0)
         return {name: weight for label, weight in weights.items() if (name := self._spell(str(label)))}
 

@@ -1,6 +1,5 @@
 """Turns text into the terms that articles are compared by."""
 
-import html
 import re
 import unicodedata
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import regex
 import Stemmer
 import stopwords
 
+from readnext.feed.markup import unescape
 from readnext.recommenders.catalogue import Entry
 
 MAX_CHARACTERS = 20_000
@@ -31,7 +31,7 @@ def text_of(entry: Entry) -> str:
     if (update := entry.update) is None:
         return ""
     marked_up = "\n".join(filter(None, (update.kicker, update.title, update.text)))[:MAX_CHARACTERS]
-    return html.unescape(_TAG.sub(" ", marked_up)).strip()
+    return unescape(_TAG.sub(" ", marked_up)).strip()
 
 
 def language_of(entry: Entry, publishers: str | None) -> str | None:

@@ -141,12 +141,16 @@ class Offers(_Scripted):
         bits[list(map(_bit, names))] = True
         self._run("offer", offer.article, encode(offer), np.packbits(bits).tobytes() if bits.any() else b"")
 
+    def forget(self, tokens: Iterable[str]) -> None:
+        for token in tokens:
+            self._run("forget", name_of(token))
+
     def position(self) -> int:
         """How far into the stream articles have been offered, or 0."""
         return int(self._redis.hget(self._keys.marks, "position") or 0)
 
     def mark(self, position: int) -> None:
-        with self._redis.pipeline() as pipeline:
+        with self._redis.pipeline(transaction=False) as pipeline:
             pipeline.hset(self._keys.marks, "position", position)
             pipeline.pexpire(self._keys.marks, LIMITS.lease)
             pipeline.execute()

@@ -35,14 +35,13 @@ class Metrics(Guarded):
         self.finish(await asyncio.to_thread(generate_latest, self))
 
     def collect(self) -> Iterator[Metric]:
-        is_up = {"redis": False, "mongodb": False}
-        with suppress(*OUTAGES):
-            found = health.check(self.stores)
-            is_up["redis"] = True
+        found = self.check_health()
+        is_up = {"redis": found is not None, "mongodb": False}
+        if found:
             yield from _of_health(found)
             fill = found.backlog / 1e6 / self.config.max_backlog_mb
             yield _gauge("backlog_ratio", "The unarchived share of max_backlog_mb.", [], {(): fill})
-        if not is_up["redis"] or found.archived is not None:
+        if found is None or found.archived is not None:
             with suppress(*OUTAGES):
                 yield from _of_figures(Figures(self.stores.mongo))
                 is_up["mongodb"] = True

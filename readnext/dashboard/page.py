@@ -1,6 +1,7 @@
 """What every page shares: the login, the filters in the URL, downloads, and changes."""
 
 import asyncio
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
+import pymongo
 from jinja2 import Environment
 from tornado.web import Finish, RequestHandler
 
@@ -18,6 +20,7 @@ from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
 from readnext.experiments.tally import TICK
 from readnext.settings import Settings
+from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.experiments import Experiments
 from readnext.storage.figures import Figures, Progress
@@ -27,6 +30,7 @@ RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 *
 _STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, DAY)
 _MAX_POINTS = 60
 _MAX_RANGE = 3660 * DAY
+_PATIENCE_SECONDS = 25  # less than NGINX's
 _SHARED_FILTERS = ("publisher", "recommender", "range", "from", "until")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
@@ -50,6 +54,12 @@ class Guarded(RequestHandler):
             self.set_header("WWW-Authenticate", 'Basic realm="readnext", charset="UTF-8"')
             self.refuse(401, "log in with the name and password in dashboard_login")
         self.refuse(403, "only local requests are served until dashboard_login is set")
+
+    def check_health(self) -> health.Health | None:
+        """None if Redis does not answer. A MongoDB that hangs is not waited for."""
+        with suppress(*OUTAGES), pymongo.timeout(4):
+            return health.check(self.stores)
+        return None
 
     def refuse(self, status: int, reason: str) -> None:
         self.set_status(status)
@@ -135,6 +145,10 @@ class Page(Guarded):
         return ZoneInfo(self.config.of(self.asked("publisher") or "").timezone)
 
     @cached_property
+    def has_traffic(self) -> bool:
+        return any(self.progress[id].last is not None for id in self.chosen if id in self.progress)
+
+    @cached_property
     def extent(self) -> tuple[int, int] | None:
         """From the chosen publishers' first figure to their last."""
         known = [self.progress[id] for id in self.chosen if id in self.progress]
@@ -195,7 +209,8 @@ class Page(Guarded):
         self.finish(self._render("layout", problem=problem))
 
     def _compose(self, problem: str | None) -> str:
-        values = self.look()
+        with pymongo.timeout(_PATIENCE_SECONDS):
+            values = self.look()
         if wanted := self.asked("csv"):
             flat = [each for value in values.values() for each in (value if type(value) is list else [value])]
             tables = {table.id: table for table in flat if isinstance(table, Table)}

@@ -21,10 +21,8 @@ class Health(Page):
     _has_figures = False
 
     def look(self) -> dict[str, Any]:
-        found = None
+        found = self.check_health()
         values: dict[str, Any] = {"reading": None, "tables": []}
-        with suppress(*OUTAGES):
-            found = health.check(self.stores)
         if found is None or found.archived is not None:
             with suppress(*OUTAGES):
                 values = self._of_figures(self.reading())

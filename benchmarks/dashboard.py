@@ -1,0 +1,127 @@
+"""Page loads over 30 days of made-up figures from 100 million requests, and how soon a click shows.
+
+Run: python benchmarks/dashboard.py
+"""
+
+import re
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from urllib.request import urlopen
+
+import numpy as np
+
+from readnext.durations import DAY, HOUR, MINUTE
+from readnext.experiments.phases import Variant
+from readnext.experiments.tally import BUCKETS, COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Sheet
+from readnext.feed import orp
+from readnext.feed.messages import Article, Click, Request
+from readnext.lab.client import Connection
+from readnext.lab.system import System
+from readnext.lab.wire import to_form
+from readnext.storage.experiments import Experiments
+from readnext.storage.figures import Figures
+from readnext.storage.streams import position_at
+
+REQUESTS, DAYS = 100_000_000, 30
+PUBLISHERS = ("1", "2", "3", "4", "5")
+RECOMMENDERS = ("most-recent", "popular", "read-next")
+VALUES = {"device": 4, "region": 300, "category": 40, "widget": 10, "slot": 6, "filler": 3}
+ARTICLES_A_DAY, ARTICLES_AN_HOUR = 3000, 800
+PAGES = ("/", "/?range=24h", "/?range=15m", "/experiment", "/breakdowns", "/health", "/preview", "/metrics")
+
+random = np.random.default_rng(0)
+
+
+def rows(table, values, span):
+    """One publisher's requests in a span of time, dealt out over the values."""
+    requests = REQUESTS / DAYS / DAY * span / len(PUBLISHERS) / len(RECOMMENDERS) / len(values)
+    names = [(recommender, str(value)) for recommender in RECOMMENDERS for value in values]
+    made = random.poisson(requests, len(names))
+    clicks = random.binomial(made, 0.02)
+    known = {"requests": made, "replies": made, "slots": 6 * made, "clicks": clicks, BUCKETS[3]: made}
+    known |= {"readers": made, "d": made, "dd": made, "m": clicks, "mm": clicks, "dm": clicks}
+    counts = np.transpose([known.get(column, 0 * made) for column in COLUMNS[table]])
+    return dict(zip(names, counts.tolist(), strict=True))
+
+
+def breakdowns(start, span, articles):
+    first = 190_000_000 + start // DAY % 1000 * 300  # 300 new articles a day
+    values = {table: range(1, count + 1) for table, count in VALUES.items()} | {
+        "hour": range(start % DAY // HOUR, (start % DAY + span) // HOUR),
+        "weekday": [(start // DAY + 3) % 7 + 1],
+        "article": range(first, first + articles),
+        "transition": [f"{a}\0{b}" for a in range(40) for b in range(40 if span == DAY else 4)],
+    }
+    return {Sheet(table, span, start): rows(table, its, span) for table, its in values.items()}
+
+
+def traffic(grain, start, end):
+    span = SPAN_OF_GRAIN[grain]
+    return {
+        Sheet("traffic", span, at): rows("traffic", range(at, at + span, grain), span)
+        for at in range(start, end, span)
+    }
+
+
+def fill(stores, publisher, end):
+    """Writes the sheets that the statistics worker would have. The finest cover only the last day."""
+    figures, position = Figures(stores.mongo), 0
+    figures.create_indexes()
+    variants = [Variant(name, name) for name in RECOMMENDERS]
+    Experiments(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
+    for day in range(end - DAYS * DAY, end, DAY):
+        for hour in range(day, day + DAY, HOUR):
+            sheets = breakdowns(hour, HOUR, ARTICLES_AN_HOUR) | traffic(MINUTE, hour, hour + HOUR)
+            sheets[Sheet("phase", 0, 1)] = rows("phase", [""], HOUR)
+            if hour == day:
+                sheets |= breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
+            if hour >= end - DAY or hour == end - DAYS * DAY:
+                sheets |= traffic(TICK, hour, hour + HOUR)
+            figures.add(publisher, position, position := position_at(hour), Changes(sheets))
+
+
+def load(url):
+    began = time.perf_counter()
+    with urlopen(url) as response:
+        return response.read().decode(), time.perf_counter() - began
+
+
+def cpu_seconds(system):
+    parts = system.parts()
+    return sum(sum(part.cpu_times()[:2]) for part in parts["dashboard"] + parts["mongodb"])
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system, system.stores() as stores:
+        for publisher in PUBLISHERS:
+            fill(stores, publisher, int(time.time() * 1000) // DAY * DAY)
+        counted = re.search(r"÷ ([\d,]+) requests", load(system.url)[0])[1]
+        print(f"{counted} requests. Seconds to load, and CPU seconds of the dashboard and MongoDB:")
+        with closing(Connection(system.feed_url)) as feed:
+            for id in range(1, 3001):
+                feed.post(to_form(Article("1", id=str(id), title=f"Story {id}")))
+            time.sleep(3)
+            for path in (*PAGES, "/breakdowns?range=7d&until=" + time.strftime("%FT05:00")):
+                before = cpu_seconds(system)
+                times = [load(system.url + path)[1] for _ in range(5)]
+                cpu = (cpu_seconds(system) - before) / len(times)
+                print(f"{path:50} median {median(times):.2f}, longest {max(times):.2f}, CPU {cpu:.2f}")
+            waits = []
+            for reader in map(str, range(1, 6)):
+                clicks = re.compile(r'id="clicks".*?class="value">([\d,]+)')
+                page = f"{system.url}/?publisher=1&from={time.strftime('%F')}T00:00Z"
+                article = orp.decode_reply(feed.post(to_form(Request("1", reader=reader))).body)[0]
+                time.sleep(2)
+                before, began = clicks.search(load(page)[0])[1], time.perf_counter()
+                feed.post(to_form(Click("1", reader=reader, clicked=article)))
+                while clicks.search(load(page)[0])[1] == before:
+                    time.sleep(0.05)
+                waits.append(time.perf_counter() - began)
+            print(f"A click was on the page within {max(waits):.2f} s; an open page asks every 1.5 s")
+
+
+if __name__ == "__main__":
+    main()

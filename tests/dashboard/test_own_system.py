@@ -1,0 +1,74 @@
+"""What needs a system of its own: a login, no traffic at all, and a wiped Redis."""
+
+import json
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from readnext.feed.messages import Click
+from readnext.storage.experiments import read_plan
+from tests.support import Running, eventually
+
+LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}
+PATHS = ("/", "/experiment", "/breakdowns", "/health", "/preview", "/metrics")
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    with Running(
+        tmp_path_factory.mktemp("dashboard"), 'gateways = 1\ndashboard_login = "ana:open sesame"'
+    ) as own:
+        yield own
+
+
+def test_everything_is_behind_the_login_and_an_empty_page_says_what_to_do(own):
+    assert f"Dashboard: {own.url}/" in own.log.read_text()
+    for path in PATHS:
+        assert (
+            own.http("GET", path)[0] == own.http("GET", path, None, {"Authorization": "Basic eA=="})[0] == 401
+        )
+        status, text = own.http("GET", path, None, LOGIN | {"Host": "news.example"})
+        assert status == 200
+        assert ("No traffic yet" in text) == (path not in ("/health", "/metrics"))
+
+
+def test_without_a_login_only_local_requests_are_served(system):
+    for path in PATHS:
+        assert system.http("GET", path, None, {"Host": "news.example"})[0] == 403
+
+
+def test_health_and_metrics_say_which_store_hangs(own):
+    [mongodb] = own.parts()["mongodb"]
+    mongodb.suspend()
+    try:
+        with ThreadPoolExecutor() as pool:
+            health, metrics = pool.map(
+                lambda path: own.http("GET", path, None, LOGIN)[1], ("/health", "/metrics")
+            )
+    finally:
+        mongodb.resume()
+    assert "MongoDB does not answer" in health
+    assert "Redis does not answer" not in health
+    assert 'readnext_store_up{store="mongodb"} 0' in metrics
+
+
+def test_an_experiment_and_its_figures_outlive_a_wiped_redis_and_a_stop(own):
+    site = own.site()
+    site.publish(1, 2)
+    assert own.run("experiment", "start", site.publisher, "x", "ring", "most-recent").returncode == 0
+    own.settle()
+    site.ask(reader=1)
+    own.settle()
+    with own.stores() as stores:
+        stores.redis.flushall()
+        assert eventually(lambda: read_plan(stores.redis, site.publisher)).phase.experiment == "x"
+    own.send(Click(site.publisher, reader="1", clicked="1"))
+    own.settle()
+    own.parts()["worker statistics"][0].suspend()
+    site.ask(reader=1)
+    own.parts()["worker statistics"][0].kill()
+    own.stop()
+    [row] = json.loads(own.run("report", "--json").stdout)
+    assert (row["requests"], row["clicks"]) == (2, 1)
+    assert row["recommender"] in ("ring", "most-recent")

@@ -1,0 +1,108 @@
+"""Experiments from the command line, on a running system."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from readnext.experiments.phases import Split, Variant
+from readnext.feed.messages import Click
+from readnext.storage.experiments import Experiments, read_plan
+from tests.support import eventually
+
+NEWEST, MOST_READ = [3], [1]
+
+
+@pytest.fixture
+def site(system):
+    """Its two recommenders can be told apart by their first article."""
+    site = system.site()
+    for article in (1, 2, 3):
+        site.publish(article)
+    site.view(1, times=9)
+    system.settle()
+    return site
+
+
+def run(site, command, *arguments):
+    done = site.system.run("experiment", command, site.publisher, *arguments)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) if "--json" in arguments else done.stdout.strip()
+
+
+def test_start_reweight_and_promote_with_no_restart(system, site):
+    assert run(site, "start", "x", "old=popular:window=2h", "most-recent") == "Phase 1 has begun."
+    system.settle()
+    with system.stores() as stores:
+        split = Split(Experiments(stores.mongo).latest(site.publisher))
+    places = {reader: split.place(str(reader)) for reader in range(1, 41)}
+    for reader, place in [*places.items()] * 2:
+        assert site.ask(reader=reader, limit=1) == (MOST_READ, NEWEST)[place]
+    assert run(site, "which", "7") == ("old", "most-recent")[places[7]]
+    unknown = Counter(site.ask(limit=1)[0] for _ in range(40))
+    shown = run(site, "show", "--json")
+    sizes = Counter(places.values())
+    assert [(row["readers"], row["requests"]) for row in shown["variants"]] == [
+        (sizes[n], 2 * sizes[n]) for n in (0, 1)
+    ]
+    assert [row["requests"] for row in shown["unknown"]] == [unknown[1], unknown[3]]
+    assert min(unknown[1], unknown[3]) > 0
+    assert (shown["verdict"]["kind"], shown["mixed"]) == ("early", 0)
+
+    run(site, "reweight", "most-recent=1000000")
+    eventually(lambda: site.ask(reader=min(places, key=places.get), limit=1) == NEWEST)
+    assert "phase 2 (serving)" in run(site, "show")
+    run(site, "promote", "old")
+    eventually(lambda: site.ask(limit=1) == MOST_READ)
+    last = system.replies(site.publisher)[-1]
+    assert (last["recommender"], last["phase"], last["variant"]) == ("popular:window=2h", 0, "")
+    log = [(row["action"], row["state"]) for row in run(site, "log", "--json")]
+    assert log == [("promote", "serving"), ("reweight", "ended"), ("start", "ended")]
+
+
+def test_a_phase_waits_for_its_models(system, site):
+    [models] = system.parts()["worker models"]
+    with system.stores() as stores:
+        models.suspend()
+        try:
+            variants = [Variant("a", "most-recent"), Variant("b", "ring")]
+            Experiments(stores.mongo).change(site.publisher, "test", lambda phase: phase.start("x", variants))
+            site.ask()
+        finally:
+            models.resume()
+        eventually(
+            lambda: site.ask() and (plan := read_plan(stores.redis, site.publisher)) and plan.phase.number
+        )
+    system.settle()
+    site.ask()
+    replies = system.replies(site.publisher)
+    assert (replies[0]["phase"], replies[-1]["phase"]) == (0, 1)
+    assert all(reply["filled_by"][0] == reply["recommender"] for reply in replies if reply["phase"])
+
+
+def test_a_bandit_moves_traffic_to_the_variant_that_earns_clicks(system, site):
+    run(site, "start", "x", "popular", "most-recent", "--bandit", "--floor", "0.1")
+    system.settle()
+    for reader in range(1, 101):
+        if site.ask(reader=reader, limit=1) == NEWEST:
+            system.send(Click(site.publisher, reader=str(reader), clicked="3"))
+    with system.stores() as stores:
+        eventually(lambda: read_plan(stores.redis, site.publisher).phase.shares == [0.1, 0.9])
+    system.settle()
+    assert 160 < sum(site.ask(reader=reader, limit=1) == NEWEST for reader in range(200, 400)) < 198
+    assert run(site, "show", "--json")["verdict"]["kind"] == "bandit"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("experiment", "start", "1", "x", "popular", "populr"), "did you mean 'popular'"),
+        (("experiment", "start", "1", "x", "popular", "ring", "--weights", "1"), "2 variants, but 1 weights"),
+        (("report", "--by", "devise"), "did you mean 'device'"),
+    ],
+)
+def test_bad_input_gets_one_line(system, arguments, cause):
+    done = system.run(*arguments)
+    [line] = done.stderr.splitlines()
+    assert cause in line
+    assert done.returncode == 1

@@ -1,0 +1,179 @@
+"""The statistics job against the real stores, fed by hand so that it can be stopped at any point."""
+
+from itertools import count
+from random import Random
+
+import pytest
+from pymongo.errors import BulkWriteError
+
+from readnext.dashboard.readings import TABLES, Reading
+from readnext.dashboard.results import Results
+from readnext.durations import DAY, HOUR, NEVER, SECOND
+from readnext.experiments.phases import Phase, Variant
+from readnext.experiments.verdict import Moments
+from readnext.feed.messages import Article, Click, Reply
+from readnext.storage import figures as stored
+from readnext.storage.figures import Figures, Overtaken
+from readnext.storage.sheets import MAX_ROWS, OTHERS, Grid
+from readnext.storage.stores import Stores
+from readnext.storage.streams import Delivery, RawEntry, encode, position_at
+from readnext.workers.statistics import STATISTICS, StatisticsJob
+
+START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
+PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
+_databases = count()
+
+
+def make_log():
+    """Four hours across midnight. Clicks come up to ten minutes late, and some twice."""
+    random, messages = Random(0), [(START, Article("p", START, id="1", title="One", categories=("sport",)))]
+    for number in range(1200):
+        time, reader = START + 12 * SECOND * number, int(80 * random.random() ** 3)
+        variant = PHASE.variants[reader % 2]
+        page = {
+            "reader": str(reader) if reader != 1 else None,
+            "article": f"page{number}",
+            "categories": ("news",),
+        }
+        about = {"phase": 1, "variant": variant.name, "recommender": variant.recommender, "share": 0.5}
+        lists = {"articles": ("1", "2"), "filled_by": (variant.recommender, "newest")}
+        messages.append((time, Reply("p", time, request=str(number), **page, **about, **lists)))
+        if number % 4 == 0:
+            click = Click("p", time + random.randrange(600) * SECOND, clicked="1", **page)
+            messages += [(click.time, click), (click.time + 90 * SECOND, click)][: random.randint(1, 2)]
+    messages.sort(key=lambda pair: pair[0])
+    return [(position_at(time) + number, message) for number, (time, message) in enumerate(messages)]
+
+
+LOG = make_log()
+
+
+class Bench:
+    """A database of its own."""
+
+    def __init__(self, system):
+        self.settings = system.settings
+        self.stores = Stores(system.settings.redis, f"{system.settings.mongodb}/statistics{next(_databases)}")
+        self.figures = Figures(self.stores.mongo)
+        position, article = LOG[0]
+        entry = RawEntry(position, START, encode(Delivery("1", START, "item_update", article)))
+        self.stores.archive.add(0, [entry])
+
+    def job(self):
+        (job := StatisticsJob(self.stores, self.settings, "p")).restore()
+        return job
+
+    def feed(self, job, until=None, is_last=False):
+        for position, message in LOG[:until]:
+            if position > job.position:
+                job.add(position, message)
+        job.seal()
+        job.write()
+        if is_last:
+            job.save(job.checkpoint(is_last=True))
+
+    def everything(self):
+        reading = Reading(self.figures, ["p"], 0, NEVER)
+        results = Results(self.figures, PHASE)
+        tables = {name: reading.table(name).records() for name in TABLES}
+        return tables | {"phase": results.variants().records() + results.unknown().records()}
+
+
+@pytest.fixture
+def bench(system):
+    with (bench := Bench(system)).stores:
+        yield bench
+
+
+@pytest.fixture(scope="module")
+def undisturbed(system):
+    with (bench := Bench(system)).stores:
+        bench.feed(bench.job())
+        yield bench
+
+
+def test_every_table_adds_up(undisturbed):
+    found = undisturbed.everything()
+    for name in ("recommender", "publisher", "time", "hour", "weekday", "device", "category", "phase"):
+        assert [sum(row[key] for row in found[name]) for key in ("requests", "clicks")] == [1200, 300], name
+    assert [(row["hour"], row["requests"]) for row in found["hour"]] == [
+        (f"{h:02}:00", 300) for h in (0, 1, 2, 23)
+    ]
+    assert [(row["weekday"], row["requests"]) for row in found["weekday"]] == [
+        ("Tuesday", 300),
+        ("Wednesday", 900),
+    ]
+    assert [(row["slot"], row["slots"], row["clicks"]) for row in found["slot"]] == [
+        (1, 1200, 300),
+        (2, 1200, 0),
+    ]
+    assert found["transition"] == [{"from": "news", "to": "sport", "clicks": 300}]
+    assert [row["headline"] for row in found["article"]] == ["One", ""]
+    assert [row["fallback_share"] for row in found["serving"]] == [1, 1]
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (1, 3), (-22, 2), (-23, 3), (1, 26), (2, 50)])
+def test_any_range_of_hours_is_exact(undisturbed, start, end):
+    reading = Reading(undisturbed.figures, ["p"], START + start * HOUR, START + end * HOUR)
+    due = 300 * (min(end, 4) - max(start, 0))
+    assert reading.totals()["requests"] == reading.table("device").rows[0]["requests"] == due
+
+
+def test_a_verdicts_sums_are_those_of_the_readers_totals(undisturbed):
+    totals = {}
+    for message in {(type(m), m.article): m for _, m in LOG[1:] if m.reader}.values():
+        totals.setdefault(message.reader, [0, 0])[isinstance(message, Click)] += 1
+    results = Results(undisturbed.figures, PHASE)
+    for place, found in enumerate(results._moments(-1)):
+        own = [Moments.of_reader(*pair) for reader, pair in totals.items() if int(reader) % 2 == place]
+        assert found == pytest.approx(list(map(sum, zip(*own, strict=True))))
+    assert results.weighed().rows[0]["heavy"] == 1
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_restarts_change_nothing(bench, undisturbed, has_snapshot):
+    bench.feed(job := bench.job(), 500, is_last=has_snapshot)
+    bench.feed(job, 700)
+    bench.feed(bench.job(), 1100)
+    assert bool(bench.stores.snapshots.load("p", STATISTICS, "1")) == has_snapshot
+    bench.feed(bench.job())
+    assert bench.everything() == undisturbed.everything()
+
+
+@pytest.mark.parametrize("is_restarted", [True, False])
+def test_a_batch_that_is_cut_short_is_finished_once(bench, undisturbed, is_restarted):
+    bench.feed(job := bench.job(), 400)
+    bench.stores.mongo.command("collMod", "figures_readers", validator={"reader": {"$ne": "0"}})
+    with pytest.raises(BulkWriteError):
+        bench.feed(job, 800)
+    bench.stores.mongo.command("collMod", "figures_readers", validator={})
+    bench.feed(bench.job() if is_restarted else job)
+    assert bench.everything() == undisturbed.everything()
+
+
+def test_a_stalled_owner_cannot_count_again(bench, undisturbed):
+    bench.feed(stalled := bench.job(), 400)
+    bench.feed(bench.job())
+    with pytest.raises(Overtaken):
+        bench.feed(stalled, 900)
+    assert bench.everything() == undisturbed.everything()
+
+
+def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
+    job = bench.job()
+    for number, variant in enumerate("aba", 1):
+        job.add(number, Reply("p", START, reader="r", request=str(number), phase=1, variant=variant))
+        bench.feed(job, 0)
+    assert Results(bench.figures, PHASE).mixed == 1
+    assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
+    stored.erase(bench.stores.mongo, None, "r")
+    assert not bench.stores.mongo.figures_readers.count_documents({})
+
+
+def test_a_sheet_is_bounded_and_keeps_its_totals_and_its_largest_rows():
+    grid = Grid().plus({("r", "big"): [50, 1]})
+    for round in range(3):
+        grid = grid.plus({("r", f"{round}-{n}"): [1, 0] for n in range(MAX_ROWS)})
+    assert len(grid.values) <= MAX_ROWS
+    assert grid.counts.sum(0).tolist() == [50 + 3 * MAX_ROWS, 1]
+    assert {"big", OTHERS} <= set(grid.values)

@@ -34,15 +34,13 @@ class Spool:
         """Returns once the operating system has them; raises OSError if it would not take them."""
         data = b"".join([len(packed).to_bytes(4) + packed for packed in map(encode, deliveries)])
         file = self._file = self._file or self._create()
-        self._size += len(data)
         try:
             if file.write(data) != len(data):
                 raise OSError("the spool's disk is full")
         except OSError:
-            with suppress(OSError):  # none of them is acknowledged, so none may be drained
-                file.truncate(self._size - len(data))
-            self.seal()
+            file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be drained
             raise
+        self._size += len(data)
         if self._size > _MAX_FILE_BYTES:
             self.seal()
 

@@ -1,10 +1,12 @@
 """The record: every message and reply, in MongoDB."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+import pymongo
 from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
@@ -18,6 +20,8 @@ FORMAT = 1
 _DUPLICATE_KEY = 11000
 _MAX_BYTES = 15_000_000
 _STRETCH = 5000
+_ARTICLES = [("publisher", 1), ("is_article", 1), ("position", 1)]
+_SCAN_SECONDS = 24 * 3600
 _decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
 
 Document = dict[str, Any]
@@ -36,10 +40,7 @@ class Archive:
             [
                 IndexModel("position"),
                 IndexModel([("publisher", 1), ("position", 1)]),
-                IndexModel(
-                    [("publisher", 1), ("is_article", 1), ("position", 1)],
-                    partialFilterExpression={"is_article": True},
-                ),
+                IndexModel(_ARTICLES, partialFilterExpression={"is_article": True}),
                 IndexModel("error_code", sparse=True),
             ]
         )
@@ -116,18 +117,30 @@ class Archive:
         documents = self.messages.find(query, ["position", "received", "message", "format"], limit=count)
         return [(d["position"], _received(d), _message(d)) for d in documents.sort("position", -1)]
 
-    def expire(self, after: int, until: int, articles: bool) -> int | None:
-        """Deletes articles, or else all the rest, from one stretch between two positions.
-
-        Returns where the next stretch begins, or None at the end.
-        """
+    def expire(self, after: int, until: int) -> int:
+        """Deletes all but articles from the first stretch between two positions, and returns its end."""
         span: Document = {"$gt": after, "$lte": until}
         last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
-        span["$lte"] = last["position"] if last else until
-        self.messages.delete_many({"position": span, "is_article": True if articles else {"$ne": True}})
-        if not articles:
-            self.unreadable.delete_many({"position": {"$lte": until}})
-        return last["position"] if last else None
+        end: int = last["position"] if last else until
+        self.messages.delete_many({"position": span | {"$lte": end}, "is_article": {"$ne": True}})
+        self.unreadable.delete_many({"position": {"$lte": end}})
+        return end
+
+    def expire_articles(self, until: int) -> None:
+        self.messages.delete_many({"is_article": True, "position": {"$lte": until}}, hint=_ARTICLES)
+
+    def of_readers(self, readers: list[str], publisher: str | None) -> dict[str, list[str]]:
+        """The ids of their messages and replies, by publisher. It reads the publisher's whole archive."""
+        query: Document = {"reader": {"$in": readers}} | ({"publisher": publisher} if publisher else {})
+        found = defaultdict(list)
+        with pymongo.timeout(_SCAN_SECONDS):
+            for document in self.messages.find(query, ["publisher"]):
+                found[document["publisher"]].append(document["_id"])
+        return found
+
+    def erase(self, ids: list[str]) -> None:
+        for start in range(0, len(ids), _STRETCH):
+            self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
 
     def error_counts(self) -> dict[str, int]:
         """The platform's error notifications, by code."""

@@ -10,6 +10,7 @@ from readnext.storage import keys
 from readnext.storage.connect import AsyncRedis, Mongo, Redis
 
 FORMAT = 1
+COLLECTION = "forgotten"
 NOTICE = SECOND
 """A gateway passes on any message younger than this unchecked, so `forget` waits longer before it erases."""
 
@@ -43,13 +44,22 @@ async def since(redis: AsyncRedis, time: int) -> Marks:
 class Forgotten:
     def __init__(self, redis: Redis, mongo: Mongo) -> None:
         self._redis = redis
-        self.documents = mongo["forgotten"]
+        self.documents = mongo[COLLECTION]
         """One small document for each reader forgotten, kept for good."""
 
     def add(self, digests: Iterable[str], time: int) -> None:
         for name in digests:
             self.documents.update_one({"_id": name}, {"$max": {"time": time, "format": FORMAT}}, upsert=True)
         self.publish()
+
+    def unfinished(self, digests: list[str], publishers: Iterable[str]) -> list[str]:
+        """Adds to the publishers whose models may know these readers, and returns them all."""
+        these = {"_id": {"$in": digests}}
+        self.documents.update_many(these, {"$addToSet": {"unfinished": {"$each": list(publishers)}}})
+        return self.documents.distinct("unfinished", these)
+
+    def finish(self, digests: list[str]) -> None:
+        self.documents.update_many({"_id": {"$in": digests}}, {"$unset": {"unfinished": ""}})
 
     def marks(self) -> dict[str, int]:
         return {found["_id"]: found["time"] for found in self.documents.find()}

@@ -16,6 +16,9 @@ BEAT_SECONDS = 1
 LIFETIME = 5 * SECOND
 """Of a heartbeat, and of a lease."""
 
+# Even when Redis is full, since only a worker on the roster can free it.
+_BEAT = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+
 
 class Member(Struct):
     role: str
@@ -43,7 +46,7 @@ class Roster:
     def beat(self, member: Member) -> None:
         member.seen = self.now()
         member.skew = time.time_ns() // 1_000_000 - member.seen
-        self._redis.hset(keys.ROSTER, member.name, msgspec.json.encode(member))
+        self._redis.eval(_BEAT, 1, keys.ROSTER, member.name, msgspec.json.encode(member))
 
     def leave(self, member: Member) -> None:
         self._redis.hdel(keys.ROSTER, member.name)

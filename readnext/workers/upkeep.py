@@ -9,13 +9,14 @@ from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.settings import Settings
 from readnext.storage import formats
+from readnext.storage.figures import Figures
 from readnext.storage.publishers import Clocks, SavedPublishers
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Partition, position_at
 
 _REBUILD_BATCH = 5000
 _REVIEW_SECONDS = 600
-_LOOK_BACK_SECONDS = 6 * 3600
+_LOOK_BACK_SECONDS = 3600
 
 
 class Upkeep:
@@ -26,9 +27,9 @@ class Upkeep:
         self._publishers = SavedPublishers(stores.mongo)
         self._saved: dict[int, Clocks] = {}
         self._review_at: dict[int, float] = {}
-        self._expired = {False: 0, True: 0}
-        """For articles and for the rest, the position up to which they have been deleted."""
-        self._look_back_at = {False: 0.0, True: 0.0}
+        self._expired = 0
+        """The position up to which messages past their retention have been deleted."""
+        self._look_back_at = 0.0
         self._quiet: dict[int, set[str]] = {}
         self._memory = min(MEMORY, settings.retention or NEVER)
 
@@ -49,8 +50,7 @@ class Upkeep:
                 most = self._settings.readers_per_partition
                 has_more |= self._stores.histories.trim(partition, most, now - self._memory)
             if partition == 0:
-                has_more |= self._expire(self._settings.retention, False, now)
-                has_more |= self._expire(self._settings.article_retention, True, now)
+                has_more |= self._expire(now)
         return has_more
 
     def _rebuild_publishers(self, partition: int, now: int) -> None:
@@ -96,16 +96,17 @@ class Upkeep:
             streams.dismiss(publisher)
         return bool(idle)
 
-    def _expire(self, retention: int | None, articles: bool, now: int) -> bool:
+    def _expire(self, now: int) -> bool:
+        archive, retention = self._stores.archive, self._settings.retention
+        if time.monotonic() >= self._look_back_at:
+            if self._settings.article_retention:
+                archive.expire_articles(position_at(now - self._settings.article_retention))
+            if retention:
+                Figures(self._stores.mongo).expire(now - retention)
+            # A backlog or an import can add messages behind the point that has been reached.
+            self._expired, self._look_back_at = 0, time.monotonic() + _LOOK_BACK_SECONDS
         if retention is None:
             return False
         end = position_at(now - retention)
-        if (after := self._stores.archive.expire(self._expired[articles], end, articles)) is None:
-            # A backlog or an import can still add messages before this point: look again now and then.
-            is_due = time.monotonic() >= self._look_back_at[articles]
-            self._expired[articles] = 0 if is_due else end
-            if is_due:
-                self._look_back_at[articles] = time.monotonic() + _LOOK_BACK_SECONDS
-            return False
-        self._expired[articles] = after
-        return True
+        self._expired = archive.expire(self._expired, end)
+        return self._expired < end

@@ -1,5 +1,6 @@
 """The worker process. Each duty, and each recommender, has its own thread and keeps its own pace."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,6 +34,7 @@ from readnext.workers.upkeep import Upkeep
 DUTIES = ("archive", "catalogue", "models", "statistics")
 _FEEDS = "the feeds"
 _PAUSE_SECONDS = 0.2
+_SWEEP_SECONDS = 10
 _ABANDONED = 30 * SECOND
 
 
@@ -55,6 +57,7 @@ class Worker:
         self._publishers: list[set[str]] = [set() for _ in keys.OF]
         self._failed: set[tuple[str, str]] = set()
         self._threads: list[Thread] = []
+        self._sweep_at = 0.0
 
     def run(self) -> None:
         if "models" in self._duties:
@@ -69,9 +72,11 @@ class Worker:
             for _, stopping in self._followers.values():
                 stopping.set()
             for thread in self._threads:
-                while thread.join(BEAT_SECONDS) or thread.is_alive():  # type: ignore[func-returns-value]
+                thread.join(BEAT_SECONDS / 2)
+                while thread.is_alive():  # the leases must last until the jobs are saved
                     with suppress(*OUTAGES):
                         self._share.beat()
+                    thread.join(BEAT_SECONDS)
             with suppress(*OUTAGES):
                 self._share.leave()
 
@@ -88,8 +93,7 @@ class Worker:
             poller = FeedPoller(stores, settings)
             self._start(_FEEDS, lambda: poller.step() if self._share.partitions(_FEEDS) else None, 1)
         if "models" in self._duties:
-            self._start("the experiments", self._conductor.step, 0.5)
-            self._start("the sweeper", self._sweep, 10)
+            self._start("the experiments", self._conduct, 0.5)
 
     def _assign(self) -> None:
         """Tells each follower which publishers want it, and its share of them. Only what is in use runs."""
@@ -148,14 +152,26 @@ class Worker:
             return job
         return ModelJob(self._stores, self._settings, publisher, lease, self._failed)
 
+    def _conduct(self) -> None:
+        self._conductor.step()
+        if time.monotonic() >= self._sweep_at:  # only now is it known what the experiments need
+            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+            self._sweep()
+
     def _sweep(self) -> None:
-        """Removes the lists of recommenders that earlier settings named, and that no worker runs now."""
+        """Removes the lists that no worker keeps up, of recommenders and publishers that are out of use."""
         stores = self._stores
-        now, publishers = stores.roster.now(), set().union(*self._publishers)
+        now, partitions = stores.roster.now(), stores.streams.partitions()
         for publisher, owner, published_at, _ in lists.standings(stores.redis):
+            partition = partitions[keys.partition_of(publisher)]
+            if not publisher or partition.rebuilt is None or now - published_at < _ABANDONED:
+                continue
             is_model = owner.partition(":")[0].strip() in registry.names()
-            is_abandoned = is_model and now - published_at > _ABANDONED
-            if is_abandoned and publisher in publishers and owner not in self._jobs_of(publisher):
+            if publisher in partition.clocks:
+                is_unwanted = is_model and owner not in self._jobs_of(publisher)
+            else:
+                is_unwanted = is_model or owner in (*registry.ALWAYS, STATISTICS)
+            if is_unwanted:
                 lists.ListWriter(stores.redis, publisher, owner).withdraw()
                 stores.snapshots.discard(publisher, owner)
 

@@ -1,3 +1,8 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from readnext.errors import UserError
 from readnext.feed.messages import View
 from readnext.gateway.spool import Spool
 from readnext.storage.streams import Delivery
@@ -31,3 +36,34 @@ def test_a_torn_last_record_costs_only_itself(tmp_path):
     [file] = spool.files()
     file.write_bytes(file.read_bytes()[:-3])
     assert list(spool.take()) == [DELIVERIES[:2]]
+
+
+def test_damage_costs_only_its_own_record_and_the_file_is_kept_aside(tmp_path):
+    (folder := tmp_path / "spool").mkdir()
+    spool = Spool(folder)
+    for damage in (b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\x09\xc1\xc1"):
+        spool.add(DELIVERIES)
+        spool.seal()
+        [file] = spool.files()
+        data = file.read_bytes()
+        second = len(data) // 3
+        file.write_bytes(data[:second] + damage + data[second + len(damage) :])
+        [drained] = spool.take()
+        assert [DELIVERIES[0], DELIVERIES[2]] == [each for each in drained if each.id != "1"]
+    assert (len(spool.files()), len(spool.damaged())) == (0, 3)
+
+
+@given(st.binary(max_size=300))
+def test_no_file_stops_the_draining(tmp_path_factory, data):
+    spool = Spool(folder := tmp_path_factory.mktemp("spool"))
+    (folder / "0.spool1").write_bytes(data)
+    spool.add(DELIVERIES)
+    spool.seal()
+    assert list(spool.take())[-1] == DELIVERIES
+    assert spool.files() == []
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "0.spool2").touch()
+    with pytest.raises(UserError, match=r"0\.spool2 has format 2"):
+        Spool(tmp_path).check_format()

@@ -1,0 +1,146 @@
+"""Rehearsals of faults and of growth."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from readnext.cli.options import AsJson
+from readnext.cli.output import print_table
+from readnext.errors import UserError, unknown
+
+commands = typer.Typer()
+drill = typer.Typer(help="Rehearse faults and growth, on a system of its own.", no_args_is_help=True)
+commands.add_typer(drill, name="drill")
+
+Keep = Annotated[Path | None, typer.Option(help="Work in this new folder, and leave the logs there.")]
+
+
+@drill.command()
+def faults(
+    rate: Annotated[int, typer.Option(min=1, max=900, help="Messages a second.")] = 500,
+    short: Annotated[bool, typer.Option("--short", help="Fewer faults, with little calm between.")] = False,
+    only: Annotated[list[str] | None, typer.Option(help="Only the fault of this name; repeats.")] = None,
+    keep: Keep = None,
+    as_json: AsJson = False,
+) -> None:
+    """Inflict each fault under load, and account for every message. Exits with 1 if a promise is broken."""
+    import msgspec
+
+    from readnext.operations.drills import hosts
+    from readnext.operations.drills.faults import FAULTS, run
+
+    for name in only or ():
+        if name not in (names := [fault.name for fault in FAULTS]):
+            raise unknown("fault", name, names)
+    chosen = [f for f in FAULTS if (f.name in only if only else f.is_in_short or not short)]
+    if obstacle := hosts.obstacle():
+        print(f"All on loopback, without partitions or full disks: {obstacle}.", file=sys.stderr)
+        chosen = [fault for fault in chosen if not fault.needs_root]
+    else:
+        hosts.isolate()
+    outcomes = []
+    with _folder(keep) as folder:
+        for outcome in run(folder, chosen, not obstacle, rate, 0.5 if short else 5):
+            print(f"{outcome.fault}: {'BROKEN' if outcome.is_broken else 'as promised'}", file=sys.stderr)
+            outcomes.append(outcome)
+    if as_json:
+        print(msgspec.json.encode(outcomes).decode())
+    else:
+        headings = "Acknowledged", "Not", "Lost", "Doubled", "Clicks counted", "Replies counted", "In 100 ms"
+        rows = [
+            (
+                outcome.fault,
+                *(f"{n:,}" for n in (a.acknowledged, a.unacknowledged, a.lost, a.doubled)),
+                f"{a.clicks_counted:,} of {a.clicks:,}",
+                f"{a.replies_counted:,} of {a.replies:,}",
+                f"{a.timely:,} of {a.requests:,}",
+                f"{outcome.stale_seconds:.1f} s",
+                {True: "equal", False: "DIFFER", None: "-"}[outcome.lists_are_right],
+            )
+            for outcome in outcomes
+            for a in [outcome.account]
+        ]
+        print_table(("Fault", *headings, "Oldest list", "Lists"), rows)
+        requests = sum(outcome.account.requests for outcome in outcomes)
+        timely = sum(outcome.account.timely for outcome in outcomes)
+        print(f"{timely / (requests or 1):.3%} of {requests:,} requests got a full list within 100 ms.")
+    raise typer.Exit(any(outcome.is_broken for outcome in outcomes))
+
+
+@drill.command()
+def memory(
+    traffic: Annotated[
+        str, typer.Argument(help="months, or what each message invents: readers, articles or publishers.")
+    ] = "months",
+    messages: Annotated[int, typer.Option(min=10)] = 10_000_000,
+    setting: Annotated[list[str] | None, typer.Option(help="A line of TOML; repeats.")] = None,
+    keep: Keep = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each part's memory, in megabytes, at every tenth of a long replay."""
+    import msgspec
+
+    from readnext.operations.drills import growth
+
+    if traffic not in growth.TRAFFIC:
+        raise unknown("traffic", traffic, growth.TRAFFIC)
+    samples = []
+    with _folder(keep) as folder:
+        for sample in growth.run(folder, traffic, messages, "\n".join(setting or ())):
+            print(f"{sample.messages:,} messages: {sum(sample.megabytes.values()):,.0f} MB", file=sys.stderr)
+            samples.append(sample)
+    if as_json:
+        print(msgspec.json.encode(samples).decode())
+        return
+    parts = list(samples[0].megabytes)
+    rows = [(f"{s.messages:,}", *(f"{s.megabytes.get(part, 0):,.0f}" for part in parts)) for s in samples]
+    print_table(("Messages", *parts), rows)
+
+
+@drill.command()
+def backlog(
+    duties: Annotated[list[str] | None, typer.Argument(help="Of the workers. [default: all]")] = None,
+    messages: Annotated[int, typer.Option(min=1, max=3_000_000)] = 1_000_000,
+    publishers: Annotated[int, typer.Option(min=1)] = 8,
+    recommender: Annotated[str | None, typer.Option(help="Run this one, and not the default.")] = None,
+    keep: Keep = None,
+) -> None:
+    """Time one worker, then two, as they drain the same backlog."""
+    from readnext.operations.drills.backlog import drain
+    from readnext.recommenders import registry
+    from readnext.workers.worker import DUTIES, check_duties
+
+    check_duties(duties := duties or list(DUTIES))
+    if duties == ["archive"]:
+        raise UserError("name a duty that publishes too: catalogue, models or statistics")
+    registry.create(recommender := recommender or registry.DEFAULT)
+    with _folder(keep) as folder:
+        runs = [
+            drain(folder / str(n), n, duties, messages, publishers, recommender=recommender) for n in (1, 2)
+        ]
+    rows = [
+        (
+            r.workers,
+            f"{r.seconds:.1f}",
+            f"{messages / r.seconds:,.0f}",
+            " + ".join(map("{:.1f}".format, r.cpu_seconds)),
+        )
+        for r in runs
+    ]
+    print_table(("Workers", "Seconds", "Messages a second", "Workers' CPU seconds"), rows)
+    print(f"Two workers were {runs[0].seconds / runs[1].seconds:.2f} times as fast as one.")
+
+
+@contextmanager
+def _folder(keep: Path | None) -> Iterator[Path]:
+    if keep:
+        keep.mkdir(parents=True)
+        yield keep.resolve()
+    else:
+        with TemporaryDirectory() as name:
+            yield Path(name)

@@ -1,0 +1,205 @@
+"""Backups: a ZIP file of MongoDB's collections as BSON, and of what Redis alone holds."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import bson
+import msgspec
+from bson.codec_options import CodecOptions
+from bson.errors import BSONError
+from bson.raw_bson import RawBSONDocument
+from msgspec import Struct
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
+from readnext.storage import forgotten, formats, keys, snapshots
+from readnext.storage.profiles import LIMITS
+from readnext.storage.publishers import SavedPublishers
+from readnext.storage.stores import Stores
+from readnext.workers.archiver import Archiver
+from readnext.workers.matcher import MATCHER
+from readnext.workers.statistics import STATISTICS
+
+FORMAT = 1
+
+_MANIFEST = "manifest.json"
+_PROFILES = "profiles.msgpack"
+_CHUNK = 1000
+_RAW = CodecOptions(RawBSONDocument, tz_aware=True)
+_LEFT_OUT = (formats.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
+
+_Profiles = dict[str, list[tuple[bytes, Any]]]
+"""By publisher, the type and content of each of its filtering keys."""
+
+
+class _Versions(Struct):
+    format: int
+    mongodb_format: int = 0
+
+
+class Saved(Struct):
+    documents: int
+    indexes: list[dict[str, Any]]
+
+
+class Manifest(Struct):
+    format: int
+    mongodb_format: int
+    collections: dict[str, Saved]
+
+    @property
+    def messages(self) -> int:
+        return self.collections["messages"].documents
+
+
+def back_up(stores: Stores, path: Path) -> Manifest:
+    """The system may be running. The file appears only once it is whole, and only its owner can read it."""
+    manifest, partial = (
+        Manifest(FORMAT, formats.MONGODB, {}),
+        path.with_name(f"{path.name}.{os.getpid()}.part"),
+    )
+    partial.touch(0o600, exist_ok=False)
+    try:
+        with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as file:
+            for partition, state in enumerate(stores.streams.partitions()):
+                if state.rebuilt is not None:
+                    SavedPublishers(stores.mongo).save(partition, state.clocks)
+            # These jobs save their positions beside their results, and the two must agree.
+            with stores.leases.suspended(
+                u for u in stores.leases.tokens(0) if u.name in (STATISTICS, MATCHER)
+            ):
+                for name in sorted(set(_collections(stores)) - {"messages", *_LEFT_OUT}):
+                    manifest.collections[name] = _save(stores, file, name)
+                file.writestr(_PROFILES, msgspec.msgpack.encode(_read_profiles(stores)))
+            Archiver(stores).drain()  # so that the figures count nothing that the messages lack
+            manifest.collections["messages"] = _save(stores, file, "messages")
+            file.writestr(_MANIFEST, msgspec.json.encode(manifest))
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return manifest
+
+
+def verify(path: Path) -> Manifest:
+    with _reading(path) as file:
+        versions = msgspec.json.decode(file.read(_MANIFEST), type=_Versions)
+        formats.refuse_newer(f"the backup {path}", versions.format, FORMAT)
+        formats.refuse_newer(f"the data in {path}", versions.mongodb_format, formats.MONGODB)
+        manifest = msgspec.json.decode(file.read(_MANIFEST), type=Manifest)
+        for name in (_PROFILES, *(f"{name}.bson" for name in ("messages", *manifest.collections))):
+            file.getinfo(name)
+        if damaged := file.testzip():
+            raise BadZipFile(f"{damaged} fails its checksum")
+    return manifest
+
+
+def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> None:
+    """Readers whom these stores know to be forgotten stay so. Workers rebuild Redis and the models."""
+    if running := stores.roster.members():
+        raise UserError(f"stop the system first: a {running[0].role} is running on {running[0].host}")
+    has_data = stores.streams.backlog() or any(stores.mongo[name].find_one() for name in _records(stores))
+    if has_data and not replace:
+        raise UserError("the stores already hold data: add --replace to delete it")
+    marks = stores.forgotten.marks()
+    stale = stores.redis.scan_iter(keys.PATTERN, count=_CHUNK)
+    while some := list(islice(stale, _CHUNK)):
+        stores.redis.unlink(*some)
+    for name in set(_collections(stores)) - {formats.COLLECTION, forgotten.COLLECTION}:
+        stores.mongo.drop_collection(name)
+    with _reading(path) as file:
+        for name, saved in manifest.collections.items():
+            _load(stores, file, name, saved, marks)
+        _write_profiles(stores, msgspec.msgpack.decode(file.read(_PROFILES), type=_Profiles))
+    for partition in range(keys.PARTITIONS):
+        stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
+    stores.forgotten.publish()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as file:
+            yield file
+    except (BadZipFile, KeyError, EOFError, zlib.error, msgspec.DecodeError, BSONError) as error:
+        raise UserError(f"{path} is not a readnext backup, or is damaged: {error}") from None
+
+
+def _collections(stores: Stores) -> list[str]:
+    return [name for name in stores.mongo.list_collection_names() if not name.startswith("system.")]
+
+
+def _records(stores: Stores) -> set[str]:
+    """The collections that a system which has been told nothing leaves empty."""
+    return set(_collections(stores)) - {*_LEFT_OUT, forgotten.COLLECTION, "publishers", "figures_journal"}
+
+
+def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
+    collection: Any = stores.mongo.get_collection(name, _RAW)
+    count = 0
+    # A cursor would follow a busy archive for ever.
+    query = {"position": {"$lte": max(stores.streams.archived()) or 2**63 - 1}} if name == "messages" else {}
+    with file.open(f"{name}.bson", "w", force_zip64=True) as entry:
+        for document in collection.find(query):
+            entry.write(document.raw)
+            count += 1
+    indexes = (index for index in stores.mongo[name].list_indexes() if index["name"] != "_id_")
+    return Saved(count, [msgspec.to_builtins(index.to_dict(), enc_hook=int) for index in indexes])  # type: ignore[attr-defined]
+
+
+def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: forgotten.Marks) -> None:
+    collection = stores.mongo.get_collection(name, _RAW, write_concern=stores.archive.messages.write_concern)
+    if saved.indexes:
+        stores.mongo.command("createIndexes", name, indexes=saved.indexes)
+    with file.open(f"{name}.bson") as entry:
+        documents = bson.decode_file_iter(entry, _RAW)
+        while chunk := list(islice(documents, _CHUNK)):
+            if name == forgotten.COLLECTION:
+                chunk = [document for document in chunk if document["_id"] not in marks]
+            elif marks:
+                chunk = [document for document in chunk if not _is_forgotten(document, marks)]
+            if chunk:
+                collection.insert_many(chunk)
+
+
+def _is_forgotten(document: RawBSONDocument, marks: forgotten.Marks) -> bool:
+    received = int(document["received"].timestamp() * SECOND) if "received" in document else 0
+    return forgotten.covers_reader(marks, document.get("publisher", ""), document.get("reader"), received)
+
+
+def _read_profiles(stores: Stores) -> _Profiles:
+    redis: Any = stores.redis
+    readers = {
+        b"hash": lambda key: list(redis.hscan_iter(key, count=_CHUNK)),
+        b"zset": lambda key: list(redis.zscan_iter(key, count=_CHUNK)),
+        b"string": redis.get,
+        b"none": lambda key: None,
+    }
+    profiles = {}
+    for publisher in stores.streams.clocks():
+        if redis.exists(*(names := keys.of_publisher(publisher).filtering(publisher))):
+            kinds = map(redis.type, names)
+            profiles[publisher] = [(kind, readers[kind](key)) for kind, key in zip(kinds, names, strict=True)]
+    return profiles
+
+
+def _write_profiles(stores: Stores, profiles: _Profiles) -> None:
+    redis = stores.redis
+    for publisher, contents in profiles.items():
+        for key, (kind, content) in zip(
+            keys.of_publisher(publisher).filtering(publisher), contents, strict=True
+        ):
+            if kind == b"string":
+                redis.set(key, content)
+            elif kind == b"hash":
+                redis.hset(key, mapping=dict(content))
+            elif kind == b"zset":
+                redis.zadd(key, dict(content))
+            redis.pexpire(key, LIMITS.lease)

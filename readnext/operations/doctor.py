@@ -1,0 +1,230 @@
+"""Checks each setting and service, and says what to do about each finding."""
+
+import os
+import shutil
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
+from readnext.gateway.spool import Spool
+from readnext.recommenders.search import SearchUnavailable
+from readnext.settings import FILE_NAME, Settings
+from readnext.storage import formats, health
+from readnext.storage.connect import OUTAGES, Redis, primaries
+from readnext.storage.roster import Member
+from readnext.storage.search import ping
+from readnext.storage.stores import Stores
+from readnext.workers.worker import DUTIES
+
+_LAG_SECONDS = 30
+_LOW_DISK_BYTES = 2 * 10**9
+
+
+class Finding(Struct):
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+    remedy: str = ""
+
+
+Findings = Iterator[Finding]
+
+
+def examine(settings: Settings) -> Findings:
+    yield from _settings(settings)
+    yield from _folder(settings)
+    if settings.search_url:
+        yield from _search(settings.search_url)
+    with Stores(settings.redis, settings.mongodb) as stores:
+        if not (settings.redis_url or settings.mongodb_url or _answers(stores.redis)):
+            yield from _stopped(settings)
+            return
+        has_redis = True
+        for subject, findings in (
+            ("Redis", _redis(stores, settings)),
+            ("MongoDB", _mongodb(stores, settings)),
+        ):
+            try:
+                yield from findings
+            except UserError as error:
+                yield Finding(
+                    "problem", subject, str(error), "Run the readnext that wrote it, or a newer one."
+                )
+                return
+            except OUTAGES as error:
+                has_redis &= subject != "Redis"
+                remedy = f"Start it, or check the host, password and TLS options in {subject.lower()}_url."
+                yield Finding("problem", subject, f"does not answer: {error!s:.200}", remedy)
+        if has_redis:
+            found = health.check(stores)
+            yield from _processes(found.members)
+            yield from _progress(found, settings)
+            yield from _partitions(stores, settings)
+
+
+def _answers(redis: Redis) -> bool:
+    with suppress(*OUTAGES):
+        return bool(redis.ping())
+    return False
+
+
+def _settings(settings: Settings) -> Findings:
+    try:
+        settings.check_recommenders()
+        yield Finding("ok", "Settings", "every key and recommender is known")
+    except UserError as error:
+        yield Finding(
+            "problem", "Settings", str(error), "Correct it: `readnext recommenders` lists the names."
+        )
+    if settings.tls_certificate:
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+            yield Finding("ok", "TLS", "the key fits the certificate")
+        except OSError as error:
+            remedy = "Give tls_certificate and its tls_key as PEM files, without a passphrase."
+            yield Finding("problem", "TLS", f"the certificate and key do not load: {error}", remedy)
+    file = settings.dir / FILE_NAME
+    is_open = file.exists() and file.stat().st_mode & 0o004 and settings.dir.stat().st_mode & 0o001
+    if is_open and settings.feed_secret and settings.feed_secret in file.read_text("utf-8-sig"):
+        yield Finding("warning", "Settings", "other users can read the secrets", f"chmod 600 {file}")
+
+
+def _folder(settings: Settings) -> Findings:
+    nearest = next(path for path in (settings.dir, *settings.dir.parents) if path.exists())
+    free = shutil.disk_usage(nearest).free
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield Finding(
+            "problem", "Disk", f"{nearest} is not a folder you can write to", "Choose another --dir."
+        )
+    elif free < _LOW_DISK_BYTES:
+        remedy = "Free some space, or set a retention."
+        yield Finding("warning", "Disk", f"only {free / 1e6:,.0f} MB are free in {nearest}", remedy)
+    else:
+        yield Finding("ok", "Disk", f"{free / 1e9:,.0f} GB are free in {nearest}")
+    spool = Spool(settings.dir / "spool")
+    try:
+        spool.check_format()
+    except UserError as error:
+        yield Finding("problem", "Spool", str(error), "Let the readnext that wrote it drain it.")
+    if (size := spool.size()) > 2_000_000:
+        remedy = "It drains by itself once a gateway runs in this folder and Redis takes writes."
+        yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB wait for Redis", remedy)
+    if damaged := spool.damaged():
+        remedy = f"What could be read was drained. Check the disk, then delete {damaged[0].parent}."
+        yield Finding("warning", "Spool", f"{len(damaged)} of its files were damaged", remedy)
+
+
+def _search(url: str) -> Findings:
+    try:
+        ping(url)
+        yield Finding("ok", "Search", "the server answers")
+    except (SearchUnavailable, UserError) as error:
+        yield Finding("problem", "Search", f"{error!s:.200}", "Start it, or correct or remove search_url.")
+
+
+def _stopped(settings: Settings) -> Findings:
+    yield Finding(
+        "warning", "System", f"nothing is running in {settings.dir}", "Start it with `readnext up`."
+    )
+    try:
+        family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
+        socket.create_server((settings.address, settings.port), family=family).close()
+    except OSError as error:
+        text = f"cannot listen on {settings.port}: {os.strerror(error.errno or 0).lower()}"
+        yield Finding("problem", "Port", text, "Choose another port, or stop what uses this one.")
+
+
+def _redis(stores: Stores, settings: Settings) -> Findings:
+    formats.check_redis(stores.redis)
+    for server in primaries(stores.redis):
+        info: Any = server.info()
+        version, limit = info["redis_version"], info.get("maxmemory", 0)
+        yield Finding("ok", "Redis", f"version {version}, using {info['used_memory'] / 1e6:,.0f} MB")
+        if int(str(version).partition(".")[0]) < 7:
+            yield Finding("problem", "Redis", f"version {version} is too old", "Upgrade to 7 or later.")
+        if info.get("maxmemory_policy", "").startswith("allkeys"):
+            text = f"{info['maxmemory_policy']} can evict messages that are not yet archived"
+            yield Finding("problem", "Redis", text, "Set maxmemory-policy to volatile-lru.")
+        if not limit:
+            remedy = "Set maxmemory, with maxmemory-policy volatile-lru."
+            yield Finding("warning", "Redis", "its memory has no limit", remedy)
+        elif info["used_memory"] > 0.9 * limit:
+            remedy = "Raise maxmemory, or lower readers_per_partition."
+            yield Finding("warning", "Redis", "its memory is nearly full", remedy)
+        if not info.get("aof_enabled"):
+            text = "a restart would lose what is not yet archived"
+            yield Finding("warning", "Redis", text, "Set appendonly to yes.")
+        elif info.get("aof_last_write_status") != "ok":
+            yield Finding("problem", "Redis", "it cannot write its file", "Free some space on its disk.")
+    if not settings.redis.startswith("unix:") and "@" not in settings.redis:
+        yield Finding("warning", "Redis", "it has no password", "Set one, and add it to redis_url.")
+
+
+def _mongodb(stores: Stores, settings: Settings) -> Findings:
+    formats.check_mongodb(stores.mongo)
+    about, hello = stores.mongo.command("buildInfo"), stores.mongo.command("hello")
+    count = stores.archive.messages.estimated_document_count()
+    kept = f"for {settings.retention}" if settings.retention else "for good, since no retention is set"
+    yield Finding(
+        "ok", "MongoDB", f"version {about['version']}, keeping {count:,} messages and replies {kept}"
+    )
+    if about["versionArray"][0] < 6:
+        yield Finding(
+            "problem", "MongoDB", f"version {about['version']} is too old", "Upgrade to 6 or later."
+        )
+    if settings.mongodb_url and "setName" not in hello and hello.get("msg") != "isdbgrid":
+        remedy = "Run a replica set, or take backups often."
+        yield Finding("warning", "MongoDB", "one server holds the only copy of the archive", remedy)
+
+
+def _processes(members: list[Member]) -> Findings:
+    missing = {f"`readnext {role}`" for role in {"gateway", "nginx", "dashboard"} - {m.role for m in members}}
+    done = {duty for member in members if member.role == "worker" for duty in member.duties}
+    missing |= {f"`readnext worker {duty}`" for duty in DUTIES if duty not in done}
+    for command in sorted(missing):
+        yield Finding("problem", "Processes", f"no {command} is running", "Start one, on any host.")
+    if not missing:
+        yield Finding("ok", "Processes", f"{len(members)} are running, with every role and duty among them")
+    for host, skew in {member.host: member.skew for member in members if abs(member.skew) > SECOND}.items():
+        text = f"the clock of {host} is {skew / SECOND:+.1f} s from Redis's"
+        yield Finding("warning", "Clocks", text, "Keep every host in time with NTP.")
+
+
+def _progress(found: health.Health, settings: Settings) -> Findings:
+    behind = f"behind by {found.archive_lag:.1f} s, or {found.backlog / 1e6:,.0f} MB"
+    remedy = "See that MongoDB takes writes, then start another `readnext worker archive`."
+    if found.backlog >= settings.max_backlog_mb * 1e6:
+        yield Finding("problem", "Archive", f"{behind}, so events are refused", remedy)
+    elif found.archive_lag > _LAG_SECONDS:
+        yield Finding("warning", "Archive", behind, remedy)
+    else:
+        yield Finding("ok", "Archive", behind)
+    if found.unreadable:
+        text = f"{found.unreadable:,} entries could not be read, and are in the collection `unreadable`"
+        yield Finding("warning", "Archive", text, "See that only readnext writes its keys, then drop that.")
+    if late := [each for each in found.lists if each.lag > _LAG_SECONDS]:
+        worst = max(late, key=lambda each: each.lag)
+        text = f"{len(late)} are behind, {worst.owner} of publisher {worst.publisher!r} by {worst.lag:.0f} s"
+        yield Finding("warning", "Lists", text, "Look for failures in the workers' logs, or add a worker.")
+    else:
+        yield Finding("ok", "Lists", f"all {len(found.lists)} keep up with the feed")
+
+
+def _partitions(stores: Stores, settings: Settings) -> Findings:
+    partitions = stores.streams.partitions()
+    # Error notifications, which name no publisher, take a place in the first.
+    counts = [len(each.clocks) + (number == 0) for number, each in enumerate(partitions)]
+    if full := sum(count >= settings.publishers_per_partition for count in counts):
+        text = f"{full} of {len(partitions)} partitions are full, so a new publisher there may get no lists"
+        remedy = "Name the publisher in the settings, or raise publishers_per_partition."
+        yield Finding("warning", "Publishers", text, remedy)
+    if any(each.rebuilt != 0 for each in partitions):
+        remedy = "A worker with the archive duty does it by itself."
+        yield Finding("warning", "Redis", "readers' histories are not yet rebuilt from the archive", remedy)

@@ -30,7 +30,7 @@ from readnext.recommenders.reply import Chain
 
 FILE_NAME = "readnext.toml"
 _PREFIX = "READNEXT_"
-_PATHS = ("dir", "tls_certificate", "tls_key", "filter_background")
+PATHS = ("dir", "tls_certificate", "tls_key", "filter_background")
 
 
 def _known_zone(name: str) -> str:
@@ -191,7 +191,7 @@ def read_file(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: {error}") from None
     publishers = values.get("publishers")
     for section in (values, *(publishers.values() if isinstance(publishers, dict) else ())):
-        for key in _PATHS:  # relative to the file, wherever it is used from
+        for key in PATHS:  # relative to the file, wherever it is used from
             if isinstance(section, dict) and isinstance(section.get(key), str):
                 section[key] = path.resolve().parent / Path(section[key]).expanduser()
     return values

@@ -14,6 +14,7 @@ import psutil
 from msgspec import Struct, structs
 
 from readnext import process
+from readnext.errors import UserError
 from readnext.feed import orp
 from readnext.feed.messages import Request, View
 from readnext.lab import client, wire
@@ -71,6 +72,7 @@ class Report(Struct):
 def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callable[[str], None]) -> Report:
     with tempfile.TemporaryDirectory() as folder, System(Path(folder), toml) as system:
         announce("Warming up")
+        _start_experiments(system, {article.publisher for article in traffic.articles})
         (send(system.feed_url, map(Outgoing, traffic.item_updates())))
         (send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6)))
         loads = []
@@ -89,6 +91,13 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
             efficiency.append(_efficiency(system, traffic, mix, seconds / 10))
         size = sum(map(len, islice(traffic.pages(0.14), 1000))) // 1000
         return Report(system.settings.recommender, size, efficiency, loads, burst)
+
+
+def _start_experiments(system: System, publishers: set[str]) -> None:
+    variants = f"served={system.settings.recommender}", "rival=trending", "--weights=90,10"
+    for publisher in publishers:
+        if (done := system.run("experiment", "start", publisher, "bench", *variants)).returncode:
+            raise UserError(f"could not start an experiment: {done.stderr.strip()}")
 
 
 def _paced(contents: Iterator[bytes], rate: float, seconds: float) -> Iterator[Outgoing]:
@@ -173,7 +182,8 @@ def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
         background = aside.submit(send, system.feed_url, _paced(traffic.pages(0.14), rate, 6), 128)
 
         def is_recommended() -> bool:
-            return target.id in orp.decode_reply(feed.post(question).body)
+            """In most replies, since some come from the experiment's other variant."""
+            return sum(target.id in orp.decode_reply(feed.post(question).body) for _ in range(9)) > 4
 
         feed.post(wire.to_form(target))
         send(system.feed_url, views[:_BURST])

@@ -1,8 +1,11 @@
 """A small ranker over counted and learned features, which trains itself on each site's traffic."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Literal
 from zlib import crc32
+
+import numpy as np
 
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Request
@@ -12,6 +15,7 @@ from readnext.recommenders.algorithms.adaptive.features import GROUP_OF, GROUPS
 from readnext.recommenders.algorithms.adaptive.model import AdaptiveModel
 from readnext.recommenders.algorithms.adaptive.trainer import Trainer
 from readnext.recommenders.base import Publisher
+from readnext.recommenders.explanation import Reasons
 from readnext.recommenders.learner import Learner
 
 TRY_OUT_EVERY = 20
@@ -39,20 +43,25 @@ class Adaptive(Recommender, frozen=True):
             yield (article := slate.article_of(offered.names[row]))
             ahead -= article not in query.history and article != query.request.article
 
-    def reasons(self, query: Query, lists: Lists) -> dict[str, dict[str, float]]:
-        """For each group of features, the log odds that a candidate would lose if they were average."""
+    def reasons(self, query: Query, lists: Lists) -> dict[str, Reasons]:
+        """A group's gain is what a candidate would lose if those features were the average candidate's."""
         if not (offered := slate.gather(query.request, query.history, lists, self.without)):
             return {}
-        scores = network.score(lists[slate.RANKER], offered.features)
-        reasons: dict[str, dict[str, float]] = {slate.article_of(name): {} for name in offered.names}
+        articles = list(map(slate.article_of, offered.names))
+        is_open = [id not in query.history and id != query.request.article for id in articles]
+        if not any(is_open):
+            return {}
+        rows, ranker = offered.features[is_open], lists[slate.RANKER]
+        scores = network.score(ranker, rows)
+        odds = np.exp(scores - scores.max())
+        chances = (odds / odds.sum()).tolist()
+        reasons = dict(zip(compress(articles, is_open), map(Reasons, chances), strict=True))
         for group in GROUPS:
-            levelled, columns = offered.features.copy(), group == GROUP_OF
-            levelled[:, columns] = levelled[:, columns].mean(axis=0)
-            gains = scores - network.score(lists[slate.RANKER], levelled)
-            for reason, gain in zip(reasons.values(), (gains - gains.mean()).tolist(), strict=True):
-                reason[group] = gain
+            gains = scores - network.score(ranker, np.where(group == GROUP_OF, rows.mean(axis=0), rows))
+            for each, gain in zip(reasons.values(), (gains - gains.mean()).tolist(), strict=True):
+                each.gains[group] = gain
         if newcomer := _newcomer(query.request, lists):
-            reasons.setdefault(newcomer, {})["tried out, as it has no views"] = float("inf")
+            reasons.setdefault(newcomer, Reasons()).remark = "tried out, as it has no views yet"
         return reasons
 
     def prepare(self) -> None:

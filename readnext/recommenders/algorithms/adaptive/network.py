@@ -16,12 +16,13 @@ _AVERAGING = 0.005
 
 
 def first_weights() -> Array:
-    """They rank as `read-next` does: by that one feature, with the hidden layers not yet heard."""
+    """They rank as `read-next` does, by what was read next and what is trending, on the linear path alone."""
     weights, random = np.zeros(_ENDS[-1], float32), np.random.default_rng(0)
     first, _, second, _, _, linear = _layers(weights)
     for layer in (first, second):
         layer[:] = random.normal(0, len(layer) ** -0.5, layer.shape)
-    linear.view(FEATURES)["next_share"][0, 1] = 3 * np.log(2)
+    by_name = linear.view(FEATURES)[0]
+    by_name["next_share"][:2], by_name["views"][0] = (1.0, 0.8), 0.3
     return weights
 
 

@@ -1,0 +1,103 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.output import print_table
+from readnext.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from readnext.feed.messages import Request
+    from readnext.recommenders.explanation import Explanation, Listed
+    from readnext.settings import Settings
+    from readnext.storage.stores import Stores
+
+commands = typer.Typer()
+
+Context = Annotated[str | None, typer.Option(help="The request's, as the feed would give it.")]
+
+_NOTABLE_GAIN = 0.05
+
+
+@commands.command()
+def explain(
+    publisher: Annotated[str, typer.Option(help="The publisher's id.")],
+    reader: Annotated[str | None, typer.Option(help="The reader's id. [default: an unknown reader]")] = None,
+    article: Annotated[str | None, typer.Option(help="The article being read.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100, help="How many to list.")] = 6,
+    region: Context = None,
+    device: Context = None,
+    os: Context = None,
+    referrer: Context = None,
+    widget: Context = None,
+    recommender: Annotated[
+        str | None, typer.Option(help="Any that is running. [default: the one that serves this reader]")
+    ] = None,
+    folder: Dir = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the list that a reader would get now, what raised each entry, and what was filtered out."""
+    import msgspec
+
+    from readnext.feed.messages import Request
+    from readnext.local.stores import opened
+
+    settings = load_settings(folder, config)
+    request = Request(publisher, 0, True, reader, article, region, device, os, referrer, widget, limit=limit)
+    with opened(settings) as stores:
+        found = _look(stores, settings, request, recommender)
+    if as_json:
+        print(msgspec.json.encode(found).decode())
+        return
+    print(f"Recommender: {found.recommender}. Articles in the reader's history: {found.articles_read}.\n")
+    print_table(
+        ["Slot", "Article", "Headline", "Filled by", "Chance", "Raised by", "Lowered by"],
+        (_row(slot, entry) for slot, entry in enumerate(found.listed, 1)),
+    )
+    if found.filtered:
+        print_table(["Filtered out", "Headline", "Why"], map(msgspec.structs.astuple, found.filtered))
+    else:
+        print("Nothing was filtered out.")
+
+
+def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str | None) -> "Explanation":
+    """Asks as a gateway would, but leaves no trace."""
+    from readnext.experiments.fatigue import STATISTICS
+    from readnext.experiments.phases import Split
+    from readnext.recommenders import explanation, registry
+    from readnext.recommenders.reply import CARDS
+    from readnext.recommenders.resting import resting
+    from readnext.storage import lists
+    from readnext.storage.experiments import read_plan
+
+    publisher, own = request.publisher, settings.of(request.publisher)
+    shelf = lists.read_shelf(stores.redis, publisher)
+    if not shelf.get(CARDS):
+        raise unknown(
+            "publisher", publisher, sorted({each.publisher for each in lists.standings(stores.redis)})
+        )
+    if spec is None and (plan := read_plan(stores.redis, publisher)) and plan.phase.recommenders:
+        spec = plan.phase.recommenders[Split(plan.phase).place(request.reader or "")]
+    chain = registry.chain_for(spec or own.recommender, own.fallback)
+    if spec and spec not in shelf:
+        raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
+    known = lists.read_reader(stores.redis, publisher, request.reader, stores.roster.now())
+    request.time = known.time
+    if card := shelf[CARDS].get(request.article or ""):
+        request.categories = card.categories
+    if request.reader and request.article:  # as if they had just opened it
+        known.history.pop(request.article, None)
+        known.history[request.article] = known.time
+    tired = resting(known.notes.get(STATISTICS, {}), known.time)
+    return explanation.explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
+
+
+def _row(slot: int, entry: "Listed") -> list[object]:
+    gains = sorted(entry.gains.items(), key=lambda item: -abs(item[1]))
+    raised, lowered = (
+        ", ".join(f"{group} {gain:+.1f}" for group, gain in gains if sign * gain >= _NOTABLE_GAIN)
+        for sign in (1, -1)
+    )
+    chance = "" if entry.chance is None else f"{entry.chance:.1%}"
+    return [slot, entry.article, entry.title, entry.filled_by, chance, entry.remark or raised, lowered]

@@ -1,0 +1,88 @@
+"""Whether what is served through NGINX scores as it does offline."""
+
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from readnext.durations import NEVER
+from readnext.errors import UserError
+from readnext.feed import orp
+from readnext.feed.messages import Message, Request
+from readnext.feed.sources import refuse
+from readnext.lab import replay
+from readnext.lab.client import Answer
+from readnext.lab.evaluation.future import Future
+from readnext.lab.offline import OfflineSite
+from readnext.lab.sender import Outgoing, send
+from readnext.lab.studies.tables import Table
+from readnext.lab.system import System
+from readnext.recommenders.base import Publisher
+from readnext.recommenders.readers import VISIT
+from readnext.storage import health
+
+_PATIENCE_SECONDS = 120
+_GATEWAYS_FOLLOW_SECONDS = 0.02
+
+
+def study(path: Path, start: int | None, end: int | None) -> Table:
+    posts = list(replay.read([path], start, end, refuse, lambda _: None))
+    # A long deadline, since a busy machine's degraded replies are not what is measured here.
+    with (
+        TemporaryDirectory() as folder,
+        System(Path(folder), 'recommender = "adaptive"\ndeadline = "2s"') as system,
+    ):
+        return compare(system, posts)
+
+
+def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
+    """Both start empty, and publish at the system's interval in message time. Requests are for six."""
+    if len(publishers := {message.publisher for message, _ in posts}) != 1:
+        raise UserError(f"that stretch has {len(publishers)} publishers, and a study is of one")
+    publisher = publishers.pop()
+    served, own = _serve(system, posts), system.settings.of(publisher)
+    site = OfflineSite(
+        Publisher(publisher, own.language, own.timezone, own.max_age),
+        {own.recommender: own.chain()},
+        system.settings.publish_every,
+    )
+    scored = offline_hits = served_hits = 0
+    for message, moment in Future(VISIT).follow((message for message, _ in posts), 0, NEVER):
+        site.add(message)
+        if moment and moment.next_read and isinstance(message, Request):
+            scored += 1
+            offline_hits += moment.next_read in site.ask(message, own.recommender).articles[:6]
+            served_hits += moment.next_read in served[id(message)][:6]
+    if not offline_hits:
+        raise UserError("that stretch is too short to score")
+    rates = {"Offline HR@6": offline_hits / scored, "Served HR@6": served_hits / scored}
+    return Table(own.recommender, [{"Requests": scored, **rates, "Ratio": served_hits / offline_hits}])
+
+
+def _serve(system: System, posts: Sequence[tuple[Message, bytes]]) -> dict[int, Sequence[str]]:
+    """Sends one publishing interval at a time, so that the machine's speed does not enter into it."""
+    replies: dict[int, Sequence[str]] = {}
+
+    def keep(sent: Outgoing, answer: Answer, _seconds: float) -> None:
+        if answer.status != 200:
+            raise UserError(f"the feed answered {answer.status}: {answer.body[:200]!r}")
+        if isinstance(sent.tag, Request):
+            replies[id(sent.tag)] = orp.decode_reply(answer.body)
+
+    publisher = posts[0][0].publisher
+    expected = set(dict(system.settings.of(publisher).chain()))
+    with system.stores() as stores:
+        for _, interval in groupby(posts, lambda post: post[0].time // system.settings.publish_every):
+            send(system.feed_url, replay.schedule(iter(interval), None, None), 4, keep)
+            give_up = time.monotonic() + _PATIENCE_SECONDS
+            while True:
+                lags = {
+                    each.owner: each.lag for each in health.check(stores).lists if each.publisher == publisher
+                }
+                time.sleep(_GATEWAYS_FOLLOW_SECONDS)
+                if expected <= lags.keys() and not any(lags.values()):
+                    break
+                if time.monotonic() > give_up:
+                    raise UserError(f"the workers have stopped publishing: {system.log.read_text()[-500:]}")
+    return replies

@@ -1,0 +1,220 @@
+from collections import Counter
+from random import Random
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec import structs
+
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.feed.messages import Article, Request
+from readnext.lab.newsroom import Newsroom
+from readnext.lab.offline import OfflineSite
+from readnext.recommenders import packing, registry
+from readnext.recommenders.algorithms import adaptive
+from readnext.recommenders.algorithms.adaptive import features, ledger, network, records, slate, trainer
+from readnext.recommenders.base import Publisher
+from readnext.recommenders.explanation import explain
+from tests.recommenders.desk import START, Desk
+
+
+def new_site(spec="adaptive"):
+    return OfflineSite(Publisher("1"), {spec: registry.chain_for(spec)})
+
+
+def replies(spec, log):
+    site = new_site(spec)
+    for message in log:
+        site.add(message)
+        if isinstance(message, Request):
+            yield message, site.ask(message, spec).articles
+
+
+def hit_rate(spec, log, last=None):
+    hits, shown = [], {}
+    for request, articles in replies(spec, log):
+        if request.reader in shown:
+            hits.append(request.article in shown[request.reader])
+        if request.reader:
+            shown[request.reader] = articles
+    return np.mean(hits[-last:] if last else hits)
+
+
+def regional_visits(count):
+    """Everyone opens the same page, and goes on to one of their own region's five."""
+    random = Random(0)
+    for visit in range(count):
+        time, region = START + visit * 4 * SECOND, str(random.randrange(8))
+        for step, article in enumerate(("front", f"{region}-{random.randrange(5)}")):
+            yield Request("1", time + step * SECOND, reader=str(visit), article=article, region=region)
+
+
+def test_it_learns_what_counting_cannot_and_says_so():
+    log = list(regional_visits(1200))
+    assert hit_rate("read-next", log, last=300) < 0.25
+    assert hit_rate("adaptive", log, last=300) > 0.95
+    site = new_site()
+    for message in log:
+        site.add(message)
+    request = Request("1", log[-1].time, article="front", region="3", limit=5)
+    found = explain(request, {}, {}, site.chains["adaptive"], site.shelf)
+    assert sorted(entry.article for entry in found.listed) == [f"3-{n}" for n in range(5)]
+    assert {max(entry.gains, key=entry.gains.get) for entry in found.listed} <= {"context", "taste"}
+    assert sum(entry.chance for entry in found.listed) > 0.8
+
+
+def test_it_learns_that_readers_follow_a_subject_to_articles_without_views():
+    random, log = Random(0), []
+    for visit in range(700):
+        time, subjects = START + visit * 30 * SECOND, [f"{visit}x{n}" for n in range(8)]
+        log += [Article("1", time, id=f"{subject} sequel", title=f"{subject} again") for subject in subjects]
+        log.append(Article("1", time, id=str(visit), title=f"{(chosen := random.choice(subjects))} begins"))
+        for wait, article in ((11, str(visit)), (22, f"{chosen} sequel")):
+            log.append(Request("1", time + wait * SECOND, reader=str(visit), article=article, limit=2))
+    assert hit_rate("adaptive", log, last=100) > 0.9
+
+
+@pytest.mark.parametrize("page_every", [SECOND, 30 * SECOND])
+def test_from_an_empty_start_it_is_as_good_as_read_next(page_every):
+    rooms = [Newsroom(seed=seed, readers=300, article_every=20 * page_every) for seed in range(10, 14)]
+    logs = [list(room.log(START, 800, page_every)) for room in rooms]
+    ours, theirs = (sum(hit_rate(spec, log) for log in logs) for spec in ("adaptive", "read-next"))
+    assert ours >= 0.98 * theirs
+
+
+@pytest.mark.parametrize("is_better", [True, False])
+def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
+    desk = Desk("adaptive")
+    for message in regional_visits(600):
+        desk.site.add(message)
+    coach, published = desk.model.trainer, desk.site.shelf["adaptive"]
+    champion, challenger = (network.first_weights(), coach.champion)[:: 1 if is_better else -1]
+    coach.champion, published[slate.RANKER] = champion, champion
+    coach.trial = trainer.Trial(challenger, length=40)
+    for number, message in enumerate(regional_visits(60)):
+        desk.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
+        assert number > 60 or published[slate.RANKER] is champion
+    assert published[slate.RANKER] is (challenger if is_better else champion)
+
+
+def test_it_trains_on_the_features_that_were_served():
+    desk = Desk("adaptive")
+    for message in regional_visits(50):
+        desk.site.add(message)
+    desk.site.add(request := Request("1", START + HOUR, reader="1", article="front", region="2"))
+    served = slate.gather(request, desk.site.learner.readers.histories["1"], desk.site.shelf["adaptive"])
+    desk.now = START + HOUR + MINUTE
+    for _ in range(2):
+        desk.view("2-0")
+        desk.site.publish()
+    question = desk.model.trainer.waiting["1"]
+    assert question.names == served.names
+    assert question.features / 16 == pytest.approx(served.features, abs=1 / 31)
+
+
+def test_neither_ids_nor_idle_batches_change_a_reply():
+    log = list(regional_visits(300))
+    renamed = {message.article: message.article[::-1] + "!" for message in log}
+    site = new_site()
+    for message, expected in replies("adaptive", log):
+        if site.learner.is_due(message.time):
+            site.publish()
+            site.publish()
+        site.add(twin := structs.replace(message, article=renamed[message.article]))
+        reply = site.ask(twin, "adaptive")
+        assert set(reply.filled_by) != {"adaptive"} or reply.articles == [renamed[id] for id in expected]
+
+
+def test_articles_without_views_share_a_bounded_chance():
+    desk = Desk("adaptive")
+    for article in range(30):
+        desk.write(f"new {article}")
+        for _ in range(20):
+            desk.view(f"old {article}")
+    desk.site.publish()
+    lists = [desk.served("old 0", reader=str(reader)) for reader in range(6000)]
+    assert not any(id.startswith("new") for articles in lists for id in articles[:5])
+    tried = Counter(articles[5] for articles in lists if articles[5].startswith("new"))
+    assert tried.total() == pytest.approx(len(lists) / adaptive.TRY_OUT_EVERY, rel=0.2)
+    assert len(tried) == 30 and max(tried.values()) < 25
+    desk.now += DAY
+    desk.view("old 0")
+    desk.site.publish()
+    assert desk.site.shelf["adaptive"][slate.UNSEEN] == []
+
+
+def test_an_imported_archive_does_not_push_out_what_is_being_read():
+    desk = Desk("adaptive")
+    desk.view("read")
+    for article in range(records.MAX_ARTICLES + 10):
+        desk.write(str(article))
+    assert desk.ask(None)[0] == "read"
+    assert len(desk.model.ledger.rows) == 201
+
+
+def test_its_state_and_each_publication_are_bounded():
+    desk, sizes = Desk("adaptive"), []
+    for view in range(3 * records.MAX_ARTICLES):
+        desk.now += 1
+        desk.view(str(view // 2), reader=str(view // 3), region=str(view))
+        if view % 250 == 0:
+            sizes.append(len(packing.pack(desk.site.learner.publish()["adaptive"])))
+    assert len(desk.model.ledger.articles) == records.MAX_ARTICLES
+    assert len(desk.model.trainer.waiting) <= trainer.MAX_WAITING
+    assert max(sizes[1:]) < 130_000
+
+
+def test_a_row_that_is_reused_inherits_no_links():
+    book = ledger.Ledger()
+    for article in "ab":
+        book.open(article)
+    book.links["keys"][book.rows["a"], records.AFTER, 0] = book.articles["key"][book.rows["b"]]
+    book.links["counts"][book.rows["a"], records.AFTER, :, 0] = 1
+    assert book.near(book.rows["a"]) == [slate.RECORD + "b"]
+    book.close("b")
+    book.open("c")
+    assert book.near(book.rows["a"]) == []
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([0, 1, MINUTE, -HOUR, DAY, 45 * DAY]),
+            st.sampled_from([None, "r", "s"]),
+            st.sampled_from(["a", "b", "c", "top", "a:a", "ü"]),
+        ),
+        max_size=30,
+    )
+)
+def test_features_stay_finite_whatever_the_order_of_events(views):
+    desk = Desk("adaptive")
+    for step, reader, article in views:
+        desk.now += step
+        desk.view(article, reader=reader, categories=(article,))
+        desk.site.publish()
+        request = Request("1", desk.now, reader=reader, article=article)
+        history = desk.site.learner.readers.histories.get(reader, {})
+        offered = slate.gather(request, history, desk.site.shelf["adaptive"])
+        assert offered is None or np.abs(offered.features).max() < 100
+
+
+def test_the_gradient_is_that_of_the_loss():
+    registry.create("adaptive")
+    random = np.random.default_rng(0)
+    weights = network.first_weights()
+    weights += random.normal(0, 0.1, len(weights)).astype(np.float32)
+    rows, gradient = random.normal(size=(9, features.WIDTH)).astype(np.float32), np.zeros_like(weights)
+    network.add_gradient(weights, gradient, rows, 4)
+    for _ in range(10):
+        step = random.normal(0, 1e-4, len(weights)).astype(np.float32)
+        above, below = (network.judge(weights + sign * step, rows, 4)[0] for sign in (1, -1))
+        assert (above - below) / 2 == pytest.approx(step @ gradient, rel=0.05, abs=2e-5)
+
+
+def test_any_group_can_be_left_out_and_no_product_wakes_blas_threads():
+    assert get_args(adaptive.Group) == ("", *features.GROUPS)
+    assert network.MAX_CANDIDATES * features.WIDTH * 32 <= 2**18
+    log, others = list(regional_visits(400)), "adaptive:without=context"
+    assert list(replies(others, log)) != list(replies("adaptive", log))

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from readnext.durations import MINUTE
+from readnext.feed.messages import Article, Request
+from readnext.lab import wire
+from readnext.lab.newsroom import Newsroom
+from readnext.lab.studies import serving
+from tests.support import Running, now
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    toml = 'recommender = "adaptive"\npublish_every = "2m"\ngateways = 1'
+    with Running(tmp_path_factory.mktemp("adaptive"), toml) as running:
+        yield running
+
+
+def test_the_served_hit_rate_is_the_offline_one(system):
+    log = Newsroom("7", seed=3, readers=400, article_every=MINUTE).log(now() - 60 * MINUTE, pages=3000)
+    posts = [(message, wire.to_form(message)) for message in log if isinstance(message, Article | Request)]
+    (row,) = serving.compare(system, posts).rows
+    assert row["Requests"] > 1500 and row["Offline HR@6"] > 0.1
+    assert row["Ratio"] == pytest.approx(1, abs=0.05)
+
+
+def test_explain_shows_the_list_that_is_served_and_why(system):
+    site = system.site()
+    site.publish(1, 2, 3, 4)
+    site.publish(5, title="Story 2")
+    for reader, articles in enumerate([(1, 2), (1, 2), (1, 2), (1, 5), (1, 5), (1, 3), (4,), (4,)], 1):
+        for article in articles:
+            site.view(article, reader)
+    system.settle()
+    asked = "explain", "--publisher", site.publisher, "--reader", "8", "--article", "1"
+    found = json.loads(system.run(*asked, "--json").stdout)
+    assert [int(entry["article"]) for entry in found["listed"]] == site.ask(1, 8) == [2, 3]
+    assert found["listed"][0]["gains"]["read-next"] > 0
+    assert {entry["article"]: entry["reason"] for entry in found["filtered"]} == {
+        "1": "already read",
+        "4": "already read",
+        "5": "same story as one read or listed",
+    }
+    text = system.run(*asked).stdout
+    assert all(part in text for part in ("Story 2", "read-next +", "already read"))
+
+
+def test_explain_names_what_it_cannot_find(system):
+    (site := system.site()).publish(1)
+    system.settle()
+    assert "publisher 'nobody'" in system.run("explain", "--publisher", "nobody").stderr
+    done = system.run("explain", "--publisher", site.publisher, "--recommender", "ring")
+    assert done.returncode and "ring is not running" in done.stderr

@@ -1,5 +1,6 @@
 """Commands that bring in articles and views without code."""
 
+import gc
 import sys
 from itertools import count
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from readnext.cli import evaluate as shared
+from readnext.cli.keys import new_or_old
 from readnext.cli.options import Config, Dir, load_settings
 from readnext.cli.output import print_table
 from readnext.errors import UserError
@@ -36,6 +38,7 @@ def import_history(
 ) -> None:
     """Load past articles and views, so that a site starts warm. Loading them again changes nothing."""
     from readnext.feed import sources
+    from readnext.feed.logs import files_in
     from readnext.feed.tables import Layout
     from readnext.local.stores import opened
     from readnext.operations.importing import Importer
@@ -49,13 +52,16 @@ def import_history(
         time_format=time_format,
         encoding=encoding,
     )
+    gc.set_threshold(1_000_000)  # or the collector walks the whole table again and again
     bad_lines = count()
 
     def skip(error: UserError) -> None:
         if next(bad_lines) < 10:
             print(f"Skipped {error}", file=sys.stderr)
 
-    with opened(load_settings(folder, config)) as stores, shared.progress_bar("Importing") as on_progress:
+    files_in(data)  # a wrong name fails before any server starts
+    settings = new_or_old(load_settings(folder, config))
+    with opened(settings, create=True) as stores, shared.progress_bar("Importing") as on_progress:
         messages = sources.read(data, layout, skip if skip_bad_lines else sources.refuse, on_progress)
         tally = Importer(stores).run(messages)
     whose = f" for {', '.join(tally.publishers)}" if tally.publishers else ""

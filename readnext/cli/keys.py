@@ -1,13 +1,17 @@
 """Commands for the keys of the JSON API."""
 
+import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, load_settings
 from readnext.cli.output import print_table
 from readnext.errors import UserError
+
+if TYPE_CHECKING:
+    from readnext.settings import Settings
 
 commands = typer.Typer()
 key = typer.Typer(help="Create, list and revoke the keys of the JSON API.", no_args_is_help=True)
@@ -17,6 +21,13 @@ commands.add_typer(key, name="key")
 class Scope(StrEnum):
     write = "write"
     public = "public"
+
+
+def new_or_old(settings: "Settings") -> "Settings":
+    """Keys and history may come before the first start, but a mistaken --dir must not pass unnoticed."""
+    if not settings.mongodb_url and not (settings.dir / "mongodb").exists():
+        print(f"Starting a new data folder in {settings.dir}", file=sys.stderr)
+    return settings
 
 
 @key.command()
@@ -47,7 +58,7 @@ def create(
 
     if scope is Scope.write and (origin or rate):
         raise UserError("--origin and --rate are for public keys: a write key must never reach a browser")
-    with opened(load_settings(folder, config)) as stores:
+    with opened(new_or_old(load_settings(folder, config)), create=True) as stores:
         secret = ApiKeys(stores).create(publisher, scope.value, origin or (), rate or DEFAULT_RATE, name)
     where = f" on {', '.join(origin or ['pages of this machine'])}" if scope is Scope.public else ""
     print(f"A {scope} key for {publisher}{where}, shown only now: {secret}")

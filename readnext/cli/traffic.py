@@ -95,7 +95,7 @@ def demo(
         site = demo_site.serve(settings, PUBLISHER, supervisor.stopping)
         print(f"  News site: {site}  (your own clicks there reach the dashboard)", flush=True)
         print(f"Simulating publisher {PUBLISHER}, at {rate:g} page views a second.", flush=True)
-        arguments = settings.feed_url, rate, supervisor.stopping, site
+        arguments = settings.feed_url, rate, supervisor.stopping, ""  # its links are paths: the port varies
         Thread(target=simulate, args=arguments, daemon=True).start()
 
     up.run(settings, config, begin)

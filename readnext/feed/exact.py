@@ -8,7 +8,7 @@ from msgspec import Meta, structs
 from readnext.feed.messages import AnyMessage, Message, Shown
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
-_Time = Annotated[int, Meta(gt=-(6 * 10**13), lt=10**14)]
+_Time = Annotated[int, Meta(ge=-62_135_596_800_000, lt=253_402_300_800_000)]  # the years 1 to 9999
 
 # Whoever can send ORP can send these, so each is held to the limits of the rest of a body.
 _KINDS: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """The JSON bodies of plista's Open Recommendation Platform, to and from typed messages."""
 
-import html
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -12,6 +11,7 @@ from msgspec import Struct, field
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
 from readnext.feed import exact
+from readnext.feed.markup import unescape
 from readnext.feed.messages import AnyMessage, Article, Click, ErrorNotice, OtherEvent, Request, View
 
 ITEM = "item_update"
@@ -164,7 +164,8 @@ def to_time(value: _Number) -> int | None:
         try:
             if not value.replace(".", "", 1).isdigit():
                 moment = datetime.fromisoformat(value)
-                return round(moment.replace(tzinfo=moment.tzinfo or ZONE).timestamp() * SECOND)
+                time = round(moment.replace(tzinfo=moment.tzinfo or ZONE).timestamp() * SECOND)
+                return min(time, MAX_TIME - 1) if time > 0 else None  # 9999-12-31 is a common "never"
             value = float(value)
         except ValueError:
             raise UserError(f"{value!r:.50} is not a time such as '2014-07-01 00:49:00'") from None
@@ -204,7 +205,7 @@ def _ids(values: list[_Id] | None) -> tuple[str, ...]:
 
 
 def _plain(text: str | int | None) -> str:
-    return "" if text is None else html.unescape(str(text)).replace("\N{SOFT HYPHEN}", "").strip()
+    return "" if text is None else unescape(str(text)).replace("\N{SOFT HYPHEN}", "").strip()
 
 
 def _recommended(page: _Page) -> tuple[str, ...]:

@@ -59,7 +59,12 @@ class _JsonFeed(Struct):
 def articles(publisher: str, url: str, content: bytes, content_type: str, by_guid: bool) -> list[Article]:
     """The entries that have a headline and a web link, without a stamp, in the feed's own order."""
     bare = content.removeprefix(b"\xef\xbb\xbf").lstrip()
-    entries = _json_entries(bare) if bare.startswith(b"{") else _xml_entries(content, content_type)
+    try:
+        entries = _json_entries(bare) if bare.startswith(b"{") else _xml_entries(content, content_type)
+    except UserError:
+        raise
+    except Exception as error:  # the lenient parsers raise all sorts, as for the entity &#xD800;
+        raise UserError(f"it is damaged: {error!s:.200}") from None
     found: dict[str, Article] = {}
     for entry in entries:
         link = _absolute(entry.link, url)
@@ -74,7 +79,7 @@ def articles(publisher: str, url: str, content: bytes, content_type: str, by_gui
             text=entry.text[:_MAX_TEXT],
             url=link,
             image=_absolute(entry.image, url),
-            created_at=entry.published,
+            created_at=max(entry.published or 0, 0) or None,
             categories=tuple(names)[:_MAX_CATEGORIES],
             author=entry.author[:MAX_ID_LENGTH],
         )

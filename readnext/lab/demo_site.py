@@ -65,6 +65,5 @@ def _page(path: str, cards: dict[str, Card]) -> tuple[int, dict[str, Any]]:
     if id in cards:
         return 200, {"id": id, "story": cards[id], "section": path.split("/")[1]}
     standing = sorted((each for each in cards.items() if each[1].until), key=lambda each: -each[1].born)
-    # An earlier run's articles name that run's port.
-    stories = [(card.title, card.url.split("/")[-2], id) for id, card in standing if card.url.count("/") == 4]
+    stories = [(card.title, card.url.split("/")[-2], id) for id, card in standing if "/" in card.url]
     return 404 if id else 200, {"stories": stories[:_ON_FRONT_PAGE]}

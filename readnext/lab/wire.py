@@ -47,6 +47,10 @@ def _id(id: str | None) -> int | str:
     return 0 if id is None else int(id) if orp.can_name(id) else id
 
 
+def _time(time: int | None) -> int | None:
+    return time and min(time, orp.MAX_TIME - 1)
+
+
 def _item(article: Article) -> tuple[str, dict[str, Any]]:
     return orp.ITEM, {
         "id": _id(article.id),
@@ -57,9 +61,9 @@ def _item(article: Article) -> tuple[str, dict[str, Any]]:
         "url": article.url,
         "img": article.image,
         "flag": 8 if article.withdrawn else 0,
-        "created_at": article.created_at,
-        "updated_at": article.updated_at,
-        "expires_at": article.expires_at,
+        "created_at": _time(article.created_at),
+        "updated_at": _time(article.updated_at),
+        "expires_at": _time(article.expires_at),
     }
 
 

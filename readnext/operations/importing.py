@@ -25,7 +25,7 @@ from readnext.storage.streams import Delivery, RawEntry, encode, position_at
 
 KIND = "import"
 
-_CHUNK = 50_000
+_CHUNK = 25_000
 _PAGE_FIELDS = len(PageMessage.__struct_fields__)
 
 _article_id = lru_cache(maxsize=100_000)(links.article_id)

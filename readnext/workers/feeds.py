@@ -58,6 +58,8 @@ class FeedPoller:
             if self._due[feed] <= _now():
                 by_host.setdefault(feed.name.split("/")[2], (feed, state))
         if due := list(by_host.values()):
+            for feed, _ in due:  # so that an outage of our own stores does not make us hammer it
+                self._due[feed] = _now() + min(self._settings.of(feed.publisher).poll_every, _FIRST_RETRY)
             for (feed, state), response in zip(due, asyncio.run(self._fetch_all(due)), strict=True):
                 self._take(feed, state, response)
 

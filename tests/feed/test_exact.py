@@ -11,7 +11,7 @@ from readnext.lab import wire
 
 ids = st.sampled_from(["0", "7", "007", "1.5", "9" * 200]) | st.text(min_size=1, max_size=8)
 maybe, several, flags = st.none() | ids, st.lists(ids, max_size=3).map(tuple), st.booleans()
-texts, times = st.just(" &amp;\N{SOFT HYPHEN}\n") | st.text(), st.none() | st.integers(-(10**12), 10**13)
+texts, times = st.just(" &amp;\N{SOFT HYPHEN}\n") | st.text(), st.none() | st.integers(-(10**12), 25 * 10**13)
 common = {"publisher": st.just("p"), "time": st.integers(10**12, 10**13), "categories": several}
 page = common | dict.fromkeys(("reader", "article", "region", "device", "os", "referrer", "widget"), maybe)
 words = dict.fromkeys(("title", "text", "kicker", "url", "image", "author", "language"), texts)

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -55,6 +56,14 @@ def test_each_format_gives_the_same_article(content):
 def test_what_is_no_feed_is_refused(content):
     with pytest.raises(UserError):
         read(content)
+
+
+@pytest.mark.parametrize("entity", ["xD800", "9" * 20, "9" * 5000], ids=["surrogate", "large", "absurd"])
+def test_an_impossible_entity_is_dropped_or_refused(entity):
+    for content in (RSS, JSON):
+        with suppress(UserError):
+            (article,) = read(content.replace(b"One", f"&#{entity};".encode()))
+            assert article.text.encode().endswith(b"two")
 
 
 def test_a_feed_cannot_make_us_read_a_file(tmp_path):

@@ -136,11 +136,11 @@ def _page_message(
 
 
 def _vet(call: Call, message: View | Shown | Click) -> bool:
-    """Whether to take a public key's event. A view of an unknown article would put it in the catalogue."""
+    """Whether to take a public key's event. A view could add an unknown article, or revive one."""
     if isinstance(message, Shown):
         return True
     article = message.clicked if isinstance(message, Click) else message.article
-    if article is None or article not in call.cards:
+    if article is None or not call.cards.get(article, _NO_CARD).until:
         return False
     message.discounted = call.api.ballot.is_repeat(
         call.publisher, call.client, type(message).__name__, article

@@ -141,7 +141,7 @@ class Recommendations(Struct, gc=False):
 
 class Receipt(Struct):
     accepted: int
-    ignored: Annotated[int, Meta(description="Crawlers' events, and a public key's for unknown articles.")]
+    ignored: Annotated[int, Meta(description="Crawlers' events, and a public key's about no live article.")]
 
 
 class Problem(Struct, omit_defaults=True):

@@ -108,11 +108,12 @@ def test_a_public_key_learns_nothing_of_another_reader(api):
 
 
 def test_one_client_cannot_add_an_article_or_lift_one(api):
+    api.system.send(View(api.publisher, article="flagged", withdrawn=True))
     api.publish("page", "liked", "pushed")
     api.report(*(view(article, f"r-{n}") for n in range(3) for article in ("page", "liked")))
     pushes = [view(article, f"{n:032x}") for n in range(100) for article in ("page", "pushed")]
     api.report(*pushes, *[view("pushed", time="2020-01-01T00:00:00Z")] * 100, key=api.public)
-    assert api.report(view("planted"), key=api.public) == {"accepted": 0, "ignored": 1}
+    assert api.report(view("planted"), view("flagged"), key=api.public) == {"accepted": 0, "ignored": 2}
     api.settle()
     assert api.ask(article="page") == ["liked", "pushed"]
     assert api.ask()[2:] == ["pushed"]

@@ -1,9 +1,11 @@
 import re
+from threading import Event
 
 import pytest
 from playwright.sync_api import expect
 
 from readnext.feed.messages import Click, Request, Shown, View
+from readnext.lab import demo_site
 from tests.api_support import Website
 from tests.support import eventually
 
@@ -136,3 +138,20 @@ def test_the_page_is_unharmed_when_we_refuse_or_are_down(api, website, page):
         with page.expect_console_message(lambda message: message.text.startswith("readnext:")):
             page.goto(f"{website.url}/a")
         assert page.eval_on_selector_all("body *", "all => all.map(e => e.tagName)") == ["H1", "SCRIPT"]
+
+
+def test_the_demo_site_uses_it(api, page):
+    for id in "ab":
+        api.put(id, url=f"/sport/{id}")
+    api.settle()
+    stopping = Event()
+    try:
+        page.goto(demo_site.serve(api.system.settings, api.publisher, stopping))
+        page.get_by_role("checkbox").check()
+        page.get_by_role("link", name="Story a").click()
+        page.get_by_role("navigation").get_by_role("link").click()
+        expect(page.locator("h1")).to_have_text("Story b")
+        (click,) = eventually(lambda: api.archived(Click))
+        assert (click.clicked, click.widget, click.reader[:4]) == ("b", "demo-site", "web:")
+    finally:
+        stopping.set()

@@ -76,10 +76,9 @@ class AdaptiveModel(Model):
     def _file_unseen(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Only so many have a row, so that an imported archive cannot push out what is being read."""
         catalogue = batch.catalogue
-        waiting = {id: catalogue.entries[id] for id in self.unseen if id in catalogue.entries}
-        entries = [
-            entry for entry in (waiting | {e.id: e for e in batch.changed}).values() if not entry.last_viewed
-        ]
+        watched = {id: catalogue.entries[id] for id in self.unseen if id in catalogue.entries}
+        watched |= {entry.id: entry for entry in batch.changed}
+        entries = [entry for entry in watched.values() if not entry.last_viewed]
         fresh = [e for e in entries if catalogue.now - e.born < DEBUT and e.id in catalogue.recommendable]
         newest = {entry.id: entry for entry in heapq.nlargest(_UNSEEN, fresh, key=attrgetter("born"))}
         for entry in entries:

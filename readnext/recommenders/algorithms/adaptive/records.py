@@ -77,7 +77,7 @@ def compiled(function: F) -> F:
 
 def inner(function: F) -> F:
     """For what only compiled code calls, which compiles faster without an entrance for Python."""
-    return cast(F, register_jitable(fastmath=True, error_model="numpy")(function))
+    return register_jitable(fastmath=True, error_model="numpy")(function)
 
 
 @inner

@@ -13,6 +13,7 @@ from readnext.recommenders.readers import VISIT, Reading
 
 MAX_WAITING = MAX_KEPT = 2048
 _REPLAYS = 4
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
 _FIRST_TRIAL, _LONGEST_TRIAL = 100, 1000
 _SHOWN = 6
 _LIMIT = np.float32(127)
@@ -99,9 +100,9 @@ class Trainer(Struct):
         waiting = self.waiting
         for gone in list(takewhile(lambda each: view.time - waiting[each].time > VISIT, waiting)):
             del waiting[gone]
-        if len(waiting) < MAX_WAITING and (
-            offered := slate.gather(view.message, view.history, lists, self.without)
-        ):
+        if len(waiting) == MAX_WAITING:
+            return
+        if offered := slate.gather(view.message, view.history, lists, self.without):
             waiting[reader] = Question(view.time, view.article, offered.names, _packed(offered.features))
 
     def _answer(self, question: Question, view: Reading) -> None:
@@ -109,17 +110,17 @@ class Trainer(Struct):
             return
         read = {slate.RECORD + article for article in view.history if article != view.article}
         is_open = ~np.fromiter(map(read.__contains__, question.names), bool)
-        packed, chosen = question.features[is_open], np.count_nonzero(is_open[: question.names.index(name)])
-        features, chosen = packed * _STEP, int(chosen)
+        packed, chosen = question.features[is_open], int(is_open[: question.names.index(name)].sum())
+        features = packed * _STEP
         self._hold_trial(features, chosen)
         place = self.examples % MAX_KEPT
         self.kept[place : place + 1] = [(packed, chosen)]
         self.examples += 1
-        self.lessons.take(view.time)
+        self.lessons.take(view.time)  # a new example is learnt in any case
         self._learn(features, chosen)
         for _ in range(_REPLAYS):
             if self.lessons.take(view.time):
-                packed, chosen = self.kept[self.gradients * 2_654_435_761 % 2**32 * len(self.kept) >> 32]
+                packed, chosen = self.kept[int(self.gradients * _GOLDEN % 1 * len(self.kept))]
                 self._learn(packed * _STEP, chosen)
 
     def _learn(self, features: Array, chosen: int) -> None:

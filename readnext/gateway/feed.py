@@ -82,7 +82,7 @@ class FeedMessage(HTTPMessageDelegate):
 
     def _on_stored(self, is_safe: bool, known: Known | None) -> None:
         if not is_safe:
-            self._say(503, "neither Redis nor the spool could store the message")
+            self._say(503, self._services.intake.refusal)
             return
         desk, message = self._services.desk, self._delivery.message
         desk.figures["accepted"] += 1

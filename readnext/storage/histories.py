@@ -8,8 +8,19 @@ from readnext.feed.messages import Message, PageMessage
 from readnext.recommenders.readers import MAX_HISTORY, MEMORY
 from readnext.storage import keys
 from readnext.storage.connect import Redis
+from readnext.storage.streams import encode
 
 _CHUNK = 5000
+_READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
+
+_ADD = """
+local most, memory, histories = unpack(cmsgpack.unpack(ARGV[1]))
+for number, history in ipairs(histories) do
+  for article, time in pairs(history) do redis.call('ZADD', KEYS[number], 'GT', time, article) end
+  redis.call('ZREMRANGEBYRANK', KEYS[number], 0, -most - 1)
+  redis.call('PEXPIRE', KEYS[number], memory)
+end
+"""
 
 Receipts = Iterable[tuple[int, Message]]
 """Messages, each after the time that it was received."""
@@ -38,12 +49,11 @@ class Histories:
             if isinstance(view, PageMessage) and view.is_view and view.reader and view.article:
                 history = histories[keys.OF[partition].history(view.publisher, view.reader)]
                 history[view.article] = max(view.time, history.get(view.article, 0))
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for key, history in histories.items():
-                pipeline.zadd(key, history, gt=True)
-                pipeline.zremrangebyrank(key, 0, -MAX_HISTORY - 1)
-                pipeline.pexpire(key, MEMORY)
-            pipeline.execute()
+        names = list(histories)
+        for start in range(0, len(names), _READERS_AT_ONCE):
+            some = names[start : start + _READERS_AT_ONCE]
+            packed = encode((MAX_HISTORY, MEMORY, [histories[name] for name in some]))
+            self._redis.eval(_ADD, len(some), *some, packed)
 
     def count(self, partition: int) -> int:
         return int(self._redis.zcard(keys.OF[partition].readers))

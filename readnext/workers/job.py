@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from gridfs.errors import CorruptGridFile
 
+from readnext.errors import UserError
 from readnext.feed.messages import Message, PageMessage
 from readnext.process import log
 from readnext.recommenders import registry
@@ -142,12 +143,12 @@ class ModelJob:
             for owner, changes in self._learner.publish().items():
                 self._changes[owner].update(changes)
         except Exception as error:
-            if (self.publisher, self.name) not in self._failed:
+            is_fault = not isinstance(error, UserError)
+            if is_fault and (self.publisher, self.name) not in self._failed:
                 self._failed.add((self.publisher, self.name))
                 # As itself, a model's OSError would pass for an outage.
                 raise RuntimeError(f"{self.name} could not learn from a batch") from error
             if not self._has_skipped:
-                log.exception(
-                    "%s failed again for %r, and goes on without the batch", self.name, self.publisher
-                )
+                text = "%s failed for %r, and goes on without the batch: %s"
+                log.error(text, self.name, self.publisher, error, exc_info=is_fault)
             self._has_skipped = True

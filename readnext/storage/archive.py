@@ -97,14 +97,14 @@ class Archive:
         fields = ["position", "message", "format"]
         with self.messages.find(query, fields, batch_size=5000).sort("position") as documents:
             for found in documents:
-                yield found["position"], _message(found)
+                yield int(found["position"]), _message(found)
 
     def position_before_last(self, publisher: str, count: int) -> int:
         """The position after which the publisher has this many documents; 0 if it has no more than that."""
         found = self.messages.find_one(
             {"publisher": publisher}, {"position": 1, "_id": 0}, sort=[("position", -1)], skip=count
         )
-        return found["position"] if found else 0
+        return int(found["position"]) if found else 0
 
     def last_received(self, publisher: str) -> int:
         """0 if the archive has nothing of the publisher's."""
@@ -115,13 +115,13 @@ class Archive:
         """These publishers' messages, newest first, each after its position and time of receipt."""
         query = {"publisher": {"$in": publishers}, "position": {"$lt": position}}
         documents = self.messages.find(query, ["position", "received", "message", "format"], limit=count)
-        return [(d["position"], _received(d), _message(d)) for d in documents.sort("position", -1)]
+        return [(int(d["position"]), _received(d), _message(d)) for d in documents.sort("position", -1)]
 
     def expire(self, after: int, until: int) -> int:
         """Deletes all but articles from the first stretch between two positions, and returns its end."""
         span: Document = {"$gt": after, "$lte": until}
         last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
-        end: int = last["position"] if last else until
+        end = int(last["position"]) if last else until
         self.messages.delete_many({"position": span | {"$lte": end}, "is_article": {"$ne": True}})
         self.unreadable.delete_many({"position": {"$lte": end}})
         return end

@@ -21,4 +21,4 @@ class SavedPublishers:
     def load(self, partition: int) -> Clocks:
         found = self._documents.find_one({"_id": partition}) or {"format": FORMAT, "clocks": []}
         refuse_newer("the list of publishers", found["format"], FORMAT)
-        return dict(found["clocks"])
+        return {id: clock and int(clock) for id, clock in found["clocks"]}

@@ -16,6 +16,7 @@ from msgspec import structs
 from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Message, PageMessage, View
+from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.storage import forgotten, keys
@@ -90,6 +91,8 @@ class Importer:
                 essence = encode((message.publisher, message.reader, message.article))
             else:
                 continue
+            if message.categories:  # a table's labels have no limit, and an export's do
+                message.categories = tuple(name[:MAX_ID_LENGTH] for name in message.categories)
             if message.time > self._now:
                 self._tally.future += 1
             elif self._forgotten and forgotten.covers(self._forgotten, message, message.time):

@@ -67,20 +67,24 @@ def traffic(grain, start, end):
 
 
 def fill(stores, publisher, end):
-    """Writes the sheets that the statistics worker would have. The finest cover only the last day."""
+    """Writes the statistics worker's sheets: the finer ones only where the pages read them."""
     figures, position = Figures(stores.mongo), 0
     figures.create_indexes()
     variants = [Variant(name, name) for name in RECOMMENDERS]
     Experiments(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
     for day in range(end - DAYS * DAY, end, DAY):
-        for hour in range(day, day + DAY, HOUR):
-            sheets = breakdowns(hour, HOUR, ARTICLES_AN_HOUR) | traffic(MINUTE, hour, hour + HOUR)
-            sheets[Sheet("phase", 0, 1)] = rows("phase", [""], HOUR)
-            if hour == day:
-                sheets |= breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
-            if hour >= end - DAY or hour == end - DAYS * DAY:
-                sheets |= traffic(TICK, hour, hour + HOUR)
-            figures.add(publisher, position, position := position_at(hour), Changes(sheets))
+        sheets = breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
+        sheets[Sheet("phase", 0, 1)] = rows("phase", [""], DAY)
+        batches = [sheets | traffic(TICK, day, day + 10 * MINUTE)]
+        if day in (end - DAYS * DAY, end - DAY):
+            batches += [breakdowns(hour, HOUR, ARTICLES_AN_HOUR) for hour in range(day, day + DAY, HOUR)]
+            batches += [traffic(MINUTE, day, day + DAY) | traffic(TICK, day + DAY - HOUR, day + DAY)]
+        for number, batch in enumerate(batches):
+            figures.add(publisher, position, position := position_at(day) + number, Changes(batch))
+
+
+def hour(at):
+    return time.strftime("%FT%H:00Z", time.gmtime(at / 1000))
 
 
 def load(url):
@@ -96,23 +100,27 @@ def cpu_seconds(system):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system, system.stores() as stores:
+        end = int(time.time() * 1000) // DAY * DAY
         for publisher in PUBLISHERS:
-            fill(stores, publisher, int(time.time() * 1000) // DAY * DAY)
+            fill(stores, publisher, end)
         counted = re.search(r"÷ ([\d,]+) requests", load(system.url)[0])[1]
         print(f"{counted} requests. Seconds to load, and CPU seconds of the dashboard and MongoDB:")
         with closing(Connection(system.feed_url)) as feed:
-            for id in range(1, 3001):
+            for id in range(1, 1001):
                 feed.post(to_form(Article("1", id=str(id), title=f"Story {id}")))
             time.sleep(3)
-            for path in (*PAGES, "/breakdowns?range=7d&until=" + time.strftime("%FT05:00")):
+            for path in (
+                *PAGES,
+                f"/breakdowns?from={hour(end - DAYS * DAY + HOUR)}&until={hour(end - HOUR)}",
+            ):
                 before = cpu_seconds(system)
-                times = [load(system.url + path)[1] for _ in range(5)]
+                times = [load(system.url + path)[1] for _ in range(3)]
                 cpu = (cpu_seconds(system) - before) / len(times)
-                print(f"{path:50} median {median(times):.2f}, longest {max(times):.2f}, CPU {cpu:.2f}")
+                print(f"{path:58} median {median(times):.2f}, longest {max(times):.2f}, CPU {cpu:.2f}")
             waits = []
             for reader in map(str, range(1, 6)):
                 clicks = re.compile(r'id="clicks".*?class="value">([\d,]+)')
-                page = f"{system.url}/?publisher=1&from={time.strftime('%F')}T00:00Z"
+                page = f"{system.url}/?publisher=1&from={hour(end)}"
                 article = orp.decode_reply(feed.post(to_form(Request("1", reader=reader))).body)[0]
                 time.sleep(2)
                 before, began = clicks.search(load(page)[0])[1], time.perf_counter()

@@ -1,7 +1,7 @@
 """Reads the figures for some publishers and a range of time. The pages and `readnext report` share it."""
 
 import calendar
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -13,7 +13,7 @@ from readnext.dashboard.tables import Column, Table, ratio
 from readnext.durations import DAY, HOUR
 from readnext.experiments.tally import BUCKETS, COLUMNS, LATENCY_MS, SPAN_OF_GRAIN
 from readnext.storage.figures import Figures
-from readnext.storage.sheets import OTHERS, Grid
+from readnext.storage.sheets import OTHERS
 
 LIMIT_MS = 100
 TOP_ARTICLES = 1000
@@ -57,7 +57,7 @@ class Reading:
 
     @cached_property
     def traffic(self) -> pl.DataFrame:
-        return self._narrowed(self.everyone)
+        return self.everyone.filter(recommender=self._recommender) if self._recommender else self.everyone
 
     def errors_over_time(self) -> pl.DataFrame:
         """The platform's notifications name no publisher."""
@@ -79,34 +79,39 @@ class Reading:
         last = max(self.end // DAY * DAY, first)
         ranges = (HOUR, self.start, first), (DAY, first, last), (HOUR, last, self.end)
         publishers = [""] if table == "error" else self.publishers
-        grids = (found for each in ranges for found in self.figures.read(table, publishers, *each))
-        frame = _frame(table, grids) if table == "error" else self._narrowed(_frame(table, grids))
+        recommender = None if table == "error" else self._recommender
+        places, values, counts = [], [], [np.empty((0, len(COLUMNS[table])))]
+        for each in ranges:
+            for publisher, grid in self.figures.read(table, publishers, *each):
+                places.append((publishers.index(publisher), len(grid.all_values)))
+                values += grid.all_values
+                counts.append(grid.by_value(recommender))
+        whose = pl.Series("publisher", publishers, pl.String).gather(
+            np.repeat(*np.reshape(places, (-1, 2)).T.astype(int))
+        )
+        frame = pl.DataFrame(
+            [whose, pl.Series("value", values, pl.String), *_numbers(table, np.concatenate(counts))]
+        )
         summed = frame.group_by(*keys, "value").agg(pl.sum(*COLUMNS[table]))
         return summed.filter(pl.sum_horizontal(COLUMNS[table]) > 0)
 
     def _traffic(self, publishers: Sequence[str]) -> pl.DataFrame:
         span = SPAN_OF_GRAIN[max(grain for grain in SPAN_OF_GRAIN if self.step % grain == 0)]
-        grids = self.figures.read("traffic", publishers, span, self.start - span + 1, self.end)
+        found = list(self.figures.read("traffic", publishers, span, self.start - span + 1, self.end))
         time = pl.col("value").cast(pl.Int64, strict=False) // self.step * self.step
-        frame = _frame("traffic", grids).with_columns(time=time)
+        names = [(id, *row) for id, grid in found for row in zip(grid.owners, grid.values, strict=True)]
+        counts = np.concatenate([np.empty((0, len(COLUMNS["traffic"]))), *(grid.counts for _, grid in found)])
+        texts = dict.fromkeys(("publisher", "recommender", "value"), pl.String)
+        frame = (
+            pl.DataFrame(names, texts, orient="row")
+            .hstack(_numbers("traffic", counts))
+            .with_columns(time=time)
+        )
         return frame.filter(pl.col("time").is_between(self.start, self.end, closed="left"))
 
-    def _narrowed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame if self._recommender is None else frame.filter(recommender=self._recommender)
 
-
-def _frame(table: str, grids: Iterable[tuple[str, Grid]]) -> pl.DataFrame:
-    texts = dict.fromkeys(("publisher", "recommender", "value"), pl.String)
-    names: tuple[list[str], ...] = [], [], []
-    counts = [np.empty((0, len(COLUMNS[table])))]
-    for publisher, grid in grids:
-        for column, more in zip(
-            names, ([publisher] * len(grid.values), grid.owners, grid.values), strict=True
-        ):
-            column.extend(more)
-        counts.append(grid.counts)
-    numbers = dict(zip(COLUMNS[table], np.concatenate(counts).T.astype(np.int64, order="C"), strict=True))
-    return pl.DataFrame(names, texts, orient="col").with_columns(pl.Series(*each) for each in numbers.items())
+def _numbers(table: str, counts: np.ndarray) -> list[pl.Series]:
+    return list(map(pl.Series, COLUMNS[table], counts.T.astype(np.int64, order="C")))
 
 
 def _derive(row: Row) -> Row:

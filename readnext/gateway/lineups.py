@@ -1,6 +1,7 @@
 """Which recommenders answer for each publisher, following the mirrored plans."""
 
 import asyncio
+import gc
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
@@ -88,7 +89,7 @@ class Lineups:
 
 def _load(spec: str, fallback: list[str] | None) -> Chain:
     """Importing and compiling hold the interpreter's lock: short turns let the replies through meanwhile."""
-    usual = sys.getswitchinterval()
+    usual, modules = sys.getswitchinterval(), len(sys.modules)
     sys.setswitchinterval(_SHORT_TURN_SECONDS)
     try:
         return registry.chain_for(spec, fallback)
@@ -97,3 +98,5 @@ def _load(spec: str, fallback: list[str] | None) -> Chain:
         return ()
     finally:
         sys.setswitchinterval(usual)
+        if len(sys.modules) > modules:
+            gc.freeze()  # as at the start: no later collection is to walk the new modules

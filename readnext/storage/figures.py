@@ -207,7 +207,7 @@ def _advance(collection: Collection[Document], position: int, documents: dict[st
 
 def _time_in_phase(grid: Grid, now: int) -> int:
     """Steps grow with a phase's age, so that its history is fine at first and small in the end."""
-    times = [int(value) for value in grid.values if value != OTHERS]
+    times = [int(value) for value in grid.all_values if value != OTHERS]
     if times and now < max(times) + min(max(2 * SECOND, (now - min(times)) // 30), 6 * HOUR):
         return max(times)
     return now

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from readnext.experiments.tally import Rows
+from readnext.experiments.tally import Rows, add_row
 
 MAX_ROWS = 15_000
 """Beyond this, a sheet's smallest rows are added up under `OTHERS`. Its totals stay exact."""
@@ -14,9 +14,11 @@ OTHERS = "(others)"
 
 
 class Grid(Struct, array_like=True):
-    owners: list[str] = []
-    """Recommenders or, for a phase, variants."""
-    values: list[str] = []
+    """A row is named by an owner (a recommender or variant) and a value. Each is spelled out once."""
+
+    all_owners: list[str] = []
+    all_values: list[str] = []
+    names: bytes = b""
     numbers: bytes = b""
 
     @classmethod
@@ -27,28 +29,49 @@ class Grid(Struct, array_like=True):
         return msgspec.msgpack.encode(self)
 
     @property
+    def owners(self) -> list[str]:
+        return [self.all_owners[at] for at in self._places[:, 0].tolist()]
+
+    @property
+    def values(self) -> list[str]:
+        return [self.all_values[at] for at in self._places[:, 1].tolist()]
+
+    @property
     def counts(self) -> np.ndarray:
         """Doubles, which count exactly up to 2**53."""
-        return np.frombuffer(self.numbers, "<f8").reshape(len(self.values), -1)
+        return np.frombuffer(self.numbers, "<f8").reshape(len(self._places), -1)
+
+    def by_value(self, owner: str | None) -> np.ndarray:
+        """The counts for each of `all_values`: one owner's, or everyone's."""
+        owners, values = self._places.T
+        counts = self.counts
+        if owner is not None:
+            counts = counts * np.array([each == owner for each in self.all_owners])[owners, None]
+        return np.transpose([np.bincount(values, column, len(self.all_values)) for column in counts.T])
 
     def plus(self, rows: Rows) -> "Grid":
-        places = dict(zip(zip(self.owners, self.values, strict=True), count()))
-        at = [places.setdefault(name, len(places)) for name in rows]
+        owners, values = dict(zip(self.all_owners, count())), dict(zip(self.all_values, count()))
+        named = [(owners.setdefault(o, len(owners)), values.setdefault(v, len(values))) for o, v in rows]
+        # A row's two places are read as one number, to find the rows that are there already.
+        both = np.frombuffer(self.names + np.array(named, "<u4").tobytes(), "<u8")
+        names, at = np.unique(both, return_inverse=True)
         added = np.array(list(rows.values()), "<f8")
-        counts = np.zeros((len(places), added.shape[1]), "<f8")
-        if self.values:
-            counts[: len(self.values)] = self.counts
-        counts[at] += added
-        new = list(places)[len(self.values) :]
-        owners, values = self.owners + [name[0] for name in new], self.values + [name[1] for name in new]
-        grid = Grid(owners, values, counts.tobytes())
-        return grid._folded() if len(places) > MAX_ROWS else grid
+        counts = np.zeros((len(names), added.shape[1]), "<f8")
+        if self.names:
+            counts[at[: -len(rows)]] = self.counts
+        counts[at[-len(rows) :]] += added
+        grid = Grid([*owners], [*values], names.tobytes(), counts.tobytes())
+        return grid._folded() if len(names) > MAX_ROWS else grid
+
+    @property
+    def _places(self) -> np.ndarray:
+        return np.frombuffer(self.names, "<u4").reshape(-1, 2)
 
     def _folded(self) -> "Grid":
-        counts = self.counts
-        order = np.argsort(-counts.sum(1), kind="stable")
-        kept, folded = order[: MAX_ROWS * 3 // 4], order[MAX_ROWS * 3 // 4 :]
-        owners = np.array(self.owners, object)[folded]
-        rest = {(owner, OTHERS): counts[folded[owners == owner]].sum(0).tolist() for owner in set(owners)}
-        names = [self.owners[at] for at in kept], [self.values[at] for at in kept]
-        return Grid(*names, counts[kept].tobytes()).plus(rest)
+        counts, owners, values = self.counts, self.owners, self.values
+        rows: Rows = {}
+        for rank, at in enumerate(np.argsort(-counts.sum(1), kind="stable").tolist()):
+            add_row(
+                rows, (owners[at], values[at] if rank < MAX_ROWS * 3 // 4 else OTHERS), counts[at].tolist()
+            )
+        return Grid().plus(rows)

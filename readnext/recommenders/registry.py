@@ -15,7 +15,7 @@ from readnext.recommenders.cards import NEWEST, Cards, Newest
 from readnext.recommenders.reply import CARDS, SECTIONS, Chain
 from readnext.recommenders.sections import Sections
 
-DEFAULT = "read-next"
+DEFAULT = "adaptive"
 ENTRY_POINTS = "readnext.recommenders"
 
 # Named here and imported on demand, so that a process loads only the libraries it uses.

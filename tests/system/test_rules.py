@@ -9,7 +9,7 @@ from readnext.feed.messages import Article
 from readnext.recommenders import registry
 from tests.support import Running, eventually, now
 
-SERVED = ["read-next", "ring", "most-recent", "popular", "popular-geo", "trending"]
+SERVED = ["adaptive", "read-next", "ring", "most-recent", "popular", "popular-geo", "trending"]
 POPULAR, YOUNG, CHAINED = "200", "300", "400"
 
 

@@ -13,6 +13,9 @@ from readnext.storage.streams import Delivery, Known
 OnStored = Callable[[bool, Known | None], None]
 """Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
 
+_GIVE_UP_SECONDS = 1
+_LATE = "Redis did not answer by the deadline"
+
 Batch = list[tuple[Delivery, OnStored]]
 
 
@@ -23,7 +26,7 @@ def now() -> int:
 class Lane:
     """Deliveries that come while one round is with Redis make up the next, so batches grow with the load.
 
-    From its first fault on, a lane diverts everything.
+    A lane diverts everything while a round is past its deadline, and from its first fault on.
     """
 
     def __init__(self, pipe: Pipe | None, deadline: int, divert: Callable[[Batch, object], None]) -> None:
@@ -33,6 +36,7 @@ class Lane:
         self._sent: dict[int, Batch] = {}
         self._waiting_since = self._due = 0
         self._is_watching = False
+        self._overdue: asyncio.TimerHandle | None = None
 
     @property
     def is_open(self) -> bool:
@@ -51,9 +55,9 @@ class Lane:
 
     def _send(self) -> None:
         waiting, self._waiting = self._waiting, defaultdict(list)
-        if self._pipe is None or not self._pipe.is_open:
+        if self._overdue or self._pipe is None or not self._pipe.is_open:
             for batch in waiting.values():
-                self._divert(batch, "there is no connection")
+                self._divert(batch, _LATE if self._overdue else "there is no connection")
             return
         self._sent = waiting
         # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
@@ -68,6 +72,10 @@ class Lane:
         sent, self._sent = self._sent, {}
         if fault := next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None):
             self.close(fault)
+        if self._overdue:  # the round is in the spool already
+            self._overdue.cancel()
+            self._overdue = None
+            return
         if self._waiting:
             self._send()
         for batch, outcome in zip(sent.values(), outcomes, strict=True):
@@ -88,4 +96,9 @@ class Lane:
             self._loop.call_later(max(min(left, self._deadline / 2), 1) / SECOND, self._watch, left <= 0)
         else:
             self._is_watching = False
-            self.close(TimeoutError("no answer by the deadline"))
+            # The pipe is kept a little longer, since reconnecting would add to an overload.
+            self._overdue = self._loop.call_later(_GIVE_UP_SECONDS, self.close, TimeoutError(_LATE))
+            sent, self._sent = self._sent, {}
+            for batch in sent.values():
+                self._divert(batch, _LATE)
+            self._send()

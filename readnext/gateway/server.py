@@ -20,7 +20,8 @@ from readnext.storage.roster import BEAT_SECONDS, Member, Roster
 from readnext.storage.streams import Streams
 
 _DRAIN_SECONDS = 0.1
-_PATIENCE_SECONDS = 3
+_OUTAGE_SECONDS = 1
+_LOADING_SECONDS = 30
 _LINGER_SECONDS = 1.5
 
 
@@ -36,13 +37,15 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     intake.spool.check_format()
     intake.unloaded = mirror.loading
     heart = _Heart(services)
+    patience = _OUTAGE_SECONDS
     with suppress(*OUTAGES):
         formats.check_redis(heart.redis)
         heart.look()
+        patience = _LOADING_SECONDS
     tasks = [asyncio.create_task(mirror.run())]
     # Until it has the lists a gateway would rather not listen, so that NGINX sends its traffic to the others.
     try:
-        await asyncio.wait_for(mirror.is_loaded.wait(), _PATIENCE_SECONDS)
+        await asyncio.wait_for(mirror.is_loaded.wait(), patience)
     except TimeoutError:
         process.log.warning("taking events, and refusing requests until Redis has given the lists")
     await services.desk.prepare()

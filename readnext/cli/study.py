@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from readnext.cli.options import From, Until, read_time
+
 commands = typer.Typer()
-study = typer.Typer(help="Rerun the experiments of the papers behind a recommender.", no_args_is_help=True)
+study = typer.Typer(help="Rerun the experiments behind a recommender's figures.", no_args_is_help=True)
 commands.add_typer(study, name="study")
 
 Log = Annotated[Path, typer.Argument(metavar="DATA", help="Page views, in any form that `evaluate` reads.")]
@@ -35,6 +37,18 @@ def rectree(data: Log) -> None:
     from readnext.lab.studies import rectree
 
     _show(rectree.study(data))
+
+
+@study.command()
+def serving(
+    data: Annotated[Path, typer.Argument(help="An ORP log or Globo's files, of one publisher.")],
+    start: From = None,
+    end: Until = None,
+) -> None:
+    """Start a system, and compare adaptive's hit rate through NGINX with its hit rate offline."""
+    from readnext.lab.studies import serving
+
+    _show([serving.study(data, read_time(start), read_time(end))])
 
 
 def _show(tables: Iterable[object]) -> None:

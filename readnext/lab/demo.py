@@ -20,7 +20,7 @@ PUBLISHER = "1"
 _VARIANTS = (
     Variant("newest", "most-recent"),
     Variant("popular", "popular"),
-    Variant("read-next", "read-next"),
+    Variant("adaptive", "adaptive"),
 )
 _DEVICES = {"1": "phone", "2": "desktop", "3": "tablet"}
 _REGIONS = {"1": "north", "2": "east", "3": "south", "4": "west", "5": "centre", "6": "abroad"}

@@ -5,6 +5,7 @@ import shutil
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from threading import Timer
 
 from filelock import Timeout
 
@@ -34,7 +35,7 @@ def run(
             f"{settings.dir} is in use by another readnext: stop it, or choose another --dir"
         ) from None
     _check_port(settings)
-    settings.check_recommenders()
+    _prepare_recommenders(settings)
     locate("nginx")
     for library in ("OMP", "OPENBLAS"):  # the parts are the parallelism
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
@@ -71,6 +72,16 @@ def run(
         supervisor.keep_alive()
     shutil.rmtree(settings.sockets, ignore_errors=True)
     lock.release()
+
+
+def _prepare_recommenders(settings: Settings) -> None:
+    """Once, here, or every part would compile the same code at the same time."""
+    notice = Timer(4, process.log.info, ["compiling the recommenders, which only a first start needs"])
+    notice.start()
+    try:
+        settings.check_recommenders()
+    finally:
+        notice.cancel()
 
 
 def _share_pools(gateways: int) -> list[list[str]]:

@@ -5,6 +5,7 @@ import json
 
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Click
+from readnext.recommenders import registry
 from tests.support import eventually, now
 
 
@@ -46,9 +47,9 @@ def test_counts_are_exact_with_resent_early_and_rival_clicks_and_a_killed_worker
     counts = {"requests": 32, "clicks": 17, "slots": 96, "not_shown": 8, "other_clicks": 16}
     assert row == {"publisher": site.publisher, "ctr": 17 / 32, "slot_ctr": 17 / 96} | counts
     assert report(site, "--json", "--by", "publisher", "--recompute") == [row]
-    assert report(site).splitlines()[2].split()[1:5] == ["read-next", "32", "17", "53.12%"]
+    assert report(site).splitlines()[2].split()[1:5] == [registry.DEFAULT, "32", "17", "53.12%"]
     [spread] = csv.DictReader(report(site, "--csv").splitlines())
-    assert (spread["recommender"], spread["clicks"]) == ("read-next", "17")
+    assert (spread["recommender"], spread["clicks"]) == (registry.DEFAULT, "17")
     with system.stores() as stores:
         assert not [name for name in stores.mongo.list_collection_names() if name.startswith("recount")]
 

@@ -9,6 +9,7 @@ import pytest
 from readnext import process
 from readnext.feed.messages import Request, View
 from readnext.lab import wire
+from readnext.recommenders import registry
 from readnext.storage import keys
 from readnext.storage.leases import holder_of
 from tests.support import Running, eventually
@@ -128,7 +129,7 @@ def test_a_wiped_redis_gets_back_its_publishers_clocks_readers_and_lists(own, st
 def test_parts_started_by_hand_take_their_share_and_hand_it_back(own, stores):
     def holders():
         tokens = stores.leases.tokens(stores.roster.now())
-        return {holder_of(token) for unit, token in tokens.items() if token and unit.name == "read-next"}
+        return {holder_of(token) for unit, token in tokens.items() if token and unit.name == registry.DEFAULT}
 
     def is_used(gateway):
         sites[0].view(1)

@@ -163,7 +163,7 @@ def test_nothing_is_computed_for_a_recommender_that_is_not_in_use(system, site):
     system.settle()
     rows = system.run("status").stdout.splitlines()
     owners = {row.split()[1] for row in rows if row.startswith(f"{site.publisher} ")}
-    assert owners == {*registry.ALWAYS, *(name for name, _ in system.settings.chain())}
+    assert owners & set(registry.names()) == {name for name, _ in system.settings.chain()} - {"newest"}
 
 
 def test_a_timestamp_from_the_future_is_capped(system, site):

@@ -42,7 +42,9 @@ class System:
     def start(self) -> None:
         with self.log.open("wb") as log:
             command = [*process.COMMAND, self._command, "--dir", str(self.folder)]
-            self.process = process.spawn(command, stdout=log, stderr=log, env=self.env)
+            self.process = process.spawn(
+                command, stdout=log, stderr=log, env=self.env, start_new_session=True
+            )
         try:
             while "readnext is ready" not in self.log.read_text():
                 if self.process.poll() is not None:

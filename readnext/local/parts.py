@@ -26,17 +26,20 @@ class Part:
     log: Path | None = None
     """Where its output goes, if not to ours."""
     env: Mapping[str, str] | None = None
+    is_background: bool = False
+    """No reply waits for it, so it yields the CPU to the parts that a reply does wait for."""
     child: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
     quick_deaths: int = 0
 
     def start(self) -> None:
         self.started_at = time.monotonic()
+        command = ["nice", "-n", "10", *self.command] if self.is_background else self.command
         if self.log is None:
-            self.child = process.spawn(self.command, env=self.env)
+            self.child = process.spawn(command, env=self.env)
         else:
             with self.log.open("ab") as log:
-                self.child = process.spawn(self.command, stdout=log, stderr=log, env=self.env)
+                self.child = process.spawn(command, stdout=log, stderr=log, env=self.env)
 
     def restart_if_dead(self) -> None:
         """At once the first time; one that keeps dying waits longer each time."""

@@ -96,7 +96,7 @@ def _server(name: str, program: str, options: dict[str, Any], settings: Settings
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".old"))
     arguments = [part for key, value in options.items() for part in (f"--{key}", value) if part is not None]
-    return Part(name, [locate(program), *arguments], log)
+    return Part(name, [locate(program), *arguments], log, is_background=name == "mongodb")
 
 
 def _knock(path: Path) -> bool:

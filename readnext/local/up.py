@@ -42,7 +42,7 @@ def run(
 
     def role(name: str, *arguments: str) -> Part:
         where = ["--dir", str(settings.dir), *(["--config", str(config)] if config else [])]
-        return Part(name, [*process.COMMAND, *arguments, *where])
+        return Part(name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker")
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
     gateways = [

@@ -11,6 +11,9 @@ from tests.support import Running
 os.environ.setdefault("READNEXT_TAGGER", "dslim/bert-base-NER")
 os.environ.setdefault("READNEXT_TRANSLATOR", "google/flan-t5-small")
 
+# Tests run side by side, and threads that spin while they wait would starve the others.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

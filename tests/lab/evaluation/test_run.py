@@ -130,7 +130,8 @@ def test_intervals_are_paired_and_count_readers_rather_than_requests(log):
 
 def test_cutting_the_log_short_changes_no_earlier_prediction(rows, log, tmp_path):
     # Those that run language models meet the same test in the contract suite.
-    names = [name for name in registry.names() if "entities" not in name]
+    names = [name for name in registry.names() if "entities" not in name and name != "rank-sum"]
+    names += ["rank-sum:members=popular+popular-fresh+content"]
     names += ["itemcf-tanimoto:batch_size=50", "itemcf-llr:batch_size=50"]
     _, whole = predict(Job(data=[log], recommenders=names))
     _, short = predict(Job(data=[write_table(tmp_path / "cut.csv", rows[:250], HEADER)], recommenders=names))

@@ -61,7 +61,8 @@ def by_hand(system, *arguments):
 
 def fill(site, megabytes):
     """Posts that much in events, and waits for a refusal. Returns how many were taken, and why no more."""
-    content = json.dumps({"context": {"simple": {"27": site.publisher, "25": 1}}, "x": "x" * 20_000})
+    context = {"simple": {"27": site.publisher, "25": 1}}
+    content = json.dumps({"type": "impression", "context": context, "x": "x" * 20_000})
     statuses = [site.system.post(content)[0] for _ in range(round(megabytes * 50))]
     eventually(lambda: not takes_events(site))
     return statuses.count(200), site.system.post(content)

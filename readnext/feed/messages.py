@@ -6,6 +6,11 @@ add a field only at the end of a class that has no subclass, and give it a defau
 
 from msgspec import Struct
 
+from readnext.durations import DAY
+
+REMIND_AFTER = 29 * DAY
+"""The catalogue forgets an idle article soon after this, so whoever still has it must send it again."""
+
 
 class Message(Struct, array_like=True, tag=str.lower, gc=False):
     publisher: str

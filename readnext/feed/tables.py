@@ -10,13 +10,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
-from readnext.durations import DAY
 from readnext.errors import UserError
 from readnext.feed import cells, columns, rows
-from readnext.feed.messages import Article, Message, Request
-
-REMIND_AFTER = 29 * DAY
-"""The catalogue forgets an idle article soon after this, so a view that late brings its text again."""
+from readnext.feed.messages import REMIND_AFTER, Article, Message, Request
 
 _CONTEXT = ("reader", "article", "region", "device", "os", "referrer")
 _FIELD_OF = {

@@ -12,7 +12,7 @@ from tornado.simple_httpclient import HTTPStreamClosedError, SimpleAsyncHTTPClie
 from readnext.durations import DAY, HOUR, SECOND
 from readnext.errors import UserError
 from readnext.feed import syndication
-from readnext.feed.tables import REMIND_AFTER
+from readnext.feed.messages import REMIND_AFTER
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage import appending, keys

@@ -12,6 +12,8 @@ from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 
+pytestmark = pytest.mark.timeout(900)
+
 
 def drill(*arguments):
     done = subprocess.run([*process.COMMAND, "drill", *arguments], capture_output=True, text=True)
@@ -21,7 +23,8 @@ def drill(*arguments):
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return {outcome["fault"]: outcome for outcome in json.loads(drill("faults", "--short", "--json"))}
+    report = drill("faults", "--short", "--rate", "100", "--json")  # other tests share the machine
+    return {outcome["fault"]: outcome for outcome in json.loads(report)}
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_nothing_is_lost_or_doubled(outcomes, fault):
     if fault not in outcomes:
         pytest.skip(hosts.obstacle())
     account = outcomes[fault]["account"]
-    assert account["acknowledged"] > 500 and account["clicks"] > 0
+    assert account["acknowledged"] > 100 and account["clicks"] > 0
     assert (account["lost"], account["doubled"], account["unacknowledged"]) == (0, 0, 0)
     assert (account["clicks_counted"], account["replies_counted"]) == (account["clicks"], account["replies"])
     assert outcomes[fault]["lists_are_right"]

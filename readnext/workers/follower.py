@@ -14,7 +14,7 @@ from readnext.storage import keys
 from readnext.storage.connect import OUTAGES
 from readnext.storage.leases import Lease, LeaseLost
 from readnext.storage.stores import Stores
-from readnext.storage.streams import UNREADABLE, RawEntry
+from readnext.storage.streams import UNREADABLE, RawEntry, position_at
 
 _LONGEST_RETRY_SECONDS = 60
 _PROGRESS_EVERY = 2000
@@ -202,14 +202,16 @@ class Follower:
 
     def _catch_up(self, seat: _Seat, job: Job | None) -> Job | None:
         """Brings a job to the head of its stream without publishing, so that lists never go back in time."""
-        has_warned = False
+        has_warned, head = False, 0
         while not seat.is_closed:
             try:
+                # The head as it is now: under overload, a job that chased it would never publish.
+                head = head or position_at(self._stores.roster.now())
                 if job is None:
                     restored = self._create(seat.publisher, seat.lease)
                     restored.restore()
                     job = restored
-                if not self._read_on(seat, job):
+                if not self._read_on(seat, job) or job.position >= head:
                     return job
             except OUTAGES as error:
                 if not has_warned:

@@ -91,7 +91,7 @@ class Learner:
         snapshot = packing.unpack(state, _Snapshot)
         self.models = {name: model.load(snapshot.models[name]) for name, model in self.models.items()}
         self.catalogue, self.readers = snapshot.catalogue, snapshot.readers
-        self._has_clock = snapshot.has_clock
+        self._has_clock, self._swept = snapshot.has_clock, self.catalogue.now // _SWEEP_EVERY
         self._batch = Batch(self.publisher, self.catalogue)
 
     def _start(self) -> None:

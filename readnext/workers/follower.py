@@ -1,5 +1,6 @@
 """Keeps a set of jobs supplied with their publishers' messages, in order and each once."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -8,16 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from readnext.durations import SECOND
 from readnext.feed.messages import Message
 from readnext.process import log
 from readnext.storage import keys
 from readnext.storage.connect import OUTAGES
+from readnext.storage.heads import Head, heads
 from readnext.storage.leases import Lease, LeaseLost
 from readnext.storage.stores import Stores
-from readnext.storage.streams import UNREADABLE, RawEntry, position_at
+from readnext.storage.streams import UNREADABLE, RawEntry, time_at
+from readnext.workers.batches import QUIET_SECONDS, TICK, tick_at
 
 _LONGEST_RETRY_SECONDS = 60
 _PROGRESS_EVERY = 2000
+_TURN_SECONDS = 2
 
 
 class Job(Protocol):
@@ -25,6 +30,7 @@ class Job(Protocol):
 
     One that raises anything but an outage is thrown away, and a new one restored. So is one that has a
     method `is_outdated` which returns true, but it goes on working until the new one has caught up.
+    One that has a method `reach` is told the moment before which it has been given every message.
     """
 
     publisher: str
@@ -69,28 +75,33 @@ class Follower:
         self._seats: dict[str, _Seat] = {}
         self._readers, self._writers = ThreadPoolExecutor(4, name), ThreadPoolExecutor(2, name)
         self._outage: Exception | None = None
+        self._read_at = time.monotonic()
 
-    def step(self) -> bool:
-        """True if more messages are waiting. An outage is raised only after all else has been tried."""
+    def step(self) -> float:
+        """Returns the seconds until the next is due. An outage is raised after all else has been tried."""
         self._muster()
         partitions: dict[int, dict[str, _Seat]] = defaultdict(dict)
         for seat in self._seats.values():
             if seat.job and not seat.is_closed and seat.lease.is_held:
                 partitions[seat.lease.unit.partition][seat.publisher] = seat
-        has_more = False
-        for partition, seats in partitions.items():
+        found = self._heads(partitions)
+        into_tick = tick_at(self._name, min(head.time for head in found.values()))[1] if found else 0
+        due = time.monotonic() + (TICK - into_tick) / SECOND
+        for partition, head in found.items():
             try:
-                has_more |= self._advance(partition, seats)
+                if self._advance(partition, head.position, partitions[partition]):
+                    due = 0
             except OUTAGES as error:
                 self._outage = error
                 continue
-            for seat in seats.values():
-                with self._guard(seat):
-                    self._publish(seat)
+            for seat in partitions[partition].values():
+                if job := seat.job:
+                    self._publish(seat, head.time if job.position >= head.position else time_at(job.position))
         if outage := self._outage:
             self._outage = None
             raise outage
-        return has_more
+        is_quiet = time.monotonic() - self._read_at > QUIET_SECONDS
+        return max(0, due - time.monotonic()) + is_quiet * TICK / SECOND
 
     def close(self) -> None:
         for seat in self._seats.values():
@@ -127,11 +138,25 @@ class Follower:
             arrived, seat.arriving = seat.arriving, None
             seat.job = arrived.result()
 
-    def _publish(self, seat: _Seat) -> None:
+    def _heads(self, partitions: Collection[int]) -> dict[int, Head]:
+        try:
+            return heads(self._stores.redis, partitions)
+        except OUTAGES as error:
+            self._outage = error
+        found: dict[int, Head] = {}
+        for partition in partitions if len(partitions) > 1 else ():  # a cluster's other shards may answer
+            with suppress(*OUTAGES):
+                found |= heads(self._stores.redis, [partition])
+        return found
+
+    def _publish(self, seat: _Seat, reached: int) -> None:
         if (job := seat.job) and seat.lease.is_held:
-            job.flush()
-            if not seat.arriving:
-                self._save_progress(seat, job)
+            with self._guard(seat):
+                if reach := getattr(job, "reach", None):
+                    reach(reached)
+                job.flush()
+                if not seat.arriving:
+                    self._save_progress(seat, job)
 
     def _save(self, seat: _Seat, job: Job, snapshot: Any) -> None:
         try:
@@ -177,21 +202,19 @@ class Follower:
         seat.retry_at = time.monotonic() + min(2**seat.failures - 1, _LONGEST_RETRY_SECONDS)
         seat.job, seat.failures = None, min(seat.failures + 1, 10)
 
-    def _advance(self, partition: int, seats: dict[str, _Seat]) -> bool:
+    def _advance(self, partition: int, head: int, seats: dict[str, _Seat]) -> bool:
         """One read serves all the jobs within its reach; jobs further ahead get a read of their own."""
         has_more = False
         jobs = {publisher: seat.job for publisher, seat in seats.items() if seat.job}
-        while jobs:
-            after = min(job.position for job in jobs.values())
+        while jobs and (after := min(job.position for job in jobs.values())) < head:
             page = self._stores.streams.read(partition, after)
             if page.floor is not None and after < page.floor:
                 for publisher in [publisher for publisher, job in jobs.items() if job.position < page.floor]:
-                    seat, job = seats[publisher], jobs.pop(publisher)
-                    seat.job = None
-                    seat.arriving = seat.arriving or self._readers.submit(self._catch_up, seat, job)
+                    self._send_back(seats[publisher], jobs.pop(publisher))
                 continue
             if not page.entries:
                 break
+            self._read_at = time.monotonic()
             for publisher, error in _deal(page.entries, jobs).items():
                 self._drop(seats[publisher], error)
             has_more |= page.has_more
@@ -200,18 +223,34 @@ class Follower:
             }
         return has_more
 
+    def _send_back(self, seat: _Seat, job: Job) -> None:
+        """To the archive, for what the stream has dropped. It publishes first, as it may never catch up."""
+        self._publish(seat, time_at(job.position))
+        if seat.job and not seat.arriving:
+            seat.arriving = self._readers.submit(self._catch_up, seat, job)
+        seat.job = None
+
     def _catch_up(self, seat: _Seat, job: Job | None) -> Job | None:
-        """Brings a job to the head of its stream without publishing, so that lists never go back in time."""
-        has_warned, head = False, 0
+        """A new job reads up to the head before it may publish, so that lists never go back in time.
+
+        That is the head as it is now: under overload, a job that chased it would never arrive.
+        A job that has only fallen behind takes short turns, and publishes between them.
+        """
+        has_warned, head, partition = False, None, seat.lease.unit.partition
+        turn_ends = time.monotonic() + _TURN_SECONDS if job else math.inf
+
+        def is_enough(job: Job) -> bool:
+            is_level = head is not None and 0 < head.position <= job.position
+            return is_level or seat.is_closed or time.monotonic() >= turn_ends
+
         while not seat.is_closed:
             try:
-                # The head as it is now: under overload, a job that chased it would never publish.
-                head = head or position_at(self._stores.roster.now())
+                head = head or heads(self._stores.redis, [partition])[partition]
                 if job is None:
                     restored = self._create(seat.publisher, seat.lease)
                     restored.restore()
                     job = restored
-                if not self._read_on(seat, job) or job.position >= head:
+                if not self._read_on(seat, job, is_enough) or is_enough(job):
                     return job
             except OUTAGES as error:
                 if not has_warned:
@@ -220,7 +259,7 @@ class Follower:
                 time.sleep(0.3)
         return None
 
-    def _read_on(self, seat: _Seat, job: Job) -> bool:
+    def _read_on(self, seat: _Seat, job: Job, is_enough: Callable[[Job], bool]) -> bool:
         """True if more is waiting."""
         floor, entries, has_more = self._stores.streams.read(seat.lease.unit.partition, job.position)
         if floor is not None and job.position >= floor:
@@ -231,7 +270,7 @@ class Follower:
         archived = self._stores.archive.between(job.publisher, job.position, floor)
         for number, (position, message) in enumerate(archived, 1):
             job.add(position, message)
-            if seat.is_closed:
+            if is_enough(job):
                 return True
             if number % _PROGRESS_EVERY == 0:
                 self._save_progress(seat, job)

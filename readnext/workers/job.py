@@ -21,6 +21,7 @@ from readnext.storage.leases import Lease
 from readnext.storage.lists import ListWriter
 from readnext.storage.snapshots import Snapshot
 from readnext.storage.stores import Stores
+from readnext.workers.batches import QUIET_SECONDS, Batches
 
 WARM_UP = 2_000_000
 """How many of a publisher's latest messages a new model learns from. Older item updates are read too."""
@@ -28,7 +29,11 @@ WARM_UP = 2_000_000
 _SNAPSHOT_SECONDS = 60
 
 
-def _publisher(id: str, settings: Settings) -> Publisher:
+def recommenders_in(job: str) -> Mapping[str, Recommender]:
+    return registry.ALWAYS if job == CARDS else {job: registry.create(job)}
+
+
+def site_of(id: str, settings: Settings) -> Publisher:
     own, open_index = settings.of(id), None
     if settings.search_url:
         from readnext.storage.search import index_opener
@@ -48,20 +53,18 @@ class ModelJob:
         self.position = 0
         self._stores, self._lease, self._failed = stores, lease, failed
         self._imports, self._edition = Imports(stores, publisher), 0
-        recommenders: Mapping[str, Recommender] = (
-            registry.ALWAYS if name == CARDS else {name: registry.create(name)}
-        )
-        site = _publisher(publisher, settings)
+        recommenders, site = recommenders_in(name), site_of(publisher, settings)
         self._learner = Learner(site, recommenders, settings.publish_every)
+        self._batches = Batches(name, self._learner, self._learn)
         self._version = repr(
             [(each, each.version) for each in recommenders.values()]
             + [site.language, site.timezone, site.max_age]
         )
         self._writers = {owner: ListWriter(stores.redis, publisher, owner, lease) for owner in recommenders}
         self._changes: dict[str, dict[Any, Any]] = {owner: {} for owner in recommenders}
-        self._has_news = self._is_unsaved = self._has_skipped = False
-        self._flushed_at = 0.0
-        self._save_at = time.monotonic() + _SNAPSHOT_SECONDS
+        self._has_news = self._has_skipped = False
+        self._unsaved = self._shown = 0
+        self._moved_at = self._shown_at = self._save_at = 0.0
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, prepares to learn from the archive."""
@@ -72,7 +75,8 @@ class ModelJob:
                 self._learner.load(snapshot.learner)
                 for owner, writer in self._writers.items():
                     writer.packed = snapshot.lists[owner]
-                self.position = snapshot.position
+                self.position, self._batches.tick = snapshot.position, snapshot.tick
+                self._save_at = time.monotonic() + _SNAPSHOT_SECONDS
                 return
         except (msgspec.DecodeError, CorruptGridFile, KeyError) as error:
             log.warning(
@@ -89,44 +93,51 @@ class ModelJob:
         return self._imports.announced() > self._edition
 
     def add(self, position: int, message: Message) -> None:
-        if self._learner.is_due(message.time):
-            self._learn()
         if self.name == CARDS and isinstance(message, PageMessage):
             message.reader = None  # so that forgetting a reader never holds up a withdrawal
-        self._learner.add(message)
-        self.position = position
-        self._has_news = self._is_unsaved = True
+        self._batches.add(position, message)
+        self.position, self._has_news = position, True
+        self._unsaved += 1
+
+    def reach(self, moment: int) -> None:
+        self._has_news |= bool(self._batches.waiting)
+        self._batches.reach(moment)
 
     def flush(self) -> None:
-        """Publishes what has changed; with nothing new, shows once a second that the job is alive."""
-        if not self._has_news and time.monotonic() - self._flushed_at < 1:
+        """Publishes what has changed; with nothing new, shows now and then that the job is alive."""
+        now, position = time.monotonic(), self._learned()
+        if position != self._shown:
+            self._moved_at = now
+        pause = 1 if now - self._moved_at < QUIET_SECONDS else 3
+        if not (self._has_news or any(self._changes.values())) and now - self._shown_at < pause:
             return
-        self._learn()
         for owner, changes in self._changes.items():
             notes = {key.reader: note for key, note in changes.items() if isinstance(key, NoteFor)}
             lists = {key: value for key, value in changes.items() if not isinstance(key, NoteFor)}
-            self._writers[owner].write(lists, self.position)
+            self._writers[owner].write(lists, position)
             self._writers[owner].write_notes(notes)
             changes.clear()
-        self._has_news, self._flushed_at = False, time.monotonic()
+        self._has_news, self._shown, self._shown_at = False, position, now
 
     def checkpoint(self, is_last: bool = False) -> Snapshot | None:
         """The state to `save`, if it is time. Saving is left to the caller, since MongoDB may be slow."""
-        began = time.monotonic()
-        if self._has_news or not self._is_unsaved or (began < self._save_at and not is_last):
+        began, batches = time.monotonic(), self._batches
+        if self._has_news or batches.is_open or any(self._changes.values()):
+            return None
+        if self._unsaved == len(batches.waiting) or (began < self._save_at and not is_last):
             return None
         lists = {owner: dict(writer.packed) for owner, writer in self._writers.items()}
-        snapshot = Snapshot(self.position, self._learner.dump(), lists)
+        snapshot = Snapshot(self._learned(), self._learner.dump(), lists, batches.tick)
         # A large model is saved less often, so that saving takes at most a hundredth of its time.
         self._save_at = began + max(_SNAPSHOT_SECONDS, 100 * (time.monotonic() - began))
-        self._is_unsaved = False
+        self._unsaved = len(batches.waiting)
         return snapshot
 
     def save(self, snapshot: Snapshot) -> None:
         try:
             self._stores.snapshots.save(self.publisher, self.name, self._version, snapshot)
         except OUTAGES:
-            self._is_unsaved = True
+            self._unsaved += 1
             raise
         self._failed.discard((self.publisher, self.name))
         self._stores.leases.renew([self._lease])
@@ -137,6 +148,10 @@ class ModelJob:
         for writer in self._writers.values():
             writer.withdraw()
         self._stores.snapshots.discard(self.publisher, self.name)
+
+    def _learned(self) -> int:
+        """The position up to which the learner has been given the messages."""
+        return self._batches.waiting[0][0] - 1 if self._batches.waiting else self.position
 
     def _learn(self) -> None:
         try:

@@ -50,6 +50,8 @@ class Share:
     def __init__(self, stores: Stores, member: Member) -> None:
         self.held: dict[Unit, Lease] = {}
         """Replaced and never changed, so that any thread may read it."""
+        self.changed_at = time.monotonic()
+        """When the work on offer, or who holds it, last changed."""
         self._roster, self._leases, self._member = stores.roster, stores.leases, member
         self._beaten_at: float | None = None
         self._wary_until = 0.0
@@ -89,6 +91,7 @@ class Share:
     def _plan(self, offers: Offers, holders: dict[Unit, str]) -> dict[Unit, str]:
         if (offers, holders) != self._planned[:2]:
             self._planned = offers, holders, plan(offers, holders)
+            self.changed_at = time.monotonic()
         return self._planned[2]
 
     def _follow(self, owners: dict[Unit, str], holders: dict[Unit, str], now: float) -> None:

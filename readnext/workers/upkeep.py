@@ -15,6 +15,7 @@ from readnext.storage.stores import Stores
 from readnext.storage.streams import Partition, position_at
 
 _REBUILD_BATCH = 5000
+_TRIM_SECONDS = 3
 _REVIEW_SECONDS = 600
 _LOOK_BACK_SECONDS = 3600
 
@@ -29,14 +30,14 @@ class Upkeep:
         self._review_at: dict[int, float] = {}
         self._expired = 0
         """The position up to which messages past their retention have been deleted."""
-        self._look_back_at = 0.0
+        self._trim_at = self._look_back_at = 0.0
         self._quiet: dict[int, set[str]] = {}
         self._memory = min(MEMORY, settings.retention or NEVER)
 
     def step(self) -> bool:
         """True if there is more to do."""
         now, states = self._stores.roster.now(), self._stores.streams.partitions()
-        has_more = False
+        has_more, is_trim_due = False, time.monotonic() >= self._trim_at
         for partition in self._partitions():
             state = states[partition]
             if state.rebuilt is None:
@@ -46,11 +47,13 @@ class Upkeep:
             elif not self._dismiss_idle(partition, state.clocks, now):
                 self._save_publishers(partition, state.clocks)
             has_more |= state.rebuilt != 0
-            if state.clocks:
+            if is_trim_due and state.clocks:
                 most = self._settings.readers_per_partition
                 has_more |= self._stores.histories.trim(partition, most, now - self._memory)
-            if partition == 0:
+            if is_trim_due and partition == 0:
                 has_more |= self._expire(now)
+        if is_trim_due and not has_more:
+            self._trim_at = time.monotonic() + _TRIM_SECONDS
         return has_more
 
     def _rebuild_publishers(self, partition: int, now: int) -> None:

@@ -22,6 +22,7 @@ from readnext.storage.leases import Lease
 from readnext.storage.roster import BEAT_SECONDS, Member
 from readnext.storage.stores import Stores
 from readnext.workers.archiver import ARCHIVE, Archiver
+from readnext.workers.batches import QUIET_SECONDS
 from readnext.workers.conductor import Conductor
 from readnext.workers.feeds import FeedPoller
 from readnext.workers.follower import Follower, Job
@@ -34,6 +35,7 @@ from readnext.workers.upkeep import Upkeep
 DUTIES = ("archive", "catalogue", "models", "statistics")
 _FEEDS = "the feeds"
 _PAUSE_SECONDS = 0.2
+_REPAIR_SECONDS = 3
 _SWEEP_SECONDS = 10
 _ABANDONED = 30 * SECOND
 
@@ -68,7 +70,7 @@ class Worker:
                 if self._settings.mongodb_url:  # a local one is still starting, and `up` checks it
                     formats.check_mongodb(self._stores.mongo)
             self._start_duties()
-            process.repeat("the worker", self._assign, _PAUSE_SECONDS, self._stopping)
+            process.repeat("the worker", _paced(self._assign, self._stopping), 0, self._stopping)
             for _, stopping in self._followers.values():
                 stopping.set()
             for thread in self._threads:
@@ -86,16 +88,16 @@ class Worker:
             partitions = partial(self._share.partitions, ARCHIVE)
             archiver = Archiver(stores, partitions)
             self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
-            self._start("the upkeep", Upkeep(stores, settings, partitions).step, 0.5)
+            self._start("the upkeep", Upkeep(stores, settings, partitions).step, 1)
         if "catalogue" in self._duties:
-            self._start("the keys", ApiKeys(stores).restore, 1)
-            self._start("the editorial rules", Editorial(stores).restore, 1)
+            self._start("the keys", ApiKeys(stores).restore, _REPAIR_SECONDS)
+            self._start("the editorial rules", Editorial(stores).restore, _REPAIR_SECONDS)
             poller = FeedPoller(stores, settings)
             self._start(_FEEDS, lambda: poller.step() if self._share.partitions(_FEEDS) else None, 1)
         if "models" in self._duties:
             self._start("the experiments", self._conduct, 0.5)
 
-    def _assign(self) -> None:
+    def _assign(self) -> float:
         """Tells each follower which publishers want it, and its share of them. Only what is in use runs."""
         if self._pulse:
             with suppress(OSError):  # a full disk must not stop the work
@@ -130,8 +132,10 @@ class Worker:
                     Event(),
                 )
                 follower.orders = wanted[name], leases[name]
-                self._start(name, follower.step, _PAUSE_SECONDS, follower.close, stopping)
+                self._start(name, _paced(follower.step, stopping), 0, follower.close, stopping)
             self._followers[name][0].orders = wanted[name], leases[name]
+        is_settled = time.monotonic() - self._share.changed_at > QUIET_SECONDS
+        return BEAT_SECONDS / 2 if is_settled else _PAUSE_SECONDS
 
     def _jobs_of(self, publisher: str) -> list[str]:
         names = [CARDS] if "catalogue" in self._duties else []
@@ -190,3 +194,8 @@ class Worker:
 
         self._threads = [*filter(Thread.is_alive, self._threads), Thread(target=work, name=name)]
         self._threads[-1].start()
+
+
+def _paced(step: Callable[[], float], stopping: Event) -> Callable[[], bool]:
+    """For a step that returns its own pause."""
+    return lambda: stopping.wait(step())

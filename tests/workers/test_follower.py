@@ -1,13 +1,17 @@
 """Followers run here, on the shared system's streams, under leases of their own."""
 
 import logging
+import time
 from contextlib import closing, suppress
 
 import pytest
 
+from readnext.operations.undisturbed import Undisturbed
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import keys, lists
 from readnext.storage.leases import Unit
+from readnext.storage.streams import time_at
+from readnext.workers.archiver import Archiver
 from readnext.workers.follower import Follower
 from readnext.workers.job import ModelJob
 from tests.support import eventually
@@ -100,3 +104,56 @@ def test_one_failing_job_holds_up_no_other(system, follow, fault):
     for site in sites:
         site.view(1)
     follow(sites, lambda *seen: seen == (["1"], None, ["1"]), Failing)
+
+
+def test_a_job_that_can_never_catch_up_still_publishes_as_it_goes(system, site, follow, monkeypatch):
+    monkeypatch.setattr("readnext.workers.follower._TURN_SECONDS", 0.01)
+    partition, lengths = keys.partition_of(site.publisher), set()
+
+    class Overrun(ModelJob):
+        def add(self, position, message):
+            """Meanwhile two more come, and the stream drops all but the last."""
+            super().add(position, message)
+            for _ in range(2):
+                time.sleep(0.003)
+                site.view(1)
+            Archiver(self._stores).drain()
+            self._stores.streams.trim(partition, time_at(self._stores.streams.archived()[partition]))
+
+    site.view(1)
+    follow([site], lambda seen: lengths.add(len(seen or ())) or len(lengths - {0}) >= 3, Overrun)
+
+
+def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system, site):
+    def take_over():
+        [lease] = stores.leases.take([Unit(name, keys.partition_of(site.publisher))], "test", by_force=True)
+        follower = Follower(stores, name, lambda id, _: ModelJob(stores, system.settings, id, lease, set()))
+        follower.orders = [site.publisher], {lease.unit.partition: lease}
+
+        def step():
+            stores.leases.renew([lease])
+            follower.step()
+            return True
+
+        return closing(follower), step
+
+    def read(steps, step):
+        for number in steps:
+            site.view(number * number % 41 + 1, reader=number % 5 + 1)
+            step()
+            time.sleep(0.005)
+
+    name = "adaptive:without=age"  # which the system's own workers leave alone
+    with system.stores() as stores:
+        undisturbed = [Undisturbed(stores, system.settings, site.publisher, n) for n in (name, "adaptive")]
+        first, step = take_over()
+        with first:
+            read(range(40), step)
+            eventually(lambda: step() and stores.mongo.snapshots.files.find_one({"filename": name}))
+            read(range(40, 80), step)
+            read(range(80, 140), lambda: None)
+            second, step = take_over()
+            with second:
+                read(range(140, 180), step)
+                Archiver(stores).drain()
+                eventually(lambda: step() and all(each.agrees() for each in undisturbed))

@@ -11,7 +11,6 @@ from tornado.simple_httpclient import HTTPStreamClosedError, SimpleAsyncHTTPClie
 
 from readnext.durations import DAY, HOUR, SECOND
 from readnext.errors import UserError
-from readnext.feed import syndication
 from readnext.feed.messages import REMIND_AFTER
 from readnext.process import log
 from readnext.settings import Settings
@@ -19,6 +18,7 @@ from readnext.storage import appending, keys
 from readnext.storage.feeds import Feed, FeedState, FeedStates
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, encode
+from readnext.workers import parsing
 
 KIND = "rss"
 MAX_BYTES = 8 * 1024 * 1024
@@ -111,7 +111,7 @@ class FeedPoller:
 
     def _pass_on(self, feed: Feed, state: FeedState, response: HTTPResponse) -> None:
         content_type, now = response.headers.get("Content-Type", ""), _now()
-        articles = syndication.articles(feed.publisher, feed.name, response.body, content_type, feed.by_guid)
+        articles = parsing.articles(feed.publisher, feed.name, response.body, content_type, feed.by_guid)
         sent, deliveries = {}, []
         for place, article in enumerate(articles):
             digest = sha256(encode(article)).hexdigest()[:16]

@@ -9,6 +9,8 @@ from readnext.storage.feeds import FeedStates
 from readnext.workers.feeds import MAX_BYTES, FeedPoller, feeds_in
 from tests.api_support import Api, Website
 
+LONG = b"x" * 1_000_000
+
 
 def rss(*titles):
     items = "".join(f"<item><title>{title}</title><link>/{n}</link></item>" for n, title in enumerate(titles))
@@ -64,9 +66,14 @@ def test_a_feed_is_left_alone_for_its_interval_and_as_long_as_it_asks(feed):
         (lambda _: (200, {}, b" " * (MAX_BYTES + 1)), "over 8 MiB"),
         (lambda _: (200, {"Content-Encoding": "gzip"}, gzip.compress(b" " * 2 * MAX_BYTES)), "over 8 MiB"),
         (lambda _: time.sleep(1.5) or (200, {}, rss("Late")), "Timeout"),
+        (lambda _: (200, {}, b'{"items":[%b{}]}' % (b"{}," * 2_700_000)), "over 256 MiB"),
+        (
+            lambda _: (200, {}, b'<!DOCTYPE rss [\n<!ENTITY a "%b">\n]>\n' % LONG + rss("&a;" * 9999)),
+            "over 256 MiB",
+        ),
         ("<h1>A page</h1>", "not an RSS"),
     ],
-    ids=["moved", "large", "bomb", "slow", "html"],
+    ids=["moved", "large", "bomb", "slow", "entries", "entities", "html"],
 )
 def test_a_fault_is_named_without_the_secret_and_the_next_poll_recovers(feed, caplog, page, problem):
     assert problem in feed.poll(page, 0.3 if problem == "Timeout" else 10).problem

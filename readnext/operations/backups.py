@@ -113,11 +113,12 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     while some := list(islice(stale, _CHUNK)):
         stores.redis.unlink(*some)
     for name in set(_collections(stores)) - {formats.COLLECTION, forgotten.COLLECTION}:
-        stores.mongo.drop_collection(name)
+        if stores.mongo[name].find_one():  # an empty one may have been sharded for this
+            stores.mongo.drop_collection(name)
     with _reading(path) as file:
         for name, saved in manifest.collections.items():
             _load(stores, file, name, saved, marks)
-        _write_profiles(stores, msgspec.msgpack.decode(file.read(_PROFILES), type=_Profiles))
+        _write_profiles(stores, msgspec.msgpack.decode(file.read(_PROFILES), type=_Profiles), marks)
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
     stores.forgotten.publish()
@@ -145,7 +146,8 @@ def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
     collection: Any = stores.mongo.get_collection(name, _RAW)
     count = 0
     # A cursor would follow a busy archive for ever.
-    query = {"position": {"$lte": max(stores.streams.archived()) or 2**63 - 1}} if name == "messages" else {}
+    last = collection.find_one(sort=[("position", -1)]) if name == "messages" else None
+    query = {"position": {"$lte": last["position"]}} if last else {}
     with file.open(f"{name}.bson", "w", force_zip64=True) as entry:
         for document in collection.find(query):
             entry.write(document.raw)
@@ -190,16 +192,19 @@ def _read_profiles(stores: Stores) -> _Profiles:
     return profiles
 
 
-def _write_profiles(stores: Stores, profiles: _Profiles) -> None:
+def _write_profiles(stores: Stores, profiles: _Profiles, marks: forgotten.Marks) -> None:
     redis = stores.redis
     for publisher, contents in profiles.items():
-        for key, (kind, content) in zip(
-            keys.of_publisher(publisher).filtering(publisher), contents, strict=True
-        ):
+        names = keys.of_publisher(publisher).filtering(publisher)
+        for key, (kind, content) in zip(names, contents, strict=True):
+            if content and key in (names.profiles, names.leases, names.joined):
+                content = [
+                    p for p in content if not forgotten.covers_reader(marks, publisher, p[0].decode(), 0)
+                ]
             if kind == b"string":
                 redis.set(key, content)
-            elif kind == b"hash":
+            elif kind == b"hash" and content:
                 redis.hset(key, mapping=dict(content))
-            elif kind == b"zset":
+            elif kind == b"zset" and content:
                 redis.zadd(key, dict(content))
             redis.pexpire(key, LIMITS.lease)

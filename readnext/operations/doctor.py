@@ -192,6 +192,13 @@ def _processes(members: list[Member]) -> Findings:
         yield Finding("problem", "Processes", f"no {command} is running", "Start one, on any host.")
     if not missing:
         yield Finding("ok", "Processes", f"{len(members)} are running, with every role and duty among them")
+    doors = {member.host for member in members if member.role == "nginx"}
+    for member in members:
+        if member.address.startswith(("unix:", "127.", "[::1]")) and (afar := doors - {member.host}):
+            text = f"NGINX on {min(afar)} cannot reach the {member.role} at {member.address} on {member.host}"
+            yield Finding(
+                "problem", "Processes", text, "Give --listen an address that other hosts can reach."
+            )
     for host, skew in {member.host: member.skew for member in members if abs(member.skew) > SECOND}.items():
         text = f"the clock of {host} is {skew / SECOND:+.1f} s from Redis's"
         yield Finding("warning", "Clocks", text, "Keep every host in time with NTP.")

@@ -25,7 +25,7 @@ class Erased(NamedTuple):
 def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | None) -> Erased:
     """An id also stands for the reader whom browsers report under it, and for a public profile's token."""
     readers = [*ids, *(PUBLIC_READER + id for id in ids)]
-    digests = [forgotten.digest(reader, publisher) for reader in readers]
+    digests = [forgotten.digest(reader, publisher) for reader in (*readers, *map(profiles.name_of, ids))]
     everywhere = [publisher] if publisher else list(stores.streams.clocks())
 
     # From here on no spool lets their messages through. Those already on their way arrive meanwhile.

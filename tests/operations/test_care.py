@@ -1,6 +1,7 @@
 """Forgetting, backups, retention, formats and the doctor, on one system that is stopped and started."""
 
 import json
+import time
 import zipfile
 
 import pytest
@@ -11,8 +12,12 @@ from readnext.feed import orp
 from readnext.feed.messages import Click, View
 from readnext.gateway.spool import Spool
 from readnext.local.stores import opened
-from readnext.operations import backups
-from readnext.storage import forgotten, formats, keys
+from readnext.operations import backups, doctor
+from readnext.operations.forgetting import forget
+from readnext.operations.importing import Importer
+from readnext.storage import formats, keys
+from readnext.storage.profiles import name_of
+from readnext.storage.roster import Member
 from readnext.storage.streams import Delivery
 from tests.support import Running, eventually, now
 
@@ -65,6 +70,13 @@ def test_a_forgotten_reader_is_in_no_store_and_does_not_come_back(own):
     own.settle()
     assert places_naming(own, READER) >= {"messages", "snapshots.chunks", "stream", "read", "readers", "file"}
 
+    with own.stores() as stores:  # as a worker leaves it that is killed while it saves
+        chunk = stores.mongo.snapshots.chunks.find_one(
+            {"files_id": {"$regex": f":{site.publisher}:.*adaptive"}}
+        )
+        orphan = {"files_id": chunk["files_id"] + "0", "n": 0, "data": READER.encode()}
+        stores.mongo.snapshots.chunks.insert_one(orphan)
+
     assert "Erased 5 messages" in own.run("forget", READER).stdout
     spool = Spool(own.folder / "spool")  # as of a gateway that was cut off meanwhile
     spool.add([Delivery("late", began, orp.EVENT, View(site.publisher, reader=READER, article="4"), "{}")])
@@ -90,8 +102,13 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
     own.settle()
     profiles = keys.of_publisher(site.publisher).filtering(site.publisher)
     with own.stores() as stores:
-        stores.redis.hset(profiles.profiles, "name", b"\xff")
-        stores.redis.zadd(profiles.leases, {"name": 5})
+        stores.redis.hset(profiles.profiles, name := name_of("6"), b"\xff")
+        stores.redis.zadd(profiles.leases, {name: 5})
+        # Newer than all that came through the streams, and in a partition that has had no message.
+        unused = next(id for id in "abcdefg" if not stores.streams.archived()[keys.partition_of(id)])
+        time.sleep(1.1)  # an import places nothing within the last second
+        late = View(unused, stores.roster.now(), article="1")
+        assert Importer(stores).run([late]).views == 1
         stores.redis.setbit(profiles.matches, 9, 1)
         stores.mongo["any_other"].insert_one(key := {"_id": "k", "format": 1, "x": 2**62})
     before = records(own)
@@ -104,16 +121,17 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
     with opened(copy.settings, create=True) as stores:  # so that each command need not start them
         assert copy.run("restore", str(file)).returncode == 0
         assert records(copy) == before
-        assert stores.redis.hgetall(profiles.profiles) == {b"name": b"\xff"}
-        assert stores.redis.zscore(profiles.leases, "name") == 5
+        assert stores.redis.hgetall(profiles.profiles) == {name.encode(): b"\xff"}
+        assert stores.redis.zscore(profiles.leases, name) == 5
         assert stores.redis.getbit(profiles.matches, 9)
         assert stores.mongo["any_other"].find_one() == key
 
-        stores.forgotten.add([forgotten.digest("6", None)], now())
+        forget(stores, copy.settings, ["6"], None)
         with pytest.raises(UserError, match="--replace"):
             backups.restore(stores, file, backups.verify(file), replace=False)
         backups.restore(stores, file, backups.verify(file), replace=True)
         assert {"5", "6"} & set(stores.archive.messages.distinct("reader")) == {"5"}
+        assert not stores.redis.exists(profiles.profiles, profiles.leases)
     with copy:
         eventually(lambda: sorted(copy.site(site.publisher).ask(reader="5")) == [3, 4])
 
@@ -153,6 +171,14 @@ def test_the_doctor_gives_a_remedy_for_each_finding(own, tmp_path):
         stores.redis.config_set("maxmemory-policy", "allkeys-lru")
         status, texts = findings("--config", str(wrong))
     assert (status, "did you mean 'trending'" in texts, "allkeys-lru can evict" in texts) == (1, True, True)
+
+
+def test_the_doctor_finds_a_gateway_that_nginx_cannot_reach():
+    def texts(nginx_host):
+        members = [Member("gateway", [], "127.0.1.1:8071", "a"), Member("nginx", [], "", nginx_host)]
+        return " ".join(finding.text for finding in doctor._processes(members))
+
+    assert "cannot reach" in texts("b") and "cannot reach" not in texts("a")
 
 
 def test_retention_deletes_by_receipt_and_keeps_articles(own):

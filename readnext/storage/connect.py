@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 import redis
 import redis.asyncio
-from pymongo import MongoClient
+from pymongo import MongoClient, ReadPreference
 from pymongo.database import Database
 from pymongo.errors import ConfigurationError, PyMongoError
 from redis.asyncio.connection import AbstractConnection
@@ -51,7 +51,8 @@ def open_mongo(url: str) -> Mongo:
         )
     except (ConfigurationError, ValueError) as error:
         raise UserError(f"mongodb_url: {error}") from None
-    return client.get_default_database("readnext")
+    # Whatever the URL prefers: a secondary may lack messages that the streams have already dropped.
+    return client.get_default_database("readnext", read_preference=ReadPreference.PRIMARY)
 
 
 async def connectors(
@@ -99,6 +100,7 @@ def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> A
     if not service:
         raise UserError("redis_url names no service: write redis+sentinel://A:26379,B:26379/SERVICE")
     asking = options | {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "db": 0}
+    asking["retry"] = retry(NoBackoff(), 0)  # the next sentinel is the retry
     if (password := options.pop("sentinel_password", None)) is not None:
         del asking["sentinel_password"]
         asking |= {"username": None, "password": password}

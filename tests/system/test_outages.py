@@ -1,14 +1,18 @@
 """One system with small limits, whose stores go away and whose operator adds and removes parts."""
 
 import json
+import select
 import subprocess
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 from readnext import process
+from readnext.feed import orp
 from readnext.feed.messages import Request, View
 from readnext.lab import wire
+from readnext.lab.client import Connection
 from readnext.recommenders import registry
 from readnext.storage import keys
 from readnext.storage.leases import holder_of
@@ -98,6 +102,23 @@ def test_without_redis_the_spool_is_bounded_and_replies_come_first(own):
     eventually(lambda: takes_events(site))
     own.settle()
     assert sum("x" in body for _, body in own.exported("--publisher", site.publisher)) == taken
+
+
+def test_a_flood_of_events_is_shed_by_nginx_and_a_request_still_gets_through(own):
+    site = own.site()
+    site.publish(1, 2)
+    own.settle()
+    with ExitStack() as stack:
+        *events, request = (stack.enter_context(closing(Connection(own.feed_url))) for _ in range(301))
+        with paused(own, "gateway"):
+            for connection in events:
+                connection.send(wire.to_form(View(site.publisher, article="1")))
+            eventually(lambda: len(select.select(events, [], [], 0)[0]) >= 300 - 256)
+            request.send(wire.to_form(Request(site.publisher, article="1")))
+        assert orp.decode_reply(eventually(request.receive).body) == ("2",)
+        assert Counter(eventually(each.receive).status for each in events) == {200: 256, 503: 44}
+    own.settle()
+    assert len(own.exported("--publisher", site.publisher)) == 2 + 256 + 1
 
 
 def test_a_gateway_that_starts_without_redis_takes_events_and_no_requests(own):

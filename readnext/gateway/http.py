@@ -1,43 +1,48 @@
-"""Tornado's connection interface on llhttp.
+"""HTTP/1.1 on llhttp.
 
-Tornado's own HTTP/1 connection takes a third of the CPU of an idle `RequestHandler`, several times all
-the gateway's real work. This one serves the same routers, delegates and handlers. It reads each request
-whole before serving it and sends each response whole, which is all that a server behind NGINX needs.
+Tornado's own connection takes a third of the CPU of an idle `RequestHandler`, several times all the
+gateway's real work. This one reads each request whole before serving it and sends each response whole,
+which is all that a server behind NGINX needs.
 """
 
 import asyncio
 import socket
+import time
 from collections import deque
-from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from tornado.httputil import (
-    HTTPConnection,
-    HTTPHeaders,
-    HTTPServerConnectionDelegate,
-    RequestStartLine,
-    ResponseStartLine,
-)
+from msgspec import Struct
 
 MAX_REQUEST_BYTES = 9 * 1024 * 1024
 
 
-class _Request(NamedTuple):
-    start: RequestStartLine
-    headers: HTTPHeaders
+def head_of(status: int, headers: Iterable[tuple[str, str]] = ()) -> bytes:
+    """The start of a response. Its length is added when it is sent."""
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers)
+    return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{lines}".encode("latin-1")
+
+
+class Exchange(Struct, gc=False):
+    """A request, to be answered once."""
+
+    method: str
+    target: str
+    headers: dict[str, str]
+    """With their names in Title-Case."""
     body: bytes
-    keeps_alive: bool
+    began_ns: int
+    respond: Callable[[bytes, bytes], None]
+    """Takes a `head_of` and a body."""
 
 
 class Server:
-    def __init__(self, router: HTTPServerConnectionDelegate) -> None:
-        self.router = router
+    def __init__(self, handle: Callable[[Exchange], None]) -> None:
+        self.handle = handle
         self.connections: set[_Connection] = set()
         self.is_draining = False
-        self.written: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.written.set_result(None)
 
     async def serve(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -54,20 +59,17 @@ class Server:
             await asyncio.sleep(0.01)
 
 
-class _Connection(asyncio.Protocol, HTTPConnection):
-    context = SimpleNamespace(remote_ip=None, protocol="http")
-
+class _Connection(asyncio.Protocol):
     def __init__(self, server: Server) -> None:
         self._server = server
+        self._target, self._body, self._headers = bytearray(), bytearray(), dict[bytes, bytes]()
+        # The parser calls these for every piece, and built-in methods spare it a Python frame each.
+        self.on_url, self.on_body = self._target.extend, self._body.extend
+        self.on_header = self._headers.__setitem__
         self._parser = HttpRequestParser(self)
-        self._waiting: deque[_Request] = deque()
-        self._serving: _Request | None = None
-        self._is_dispatching = False
-        self._on_close: Callable[[], None] | None = None
+        self._unanswered: deque[tuple[Exchange, bool]] = deque()
+        """Each with whether the connection outlives it. Only the first is being served."""
         self._size = 0
-        self.on_message_begin()
-
-    # From the socket
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
@@ -75,100 +77,51 @@ class _Connection(asyncio.Protocol, HTTPConnection):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
-        self._waiting.clear()
-        if self._on_close:
-            self._on_close()
+        self._unanswered.clear()
 
     def data_received(self, data: bytes) -> None:
         self._size += len(data)
         if self._size > MAX_REQUEST_BYTES:
-            self._abort("413 Content Too Large")
+            self._abort(413)
             return
+        is_idle = not self._unanswered
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
-            self._abort("400 Bad Request")
+            self._abort(400)
             return
-        self._dispatch()
-
-    # From the parser
-
-    def on_message_begin(self) -> None:
-        self._target, self._headers = b"", HTTPHeaders()
-        self._body: list[bytes] = []
-
-    def on_url(self, part: bytes) -> None:
-        self._target += part
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers[name.decode("latin-1")] = value.decode("latin-1")
-
-    def on_body(self, part: bytes) -> None:
-        self._body.append(part)
+        if is_idle and self._unanswered:
+            self._server.handle(self._unanswered[0][0])
 
     def on_message_complete(self) -> None:
-        start = RequestStartLine(
-            self._parser.get_method().decode(), self._target.decode("latin-1"), "HTTP/1.1"
-        )
-        self._waiting.append(
-            _Request(start, self._headers, b"".join(self._body), self._parser.should_keep_alive())
-        )
-
-    # From Tornado
-
-    def set_close_callback(self, callback: Callable[[], None] | None) -> None:
-        self._on_close = callback
-
-    def write_headers(
-        self,
-        start_line: RequestStartLine | ResponseStartLine,
-        headers: HTTPHeaders,
-        chunk: bytes | None = None,
-    ) -> "asyncio.Future[None]":
-        lines = "".join(
-            [f"{name}: {value}\r\n" for name, value in headers.get_all() if name != "Content-Length"]
-        )
-        self._head = f"HTTP/1.1 {start_line[1]} {start_line[2]}\r\n{lines}"
-        self._response = chunk or b""
-        return self._server.written
-
-    def write(self, chunk: bytes) -> "asyncio.Future[None]":
-        self._response += chunk
-        return self._server.written
-
-    def finish(self) -> None:
-        request, self._serving = self._serving, None
-        if request is None or self._transport.is_closing():
-            return
-        closes = self._server.is_draining or not request.keeps_alive
-        ending = "Connection: close\r\n\r\n" if closes else "\r\n"
-        head = f"{self._head}Content-Length: {len(self._response)}\r\n{ending}".encode("latin-1")
-        self._transport.write(head if request.start.method == "HEAD" else head + self._response)
-        if closes:
-            self._transport.close()
-        elif self._waiting:
-            self._dispatch()
+        headers = {k.decode("latin-1").title(): v.decode("latin-1") for k, v in self._headers.items()}
+        method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
+        exchange = Exchange(method, target, headers, bytes(self._body), time.perf_counter_ns(), self._respond)
+        self._unanswered.append((exchange, self._parser.should_keep_alive()))
+        self._target.clear()
+        self._body.clear()
+        self._headers.clear()
 
     def close_if_idle(self) -> None:
-        if self._serving is None:
+        if not self._unanswered:
             self._transport.close()
 
-    def _dispatch(self) -> None:
-        if self._is_dispatching:  # an answer given at once must not recurse into the next request
+    def _respond(self, head: bytes, body: bytes) -> None:
+        if self._transport.is_closing():
             return
-        self._is_dispatching = True
-        while self._waiting and self._serving is None:
-            request = self._serving = self._waiting.popleft()
-            if not self._waiting:
-                self._size = 0
-            if "Host" not in request.headers:
-                request.headers["Host"] = "unnamed"
-            delegate = self._server.router.start_request(self, self)
-            delegate.headers_received(request.start, request.headers)
-            delegate.data_received(request.body)
-            delegate.finish()
-        self._is_dispatching = False
+        exchange, keeps_alive = self._unanswered[0]
+        closes = self._server.is_draining or not keeps_alive
+        ending = b"Connection: close\r\n\r\n" if closes else b"\r\n"
+        sent = b"" if exchange.method == "HEAD" else body
+        self._transport.write(b"%bContent-Length: %d\r\n%b%b" % (head, len(body), ending, sent))
+        self._unanswered.popleft()
+        if closes:
+            self._transport.close()
+        elif self._unanswered:  # not at once, or answers given at once would recurse
+            asyncio.get_running_loop().call_soon(self._server.handle, self._unanswered[0][0])
+        else:
+            self._size = 0
 
-    def _abort(self, status: str) -> None:
-        self._transport.write(f"HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n".encode())
+    def _abort(self, status: int) -> None:
+        self._transport.write(head_of(status, [("Content-Length", "0"), ("Connection", "close")]) + b"\r\n")
         self._transport.close()

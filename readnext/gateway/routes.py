@@ -1,19 +1,12 @@
 """Which code answers which path."""
 
-from typing import Any
-
-from tornado.httputil import (
-    HTTPConnection,
-    HTTPHeaders,
-    HTTPMessageDelegate,
-    HTTPServerConnectionDelegate,
-)
 from tornado.web import Application, RequestHandler
 
-from readnext.gateway import feed, sketches
+from readnext.gateway import bridge, feed, sketches
 from readnext.gateway.api import files
 from readnext.gateway.api.call import Api, Call
 from readnext.gateway.api.operations import OPERATIONS
+from readnext.gateway.http import Exchange
 from readnext.gateway.services import Services
 
 
@@ -39,13 +32,12 @@ class NotFound(RequestHandler):
         self.finish("no such path: the feed is POST /orp\n")
 
 
-class Router(HTTPServerConnectionDelegate):
-    """The feed and the API go straight to message delegates, and all else to ordinary handlers."""
+class Router:
+    """The feed and the API are answered directly, and all else by ordinary handlers."""
 
     def __init__(self, services: Services) -> None:
-        self.services = services
-        self.api = Api(services, OPERATIONS)
-        self.application = Application(
+        self._feed, self._api = feed.Feed(services), Api(services, OPERATIONS)
+        self._application = Application(
             [
                 ("/readyz", Ready, {"services": services}),
                 *files.routes(services.settings),
@@ -55,28 +47,10 @@ class Router(HTTPServerConnectionDelegate):
             log_function=lambda _: None,  # a path may hold the feed's secret
         )
 
-    def start_request(self, server_conn: object, request_conn: HTTPConnection) -> HTTPMessageDelegate:
-        return _Routed(self, server_conn, request_conn)
-
-
-class _Routed(HTTPMessageDelegate):
-    def __init__(self, router: Router, server: object, connection: HTTPConnection) -> None:
-        self._router, self._server, self._connection = router, server, connection
-
-    def headers_received(self, start_line: Any, headers: HTTPHeaders) -> None:
-        self._target: HTTPMessageDelegate
-        if start_line.path.startswith("/v1/"):
-            self._target = Call(self._router.api, self._connection, start_line, headers)
-        elif path := feed.match(start_line.path.partition("?")[0]):
-            self._target = feed.FeedMessage(
-                self._router.services, self._connection, start_line.method, headers, path
-            )
+    def handle(self, exchange: Exchange) -> None:
+        if exchange.target.startswith("/v1/"):
+            Call(self._api, exchange).serve()
+        elif path := feed.match(exchange.target.partition("?")[0]):
+            self._feed.serve(exchange, *path)
         else:
-            self._target = self._router.application.start_request(self._server, self._connection)
-            self._target.headers_received(start_line, headers)
-
-    def data_received(self, chunk: bytes) -> None:
-        self._target.data_received(chunk)
-
-    def finish(self) -> None:
-        self._target.finish()
+            bridge.serve(self._application, exchange)

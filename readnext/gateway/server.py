@@ -52,7 +52,7 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     with suppress(*OUTAGES):
         await intake.connect()
     listener, address = listen(address, settings)
-    server = Server(Router(services))
+    server = Server(Router(services).handle)
     await server.serve(listener)
     gc.freeze()  # or each full collection walks every module, in the middle of some reply
     tasks += [asyncio.create_task(_keep(step)) for step in (intake.connect, intake.drain)]

@@ -1,25 +1,17 @@
 """One call of the API: who may make it, and how it is answered."""
 
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from http import HTTPStatus
 from secrets import token_hex
 from typing import Any, NamedTuple
 
 import msgspec
-from tornado.httputil import (
-    HTTPConnection,
-    HTTPHeaders,
-    HTTPMessageDelegate,
-    RequestStartLine,
-    ResponseStartLine,
-)
 
 from readnext import access
 from readnext.gateway.api import guards
 from readnext.gateway.api.shapes import Problem, Receipt, Refusal
+from readnext.gateway.http import Exchange, head_of
 from readnext.gateway.services import Services
 from readnext.recommenders.catalogue import Card
 from readnext.recommenders.editorial import WHOLE
@@ -28,7 +20,6 @@ from readnext.storage.api_keys import KEYS, hash_of
 from readnext.storage.streams import Delivery, Known
 
 _PATH = re.compile(r"/v1/([^/]+)/(recommendations|events|articles)(?:(?<=articles)/(.+))?")
-_START = {status.value: ResponseStartLine("HTTP/1.1", status.value, status.phrase) for status in HTTPStatus}
 _EXTRA_HEADERS = {
     204: {
         "Access-Control-Allow-Methods": "GET, POST",
@@ -66,26 +57,20 @@ class Api:
         self.rate_limit, self.ballot = guards.RateLimit(), guards.Ballot()
 
 
-class Call(HTTPMessageDelegate):
+class Call:
     publisher: str
     article: str | None
     """From the path, still percent-encoded."""
     is_public: bool
 
-    def __init__(
-        self, api: Api, connection: HTTPConnection, start: RequestStartLine, headers: HTTPHeaders
-    ) -> None:
-        self.began_ns = time.perf_counter_ns()
-        self.api, self.services, self.headers = api, api.services, headers
-        self.content = b""
-        self._connection, self._method = connection, start.method
-        self._path, _, self.query = start.path.partition("?")
+    def __init__(self, api: Api, exchange: Exchange) -> None:
+        self.api, self.services, self._respond = api, api.services, exchange.respond
+        self._method, self.headers, self.content = exchange.method, exchange.headers, exchange.body
+        self.began_ns = exchange.began_ns
+        self._path, _, self.query = exchange.target.partition("?")
         self._origin = self._methods = ""
 
-    def data_received(self, chunk: bytes) -> None:
-        self.content += chunk
-
-    def finish(self) -> None:
+    def serve(self) -> None:
         try:
             self._serve()
         except Refusal as refusal:
@@ -131,9 +116,7 @@ class Call(HTTPMessageDelegate):
         return is_safe
 
     def answer(self, body: msgspec.Struct | None, status: int = 200) -> None:
-        headers = _headers(status, self._origin, self._methods)
-        self._connection.write_headers(_START[status], headers, b"" if body is None else _encode(body))
-        self._connection.finish()
+        self._respond(_head(status, self._origin, self._methods), b"" if body is None else _encode(body))
 
     def refuse(self, refusal: Refusal) -> None:
         self.services.desk.figures["refused"] += 1
@@ -185,8 +168,8 @@ class Call(HTTPMessageDelegate):
 
 
 @lru_cache(maxsize=1024)
-def _headers(status: int, origin: str, methods: str) -> HTTPHeaders:
+def _head(status: int, origin: str, methods: str) -> bytes:
     # No Vary: nothing is cached.
     headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}
     headers |= {"Access-Control-Allow-Origin": origin, "Allow": methods} | _EXTRA_HEADERS.get(status, {})
-    return HTTPHeaders({name: value for name, value in headers.items() if value})
+    return head_of(status, [(name, value) for name, value in headers.items() if value])

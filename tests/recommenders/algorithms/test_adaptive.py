@@ -145,6 +145,18 @@ def test_articles_without_views_share_a_bounded_chance():
     assert desk.site.shelf["adaptive"][slate.UNSEEN] == []
 
 
+def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
+    site = new_site()
+    site.add(Request("1", START, article="0"))
+    site.publish()
+    for article in list(range(100)) * 3:
+        site.add(Request("1", START, article=str(article)))
+    site.publish()
+    site.add(Article("1", START, id="new"))
+    site.publish()
+    assert slate.RECORD + "new" in slate.gather(Request("1", START), {}, site.shelf["adaptive"]).names
+
+
 def test_an_imported_archive_does_not_push_out_what_is_being_read():
     desk = Desk("adaptive")
     desk.view("read")

@@ -64,11 +64,10 @@ def visit_length(times: Array) -> int:
 
 @compiled
 def describe(
-    sites: Array, contexts: Array, records: Array, links: Array, times: Array, slots: Array
+    sites: Array, contexts: Array, candidates: Array, trail: Array, links: Array, times: Array, slots: Array
 ) -> Array:
-    """A row for each candidate. `records` holds the reader's trail, as long as `times`, and then them."""
-    site, trail, candidates = sites[0], records[: len(times)], records[len(times) :]
-    rows, visit = np.zeros(len(candidates), FEATURES), visit_length(times)
+    """A row for each candidate. `trail`, `links` and `times` are of the reader's articles, latest first."""
+    site, rows, visit = sites[0], np.zeros(len(candidates), FEATURES), visit_length(times)
     _link_counts(rows, candidates, links, visit, site.stamp)
     _counted(rows, candidates, site, links[0], slots)
     _tastes(rows, candidates, site, trail, visit, contexts, slots)

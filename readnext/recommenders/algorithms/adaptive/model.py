@@ -110,12 +110,17 @@ class AdaptiveModel(Model):
         ledger, now = self.ledger, batch.catalogue.now
         room = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.sent_at, 5 * MINUTE) // SECOND
         self.sent_at = now
-        for article in heapq.nlargest(room, self.unsent, key=self.unsent.__getitem__):
+        # These are candidates already, and have no views to bring them to the head of the queue.
+        newest = filter(self.unsent.__contains__, self.unseen[: slate.NEWEST])
+        for article in dict.fromkeys(
+            [*newest, *heapq.nlargest(room, self.unsent, key=self.unsent.__getitem__)]
+        ):
             del self.unsent[article]
             row = ledger.rows[article]
             changes[ledger.names[row]] = ledger.articles[row : row + 1].tobytes()
             changes[slate.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
             changes[slate.NEAR + article] = ledger.near(row)
+        ledger.site["key"] += 1  # numbers the publication, so that a gateway sees each as new
         changes[slate.SITE] = ledger.site.tobytes()
         changes[slate.CONTEXTS] = ledger.contexts.copy()
         if ledger.slots != self.lists.get(slate.SLOT_OF):

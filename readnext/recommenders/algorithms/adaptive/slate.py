@@ -1,6 +1,6 @@
 """Gathers one request's candidates and their features from the published lists."""
 
-from itertools import compress, islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 from zlib import crc32
 
@@ -18,7 +18,10 @@ SITE, CONTEXTS, SLOT_OF, RANKER, TOP, UNSEEN = "site", "contexts", "slots", "ran
 RECORD, LINKS_OF, NEAR, LOCAL = "a:", "l:", "n:", "local:"
 
 FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
-_LINKED_TRAIL = _NEWEST = 12
+NEWEST = 12
+"""How many articles without views are candidates."""
+_LINKED_TRAIL = 12
+_MAX_FRONTS = 64
 _NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
 
 
@@ -44,31 +47,58 @@ def slots_of(context: tuple[str, ...], known: list[dict[str, int]]) -> list[int]
     ]
 
 
+class _Front:
+    """The candidates that all requests share until the next publication, with room behind them for more."""
+
+    def __init__(self, lists: Lists) -> None:
+        self.edition = lists[SITE]
+        self.site = np.frombuffer(self.edition, ARTICLE)
+        # Some records are yet to be published, or have just been forgotten.
+        offered = dict.fromkeys([*lists[TOP], *lists[UNSEEN][:NEWEST]])
+        self.names = list(filter(lists.__contains__, offered))
+        self._offers = offered.__contains__
+        room = bytes((MAX_CANDIDATES - len(self.names)) * ARTICLE.itemsize)
+        self._memory = bytearray().join([*map(lists.__getitem__, self.names), room])
+        self._records = np.frombuffer(self._memory, ARTICLE)
+
+    def joined_by(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
+        """The records hold until the next call."""
+        new = filter(lists.__contains__, filterfalse(self._offers, dict.fromkeys(others)))
+        added = list(islice(new, MAX_CANDIDATES - len(self.names)))
+        start, records = len(self.names) * ARTICLE.itemsize, b"".join(map(lists.__getitem__, added))
+        self._memory[start : start + len(records)] = records
+        return self.names + added, self._records[: len(self.names) + len(added)]
+
+
+_fronts: dict[int, _Front] = {}
+"""By the identity of their lists."""
+
+
+def _front_of(lists: Lists) -> _Front:
+    front = _fronts.get(id(lists))
+    if front is None or front.edition is not lists[SITE]:
+        if len(_fronts) > _MAX_FRONTS:
+            _fronts.clear()
+        front = _fronts[id(lists)] = _Front(lists)
+    return front
+
+
 def gather(page: PageMessage, history: History, lists: Lists, without: str = "") -> Slate | None:
     if SITE not in lists:
         return None
-    current, get = page.article or "", lists.get
-    earlier = [article for article in islice(reversed(history), TRAIL) if article != current][: TRAIL - 1]
-    trail = [current, *earlier]
+    front, current, get = _front_of(lists), page.article or "", lists.get
     slots = slots_of(context_of(page), lists[SLOT_OF])
-    offered = [
-        *lists[TOP],
-        *lists[UNSEEN][:_NEWEST],
-        *get(NEAR + current, ()),
-        *get(f"{LOCAL}{slots[0]}", ()),
-    ]
-    names = list(islice(dict.fromkeys(offered), MAX_CANDIDATES))
-    if not all(found := list(map(get, names))):  # some are yet to be published, or have just been forgotten
-        names = list(compress(names, found))
+    names, candidates = front.joined_by([*get(NEAR + current, ()), *get(f"{LOCAL}{slots[0]}", ())], lists)
     if not names:
         return None
-    records = [*(get(RECORD + article, _NO_RECORD) for article in trail), *filter(None, found)]
-    links = [get(LINKS_OF + article, _NO_LINKS) for article in trail[:_LINKED_TRAIL]]
+    earlier = [article for article in islice(reversed(history), TRAIL) if article != current][: TRAIL - 1]
+    trail = [current, *earlier]
     rows = features.describe(
-        np.frombuffer(lists[SITE], ARTICLE),
+        front.site,
         lists[CONTEXTS],
-        np.frombuffer(b"".join(records), ARTICLE),
-        np.frombuffer(b"".join(links), LINKS),
+        candidates,
+        np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in trail]), ARTICLE),
+        np.frombuffer(b"".join([get(LINKS_OF + each, _NO_LINKS) for each in trail[:_LINKED_TRAIL]]), LINKS),
         np.array([page.time, *map(history.__getitem__, earlier)]),
         np.array(slots),
     )

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from threading import Timer
 
@@ -76,12 +77,20 @@ def run(
 
 def _prepare_recommenders(settings: Settings) -> None:
     """Once, here, or every part would compile the same code at the same time."""
+    # That takes a second even when all is compiled, so it is skipped if this installation has done it.
+    publishers = settings, *settings.publishers.values()
+    named = [(each.recommender, each.fallback, each.filter_background) for each in publishers]
+    mark, done = settings.dir / "prepared", repr((named, __file__, Path(__file__).stat().st_mtime_ns))
+    if mark.exists() and mark.read_text() == done:
+        return
     notice = Timer(4, process.log.info, ["compiling the recommenders, which only a first start needs"])
     notice.start()
     try:
         settings.check_recommenders()
     finally:
         notice.cancel()
+    with suppress(OSError):  # a full disk must not stop the start
+        mark.write_text(done)
 
 
 def _share_pools(gateways: int) -> list[list[str]]:

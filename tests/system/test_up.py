@@ -79,10 +79,15 @@ def test_every_killed_part_comes_back_and_nothing_is_lost(own):
 
 
 def test_the_secret_is_in_no_log(own):
-    for gateway in own.parts()["gateway"]:
-        gateway.kill()
-    assert own.post(b"{}")[0] in (400, 503)
-    eventually(lambda: "connect() to" in own.log.read_text() and own.is_ready())
+    [up], gateways = own.parts()["up"], own.parts()["gateway"]
+    up.suspend()  # so that the gateways stay dead until NGINX has complained
+    try:
+        for gateway in gateways:
+            gateway.kill()
+        eventually(lambda: own.post(b"{}")[0] == 503 and "connect() to" in own.log.read_text())
+    finally:
+        up.resume()
+    eventually(own.is_ready)
     own.post(b"", f"/wrong/{SECRET}")
     for log in (own.log, *own.folder.glob("logs/*")):
         assert SECRET not in log.read_text()

@@ -34,7 +34,8 @@ def converse(*pieces):
 
 
 def test_a_request_may_come_in_pieces_and_in_any_letter_case():
-    request = b"POST /a HTTP/1.1\r\nx-REQUEST-id: 7\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n1\r\ny\r\n0\r\n\r\n"
+    request = b"POST /a HTTP/1.1\r\nx-REQUEST-id: 7\r\nTransfer-Encoding: chunked\r\n\r\n"
+    request += b"1\r\nx\r\n1\r\ny\r\n0\r\n\r\n"
     heard = converse(*(request[at : at + 3] for at in range(0, len(request), 3)), LAST)
     assert heard.startswith(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n[/a 7 xy]")
     assert heard.endswith(b"[/last None ]")

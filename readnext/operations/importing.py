@@ -135,4 +135,4 @@ class Importer:
 
     def _archive(self, entries: dict[str, list[RawEntry]]) -> None:
         for publisher, own in entries.items():
-            self._stores.archive.add(keys.partition_of(publisher), own)
+            self._stores.archive.add({keys.partition_of(publisher): own})

@@ -1,7 +1,7 @@
 """The record: every message and reply, in MongoDB."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -45,17 +45,18 @@ class Archive:
             ]
         )
 
-    def add(self, partition: int, entries: Sequence[RawEntry]) -> list[Delivery]:
-        """Returns the readable ones, once all are on disk. Adding an entry again does nothing."""
-        deliveries, documents = [], []
-        for entry in entries:
-            try:
-                documents.append(_document(partition, entry.position, delivery := entry.delivery()))
-                deliveries.append(delivery)
-            except (*UNREADABLE, OverflowError, OSError) as error:
-                aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
-                aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
-                self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
+    def add(self, entries: Mapping[int, Sequence[RawEntry]]) -> dict[int, list[Delivery]]:
+        """Both are by partition. Returns the readable ones once all are on disk. A repeat does nothing."""
+        deliveries, documents = defaultdict(list), []
+        for partition, own in entries.items():
+            for entry in own:
+                try:
+                    documents.append(_document(partition, entry.position, delivery := entry.delivery()))
+                    deliveries[partition].append(delivery)
+                except (*UNREADABLE, OverflowError, OSError) as error:
+                    aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
+                    aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
+                    self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
         try:
             if documents:
                 self.messages.insert_many(documents, ordered=False)

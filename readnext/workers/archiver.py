@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import compress
 
 from redis.exceptions import OutOfMemoryError
 
@@ -50,13 +51,13 @@ class Archiver:
             self._is_prepared = True
         archived = streams.archived()
         marks = [(partition, archived[partition]) for partition in self._partitions()]
-        unfinished = []
-        for (partition, mark), waiting in zip(marks, streams.next_after(marks), strict=True):
-            if waiting and (page := streams.read(partition, mark)).entries:
-                deliveries = archive.add(partition, page.entries)
-                streams.mark_archived(partition, mark, page.entries)
-                with suppress(OutOfMemoryError):  # Redis is then evicting readers itself
-                    self._stores.histories.touch(partition, ((d.received, d.message) for d in deliveries))
-                if page.has_more:
-                    unfinished.append(page.entries[-1].position)
-        return min(unfinished, default=None)
+        waiting = compress(marks, streams.next_after(marks))
+        pages = {at: page for at, mark in waiting if (page := streams.read(at, mark)).entries}
+        # All in one write, since each waits for MongoDB's journal to reach the disk.
+        added = archive.add({partition: page.entries for partition, page in pages.items()})
+        for partition, page in pages.items():
+            streams.mark_archived(partition, archived[partition], page.entries)
+        with suppress(OutOfMemoryError):  # Redis is then evicting readers itself
+            for partition, deliveries in added.items():
+                self._stores.histories.touch(partition, ((d.received, d.message) for d in deliveries))
+        return min((page.entries[-1].position for page in pages.values() if page.has_more), default=None)

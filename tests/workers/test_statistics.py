@@ -57,7 +57,7 @@ class Bench:
         self.figures = Figures(self.stores.mongo)
         position, article = LOG[0]
         entry = RawEntry(position, START, encode(Delivery("1", START, "item_update", article)))
-        self.stores.archive.add(0, [entry])
+        self.stores.archive.add({0: [entry]})
 
     def job(self):
         (job := StatisticsJob(self.stores, self.settings, "p")).restore()

@@ -28,6 +28,7 @@ class Part:
     env: Mapping[str, str] | None = None
     is_background: bool = False
     """No reply waits for it, so it yields the CPU to the parts that a reply does wait for."""
+    before_stop: Callable[[], None] = lambda: None
     child: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
     quick_deaths: int = 0
@@ -106,7 +107,8 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         for group in reversed(self._groups):
             for part in group:
-                part.child.terminate()
                 part.child.send_signal(signal.SIGCONT)
+                part.before_stop()
+                part.child.terminate()
             for part in group:
                 part.await_end()

@@ -1,8 +1,10 @@
 """Redis and MongoDB in the data folder, on Unix sockets that only their owner can reach."""
 
 import socket
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -14,10 +16,11 @@ from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
 from readnext.process import private_folder
 from readnext.settings import Settings
-from readnext.storage.connect import OUTAGES
+from readnext.storage.connect import OUTAGES, open_redis
 from readnext.storage.stores import Stores
 
 _MAX_LOG_BYTES = 10_000_000
+_COMPACT_SECONDS = 20
 
 
 def claim(settings: Settings) -> FileLock:
@@ -43,6 +46,7 @@ def store_parts(settings: Settings) -> list[Part]:
             "maxmemory-policy": "volatile-lru",  # evicts idle readers, never a stream
         }
         parts.append(_server("redis", "redis-server", redis, settings))
+        parts[-1].before_stop = partial(_compact, settings)
     if not settings.mongodb_url:
         mongodb = {
             "bind_ip": sockets / "mongodb.sock",
@@ -89,6 +93,17 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
             if isinstance(error, OSError):
                 raise
             raise UserError(f"a store did not answer: {str(error)[:200]}") from None
+
+
+def _compact(settings: Settings) -> None:
+    """Redis starts by replaying its log of changes, which a busy minute makes several seconds long."""
+    give_up = time.monotonic() + _COMPACT_SECONDS
+    with suppress(*OUTAGES), open_redis(settings.redis) as redis:
+        log = redis.info("persistence")
+        if not log["loading"] and log["aof_current_size"] - log["aof_base_size"] > _MAX_LOG_BYTES:
+            redis.bgrewriteaof()
+            while redis.info("persistence")["aof_rewrite_in_progress"] and time.monotonic() < give_up:
+                time.sleep(0.05)
 
 
 def _server(name: str, program: str, options: dict[str, Any], settings: Settings) -> Part:

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,8 +20,8 @@ def bench(
         list[Path] | None,
         typer.Argument(help="ORP logs to model the traffic on. [default: made-up messages]"),
     ] = None,
-    rate: Annotated[int, typer.Option(min=1, help="Messages a second in the main phase.")] = 2000,
-    seconds: Annotated[float, typer.Option(min=1, help="The length of the main phase.")] = 60,
+    rate: Annotated[int, typer.Option(min=1, help="Messages a second in the first phase.")] = 2000,
+    seconds: Annotated[float, typer.Option(min=1, help="The length of each main phase.")] = 60,
     recommender: Annotated[str | None, typer.Option(help="Serve this one, and not the default.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -39,44 +40,28 @@ def bench(
     else:
         origin = "real" if logs else "made-up"
         print(f"\n{report.recommender}, on {origin} forms of {report.form_bytes:,} bytes\n")
-        _print(report)
+        print_table(("Measure", "Result"), _figures(report))
 
 
-def _print(report: "Report") -> None:
-    print_table(
-        ("Messages per CPU second", "Plain Tornado", "Gateways", "Ratio", "Failed"),
-        [
-            (
-                row.mix,
-                f"{row.plain:,.0f}",
-                f"{row.gateways:,.0f}",
-                f"{row.gateways / row.plain:.2f}",
-                row.failed,
-            )
-            for row in report.efficiency
-        ],
+def _figures(report: "Report") -> Iterator[tuple[str, str]]:
+    for row in report.efficiency:
+        ratio = f"{row.gateways / row.plain:.2f}x: {row.gateways:,.0f} against {row.plain:,.0f}"
+        failed = f", and {row.failed:,} failed" if row.failed else ""
+        yield f"Messages per CPU second against plain Tornado, {row.mix}", ratio + failed
+    for load in report.loads:
+        yield (
+            f"{load.rate:,} messages/s for {load.seconds:.0f} s, {load.mix}",
+            f"p50 {load.p50_ms:.2f} ms, p99 {load.p99_ms:.1f} ms, workers {load.lag_seconds:.1f} s behind",
+        )
+    sent, archived, failed_in_all, degraded = (
+        sum(getattr(load, count) for load in report.loads)
+        for count in ("sent", "archived", "failed", "degraded")
     )
-    names = [f"{load.rate:,}/s, {load.mix}" for load in report.loads]
-    print_table(
-        ("Through NGINX", "Seconds", "p50 ms", "p99 ms", "Longest", "Sent", "Failed", "Archived", "Degraded"),
-        [
-            (
-                name,
-                f"{load.seconds:.1f}",
-                *(f"{ms:.2f}" for ms in (load.p50_ms, load.p99_ms, load.max_ms)),
-                *(f"{count:,}" for count in (load.sent, load.failed, load.archived, load.degraded)),
-            )
-            for name, load in zip(names, report.loads, strict=True)
-        ],
-    )
-    print_table(
-        (f"Part, at {names[0]}", "CPU us per message", "Resident MB"),
-        [
-            (row.part, f"{row.cpu_us_per_message:.0f}", f"{row.megabytes:.0f}")
-            for row in report.loads[0].parts
-        ],
-    )
-    if report.burst_seconds is None:
-        print("A burst of views did not change the replies.")
-    else:
-        print(f"A burst of views changed the replies in {report.burst_seconds:.2f} s.")
+    yield "Archived, of those", f"{archived:,} of {sent:,}; {failed_in_all:,} failed, {degraded:,} degraded"
+    burst = report.burst_seconds
+    yield "From a burst of views to changed replies", "never" if burst is None else f"{burst:.2f} s"
+    yield "A second `up`", "{:.1f} s; after all this traffic, {:.1f} s".format(*report.start_seconds)
+    yield "`--help`", f"{report.help_seconds:.2f} s"
+    for part in report.loads[0].parts:
+        cost = f"{part.cpu_us_per_message:.0f} us of CPU a message, {part.megabytes:.0f} MB"
+        yield f"At {report.loads[0].rate:,} messages/s: {part.part}", cost

@@ -30,6 +30,11 @@ class Health(Struct):
     backlog: int = 0
     """The bytes waiting to be archived."""
 
+    @property
+    def lag(self) -> float:
+        """Of whichever worker is furthest behind."""
+        return max([self.archive_lag, *(each.lag for each in self.lists)])
+
 
 def check(stores: Stores) -> Health:
     # Owners that begin with "_" publish tables, which follow no stream.

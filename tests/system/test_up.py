@@ -126,5 +126,5 @@ def test_the_demo_runs_over_tls_and_its_readers_click(tmp_path, monkeypatch):
 
 def test_bench_accounts_for_every_message(own):
     report = json.loads(own.command("bench", "--seconds", "1.5", "--rate", "400", "--json").stdout)
-    assert [load["archived"] for load in report["loads"]] == [600, 200, 100]
+    assert [load["archived"] for load in report["loads"]] == [600, 900, 200, 100]
     assert all(row["gateways"] > 0 and row["plain"] > 0 and not row["failed"] for row in report["efficiency"])

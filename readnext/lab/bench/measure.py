@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice, takewhile
 from pathlib import Path
+from statistics import median
+from timeit import timeit
 
 import psutil
 from msgspec import Struct, structs
@@ -57,6 +59,8 @@ class Load(Struct):
     failed: int
     archived: int
     degraded: int
+    lag_seconds: float
+    """How far behind the slowest worker was as the traffic ended."""
     parts: list[Usage]
 
 
@@ -67,17 +71,22 @@ class Report(Struct):
     loads: list[Load]
     burst_seconds: float | None
     """From the first view of a burst to a reply that holds its article, under load. None if none did."""
+    start_seconds: list[float]
+    """Of `up` on a folder that it has used before: without data, and with all that the benchmark sent."""
+    help_seconds: float
 
 
 def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callable[[str], None]) -> Report:
     with tempfile.TemporaryDirectory() as folder, System(Path(folder), toml) as system:
+        starts = [_restart(system)]
         announce("Warming up")
         _start_experiments(system, {article.publisher for article in traffic.articles})
-        (send(system.feed_url, map(Outgoing, traffic.item_updates())))
-        (send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6)))
+        send(system.feed_url, map(Outgoing, traffic.item_updates()))
+        send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6))
         loads = []
         for mix, at, length in (
             ("14% requests", rate, seconds),
+            ("14% requests", rate * 3 // 2, seconds),
             ("all requests", rate, seconds / 3),
             ("14% requests", QUIET_RATE, seconds / 3),
         ):
@@ -90,7 +99,15 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
             announce(f"Plain Tornado against the gateways, {mix}")
             efficiency.append(_efficiency(system, traffic, mix, seconds / 10))
         size = sum(map(len, islice(traffic.pages(0.14), 1000))) // 1000
-        return Report(system.settings.recommender, size, efficiency, loads, burst)
+        announce("Starting again")
+        starts.append(_restart(system))
+        asking = median(timeit(lambda: system.command("--help"), number=1) for _ in range(5))
+        return Report(system.settings.recommender, size, efficiency, loads, burst, starts, asking)
+
+
+def _restart(system: System) -> float:
+    system.stop()
+    return timeit(system.start, number=1)
 
 
 def _start_experiments(system: System, publishers: set[str]) -> None:
@@ -118,8 +135,7 @@ def _settle(system: System) -> tuple[int, int]:
     time.sleep(1.2)  # for the spools to drain and the gateways to report
     with system.stores() as stores:
         for _ in range(1200):
-            found = health.check(stores)
-            if not (found.archive_lag or any(each.lag for each in found.lists)):
+            if not (found := health.check(stores)).lag:
                 break
             time.sleep(0.1)
         archived = stores.archive.messages.count_documents({"kind": {"$in": orp.KINDS}})
@@ -139,10 +155,12 @@ def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float)
         )
         for name, processes in parts.items()
     ]
+    with system.stores() as stores:
+        lag = health.check(stores).lag
     archived_now, degraded_now = _settle(system)
     latencies = tally.milliseconds(50), tally.milliseconds(99), tally.milliseconds(100)
     counts = tally.sent, tally.failures.total(), archived_now - archived, degraded_now - degraded
-    return Load(mix, rate, tally.seconds, *latencies, *counts, usage)
+    return Load(mix, rate, tally.seconds, *latencies, *counts, lag, usage)
 
 
 def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:

@@ -76,7 +76,7 @@ def run(folder: Path, traffic: str, total: int, toml: str) -> Iterator[Sample]:
                 sent += len(chunk)
                 append(stores, [m for at, m in enumerate(chunk) if at % _OVER_HTTP], numbers, admission)
                 send(system.feed_url, (Outgoing(wire.to_form(_asking(m))) for m in chunk[::_OVER_HTTP]))
-                until(lambda: lag(stores) < 3, "the workers", 600)
+                until(lambda: health.check(stores).lag < 3, "the workers", 600)
             parts = system.parts().items()
             megabytes = {name: sum(each.memory_info().rss for each in own) / 1e6 for name, own in parts}
             megabytes["redis"] = stores.redis.info("memory")["used_memory"] / 1e6
@@ -96,11 +96,6 @@ def append(
     for partition, deliveries in by_partition.items():
         for start in range(0, len(deliveries), 250):
             appending.append_blocking(stores.redis, partition, deliveries[start : start + 250], admission)
-
-
-def lag(stores: Stores) -> float:
-    found = health.check(stores)
-    return max([found.archive_lag, *(each.lag for each in found.lists)])
 
 
 def _asking(message: Article | View) -> Article | Request:

@@ -11,7 +11,7 @@ from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
 from readnext.durations import NEVER, SECOND
-from readnext.feed.messages import AnyMessage, Article, ErrorNotice, PageMessage
+from readnext.feed.messages import AnyMessage, Article, PageMessage
 from readnext.storage.connect import Mongo
 from readnext.storage.formats import refuse_newer
 from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode
@@ -41,7 +41,6 @@ class Archive:
                 IndexModel("position"),
                 IndexModel([("publisher", 1), ("position", 1)]),
                 IndexModel(_ARTICLES, partialFilterExpression={"is_article": True}),
-                IndexModel("error_code", sparse=True),
             ]
         )
 
@@ -142,11 +141,6 @@ class Archive:
         for start in range(0, len(ids), _STRETCH):
             self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
 
-    def error_counts(self) -> dict[str, int]:
-        """The platform's error notifications, by code."""
-        stages: list[Document] = [{"$match": {"error_code": {"$gte": ""}}}, {"$sortByCount": "$error_code"}]
-        return {group["_id"]: group["count"] for group in self.messages.aggregate(stages)}
-
 
 def _document(partition: int, position: int, delivery: Delivery) -> Document:
     message = delivery.message
@@ -169,8 +163,6 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
         document["reader"] = message.reader
     elif isinstance(message, Article):
         document["is_article"] = True
-    elif isinstance(message, ErrorNotice):
-        document["error_code"] = message.code
     return document
 
 

@@ -5,6 +5,7 @@ entry, which only the holder of the last position can replace. It is then applie
 does not yet bear the batch's position, by its writer or, after a crash, by the next.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 from redis import RedisError
 
-from readnext.durations import DAY, HOUR, SECOND
+from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.tally import COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Rows, Sheet, add_row
 from readnext.experiments.verdict import Moments
 from readnext.recommenders.catalogue import Card
@@ -106,7 +107,15 @@ class Figures:
             yield found["publisher"], Grid.unpack(_checked(found)["grid"])
 
     def of_phase(self, publisher: str, number: int) -> Grid:
-        return next((grid for _, grid in self.read("phase", [publisher], 0, number, number + 1)), Grid())
+        found = self._sheets.find_one({"_id": _id(publisher, *Sheet("phase", 0, number))})
+        return Grid.unpack(_checked(found)["grid"]) if found else Grid()
+
+    def error_counts(self) -> dict[str, int]:
+        """All the platform's error notifications by code, the commonest first."""
+        counts: Counter[str] = Counter()
+        for _, grid in self.read("error", [""], DAY, 0, NEVER):
+            counts.update(dict(zip(grid.values, map(int, grid.counts[:, 0]), strict=True)))
+        return dict(counts.most_common())
 
     def headlines(self, articles: Sequence[tuple[str, str]]) -> list[str]:
         """For pairs of publisher and article."""

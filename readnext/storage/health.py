@@ -5,6 +5,7 @@ from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
 from readnext.storage import keys, lists
+from readnext.storage.figures import Figures
 from readnext.storage.roster import Member
 from readnext.storage.stores import Stores
 from readnext.storage.streams import time_at
@@ -50,7 +51,7 @@ def check(stores: Stores) -> Health:
     try:
         health.archived = stores.archive.messages.estimated_document_count()
         health.unreadable = stores.archive.unreadable.estimated_document_count()
-        health.errors = stores.archive.error_counts()
+        health.errors = Figures(stores.mongo).error_counts()
     except PyMongoError:
         health.archived = None
     return health

@@ -11,13 +11,13 @@ from readnext.dashboard.results import Results
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import Moments
-from readnext.feed.messages import Article, Click, Reply
+from readnext.feed.messages import Article, Click, ErrorNotice, Reply
 from readnext.storage import figures as stored
 from readnext.storage.figures import Figures, Overtaken
 from readnext.storage.sheets import MAX_ROWS, OTHERS, Grid
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, RawEntry, encode, position_at
-from readnext.workers.statistics import STATISTICS, StatisticsJob
+from readnext.workers.statistics import STATISTICS, Counting, StatisticsJob
 
 START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
 PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
@@ -168,6 +168,15 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
     assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
     stored.erase(bench.stores.mongo, None, "r")
     assert not bench.stores.mongo.figures_readers.count_documents({})
+
+
+def test_error_notifications_add_up_over_the_days(bench):
+    counting = Counting(bench.figures, bench.settings, "")
+    for number, (day, code) in enumerate([(0, "440"), (0, "408"), (1, "408"), (9, "408")], 1):
+        counting.add(number, ErrorNotice("", START + day * DAY, code=code))
+    counting.seal()
+    counting.write()
+    assert [*bench.figures.error_counts().items()] == [("408", 3), ("440", 1)]
 
 
 def test_a_sheet_is_bounded_and_keeps_its_totals_and_its_largest_rows():

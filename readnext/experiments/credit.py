@@ -114,7 +114,8 @@ class Ledger:
             if claim.page is not None:
                 insort(self._claims_on.setdefault(claim.page, []), claim, key=_time)
 
-    def add(self, message: Message, arrived: int) -> None:
+    def add(self, message: Message, arrived: int) -> bool:
+        """False for a second reply to one delivery, which two gateways may both have answered."""
         if arrived // SECOND != self.memory.swept:
             self.memory.swept = arrived // SECOND
             self._sweep(arrived)
@@ -126,6 +127,8 @@ class Ledger:
             if message.shown:
                 self._add_showing(message, Showing(message.time, arrived, message.shown, RENDERING))
         elif isinstance(message, Reply):
+            if message.request in self.memory.offers:
+                return False
             if message.categories and message.article:
                 self.memory.categories[message.article] = message.categories[0]
             self._add_reply(message, arrived)
@@ -139,10 +142,9 @@ class Ledger:
                 self._add_showing(message, showing)
         elif isinstance(message, Article) and message.categories:
             self.memory.categories[message.id] = message.categories[0]
+        return True
 
     def _add_reply(self, reply: Reply, arrived: int) -> None:
-        if reply.request in self.memory.offers:  # two gateways answered one delivery
-            return
         category = (
             reply.categories[0] if reply.categories else self.memory.categories.get(reply.article or "")
         )
@@ -173,9 +175,9 @@ class Ledger:
     def _add_showing(self, message: PageMessage, showing: Showing) -> None:
         page = _page_of(message)
         self._keep(page, showing)
-        changed = []
+        changed, earliest = [], showing.time - showing.reach
         for offer in reversed(self._offers_on.get(page, ())):
-            if offer.time < showing.time - showing.reach:
+            if offer.time < earliest:
                 break
             if not offer.was_shown and _compare(offer, showing):
                 changed.append(offer)
@@ -312,6 +314,8 @@ def expired(kept: dict[str, T], is_over: Callable[[T], bool], limit: int = MAX_K
 
 def _compare(offer: Offer, showing: Showing) -> bool:
     """Lets a showing speak of a reply not known to have been shown. True if that changes anything."""
+    if offer.was_shown is False and showing.articles[0] not in offer.articles:  # the usual case, made quick
+        return False
     delay = showing.time - offer.time
     if not -SKEW <= delay <= showing.reach:
         return False
@@ -328,7 +332,7 @@ def _compare(offer: Offer, showing: Showing) -> bool:
 def _is_part(shown: Sequence[str], offered: Sequence[str]) -> bool:
     """A platform may leave articles out, but a list with others, or in another order, is another team's."""
     rest = iter(offered)
-    return shown[0] in offered and all(article in rest for article in shown)
+    return all(article in rest for article in shown)
 
 
 def _remove(index: dict[str, list[T]], page: str, entry: T) -> None:

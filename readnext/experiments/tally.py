@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import repeat
 from operator import add
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
@@ -84,7 +85,7 @@ class Tally:
             row[_BUCKETS + bisect_left(LATENCY_MS, message.latency_us / 1000)] += 1
         elif isinstance(message, ErrorNotice):
             self._ticks[message.time // TICK, ""][_ERRORS] += 1
-            self._break_down("error", message.time // TICK, "", message.code, (1,))
+            self._hours[message.time // HOUR, ""].setdefault(("error", message.code), [0])[0] += 1
         elif isinstance(message, Article) and message.title:
             self._changes.headlines[message.id] = message.title[:300]
 
@@ -100,31 +101,30 @@ class Tally:
         # A click counts at the time of its reply, so that every CTR is of one set of replies.
         tick, context, counts = offer.time // TICK, offer.context, (0, 0, sign)
         slot = offer.articles.index(claim.article)
-        self._add_page(tick, context, counts)
-        self._add_slot(tick, context.recommender, (slot, claim.article, offer.filled_by[slot]), counts)
         move = f"{context.category[:_MAX_CATEGORY]}\0{claim.category[:_MAX_CATEGORY]}"
-        self._break_down("transition", tick, context.recommender, move, counts)
+        values = zip(BY_SLOT, (str(slot + 1), claim.article, offer.filled_by[slot]), strict=True)
+        self._add_page(tick, context, counts)
+        self._break_down(tick, context.recommender, [*values, ("transition", move)], counts)
         if context.phase:
             self._add_to_phase(offer, counts)
 
     def take(self) -> Changes:
         """All that has changed since the last call."""
-        pages: Counter[tuple[int, Context, int]] = Counter()
-        slots: Counter[tuple[int, str, tuple[int, str, str]]] = Counter()
+        fillings: Counter[tuple[int, str, tuple[str, ...]]] = Counter()
         for (tick, context, articles, filled_by), times in self._lists.items():
             if times:
-                pages[tick, context, len(articles)] += times
-                for slot in zip(range(len(articles)), articles, filled_by, strict=True):
-                    slots[tick, context.recommender, slot] += times
-        for (tick, context, length), times in pages.items():
-            self._add_page(tick, context, (times, times * length, 0))
-        for (tick, recommender, slot), times in slots.items():
-            self._add_slot(tick, recommender, slot, (0, times, 0))
+                self._add_page(tick, context, (times, times * len(articles), 0))
+                self._break_down(tick, context.recommender, zip(repeat("article"), articles), (0, times, 0))
+                fillings[tick, context.recommender, filled_by] += times
+        for (tick, recommender, filled_by), times in fillings.items():
+            for slot, filler in enumerate(filled_by, 1):
+                self._break_down(tick, recommender, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
         changes = self._changes
-        for (table, hour, recommender, value), counts in self._hours.items():
+        for (hour, recommender), rows in self._hours.items():
             for span in SPANS:
-                sheet = Sheet(table, span, hour * HOUR // span * span)
-                add_row(changes.sheets.setdefault(sheet, {}), (recommender, value), counts)
+                sheets = {table: Sheet(table, span, hour * HOUR // span * span) for table in COLUMNS}
+                for (table, value), counts in rows.items():
+                    add_row(changes.sheets.setdefault(sheets[table], {}), (recommender, value), counts)
         for (tick, recommender), counts in self._ticks.items():
             for grain, span in SPAN_OF_GRAIN.items():
                 sheet, time = Sheet("traffic", span, tick * TICK // span * span), tick * TICK // grain * grain
@@ -135,26 +135,27 @@ class Tally:
     def _begin(self) -> None:
         self._changes = Changes()
         self._lists: Counter[tuple[int, Context, tuple[str, ...], tuple[str, ...]]] = Counter()
-        self._hours: dict[tuple[str, int, str, str], list[float]] = {}
+        self._hours: dict[tuple[int, str], Rows] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
         self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
 
-    def _add_page(self, tick: int, context: Context, counts: Sequence[int]) -> None:
+    def _add_page(self, tick: int, context: Context, counts: tuple[int, int, int]) -> None:
         row = self._ticks[tick, context.recommender]
         for column, count in enumerate(counts):
             row[column] += count
         about = context.device, context.region, context.category, context.widget
-        for table, value in zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True):
-            self._break_down(table, tick, context.recommender, value, counts)
+        values = zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True)
+        self._break_down(tick, context.recommender, values, counts)
 
-    def _add_slot(
-        self, tick: int, recommender: str, slot: tuple[int, str, str], counts: Sequence[int]
+    def _break_down(
+        self, tick: int, recommender: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
     ) -> None:
-        self._break_down("slot", tick, recommender, str(slot[0] + 1), counts)
-        self._break_down("article", tick, recommender, slot[1], counts)
-        self._break_down("filler", tick, recommender, slot[2], counts)
-
-    def _break_down(self, table: str, tick: int, recommender: str, value: str, counts: Sequence[int]) -> None:
-        add_row(self._hours, (table, tick // (HOUR // TICK), recommender, value), counts)
+        """Each value comes after the name of its table."""
+        rows, (requests, slots, clicks) = self._hours[tick * TICK // HOUR, recommender], counts
+        for value in values:
+            row = rows[value]
+            row[0] += requests
+            row[1] += slots
+            row[2] += clicks
 
     def _add_to_phase(self, offer: Offer, counts: tuple[int, int, int]) -> None:
         context, (requests, _, clicks) = offer.context, counts

@@ -25,7 +25,8 @@ __all__ = ["STATISTICS", "Counting", "StatisticsJob"]
 _VERSION = "1"
 _MAX_BATCH_ROWS = 15_000  # keeps a batch well within one MongoDB document
 _SNAPSHOT_SECONDS = 300
-_MAX_SAVE_PAUSE_SECONDS = 1.5
+_MAX_SAVE_PAUSE_SECONDS = 2
+_PAUSE_SECONDS_PER_ROW = 0.0005
 
 
 class Counting:
@@ -50,12 +51,12 @@ class Counting:
         """Messages that the figures hold already only rebuild the ledger."""
         if self._rows > _MAX_BATCH_ROWS or (self._rows and self._added <= self._sealed < position):
             self.seal()
-        self._ledger.add(message, time_at(position))
-        if isinstance(message, View | Request):
-            self._rows += 1
-        else:
+        is_new = self._ledger.add(message, time_at(position))
+        if is_new and not isinstance(message, (View, Request)):
             self._tally.add(message)
             self._rows += 10 + len(message.articles if isinstance(message, Reply) else ())
+        else:
+            self._rows += 1
         self.position = self._added = position
 
     def seal(self) -> None:
@@ -144,6 +145,8 @@ class StatisticsJob(Counting):
         began = time.monotonic()
         if began < self._save_at and not (is_last or self._batches):
             return None
+        # A save costs much the same whatever it holds, so a busy publisher's are further apart.
+        self._save_at = began + min(self._rows * _PAUSE_SECONDS_PER_ROW, _MAX_SAVE_PAUSE_SECONDS)
         self.seal()
         self._fatigue.sweep(self._ledger.memory.clock)
         if self._added > self._snapshot_position and (is_last or began >= self._snapshot_at):
@@ -159,7 +162,8 @@ class StatisticsJob(Counting):
             self._overtaken = error
             return
         # Large sheets are rewritten less often, so that it takes about a fiftieth of the time.
-        self._save_at = time.monotonic() + min(50 * (time.thread_time() - began), _MAX_SAVE_PAUSE_SECONDS)
+        pause = min(50 * (time.thread_time() - began), _MAX_SAVE_PAUSE_SECONDS)
+        self._save_at = max(self._save_at, time.monotonic() + pause)
         if due.snapshot:
             self._snapshots.save(self.publisher, STATISTICS, _VERSION, due.snapshot)
 

@@ -170,6 +170,15 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
     assert not bench.stores.mongo.figures_readers.count_documents({})
 
 
+def test_a_delivery_that_two_gateways_answered_is_one_reply(bench):
+    job = bench.job()
+    for position in (1, 2):
+        job.add(position, Reply("p", START, request="same", recommender="ring"))
+    bench.feed(job, 0)
+    totals = Reading(bench.figures, ["p"], 0, NEVER).totals()
+    assert (totals["replies"], totals["requests"]) == (1, 1)
+
+
 def test_error_notifications_add_up_over_the_days(bench):
     counting = Counting(bench.figures, bench.settings, "")
     for number, (day, code) in enumerate([(0, "440"), (0, "408"), (1, "408"), (9, "408")], 1):

@@ -81,19 +81,30 @@ def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -
         return None
     ratio = other.ctr / control.ctr
     variance = (other.variance + ratio**2 * control.variance) / control.ctr**2
-    # Waudby-Smith et al., "Time-uniform central limit theory and asymptotic confidence sequences".
-    spent = (
-        (control.readers + other.readers)
-        / horizon
-        * (math.log(1 - 2 * math.log(alpha)) - 2 * math.log(alpha))
-    )
-    reach = math.sqrt(variance * 2 * (spent + 1) / spent * math.log(math.sqrt(spent + 1) / alpha))
+    reach = _reach(variance, (control.readers + other.readers) / horizon, alpha)
     return Lift(ratio - 1, ratio - 1 - reach, ratio - 1 + reach)
+
+
+def outclasses(strong: Moments, weak: Moments, horizon: int, alpha: float = ALPHA) -> bool:
+    """For a variant with too few clicks for a lift: it is given the spread it would have if it were as good."""
+    if min(strong.readers, weak.readers) < MIN_READERS or weak.clickers >= MIN_CLICKERS:
+        return False
+    if strong.clickers * min(1, weak.readers / strong.readers) < MIN_CLICKERS:
+        return False
+    variance = strong.variance * (1 + strong.readers / weak.readers)
+    return strong.ctr - weak.ctr > _reach(variance, (strong.readers + weak.readers) / horizon, alpha)
+
+
+def _reach(variance: float, progress: float, alpha: float) -> float:
+    """Half the width of an interval, once there are `progress` times the readers expected."""
+    # Waudby-Smith et al., "Time-uniform central limit theory and asymptotic confidence sequences".
+    spent = progress * (math.log(1 - 2 * math.log(alpha)) - 2 * math.log(alpha))
+    return math.sqrt(variance * 2 * (spent + 1) / spent * math.log(math.sqrt(spent + 1) / alpha))
 
 
 def lifts(phase: Phase, moments: Sequence[Moments]) -> dict[str, Lift]:
     """Each variant against the control. They share the risk of a false winner."""
-    (_, control), *others = [(v.name, m) for v, m in zip(phase.variants, moments, strict=True) if v.weight]
+    (_, control), *others = _served(phase, moments)
     found = {name: lift(control, other, phase.horizon, ALPHA / len(others)) for name, other in others}
     return {name: each for name, each in found.items() if each}
 
@@ -126,25 +137,45 @@ def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict
             f"{mixed:,.0f} readers were seen in several variants. Check that all gateways run one version."
         )
         return Verdict("broken", "No verdict: readers are mixed", reason, split_p=chance)
-    return _compare(phase, lifts(phase, moments))._replace(split_p=chance)
+    return _compare(phase, moments)._replace(split_p=chance)
 
 
-def _compare(phase: Phase, found: dict[str, Lift]) -> Verdict:
-    control, *others = [variant.name for variant in phase.variants if variant.weight]
-    if not found:
-        reason = f"Each variant needs {MIN_READERS} known readers, and clicks from {MIN_CLICKERS} or more."
-        return Verdict("early", "Too early to tell", reason)
-    best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
+def _served(phase: Phase, moments: Sequence[Moments]) -> list[tuple[str, Moments]]:
+    return [(v.name, each) for v, each in zip(phase.variants, moments, strict=True) if v.weight]
+
+
+def _compare(phase: Phase, moments: Sequence[Moments]) -> Verdict:
+    (control, usual), *others = _served(phase, moments)
+    found, test = lifts(phase, moments), (phase.horizon, ALPHA / len(others))
+    if above := {name: each.ctr for name, each in others if outclasses(each, usual, *test)}:
+        best = max(above, key=above.__getitem__)
+        return Verdict("winner", f"{best} beats {control}", _starved([control]), winner=best)
+    below = [name for name, each in others if outclasses(usual, each, *test)]
+    reasons = [_starved(below)] if below else []
+    if found:
+        best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
+        reasons.insert(0, _describe(best, control, found))
+        if found[best].low > 0:
+            return Verdict("winner", f"{best} beats {control}", " ".join(reasons), found, best)
+    if len(below) + sum(each.high < 0 for each in found.values()) == len(others):
+        losers = others[0][0] if len(others) == 1 else "every other variant"
+        return Verdict("winner", f"{control} beats {losers}", " ".join(reasons), found, control)
+    if reasons:
+        return Verdict("open", f"No clear winner{'' if phase.ended else ' yet'}", " ".join(reasons), found)
+    reason = f"Each variant needs {MIN_READERS} known readers, and clicks from {MIN_CLICKERS} or more."
+    return Verdict("early", "It ended too early to tell" if phase.ended else "Too early to tell", reason)
+
+
+def _describe(best: str, control: str, found: dict[str, Lift]) -> str:
     estimate, low, high = found[best]
     reason = (
         f"{best} has earned {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} clicks per request "
         f"than {control}. The true lift is between {low:+.1%} and {high:+.1%} ({1 - ALPHA:.0%} confidence)."
     )
-    if low > 0:
-        if also := [name for name, each in found.items() if each.low > 0 and name != best]:
-            reason += f" Also better than {control}, and not tested against {best}: {', '.join(also)}."
-        return Verdict("winner", f"{best} beats {control}", reason, found, best)
-    if len(found) == len(others) and all(each.high < 0 for each in found.values()):
-        losers = best if len(others) == 1 else "every other variant"
-        return Verdict("winner", f"{control} beats {losers}", reason, found, control)
-    return Verdict("open", "No clear winner yet", reason, found)
+    if also := [name for name, each in found.items() if each.low > 0 and name != best]:
+        reason += f" Also better than {control}, and not tested against {best}: {', '.join(also)}."
+    return reason
+
+
+def _starved(names: Sequence[str]) -> str:
+    return f"{' and '.join(names)} earned far fewer clicks than chance explains: too few to measure a lift."

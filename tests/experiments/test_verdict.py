@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import MAX_REQUESTS, Moments, judge, lift, split_p
@@ -118,6 +119,33 @@ def test_a_clear_winner_is_withheld_if_the_phase_cannot_be_trusted():
     ):
         assert cause in verdict.headline
         assert (verdict.winner, verdict.lifts) == (None, {})
+
+
+def test_a_variant_that_earns_next_to_nothing_loses():
+    good, dead = once_each(5000, 250), once_each(5000, 0)
+    assert judge(phase_of("A", "B"), [good, dead]).winner == "A"
+    assert judge(phase_of("A", "B"), [dead, good]).winner == "B"
+    assert judge(phase_of("A", "B", "C"), [good, dead, once_each(5000, 100)]).winner == "A"
+    undecided = judge(phase_of("A", "B", "C"), [good, dead, good])
+    assert (undecided.kind, "B earned far fewer clicks" in undecided.reason) == ("open", True)
+    assert judge(phase_of("A", "B"), [once_each(5000, 30), once_each(5000, 15)]).kind == "early"
+
+
+def test_rare_clicks_and_an_uneven_split_seldom_give_a_false_winner():
+    random, phase, wrong = np.random.default_rng(5), phase_of("A", "B").reweight({"A": 9}), 0
+    new = np.array([2700, 300])
+    for _ in range(RUNS):
+        clicks = random.binomial(new, 0.005, (LOOKS, 2)).cumsum(0).tolist()
+        days = ([*map(once_each, (day * new).tolist(), own)] for day, own in enumerate(clicks, 1))
+        wrong += any(judge(phase, moments).winner for moments in days)
+    print(f"Split 90 to 10: {wrong} of {RUNS} tests ever named a winner")
+    assert wrong <= 0.05 * RUNS
+
+
+def test_an_ended_phase_promises_no_more():
+    ended = structs.replace(phase_of("A", "B"), opened=1, ended=2)
+    assert judge(ended, [once_each(5000, 250)] * 2).headline == "No clear winner"
+    assert judge(ended, [Moments()] * 2).headline == "It ended too early to tell"
 
 
 def test_a_variant_without_weight_is_left_out():

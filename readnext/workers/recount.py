@@ -32,12 +32,10 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
                 _count(stores, job)
         return True
     time.sleep(0.25)  # replies reach the streams by way of the spools
-    waiting = {publisher} if publisher else {"", *stores.streams.clocks()}
+    waiting = {"", *(id for id in stores.streams.clocks() if publisher in (None, id))}
     end = position_at(stores.roster.now())
     while stores.roster.now() < began + _PATIENCE:
-        reached = {
-            s.publisher: s.position for s in lists.standings(stores.redis, publisher) if s.owner == STATISTICS
-        }
+        reached = {s.publisher: s.position for s in lists.standings(stores.redis) if s.owner == STATISTICS}
         places = [(keys.partition_of(id), reached.get(id, 0)) for id in waiting]
         if all(following is None or following > end for following in stores.streams.next_after(places)):
             return True

@@ -2,10 +2,12 @@
 
 import csv
 import json
+from itertools import count
 
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Click
 from readnext.recommenders import registry
+from readnext.storage.keys import partition_of
 from tests.support import eventually, now
 
 
@@ -52,6 +54,13 @@ def test_counts_are_exact_with_resent_early_and_rival_clicks_and_a_killed_worker
     assert (spread["recommender"], spread["clicks"]) == (registry.DEFAULT, "17")
     with system.stores() as stores:
         assert not [name for name in stores.mongo.list_collection_names() if name.startswith("recount")]
+
+
+def test_a_report_on_a_publisher_that_has_sent_nothing_is_empty_and_not_behind(system, site):
+    site.publish(1)
+    names = (f"{site.publisher}-{number}" for number in count())
+    neighbour = next(name for name in names if partition_of(name) == partition_of(site.publisher))
+    assert report(system.site(neighbour), "--json") == []
 
 
 def test_an_article_shown_again_and_again_gives_way_but_leaves_no_gap(system, site):

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from readnext.durations import SECOND
 
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+# Where lists are written with semicolons, as in Germany, a spreadsheet begins cells in the midst of ours.
+_BEFORE_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*"*[=+\-@＝＋－＠])')
 _FORMATS = {
     "count": "{:,.0f}",
     "number": "{:,.1f}",
@@ -78,6 +80,4 @@ def _plain(value: Any, kind: str) -> Any:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run a cell that begins like a formula."""
-    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
-        return f"'{value}"
-    return value
+    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -86,7 +86,7 @@ def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -
 
 
 def outclasses(strong: Moments, weak: Moments, horizon: int, alpha: float = ALPHA) -> bool:
-    """For a variant with too few clicks for a lift: it is given the spread it would have if it were as good."""
+    """For a variant with too few clicks for a lift, whose spread is taken to be that of the other."""
     if min(strong.readers, weak.readers) < MIN_READERS or weak.clickers >= MIN_CLICKERS:
         return False
     if strong.clickers * min(1, weak.readers / strong.readers) < MIN_CLICKERS:

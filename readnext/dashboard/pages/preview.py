@@ -1,5 +1,6 @@
 """What each running recommender would show, and why. Looking counts as nothing."""
 
+from heapq import nlargest
 from itertools import islice
 from typing import Any
 
@@ -14,8 +15,10 @@ from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
 from readnext.recommenders.base import LIST_LENGTH, Query
 from readnext.recommenders.cards import NEWEST
-from readnext.recommenders.reply import CARDS, Shelf, choose
-from readnext.recommenders.resting import giving_way, resting
+from readnext.recommenders.editorial import PINNED
+from readnext.recommenders.explanation import Filtered, Listed, explain
+from readnext.recommenders.reply import CARDS, Shelf
+from readnext.recommenders.resting import resting
 from readnext.storage import lists
 from readnext.storage.experiments import read_plan
 from readnext.storage.streams import Known
@@ -82,33 +85,41 @@ class Preview(Page):
         own, cards = self.config.of(request.publisher), shelf[CARDS]
         chain = registry.chain_for(spec, own.fallback)
         tired = resting(known.notes.get(STATISTICS, {}), known.time)
-        skipped: list[tuple[str, str]] = []
-        asked = request, known.history, known.notes
-        slots = choose(*asked, giving_way(chain, tired), shelf, own.max_age, None, skipped)
-        otherwise = choose(*asked, chain, shelf, own.max_age).articles
-        passed = dict.fromkeys(otherwise, "often shown, not clicked") | dict(skipped)
+        found = explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
 
-        def row(slot: int | None, article: str, why: str) -> dict[str, Any]:
-            title = cards[article].title if article in cards else ""
-            return {"slot": slot, "headline": title or article, "article": article, "why": why}
-
-        def why(article: str, filler: str) -> str:
-            if (link := dict(chain).get(filler)) is None:
-                return filler.capitalize()
+        def rank(entry: Listed) -> str:
+            if (link := dict(chain).get(filler := entry.filled_by)) is None:
+                return filler
             query = Query(request, known.history, cards, known.notes.get(filler))
             offered = list(dict.fromkeys(islice(link.recommend(query, shelf.get(filler, {})), LIST_LENGTH)))
-            rank = f"No. {offered.index(article) + 1}" if article in offered else "Far down"
-            whose = "its list" if filler == spec else f"the list of {filler}, a fallback"
-            return f"{rank} on {whose}; {_age(known.time - cards[article].born)} old"
+            place = f"no. {offered.index(entry.article) + 1}" if entry.article in offered else "far down"
+            return f"{place} on its list"
 
-        filled = enumerate(zip(slots.articles, slots.filled_by, strict=True), 1)
-        rows = [row(slot, article, why(article, filler)) for slot, (article, filler) in filled]
-        others = [
-            row(None, id, f"Passed over: {why}") for id, why in passed.items() if id not in slots.articles
+        def why(entry: Listed) -> str:
+            source = "" if entry.filled_by in (spec, PINNED) else f"from the fallback {entry.filled_by}: "
+            text = f"{source}{_reasons(entry) or rank(entry)}; {_age(known.time - cards[entry.article].born)}"
+            return text[0].upper() + text[1:]
+
+        rows = [_row(slot, entry, why(entry)) for slot, entry in enumerate(found.listed, 1)]
+        rows += [
+            _row(None, each, f"Passed over: {each.reason}") for each in found.filtered[:_MAX_PASSED_OVER]
         ]
         about = (type(registry.create(spec)).__doc__ or "").strip().partition("\n")[0]
-        rows += others[:_MAX_PASSED_OVER]
         return Table(f"list-{number}", spec, _COLUMNS, rows, "It has nothing to offer.", about, len(rows))
+
+
+def _row(slot: int | None, entry: Listed | Filtered, why: str) -> dict[str, Any]:
+    return {"slot": slot, "headline": entry.title or entry.article, "article": entry.article, "why": why}
+
+
+def _reasons(entry: Listed) -> str:
+    """Empty if its recommender cannot say."""
+    if entry.remark or entry.chance is None:
+        return entry.remark
+    best = [
+        group for group in nlargest(2, entry.gains, key=entry.gains.__getitem__) if entry.gains[group] > 0
+    ]
+    return f"{entry.chance:.1%} chance" + (f", raised by {' and '.join(best)}" if best else "")
 
 
 def _age(age: int) -> str:
@@ -117,4 +128,4 @@ def _age(age: int) -> str:
         for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
         if max(age, SECOND) >= pair[0]
     )
-    return f"{max(age, 0) // unit} {name}"
+    return f"{max(age, 0) // unit}\N{NO-BREAK SPACE}{name} old"

@@ -30,7 +30,17 @@ PUBLISHERS = ("1", "2", "3", "4", "5")
 RECOMMENDERS = ("most-recent", "popular", "read-next")
 VALUES = {"device": 4, "region": 300, "category": 40, "widget": 10, "slot": 6, "filler": 3}
 ARTICLES_A_DAY, ARTICLES_AN_HOUR = 3000, 800
-PAGES = ("/", "/?range=24h", "/?range=15m", "/experiment", "/breakdowns", "/health", "/preview", "/metrics")
+PAGES = (
+    "/",
+    "/?range=24h",
+    "/?range=15m",
+    "/experiment",
+    "/breakdowns",
+    "/health",
+    "/rules",
+    "/preview",
+    "/metrics",
+)
 
 random = np.random.default_rng(0)
 
@@ -128,7 +138,7 @@ def main():
                 while clicks.search(load(page)[0])[1] == before:
                     time.sleep(0.05)
                 waits.append(time.perf_counter() - began)
-            print(f"A click was on the page within {max(waits):.2f} s; an open page asks every 1.5 s")
+            print(f"A click was on the page within {max(waits):.2f} s")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from readnext.dashboard.readings import Reading, Row
 from readnext.durations import SECOND
 
 MAX_LINES = 8
+TEAL, BLUE, RED = 1, 2, 5
+"""Places in the style sheet's series of colours."""
 _ENOUGH_REQUESTS = 100
 
 
@@ -41,12 +43,18 @@ class Chart(Struct):
 
 
 def over_time(
-    reading: Reading, id: str, title: str, kind: str, lines: Mapping[str, Mapping[int, Any]], **more: Any
+    reading: Reading,
+    id: str,
+    title: str,
+    kind: str,
+    lines: Mapping[str, Mapping[int, Any]],
+    colours: Sequence[int] = range(MAX_LINES),
+    **more: Any,
 ) -> Chart:
     times = range(reading.start, reading.end, reading.step)
     drawn = [
         Line(label, [values.get(time) for time in times], colour)
-        for colour, (label, values) in enumerate(lines.items())
+        for colour, (label, values) in zip(colours, lines.items(), strict=False)
     ]
     return Chart(id, title, kind, [time / SECOND for time in times], drawn, **more)
 

@@ -15,7 +15,7 @@ from tornado.web import Finish, RequestHandler
 
 from readnext import access
 from readnext.dashboard.readings import Reading
-from readnext.dashboard.tables import Table, show
+from readnext.dashboard.tables import Table, show, show_period
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
 from readnext.experiments.tally import TICK
@@ -211,6 +211,9 @@ class Page(Guarded):
     def _compose(self, problem: str | None) -> str:
         with pymongo.timeout(_PATIENCE_SECONDS):
             values = self.look()
+            self.zone = ZoneInfo(
+                self.config.of(self.publisher or "").timezone
+            )  # it may not have been asked for
         if wanted := self.asked("csv"):
             flat = [each for value in values.values() for each in (value if type(value) is list else [value])]
             tables = {table.id: table for table in flat if isinstance(table, Table)}
@@ -244,5 +247,6 @@ current: ContextVar[Page] = ContextVar("page")
 TEMPLATE_GLOBALS = {
     "current": current.get,
     "show": lambda value, kind="text": show(value, kind, current.get().zone),
+    "period": lambda start, end: show_period(start, end, current.get().zone),
     "ranges": RANGES,
 }

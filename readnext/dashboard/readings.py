@@ -48,7 +48,7 @@ class Reading:
         """The range grows to whole steps. Breakdowns are kept by the hour, and need a step of whole hours."""
         self.figures, self.publishers, self.step = figures, publishers, step
         self.start, self.end = start // step * step, -(-end // step) * step
-        self._recommender = recommender
+        self.recommender = recommender
 
     @cached_property
     def everyone(self) -> pl.DataFrame:
@@ -57,7 +57,7 @@ class Reading:
 
     @cached_property
     def traffic(self) -> pl.DataFrame:
-        return self.everyone.filter(recommender=self._recommender) if self._recommender else self.everyone
+        return self.everyone.filter(recommender=self.recommender) if self.recommender else self.everyone
 
     def errors_over_time(self) -> pl.DataFrame:
         """The platform's notifications name no publisher."""
@@ -79,7 +79,7 @@ class Reading:
         last = max(self.end // DAY * DAY, first)
         ranges = (HOUR, self.start, first), (DAY, first, last), (HOUR, last, self.end)
         publishers = [""] if table == "error" else self.publishers
-        recommender = None if table == "error" else self._recommender
+        recommender = None if table == "error" else self.recommender
         places, values, counts = [], [], [np.empty((0, len(COLUMNS[table])))]
         for each in ranges:
             for publisher, grid in self.figures.read(table, publishers, *each):
@@ -149,10 +149,9 @@ def _recommenders(reading: Reading) -> Table:
 
 def _publishers(reading: Reading) -> Table:
     rows = [row | {"not_shown": row["replies"] - row["requests"]} for row in reading.sums("publisher")]
-    apart = [
-        Column("not_shown", "Replies not shown", "count"),
-        Column("other_clicks", "Clicks not ours", "count"),
-    ]
+    apart = [Column("not_shown", "Replies not shown", "count")]
+    if not reading.recommender:  # those clicks are no recommender's
+        apart.append(Column("other_clicks", "Clicks not ours", "count"))
     return Table("publisher", "Publishers", [_PUBLISHER, *_BOTH, *apart], rows)
 
 
@@ -179,6 +178,8 @@ def _times(reading: Reading) -> Table:
     columns = [Column("time", "Time", "time"), _PUBLISHER, Column("recommender", "Recommender"), *_BOTH]
     more = [
         Column("replies", "Replies", "count"),
+        Column("with_fallback", "With fallback", "count"),
+        Column("degraded", "Degraded", "count"),
         Column("p50_ms", "Median", "ms"),
         Column("p99_ms", "99th pct.", "ms"),
     ]

@@ -68,6 +68,15 @@ def show(value: Any, kind: str = "text", zone: tzinfo = UTC) -> str:
     return _FORMATS.get(kind, "{}").format(value)
 
 
+def show_period(start: int, end: int | None, zone: tzinfo) -> str:
+    """The day is named once, if it is the same."""
+    first = show(start, "time", zone)
+    if end is None:
+        return f"since {first}, {zone}"
+    day = first.rpartition(" ")[0]
+    return f"{first} to {show(end, 'time', zone).removeprefix(f'{day} ')}, {zone}"
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole > 0 else None
 

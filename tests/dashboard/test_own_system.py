@@ -11,7 +11,7 @@ from readnext.storage.experiments import read_plan
 from tests.support import Running, eventually
 
 LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}
-PATHS = ("/", "/experiment", "/breakdowns", "/health", "/preview", "/metrics")
+PATHS = ("/", "/experiment", "/breakdowns", "/health", "/rules", "/preview", "/metrics")
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,15 @@ def test_everything_is_behind_the_login_and_an_empty_page_says_what_to_do(own):
         status, text = own.http("GET", path, None, LOGIN | {"Host": "news.example"})
         assert status == 200
         assert ("No traffic yet" in text) == (path not in ("/health", "/metrics"))
+
+
+def test_a_change_needs_the_login_as_well_as_the_token(own):
+    token = "ab" * 16
+    form = {"Content-Type": "application/x-www-form-urlencoded", "Cookie": f"readnext_xsrf={token}"}
+    for path in ("/experiment?publisher=1", "/rules?publisher=1"):
+        assert own.http("POST", path, f"_xsrf={token}", form)[0] == 401
+        assert own.http("POST", path, "", form | LOGIN)[0] == 403
+        assert own.http("POST", path, f"_xsrf={token}", form | LOGIN)[0] == 400  # it names no change
 
 
 def test_without_a_login_only_local_requests_are_served(system):

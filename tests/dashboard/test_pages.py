@@ -11,8 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from readnext.experiments.phases import Split, Variant
 from readnext.feed import form, orp
-from readnext.feed.messages import Click
+from readnext.feed.messages import Click, Reply
 from readnext.storage.experiments import Experiments, read_plan
+from readnext.storage.figures import Figures
+from readnext.workers.statistics import Counting
 from tests.support import eventually, now
 
 MARKUP = '<img src=x onerror=alert(1)> & "Ü"'
@@ -94,6 +96,7 @@ def test_filters_live_in_the_url_and_follow_from_page_to_page(page, busy):
     page.goto(f"/?publisher={busy.publisher}")
     page.select_option("[name=recommender]", "popular")
     expect(page.locator("#clicks .value")).to_have_text("25")
+    expect(page.locator("#table-publisher")).not_to_contain_text("Clicks not ours")
     page.select_option("[name=range]", "7d")
     page.wait_for_url(re.compile("7d"))
     page.get_by_role("link", name="Breakdowns").click()
@@ -112,6 +115,7 @@ def test_the_verdict_is_in_plain_words(page, busy):
     expect(page.locator("#verdict")).to_contain_text("400.0% more clicks per request")
     expect(page.locator("#table-variants")).to_contain_text("The split fits the weights")
     expect(page.locator("#chart-history canvas")).to_be_visible()
+    expect(page.get_by_label("Serve to everyone")).to_have_value("new")
 
 
 def test_headlines_stay_text_in_the_page_and_in_a_spreadsheet(page, busy):
@@ -130,6 +134,15 @@ def test_health_shows_each_lists_age_and_who_filled_the_slots(page, busy):
     expect(page.locator("#fallback")).to_contain_text("0 ÷ 500 replies")
 
 
+def test_health_is_not_well_while_replies_are_degraded(system, site):
+    with system.stores() as stores:
+        counting = Counting(Figures(stores.mongo), system.settings, site.publisher)
+        counting.add(1, Reply(site.publisher, now(), request="1", recommender="ring", degraded=True))
+        counting.seal()
+        counting.write()
+    assert "in this range are degraded" in system.http("GET", f"/health?publisher={site.publisher}")[1]
+
+
 def test_the_preview_says_what_and_why(page, busy):
     page.goto(f"/preview?publisher={busy.publisher}")
     page.fill("[name=article]", "1")
@@ -140,6 +153,9 @@ def test_the_preview_says_what_and_why(page, busy):
     assert shown[:2] == ["1", MARKUP]
     assert shown[2].startswith("No. 2 on its list")
     assert passed[1:] == [FORMULA, "Passed over: already read"]
+    expect(page.locator("section", has=page.get_by_role("heading", name="adaptive"))).to_contain_text(
+        "% chance"
+    )
 
 
 @pytest.mark.parametrize("path", PAGES)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from readnext.dashboard.charts import Chart, Line
@@ -82,10 +83,13 @@ class Experiment(Page):
 
 def _chart(results: Results) -> Chart | None:
     history, names = results.history(), [variant.name for variant in results.phase.variants]
+    # In the order of their recommenders, so that each has the colour that it has on the overview.
+    colours = [variant.name for variant in sorted(results.phase.variants, key=attrgetter("recommender"))]
     if results.phase.floor is not None:
         steps = [[b - a for a, b in zip(old[2], new[2], strict=True)] for old, new in pairwise(history)]
         lines = [
-            Line(name, [ratio(step[at], sum(step)) for step in steps], at) for at, name in enumerate(names)
+            Line(name, [ratio(step[at], sum(step)) for step in steps], colours.index(name))
+            for at, name in enumerate(names)
         ]
         return Chart(
             "history", "Share of the traffic", "rate", [time / SECOND for time, *_ in history[1:]], lines
@@ -95,7 +99,7 @@ def _chart(results: Results) -> Chart | None:
     history, lines = [step for step in history if step[1]], []
     for name in results.verdict.lifts:
         estimates, lows, highs = zip(*(lifts.get(name, (None,) * 3) for _, lifts, _ in history), strict=True)
-        lines.append(Line(name, [*estimates], names.index(name), [*lows], [*highs]))
+        lines.append(Line(name, [*estimates], colours.index(name), [*lows], [*highs]))
     return Chart(
         "history",
         "The lift, as it stood over time",

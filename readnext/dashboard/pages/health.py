@@ -13,6 +13,7 @@ from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 
 _SLOW_SECONDS = 10
+_MAX_DEGRADED = 0.01
 _DUTIES = ("archive", "catalogue", "models", "statistics")
 
 
@@ -28,6 +29,10 @@ class Health(Page):
                 values = self._of_figures(self.reading())
                 self._has_figures = True
         faults = [] if self._has_figures else ["MongoDB does not answer."]
+        if values.get("is_degraded"):
+            faults.append(
+                f"Over {_MAX_DEGRADED:.0%} of the replies in this range are degraded: Redis was late."
+            )
         if found is None:
             return values | {"found": None, "faults": ["Redis does not answer.", *faults]}
         values["tables"] += [self._lists(found), _members(found)]
@@ -43,8 +48,10 @@ class Health(Page):
         hours = Reading(self.figures, self.chosen, reading.start, reading.end, self.asked("recommender"))
         return {
             "reading": reading,
-            "totals": reading.totals(),
-            "shares": over_time(reading, "shares", "Share of replies", "rate", lines),
+            "totals": (totals := reading.totals()),
+            "shares": over_time(reading, "shares", "Share of replies", "rate", lines, csv="time"),
+            "is_degraded": (totals["degraded_share"] or 0) > _MAX_DEGRADED,
+            "download": reading.table("time") if self.asked("csv") else None,
             "tables": [reading.table("serving"), hours.table("filler")],
         }
 

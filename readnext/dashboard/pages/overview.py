@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from readnext.dashboard.charts import ctr_lines, lines_of, over_time
+from readnext.dashboard.charts import BLUE, RED, TEAL, ctr_lines, lines_of, over_time
 from readnext.dashboard.page import Page
 from readnext.dashboard.readings import LIMIT_MS, Reading
 from readnext.dashboard.results import Results
@@ -42,8 +42,19 @@ class Overview(Page):
             "charts": [
                 over_time(reading, "ctr", "CTR by recommender", "rate", by_recommender, csv="time"),
                 over_time(reading, "ctr-publishers", "CTR by publisher", "rate", by_publisher, csv="time"),
-                over_time(reading, "traffic", "Traffic per second", "count", traffic, csv="time"),
-                over_time(reading, "latency", "Time to reply", "ms", latency, rule=LIMIT_MS, csv="time"),
+                over_time(
+                    reading, "traffic", "Traffic per second", "count", traffic, (BLUE, TEAL, RED), csv="time"
+                ),
+                over_time(
+                    reading,
+                    "latency",
+                    "Time to reply",
+                    "ms",
+                    latency,
+                    (TEAL, BLUE),
+                    rule=LIMIT_MS,
+                    csv="time",
+                ),
             ],
             "tables": [reading.table("recommender"), reading.table("publisher"), hours.table("error")],
             "download": reading.table("time") if self.asked("csv") else None,

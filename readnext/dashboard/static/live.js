@@ -1,7 +1,7 @@
 // Keeps a page up to date by fetching it again, and makes its forms pleasant.
 "use strict";
 
-const PAUSE_MS = 1500;
+const PAUSE_MS = 1000;
 
 function adopt(fresh) {
   const [main, freshMain] = [document, fresh].map((each) => each.querySelector("main"));
@@ -36,7 +36,7 @@ async function refresh() {
     if (text) adopt(new DOMParser().parseFromString(text, "text/html"));
   }
   // A page that is costly to make is asked for less often.
-  setTimeout(refresh, Math.max(PAUSE_MS, 3 * (performance.now() - began)));
+  setTimeout(refresh, Math.max(PAUSE_MS, 2 * (performance.now() - began)));
 }
 
 if ("refresh" in document.body.dataset) setTimeout(refresh, PAUSE_MS);

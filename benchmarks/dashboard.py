@@ -7,8 +7,10 @@ import re
 import tempfile
 import time
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from statistics import median
+from threading import Event, Thread
 from urllib.request import urlopen
 
 import numpy as np
@@ -30,6 +32,7 @@ PUBLISHERS = ("1", "2", "3", "4", "5")
 RECOMMENDERS = ("most-recent", "popular", "read-next")
 VALUES = {"device": 4, "region": 300, "category": 40, "widget": 10, "slot": 6, "filler": 3}
 ARTICLES_A_DAY, ARTICLES_AN_HOUR = 3000, 800
+BUSY_RATE = 200  # enough for the statistics worker to make its longest pauses
 PAGES = (
     "/",
     "/?range=24h",
@@ -59,7 +62,7 @@ def rows(table, values, span):
 
 def breakdowns(start, span, articles):
     first = 190_000_000 + start // DAY % 1000 * 300  # 300 new articles a day
-    values = {table: range(1, count + 1) for table, count in VALUES.items()} | {
+    values = {table: range(1, size + 1) for table, size in VALUES.items()} | {
         "hour": range(start % DAY // HOUR, (start % DAY + span) // HOUR),
         "weekday": [(start // DAY + 3) % 7 + 1],
         "article": range(first, first + articles),
@@ -108,6 +111,31 @@ def cpu_seconds(system):
     return sum(sum(part.cpu_times()[:2]) for part in parts["dashboard"] + parts["mongodb"])
 
 
+def keep_busy(system, stopping):
+    with closing(Connection(system.feed_url)) as feed:
+        began = time.monotonic()
+        for number in count(1):
+            if stopping.wait(began + number / BUSY_RATE - time.monotonic()):
+                return
+            feed.post(to_form(Request("1", reader=str(100 + number))))
+
+
+def click_waits(system, feed, page):
+    """Each click comes as soon as the last has shown: just after a save, which is the worst moment."""
+    clicks, waits = re.compile(r'id="clicks".*?class="value">([\d,]+)'), []
+    Thread(target=keep_busy, args=(system, stopping := Event()), daemon=True).start()
+    time.sleep(5)
+    for reader in map(str, range(1, 6)):
+        article = orp.decode_reply(feed.post(to_form(Request("1", reader=reader))).body)[0]
+        before, began = clicks.search(load(page)[0])[1], time.perf_counter()
+        feed.post(to_form(Click("1", reader=reader, clicked=article)))
+        while clicks.search(load(page)[0])[1] == before:
+            time.sleep(0.05)
+        waits.append(time.perf_counter() - began)
+    stopping.set()
+    return waits
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system, system.stores() as stores:
         end = int(time.time() * 1000) // DAY * DAY
@@ -127,18 +155,8 @@ def main():
                 times = [load(system.url + path)[1] for _ in range(3)]
                 cpu = (cpu_seconds(system) - before) / len(times)
                 print(f"{path:58} median {median(times):.2f}, longest {max(times):.2f}, CPU {cpu:.2f}")
-            waits = []
-            for reader in map(str, range(1, 6)):
-                clicks = re.compile(r'id="clicks".*?class="value">([\d,]+)')
-                page = f"{system.url}/?publisher=1&from={hour(end)}"
-                article = orp.decode_reply(feed.post(to_form(Request("1", reader=reader))).body)[0]
-                time.sleep(2)
-                before, began = clicks.search(load(page)[0])[1], time.perf_counter()
-                feed.post(to_form(Click("1", reader=reader, clicked=article)))
-                while clicks.search(load(page)[0])[1] == before:
-                    time.sleep(0.05)
-                waits.append(time.perf_counter() - began)
-            print(f"A click was on the page within {max(waits):.2f} s")
+            waits = click_waits(system, feed, f"{system.url}/?publisher=1&from={hour(end)}")
+            print(f"Among {BUSY_RATE} requests a second, a click was on the page within {max(waits):.2f} s")
 
 
 if __name__ == "__main__":

@@ -128,4 +128,4 @@ def _age(age: int) -> str:
         for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
         if max(age, SECOND) >= pair[0]
     )
-    return f"{max(age, 0) // unit}\N{NO-BREAK SPACE}{name} old"
+    return f"{max(age, 0) // unit} {name} old".replace(" ", "\N{NO-BREAK SPACE}")

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from readnext.durations import SECOND
 
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+# Where lists are written with semicolons, as in Germany, a spreadsheet begins cells in the midst of ours.
+_BEFORE_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*"*[=+\-@＝＋－＠])')
 _FORMATS = {
     "count": "{:,.0f}",
     "number": "{:,.1f}",
@@ -66,6 +68,15 @@ def show(value: Any, kind: str = "text", zone: tzinfo = UTC) -> str:
     return _FORMATS.get(kind, "{}").format(value)
 
 
+def show_period(start: int, end: int | None, zone: tzinfo) -> str:
+    """The day is named once, if it is the same."""
+    first = show(start, "time", zone)
+    if end is None:
+        return f"since {first}, {zone}"
+    day = first.rpartition(" ")[0]
+    return f"{first} to {show(end, 'time', zone).removeprefix(f'{day} ')}, {zone}"
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole > 0 else None
 
@@ -78,6 +89,4 @@ def _plain(value: Any, kind: str) -> Any:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run a cell that begins like a formula."""
-    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
-        return f"'{value}"
-    return value
+    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value

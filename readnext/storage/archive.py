@@ -1,7 +1,7 @@
 """The record: every message and reply, in MongoDB."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
 from readnext.durations import NEVER, SECOND
-from readnext.feed.messages import AnyMessage, Article, ErrorNotice, PageMessage
+from readnext.feed.messages import AnyMessage, Article, PageMessage
 from readnext.storage.connect import Mongo
 from readnext.storage.formats import refuse_newer
 from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode
@@ -41,21 +41,21 @@ class Archive:
                 IndexModel("position"),
                 IndexModel([("publisher", 1), ("position", 1)]),
                 IndexModel(_ARTICLES, partialFilterExpression={"is_article": True}),
-                IndexModel("error_code", sparse=True),
             ]
         )
 
-    def add(self, partition: int, entries: Sequence[RawEntry]) -> list[Delivery]:
-        """Returns the readable ones, once all are on disk. Adding an entry again does nothing."""
-        deliveries, documents = [], []
-        for entry in entries:
-            try:
-                documents.append(_document(partition, entry.position, delivery := entry.delivery()))
-                deliveries.append(delivery)
-            except (*UNREADABLE, OverflowError, OSError) as error:
-                aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
-                aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
-                self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
+    def add(self, entries: Mapping[int, Sequence[RawEntry]]) -> dict[int, list[Delivery]]:
+        """Both are by partition. Returns the readable ones once all are on disk. A repeat does nothing."""
+        deliveries, documents = defaultdict(list), []
+        for partition, own in entries.items():
+            for entry in own:
+                try:
+                    documents.append(_document(partition, entry.position, delivery := entry.delivery()))
+                    deliveries[partition].append(delivery)
+                except (*UNREADABLE, OverflowError, OSError) as error:
+                    aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
+                    aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
+                    self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
         try:
             if documents:
                 self.messages.insert_many(documents, ordered=False)
@@ -142,11 +142,6 @@ class Archive:
         for start in range(0, len(ids), _STRETCH):
             self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
 
-    def error_counts(self) -> dict[str, int]:
-        """The platform's error notifications, by code."""
-        stages: list[Document] = [{"$match": {"error_code": {"$gte": ""}}}, {"$sortByCount": "$error_code"}]
-        return {group["_id"]: group["count"] for group in self.messages.aggregate(stages)}
-
 
 def _document(partition: int, position: int, delivery: Delivery) -> Document:
     message = delivery.message
@@ -169,8 +164,6 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
         document["reader"] = message.reader
     elif isinstance(message, Article):
         document["is_article"] = True
-    elif isinstance(message, ErrorNotice):
-        document["error_code"] = message.code
     return document
 
 

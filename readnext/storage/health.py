@@ -5,6 +5,7 @@ from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
 from readnext.storage import keys, lists
+from readnext.storage.figures import Figures
 from readnext.storage.roster import Member
 from readnext.storage.stores import Stores
 from readnext.storage.streams import time_at
@@ -30,6 +31,11 @@ class Health(Struct):
     backlog: int = 0
     """The bytes waiting to be archived."""
 
+    @property
+    def lag(self) -> float:
+        """Of whichever worker is furthest behind."""
+        return max([self.archive_lag, *(each.lag for each in self.lists)])
+
 
 def check(stores: Stores) -> Health:
     # Owners that begin with "_" publish tables, which follow no stream.
@@ -50,7 +56,7 @@ def check(stores: Stores) -> Health:
     try:
         health.archived = stores.archive.messages.estimated_document_count()
         health.unreadable = stores.archive.unreadable.estimated_document_count()
-        health.errors = stores.archive.error_counts()
+        health.errors = Figures(stores.mongo).error_counts()
     except PyMongoError:
         health.archived = None
     return health

@@ -6,8 +6,13 @@ commands = typer.Typer()
 @commands.command()
 def recommenders() -> None:
     """List the recommenders, one a line: its name, then what it does."""
+    from readnext.errors import UserError
     from readnext.recommenders import registry
 
     width = max(map(len, registry.names()))
     for name in registry.names():
-        print(f"{name:{width}}  {registry.describe(name)}")
+        try:
+            description = registry.describe(name)
+        except UserError as error:
+            description = f"Unusable: {error}"
+        print(f"{name:{width}}  {description}")

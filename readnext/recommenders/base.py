@@ -89,7 +89,8 @@ class Recommender(Struct, frozen=True, kw_only=True):
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         """Article ids, best first. The reply rules are applied afterwards, so offer plenty, lazily."""
-        raise NotImplementedError
+        top: list[str] = lists.get("top", [])
+        return top
 
     def prepare(self) -> None:
         """Runs once before serving: compile what is slow at first, or raise UserError for what is missing."""

@@ -18,15 +18,13 @@ class CardsModel(Model):
 class Cards(Recommender, frozen=True):
     """Publishes a card for each article, and recommends nothing."""
 
+    memory = VISIT
+
     def model(self) -> Model:
         return CardsModel()
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         return ()
-
-    @property
-    def memory(self) -> int:
-        return VISIT
 
 
 class NewestModel(Model):
@@ -51,6 +49,8 @@ class NewestModel(Model):
 class Newest(Recommender, frozen=True):
     """Every article, newest first."""
 
+    memory = VISIT
+
     def model(self) -> Model:
         return NewestModel(counts_edits=False)
 
@@ -59,7 +59,3 @@ class Newest(Recommender, frozen=True):
         yield from top
         if len(top) == LIST_LENGTH:  # there may be more, and a reply is short only if there are none
             yield from sorted(query.cards, key=lambda article: query.cards[article].born, reverse=True)
-
-    @property
-    def memory(self) -> int:
-        return VISIT

@@ -94,9 +94,12 @@ class Catalogue(Struct):
     def add_update(self, update: Article) -> None:
         entry = self._sighted(update.id, update.time)
         if entry.update is None or _own_time(update) >= _own_time(entry.update):
-            entry.update = update
-            entry.categories = update.categories or entry.categories
-            entry.keywords = update.keywords or entry.keywords
+            # It replaces the last update's labels, but not those that came with views, as ORP's do.
+            last, entry.update = entry.update or update, update
+            if update.categories or last.categories:
+                entry.categories = update.categories
+            if update.keywords or last.keywords:
+                entry.keywords = update.keywords
             self._changed[entry.id] = True
 
     def add_view(self, view: PageMessage, article: str) -> None:

@@ -41,13 +41,12 @@ def refresh_top(
     Only when an article has left a full list are all the scores looked at.
     """
     allowed = batch.catalogue.recommendable
-    if batch.changed or batch.dropped:
+    changed = [entry.id for entry in batch.changed]
+    risen = chain(risen, changed)
+    if batch.dropped or not allowed.issuperset(changed):
         kept = [article for article in top if article in allowed and article in scores]
-        has_gap = len(kept) < len(top) == length
-        top, risen = kept, scores if has_gap else chain(risen, (entry.id for entry in batch.changed))
-    entrants = [
-        article
-        for article in risen
-        if article in allowed and article in scores and (members is None or article in members)
-    ]
+        top, risen = kept, scores if len(kept) < len(top) == length else risen
+    if members is not None:
+        risen = filter(members.__contains__, risen)
+    entrants = [article for article in risen if article in allowed and article in scores]
     return best(scores, dict.fromkeys(top + entrants), length) if entrants else top

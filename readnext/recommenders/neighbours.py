@@ -41,6 +41,8 @@ class Neighbours(Recommender, frozen=True):
 
     neighbours: Annotated[int, Meta(ge=1, le=1000)] = 30
 
+    memory = VISIT
+
     def source(self, entry: Entry) -> str:
         """All that `count_terms` depends on, which runs again only when this changes. Empty for nothing."""
         raise NotImplementedError
@@ -71,10 +73,6 @@ class Neighbours(Recommender, frozen=True):
         if last_times is None:
             return articles
         return [id for id, last in zip(articles, last_times, strict=True) if query.request.time <= last]
-
-    @property
-    def memory(self) -> int:
-        return VISIT
 
 
 class NeighboursModel(Model):

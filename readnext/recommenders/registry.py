@@ -67,7 +67,18 @@ def names() -> list[str]:
 def find(name: str) -> type[Recommender]:
     if name not in _entry_points():
         raise unknown("recommender", name, names())
-    kind: type[Recommender] = _entry_points()[name].load()
+    point = _entry_points()[name]
+    try:
+        kind = point.load()
+    except Exception as error:
+        if name in _BUILT_IN:
+            raise
+        raise UserError(
+            f"the plug-in {name} ({point.value}) does not load: {type(error).__name__}: {error}. "
+            f"Mend or uninstall {point.dist.name if point.dist else 'its package'}"
+        ) from None
+    if not (isinstance(kind, type) and issubclass(kind, Recommender)):
+        raise UserError(f"the plug-in {name} ({point.value}) must be a subclass of Recommender")
     return kind
 
 

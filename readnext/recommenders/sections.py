@@ -2,9 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable
 
-from readnext.recommenders.base import LIST_LENGTH, Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders.base import LIST_LENGTH, Batch, Changes, Model, Recommender
 from readnext.recommenders.readers import VISIT
 from readnext.recommenders.reply import SECTION
 
@@ -42,12 +41,7 @@ class SectionsModel(Model):
 class Sections(Recommender, frozen=True):
     """Publishes the newest articles of each category, and recommends nothing."""
 
+    memory = VISIT
+
     def model(self) -> Model:
         return SectionsModel()
-
-    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
-        return ()
-
-    @property
-    def memory(self) -> int:
-        return VISIT

@@ -89,7 +89,7 @@ def _contenders(job: Job, notes: list[str]) -> tuple[dict[str, Chain], dict[str,
     for name in specs:
         try:
             needs[name] = needs[name] if name in chains else registry.find(name).needs
-        except ImportError as error:
+        except UserError as error:
             skipped[name] = NOT_INSTALLED
             notes.append(f"{name}: {error}")
     lacking = _lacking(job, set(needs.values()) - {""})

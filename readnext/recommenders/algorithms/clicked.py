@@ -1,9 +1,6 @@
 """The 2014 system's recommender by positive implicit feedback."""
 
-from collections.abc import Iterable
-from typing import ClassVar
-
-from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders import Batch, Changes, Model, Recommender
 from readnext.recommenders.counting import refresh_top
 from readnext.recommenders.readers import VISIT
 
@@ -31,15 +28,8 @@ class ClickedModel(Model):
 class Clicked(Recommender, frozen=True):
     """The articles most often clicked as a recommendation, whoever made it."""
 
-    needs: ClassVar[str] = "clicks"
+    needs = "clicks"
+    memory = VISIT
 
     def model(self) -> Model:
         return ClickedModel()
-
-    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
-        top: list[str] = lists.get("top", [])
-        return top
-
-    @property
-    def memory(self) -> int:
-        return VISIT

@@ -103,20 +103,15 @@ class ItemCFTanimoto(Recommender, frozen=True):
 
     batch_size: Annotated[int, Meta(ge=2, le=5_000_000)] = 50_000
 
+    fallback = ("ring",)
+    memory = VISIT
+
     def model(self) -> Model:
         return ItemCFModel("tanimoto", self.batch_size)
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         similar: list[str] = lists.get(query.request.article or "", [])
         return similar
-
-    @property
-    def fallback(self) -> tuple[str, ...]:
-        return ("ring",)
-
-    @property
-    def memory(self) -> int:
-        return VISIT
 
 
 class ItemCFLogLikelihood(ItemCFTanimoto, frozen=True):

@@ -132,6 +132,8 @@ class LanguageModelFilter(Recommender, frozen=True):
     """The weight of the language models' score, against the log of an article's recent views."""
     half_life_views: Annotated[int, Meta(ge=1)] = 100
 
+    memory = VISIT
+
     def model(self) -> Model:
         return LanguageModelFilterModel(
             self.profile_size, Attention(self.half_life_views), Documents(_CANDIDATES)
@@ -145,7 +147,3 @@ class LanguageModelFilter(Recommender, frozen=True):
             for article, score in listed.items():
                 scores[article] = scores.get(article, unlisted) + self.text_weight * share * score
         return best(scores, scores)
-
-    @property
-    def memory(self) -> int:
-        return VISIT

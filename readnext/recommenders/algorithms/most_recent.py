@@ -7,9 +7,7 @@ from readnext.recommenders.cards import Newest, NewestModel
 class MostRecent(Newest, frozen=True):
     """The articles most recently published or updated."""
 
+    fallback = ()
+
     def model(self) -> Model:
         return NewestModel(counts_edits=True)
-
-    @property
-    def fallback(self) -> tuple[str, ...]:
-        return ()

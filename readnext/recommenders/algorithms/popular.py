@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -88,20 +89,18 @@ class PopularModel(Model):
         for view in batch.views + batch.repeats:
             self.counts.add(view)
         shrunk = self._sort_into_sets(batch, has_slid)
-        risen: dict[str, list[str]] = {name: [] for name in (self.tops if has_slid else shrunk)}
-        for article in dict.fromkeys([view.article for view in batch.views] + [e.id for e in batch.changed]):
-            for name in self.sets_of.get(article, ()):
-                risen.setdefault(name, []).append(article)
+        risen = dict.fromkeys([view.article for view in batch.views] + [entry.id for entry in batch.changed])
+        sets_of_risen = chain.from_iterable(self.sets_of.get(article, ()) for article in risen)
         changes: dict[str, Any] = {"timezone": batch.publisher.timezone}
         totals, allowed = self.counts.totals, batch.catalogue.recommendable
-        for name, articles in risen.items():
+        for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, sets_of_risen)):
             members = self.members.get(name, {})
             if has_slid or name in shrunk:
                 top = best(
                     totals, (article for article in members if article in totals and article in allowed)
                 )
             else:
-                top = refresh_top(self.tops.get(name, []), totals, articles, batch, members)
+                top = refresh_top(self.tops.get(name, []), totals, risen, batch, members)
             self.tops[name] = top
             # Only categories are merged by the gateway, which needs their counts for it.
             ranking = {article: totals[article] for article in top} if self.sets == "category" else top
@@ -122,8 +121,10 @@ class PopularModel(Model):
                 shrunk |= self._place(entry.id, entry.categories)
         elif self.sets == "fresh":
             watched = self.members.get(_ALL, ()) if has_slid else self.tops.get(_ALL, ())
-            for entry in batch.changed + [entries[article] for article in watched if article in entries]:
-                shrunk |= self._place(entry.id, (_ALL,) if now - entry.edited <= self.fresh_for else ())
+            since = now - self.fresh_for
+            stale = [entry for entry in map(entries.get, watched) if entry and entry.edited < since]
+            for entry in batch.changed + stale:
+                shrunk |= self._place(entry.id, (_ALL,) if entry.edited >= since else ())
         else:
             for view in batch.views:
                 if self.sets == "all":

@@ -59,6 +59,9 @@ class ReadNext(Recommender, frozen=True):
     trending_half_life: Duration = Duration(5 * MINUTE)
     prior: Annotated[float, Meta(ge=0)] = 8.0
 
+    fallback = ()
+    memory = VISIT
+
     def model(self) -> Model:
         return ReadNextModel(self.half_life, TrendingModel(self.trending_half_life))
 
@@ -72,11 +75,3 @@ class ReadNext(Recommender, frozen=True):
                 scores[article] = scores.get(article, 0.0) + exp2(level - now)
             yield from best(scores, scores)
         yield from lists.get("top", ())
-
-    @property
-    def fallback(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def memory(self) -> int:
-        return VISIT

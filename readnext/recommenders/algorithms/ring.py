@@ -1,11 +1,10 @@
 """The NewsREEL challenge's baseline."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta
 
-from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders import Batch, Changes, Model, Recommender
 from readnext.recommenders.readers import VISIT
 
 
@@ -30,17 +29,8 @@ class Ring(Recommender, frozen=True):
 
     size: Annotated[int, Meta(ge=1, le=100_000)] = 100
 
+    fallback = ()
+    memory = VISIT
+
     def model(self) -> Model:
         return RingModel(self.size)
-
-    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
-        top: list[str] = lists.get("top", [])
-        return top
-
-    @property
-    def fallback(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def memory(self) -> int:
-        return VISIT

@@ -1,9 +1,7 @@
 """What is being read right now."""
 
-from collections.abc import Iterable
-
 from readnext.durations import MINUTE, Duration
-from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders import Batch, Changes, Model, Recommender
 from readnext.recommenders.counting import Levels, add_event, refresh_top
 from readnext.recommenders.readers import VISIT
 
@@ -27,17 +25,8 @@ class Trending(Recommender, frozen=True):
 
     half_life: Duration = Duration(3 * MINUTE)
 
+    fallback = ()
+    memory = VISIT
+
     def model(self) -> Model:
         return TrendingModel(self.half_life)
-
-    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
-        top: list[str] = lists.get("top", [])
-        return top
-
-    @property
-    def fallback(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def memory(self) -> int:
-        return VISIT

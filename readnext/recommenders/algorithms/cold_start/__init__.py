@@ -120,6 +120,8 @@ class ColdStart(Recommender, frozen=True):
     boost_freshness: Boost = 1.0
     boost_same_age: Boost = 1.0
 
+    memory = VISIT
+
     def model(self) -> ColdStartModel:
         # The last features are the same for all candidates of one list, so no boost could reorder it.
         boosts = [getattr(self, f"boost_{feature}", 1.0) for feature in FEATURES]
@@ -137,7 +139,3 @@ class ColdStart(Recommender, frozen=True):
 
     def _collaborative(self) -> ReadNext:
         return ReadNext(half_life=self.half_life, trending_half_life=self.trending_half_life)
-
-    @property
-    def memory(self) -> int:
-        return VISIT

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 import tomllib
 from ipaddress import ip_address
@@ -43,7 +44,21 @@ def _listenable(address: str) -> str:
     return str(ip_address("127.0.0.1" if address == "localhost" else address))
 
 
-Span = Annotated[Duration, PlainValidator(Duration.parse)]
+def _with_unit(text: object) -> Duration:
+    """`retention = 30` would otherwise be seconds, and empty the archive."""
+    if not isinstance(text, Duration) and str(text).strip()[-1:].isdigit():
+        raise UserError(f'{text} has no unit: write "{text}d", or use ms, s, m or h')
+    return Duration.parse(text)
+
+
+def _not_months(text: object) -> Duration:
+    if re.fullmatch(r"[\d. ]+m", str(text).strip().lower()):
+        raise UserError(f'{text} could be months or minutes: write days, as in "180d", or else "min"')
+    return _with_unit(text)
+
+
+Span = Annotated[Duration, PlainValidator(_with_unit)]
+Retention = Annotated[Duration, PlainValidator(_not_months)]
 
 
 class _Section(BaseModel):
@@ -51,8 +66,11 @@ class _Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown("setting", key, cls.model_fields)
+            if key in cls.model_fields:
+                continue
+            if key in Settings.model_fields:
+                raise UserError(f"{key} is for the whole system: move it above the first [publishers.ID]")
+            raise unknown("setting", key, cls.model_fields)
         return values
 
 
@@ -88,8 +106,8 @@ class Settings(PublisherSettings):
     deadline: Span = Duration(50)
     publish_every: Span = Duration(PUBLISH_EVERY)
     trusted_proxies: list[IPvAnyNetwork] = []
-    retention: Span | None = None
-    article_retention: Span | None = None
+    retention: Retention | None = None
+    article_retention: Retention | None = None
     max_backlog_mb: Annotated[float, Field(gt=0)] = 1000
     max_spool_mb: Annotated[float, Field(gt=0)] = 1000
     publishers_per_partition: Annotated[int, Field(ge=1)] = 32
@@ -177,6 +195,10 @@ def load(folder: Path | None = None, config: Path | None = None, **overrides: An
         given |= {key: value for key, value in {"dir": folder, **overrides}.items() if value is not None}
         usual = Path(given.get("dir", Settings.model_fields["dir"].default), FILE_NAME)
         config = config or (usual if usual.exists() else None)
+        if not config and "dir" not in given and Path(FILE_NAME).exists():
+            raise UserError(
+                f"./{FILE_NAME} is not read from here: move it to {usual}, or name it with --config"
+            )
         return Settings(**(read_file(config) if config else {}) | given)
     except SettingsError as error:
         raise UserError(f"{error}: lists and tables in {_PREFIX}* variables are written as JSON") from None
@@ -187,8 +209,12 @@ def load(folder: Path | None = None, config: Path | None = None, **overrides: An
 def read_file(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{path}: {error}") from None
+    except FileNotFoundError:
+        raise UserError(f"{path}: there is no such file of settings") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f'{path} is not valid TOML, whose lines are like max_age = "7d": {error}') from None
     publishers = values.get("publishers")
     for section in (values, *(publishers.values() if isinstance(publishers, dict) else ())):
         for key in PATHS:  # relative to the file, wherever it is used from
@@ -200,6 +226,8 @@ def read_file(path: Path) -> dict[str, Any]:
 _FORMS = {
     "feed_secret": "must be at least 16 letters, digits, - or _",
     "dashboard_login": "must be name:password, with a password of at least 8 characters",
+    "language": "must be two small letters, such as de or en",
+    "feeds": 'must be a list of addresses, such as ["https://news.example/feed.xml"]',
     "public_url": "must be a URL without a path, such as https://news.example",
 }
 
@@ -207,5 +235,6 @@ _FORMS = {
 def _explain(problem: Any) -> str:
     """Never quotes the value, which may be a secret."""
     key = ".".join(map(str, problem["loc"]))
-    reason = _FORMS.get(key) or problem["msg"].removeprefix("Value error, ")
+    path = problem["loc"][2:] if key.startswith("publishers.") else problem["loc"]
+    reason = (path and _FORMS.get(path[0])) or problem["msg"].removeprefix("Value error, ")
     return f"{key}: {reason}" if key else reason

@@ -28,6 +28,14 @@ def test_variables_beat_the_file_and_options_beat_both(tmp_path, monkeypatch):
         settings.load(tmp_path)
 
 
+def test_a_file_in_the_wrong_folder_is_not_passed_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "readnext.toml").write_text("port = 1")
+    with pytest.raises(UserError, match="move it to readnext-data/readnext"):
+        settings.load()
+    assert settings.load(config=tmp_path / "readnext.toml").port == 1
+
+
 @pytest.mark.parametrize(
     ("toml", "message"),
     [
@@ -37,6 +45,11 @@ def test_variables_beat_the_file_and_options_beat_both(tmp_path, monkeypatch):
         ("fallback = ['popular:windw=1h']", "did you mean 'window'"),
         ("recommender = 'popular:window=soon'", "not a positive duration"),
         ("timezone = 'Europe/Berln'", "Europe/Berlin"),
+        ("retention = 30", "retention: 30 has no unit"),
+        ("[publishers.1]\nmax_age = '7'", "max_age: 7 has no unit"),
+        ("article_retention = '6M'", "months or minutes"),
+        ("[publishers.1]\nport = 80", "port is for the whole system"),
+        ("[publishers.1]\nfeeds = ['news.example/rss']", "must be a list of addresses"),
         ("port = ", "readnext.toml"),
         ("address = '0.0.0.0'", "needs both"),
         ("public_url = 'https://a.example'\nfeed_secret = 'aaaaaaaaaaaaaaaa'", "needs both"),

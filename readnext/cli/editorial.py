@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, load_settings
-from readnext.cli.output import print_table
+from readnext.cli.output import print_table, remark
 from readnext.durations import Duration
-from readnext.errors import UserError
+from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from readnext.storage.editorial import Editorial
+    from readnext.storage.stores import Stores
 
 commands = typer.Typer()
 rule = typer.Typer(help="Pin, block and cap what a publisher's replies hold.", no_args_is_help=True)
@@ -23,18 +24,40 @@ _ARTICLE = "Its id, or its web address if that serves as its id."
 
 
 @contextmanager
-def _changing(publisher: str, folder: Path | None, config: Path | None) -> Iterator["Editorial"]:
-    """Ends by printing the rules in force."""
+def _changing(
+    publisher: str,
+    folder: Path | None,
+    config: Path | None,
+    article: str | None = None,
+    category: str | None = None,
+) -> Iterator["Editorial"]:
+    """Ends by printing the rules in force, and whether the article or category named is unknown."""
     from readnext.local.stores import opened
     from readnext.storage.editorial import Editorial, describe
 
     with opened(load_settings(folder, config)) as stores:
         yield (editorial := Editorial(stores))
         rows = [(each.kind, each.subject, describe(each)) for each in editorial.rules(publisher)]
+        if doubt := (article or category) and _doubt(stores, publisher, article, category):
+            remark(f"The rule is set, but matches nothing yet: {doubt}")
     if rows:
         print_table(("Rule", "Of", "Effect"), rows)
     else:
         print(f"{publisher} has no editorial rules.")
+
+
+def _doubt(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
+    from readnext.feed.links import article_id
+    from readnext.recommenders.reply import CARDS
+    from readnext.storage import lists
+
+    cards = lists.read_shelf(stores.redis, publisher).get(CARDS)
+    if not cards:
+        return f"no article of publisher {publisher!r} is known"
+    if article:
+        return "" if article_id(article) in cards else f"the article {article!r} is not known"
+    known = {name for card in cards.values() for name in card.categories}
+    return "" if category in known else f"{unknown('category', str(category), known)!s:.500}"
 
 
 @rule.command()
@@ -46,7 +69,7 @@ def pin(
     config: Config = None,
 ) -> None:
     """List an article first for a time, to everyone who has not read it."""
-    with _changing(publisher, folder, config) as editorial:
+    with _changing(publisher, folder, config, article) as editorial:
         editorial.pin(publisher, article, Duration.parse(length))
 
 
@@ -61,7 +84,7 @@ def block(
     """Never recommend an article, or a category."""
     if (article is None) == (category is None):
         raise UserError("name either an article or a --category")
-    with _changing(publisher, folder, config) as editorial:
+    with _changing(publisher, folder, config, article, category) as editorial:
         if article is None:
             editorial.block_category(publisher, category or "")
         else:
@@ -89,7 +112,7 @@ def cap(
     config: Config = None,
 ) -> None:
     """Allow a list only so many articles of one category."""
-    with _changing(publisher, folder, config) as editorial:
+    with _changing(publisher, folder, config, category=category) as editorial:
         editorial.cap(publisher, count, category)
 
 

@@ -1,3 +1,5 @@
+"""The command that says why a reader gets the list that they do."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,10 +42,12 @@ def explain(
     """Show the list that a reader would get now, what raised each entry, and what was filtered out."""
     import msgspec
 
+    from readnext.feed.links import article_id
     from readnext.feed.messages import Request
     from readnext.local.stores import opened
 
     settings = load_settings(folder, config)
+    article = article and article_id(article)
     request = Request(publisher, 0, True, reader, article, region, device, os, referrer, widget, limit=limit)
     with opened(settings) as stores:
         found = _look(stores, settings, request, recommender)
@@ -75,7 +79,9 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     shelf = lists.read_shelf(stores.redis, publisher)
     if not shelf.get(CARDS):
         raise unknown(
-            "publisher", publisher, sorted({each.publisher for each in lists.standings(stores.redis)})
+            "publisher",
+            publisher,
+            {each.publisher for each in lists.standings(stores.redis)} - {"", publisher},
         )
     if spec is None and (plan := read_plan(stores.redis, publisher)) and plan.phase.recommenders:
         spec = plan.phase.recommenders[Split(plan.phase).place(request.reader or "")]

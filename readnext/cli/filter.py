@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from platformdirs import user_data_path
 
+from readnext.cli.output import writing
 from readnext.errors import UserError
+from readnext.feed.markup import printable
 
 if TYPE_CHECKING:
     from readnext.client.reader import Interest
@@ -86,7 +88,6 @@ def list_accepted(home: Home = _HOME) -> None:
 def read(number: int, home: Home = _HOME) -> None:
     """Print an accepted article."""
     from readnext.client.reader import opened
-    from readnext.client.remote import printable
 
     with opened(home) as interest:
         article = interest.find(number).article
@@ -128,8 +129,9 @@ def background(
     """For publishers: make the background model that all sides are to share, from a public corpus."""
     from readnext.client.corpus import background_of
 
-    shared = background_of(corpus, language)
-    output.write_bytes(shared.pack())
+    with writing(output, corpus) as file:
+        shared = background_of(corpus, language)
+        file.write(shared.pack())
     print(f"{output}: {len(shared.model.counts):,} terms from {shared.model.documents:,} articles")
 
 
@@ -142,7 +144,6 @@ def _judge(home: Path, numbers: list[int], is_liked: bool) -> None:
 
 
 def _list(interest: "Interest", numbers: Iterable[int]) -> None:
-    from readnext.client.remote import printable
 
     for number in numbers:
         article = interest.accepted[number].article

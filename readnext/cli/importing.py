@@ -1,17 +1,12 @@
 """Commands that bring in articles and views without code."""
 
 import gc
-import sys
-from itertools import count
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from readnext.cli import evaluate as shared
-from readnext.cli.keys import new_or_old
-from readnext.cli.options import Config, Dir, load_settings
-from readnext.cli.output import print_table
+from readnext.cli import table_options as tables
+from readnext.cli.options import Config, Dir, load_settings, new_or_old
+from readnext.cli.output import print_table, progress_bar, remark
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -19,50 +14,40 @@ commands = typer.Typer()
 
 @commands.command("import")
 def import_history(
-    data: Annotated[
-        list[Path],
-        typer.Argument(
-            help="Files or folders: views as CSV, JSON Lines or Parquet, ORP logs, or Globo's files."
-        ),
-    ],
+    data: tables.Data,
     folder: Dir = None,
     config: Config = None,
-    publisher: shared.PublisherId = "1",
-    articles: shared.Articles = None,
-    column: shared.Columns = None,
-    article_column: shared.ArticleColumns = None,
-    timezone: shared.Timezone = None,
-    time_format: shared.TimeFormat = None,
-    encoding: shared.Encoding = "utf-8",
-    skip_bad_lines: shared.SkipBadLines = False,
+    publisher: tables.PublisherId = "1",
+    articles: tables.Articles = None,
+    column: tables.Columns = None,
+    article_column: tables.ArticleColumns = None,
+    timezone: tables.Timezone = None,
+    time_format: tables.TimeFormat = None,
+    encoding: tables.Encoding = "utf-8",
+    skip_bad_lines: tables.SkipBadLines = False,
 ) -> None:
     """Load past articles and views, so that a site starts warm. Loading them again changes nothing."""
     from readnext.feed import sources
-    from readnext.feed.logs import files_in
+    from readnext.feed.files import BadLines, files_in, refuse
     from readnext.feed.tables import Layout
     from readnext.local.stores import opened
     from readnext.operations.importing import Importer
 
     layout = Layout(
         articles=articles,
-        columns=shared.by_role(column),
-        article_columns=shared.by_role(article_column),
+        columns=tables.by_role(column),
+        article_columns=tables.by_role(article_column),
         publisher=publisher,
         timezone=timezone,
         time_format=time_format,
         encoding=encoding,
     )
     gc.set_threshold(1_000_000)  # or the collector walks the whole table again and again
-    bad_lines = count()
-
-    def skip(error: UserError) -> None:
-        if next(bad_lines) < 10:
-            print(f"Skipped {error}", file=sys.stderr)
-
+    bad_lines = BadLines(remark)
     files_in(data)  # a wrong name fails before any server starts
     settings = new_or_old(load_settings(folder, config))
-    with opened(settings, create=True) as stores, shared.progress_bar("Importing") as on_progress:
-        messages = sources.read(data, layout, skip if skip_bad_lines else sources.refuse, on_progress)
+    with opened(settings, create=True) as stores, progress_bar("Importing") as on_progress:
+        messages = sources.read(data, layout, bad_lines if skip_bad_lines else refuse, on_progress)
         tally = Importer(stores).run(messages)
     whose = f" for {', '.join(tally.publishers)}" if tally.publishers else ""
     print(f"Imported {tally.views:,} views and {tally.articles:,} articles{whose}")
@@ -70,7 +55,7 @@ def import_history(
         "were there already": tally.repeated,
         "were left out, as they are dated in the future": tally.future,
         "were left out, as their readers have asked to be forgotten": tally.forgotten,
-        "lines could not be read": next(bad_lines),
+        "lines could not be read": bad_lines.count,
     }
     for note, number in notes.items():
         if number:

@@ -1,17 +1,13 @@
 """Commands for the keys of the JSON API."""
 
-import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.options import AsJson, Config, Dir, load_settings, new_or_old
 from readnext.cli.output import print_table
 from readnext.errors import UserError
-
-if TYPE_CHECKING:
-    from readnext.settings import Settings
 
 commands = typer.Typer()
 key = typer.Typer(help="Create, list and revoke the keys of the JSON API.", no_args_is_help=True)
@@ -21,13 +17,6 @@ commands.add_typer(key, name="key")
 class Scope(StrEnum):
     write = "write"
     public = "public"
-
-
-def new_or_old(settings: "Settings") -> "Settings":
-    """Keys and history may come before the first start, but a mistaken --dir must not pass unnoticed."""
-    if not settings.mongodb_url and not (settings.dir / "mongodb").exists():
-        print(f"Starting a new data folder in {settings.dir}", file=sys.stderr)
-    return settings
 
 
 @key.command()

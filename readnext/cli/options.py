@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from readnext.cli.output import remark
 from readnext.durations import SECOND
 from readnext.errors import UserError
 
@@ -24,10 +25,21 @@ Until = Annotated[str | None, typer.Option("--until", help="Up to, but not at, t
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+def option(names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=help, show_default=False)
+
+
 def load_settings(folder: Path | None, config: Path | None, **overrides: Any) -> "Settings":
     from readnext import settings
 
     return settings.load(folder, config, **overrides)
+
+
+def new_or_old(settings: "Settings") -> "Settings":
+    """Keys and history may come before the first start, but a mistaken --dir must not pass unnoticed."""
+    if not settings.mongodb_url and not (settings.dir / "mongodb").exists():
+        remark(f"Starting a new data folder in {settings.dir}")
+    return settings
 
 
 def read_time(text: str | None) -> int | None:

@@ -1,10 +1,19 @@
-"""Tables and progress bars on the terminal."""
+"""What commands put out: tables, remarks, progress bars and files."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from readnext.errors import UserError
+from readnext.feed.files import OnProgress, files_in
+from readnext.feed.markup import printable
+
+
+def remark(text: str) -> None:
+    """On standard error, so that it stays out of a redirected result."""
+    print(printable(text), file=sys.stderr)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -14,16 +23,46 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     from rich.table import Table
 
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"  # an id that is cut short cannot be copied
     for row in rows:
-        table.add_row(*("".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 10_000
     console.print(table, "")
 
 
-def progress_bar() -> "Progress":
+@contextmanager
+def progress_bar(label: str) -> Iterator[OnProgress]:
+    """On standard error, if that is a terminal."""
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import Progress
 
-    return Progress(console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False)
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    ) as progress:
+        task = progress.add_task(escape(label), total=None)
+        yield lambda done: progress.update(task, completed=done, total=1)
+
+
+@contextmanager
+def writing(path: Path, inputs: Sequence[Path]) -> Iterator[IO[bytes]]:
+    """Opens early, so that a bad path costs no work, and replaces the old file only on success."""
+    if path.resolve() in map(Path.resolve, files_in(inputs)):
+        raise UserError(f"will not write over {path}, which this command also uses")
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        with path.open("wb") as file:
+            yield file
+        return
+    if not path.parent.is_dir():
+        raise UserError(f"cannot write {path}: there is no folder {path.parent}")
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

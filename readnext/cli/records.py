@@ -1,12 +1,17 @@
 """Commands that look at a system: what it has stored, and how it is doing."""
 
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
-from readnext.cli.output import print_table
+from readnext.cli.output import print_table, remark
+
+if TYPE_CHECKING:
+    from readnext.storage.health import ListHealth
 
 commands = typer.Typer()
 
@@ -30,6 +35,7 @@ def export(
     from readnext.workers.archiver import Archiver
 
     times = read_time(start), read_time(end)
+    line = b""
     with opened(load_settings(folder, config)) as stores:
         Archiver(stores).drain()
         for delivery in stores.archive.deliveries(publisher, *times, replies):
@@ -41,6 +47,11 @@ def export(
                     kind, body = wire.to_exact_body(message)
                 line = logs.format_line(kind, body, message.time).encode()
             sys.stdout.buffer.write(line)
+    if not line:
+        hint = "`readnext status` lists the publishers, and times are UTC unless they name a zone"
+        remark(
+            f"Nothing matches: {hint}." if publisher or start or end else "There is nothing to export yet."
+        )
 
 
 @commands.command()
@@ -74,8 +85,9 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
         for m in found.members
     ]
     print_table(("Part", "Duties", "Process", "Since it started"), members)
-    lists = [(each.publisher, each.owner, f"{each.age:.1f} s", f"{each.lag:.1f} s") for each in found.lists]
-    print_table(("Publisher", "Lists", "Age", "Behind by"), lists)
+    by_publisher = groupby((each for each in found.lists if each.publisher), lambda each: each.publisher)
+    rows = (_standing(publisher, list(lists)) for publisher, lists in by_publisher)
+    print_table(("Publisher", "Lists", "Oldest", "Behind"), rows)
     if found.archived is None:
         print(f"Archive: MongoDB does not answer; behind by {found.archive_lag:.1f} s")
         return
@@ -84,3 +96,9 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
         print(f"Set aside as unreadable: {found.unreadable:,}")
     codes = ", ".join(f"code {code!r}: {count:,}" for code, count in found.errors.items())
     print(f"Error notifications: {sum(found.errors.values()):,}" + (f" ({codes})" if codes else ""))
+
+
+def _standing(publisher: str, lists: Sequence["ListHealth"]) -> tuple[str, ...]:
+    behind = ", ".join(f"{each.owner} by {each.lag:.1f} s" for each in lists if each.lag >= 1)
+    oldest = max(each.age for each in lists)
+    return publisher, " ".join(each.owner for each in lists), f"{oldest:.1f} s", behind or "none"

@@ -10,6 +10,8 @@ from readnext.errors import unknown
 
 commands = typer.Typer()
 
+Listen = Annotated[str, typer.Option(help="HOST:PORT, where port 0 is any, or unix:PATH.")]
+
 
 @commands.command()
 def up(folder: Dir = None, config: Config = None, port: Port = None, gateways: Gateways = None) -> None:
@@ -23,9 +25,7 @@ def up(folder: Dir = None, config: Config = None, port: Port = None, gateways: G
 def gateway(
     folder: Dir = None,
     config: Config = None,
-    listen: Annotated[
-        str, typer.Option(help="HOST:PORT, where port 0 is any, or unix:PATH.")
-    ] = "127.0.0.1:0",
+    listen: Listen = "127.0.0.1:0",
     pool: Annotated[
         list[str] | None, typer.Option(help="requests, events or items; repeats. [default: all three]")
     ] = None,
@@ -53,6 +53,14 @@ def worker(
     from readnext.workers.worker import Worker
 
     Worker(load_settings(folder, config), duties or [], pulse).run()
+
+
+@commands.command()
+def dashboard(folder: Dir = None, config: Config = None, listen: Listen = "127.0.0.1:0") -> None:
+    """Run the dashboard and /metrics. NGINX finds it by itself."""
+    from readnext.dashboard import server
+
+    server.run(load_settings(folder, config), listen)
 
 
 @commands.command()

@@ -1,13 +1,12 @@
 """Commands that send traffic."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from readnext.cli.options import Config, Dir, From, Gateways, Port, Until, load_settings, read_time
-from readnext.cli.output import progress_bar
+from readnext.cli.output import progress_bar, remark, writing
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -32,28 +31,26 @@ def replay(
     import os
     from itertools import count
 
+    from readnext.feed.files import BadLines
     from readnext.feed.messages import Request
     from readnext.lab import client, replay
     from readnext.lab.sender import Outgoing, send
 
     if speed and rate:
         raise UserError("give --speed or --rate, not both")
-    bad_lines, numbers = count(), count(1)
-    with (predictions or Path(os.devnull)).open("w", encoding="utf-8") as output, progress_bar() as bar:
-        task = bar.add_task("Replaying", total=1)
-
-        def on_bad_line(error: UserError) -> None:
-            if next(bad_lines) < 10:
-                print(f"Skipped {error}", file=sys.stderr)
+    times, bad_lines, numbers = (read_time(start), read_time(end)), BadLines(remark), count(1)
+    with writing(predictions or Path(os.devnull), logs) as output, progress_bar("Replaying") as on_progress:
 
         def on_answer(sent: Outgoing, answer: client.Answer, seconds: float) -> None:
             if isinstance(sent.tag, Request):
-                output.write(replay.prediction_line(next(numbers), sent.tag, answer, seconds))
+                output.write(replay.prediction_line(next(numbers), sent.tag, answer, seconds).encode())
 
-        times = read_time(start), read_time(end)
-        posts = replay.read(logs, *times, on_bad_line, lambda share: bar.advance(task, share))
+        posts = replay.read(logs, *times, bad_lines, on_progress)
         messages = replay.schedule(posts, speed, rate)
         tally = send(url, messages, connections, on_answer if predictions else None)
+        if not tally.sent:
+            between = " between --from and --until, which are UTC unless they name a zone"
+            raise UserError(f"there were no messages to send{between if start or end else ''}")
     print(
         f"Sent {tally.sent:,} messages in {tally.seconds:.1f} s ({tally.sent / tally.seconds:,.0f} a second)"
     )
@@ -61,12 +58,10 @@ def replay(
     print(f"Latency: p50 {p50:.2f} ms, p90 {p90:.2f} ms, p99 {p99:.2f} ms, longest {worst:.2f} ms")
     for reason, times_seen in tally.failures.most_common():
         print(f"Failed {times_seen:,} times: {reason!r}")
-    if (skipped := next(bad_lines)) or tally.failures:
+    if bad_lines.count or tally.failures:
         raise UserError(
-            f"{skipped:,} lines could not be read, and {tally.failures.total():,} messages failed"
+            f"{bad_lines.count:,} lines could not be read, and {tally.failures.total():,} messages failed"
         )
-    if not tally.sent:
-        raise UserError("there were no messages to send")
 
 
 @commands.command()

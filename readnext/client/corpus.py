@@ -1,14 +1,13 @@
 """Makes a background model from a corpus."""
 
-import gzip
-import zlib
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from readnext.errors import UserError
-from readnext.feed.logs import files_in
+from readnext.feed.files import decompressing, files_in
 from readnext.recommenders.lm.models import Background
 from readnext.recommenders.lm.protocol import SharedBackground
 from readnext.recommenders.text import terms
@@ -42,12 +41,12 @@ def _prune(model: Background) -> None:
 def _texts(paths: Iterable[Path]) -> Iterator[str]:
     for file in files_in(paths):
         try:
-            with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8-sig") as lines:
+            with decompressing(file) as content, io.TextIOWrapper(content, "utf-8-sig") as lines:
                 for line in filter(str.strip, lines):
                     if {".jsonl", ".ndjson"}.isdisjoint(file.suffixes):
                         yield line
                     else:
                         article = msgspec.json.decode(line, type=_Line)
                         yield f"{article.title}\n{article.text}"
-        except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (UnicodeError, msgspec.DecodeError) as error:
             raise UserError(f"{file}: {error}") from None

@@ -9,6 +9,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 import msgspec
 
 from readnext.errors import UserError
+from readnext.feed.markup import printable
 from readnext.recommenders.lm.protocol import (
     MAX_BYTES,
     FullText,
@@ -35,11 +36,6 @@ class _NoRedirects(HTTPRedirectHandler):
 
     def redirect_request(self, *_: Any) -> None:
         return None
-
-
-def printable(text: str) -> str:
-    """A publisher's text, made unable to steer a terminal."""
-    return "".join(c if c.isprintable() else " " for c in text).strip()
 
 
 class Remote:
@@ -75,7 +71,7 @@ class Remote:
                     return bytes(response.read(MAX_BYTES))
             except HTTPError as error:
                 with error:
-                    status, reason = error.code, printable(error.read(200).decode(errors="replace"))
+                    status, reason = error.code, printable(error.read(200).decode(errors="replace").strip())
         except (OSError, HTTPException, ValueError) as error:
             raise UserError(f"{self._url} does not answer: {printable(str(error))}") from None
         raise Refused(f"{self._url} answered {status}: {reason}", status)

@@ -12,6 +12,7 @@ import msgspec
 
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
+from readnext.feed import links
 from readnext.feed.markup import unescape
 from readnext.feed.orp import MAX_ID_LENGTH
 
@@ -21,7 +22,7 @@ _ROUNDED = re.compile(r"\d(\.\d+e\+?|e\+)\d+|\d{16,}\.0+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
 _PACKED_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{4}|\d{6})?")
 _DAY_COUNT = re.compile(r"[3-5]\d{4}[.,]\d+")
-_CLOCK = re.compile(r"(.*?),?[ T]+(?:at )?(\d\d?):(\d\d\S*?)(?: ?([AP])M)?(?: ?(Z|UTC|GMT|[+-][\d:]+))?")
+_CLOCK = re.compile(r"(.*?),?[ T]+(?:at )?(\d\d?):(\d\d\S*?)(?: ?([APap])[Mm])?(?: ?(Z|UTC|GMT|[+-][\d:]+))?")
 _DATES = (
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -60,6 +61,11 @@ def to_id(cell: str) -> str | None:
     return cell
 
 
+def to_article(cell: str) -> str | None:
+    """A web address is reduced as the API reduces it, so that all links to a page are one article."""
+    return links.article_id(cell.strip()) if links.is_web(cell.strip()) else to_id(cell)
+
+
 def to_context(cell: str) -> str | None:
     """A region, device or referrer: an id, but one that may as well be cut short."""
     return to_id(cell[:MAX_ID_LENGTH])
@@ -67,6 +73,11 @@ def to_context(cell: str) -> str | None:
 
 def to_link(cell: str) -> str:
     return "" if is_missing(cell) else cell.strip()
+
+
+def to_page_link(cell: str) -> str:
+    """Campaign tags tell how one reader came, and are not to be handed to the next."""
+    return links.without_campaign(to_link(cell))
 
 
 def to_text(cell: str) -> str:
@@ -113,7 +124,7 @@ def _moment(cell: str) -> datetime:
     day, clock = cell, ""
     if match := _CLOCK.fullmatch(cell):
         day, hour, rest, half, offset = match.groups("")
-        hours = int(hour) % 12 + 12 * (half == "P") if half else int(hour)
+        hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
         clock = f" {hours:02}:{rest}{'Z' if offset.isalpha() else offset}"
     # 01/02/2024 is not among these: it is January to some and February to others.
     for date_format in _DATES:

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from readnext.errors import UserError
+from readnext.feed.files import OnProgress
 from readnext.feed.messages import Request
 
+if TYPE_CHECKING:
+    import polars as pl
+
 PUBLISHER = "1"
+_CHUNK = 5000
 
 # The session columns describe a visit as a whole, so they would leak its future.
 _COLUMNS = {
@@ -26,19 +30,27 @@ def hourly_files(files: Sequence[Path]) -> list[Path]:
     return [file for file in files if file.name.startswith("clicks_hour_")]
 
 
-def read(files: Sequence[Path]) -> pl.DataFrame:
+def read(files: Sequence[Path]) -> "pl.DataFrame":
     """The views in time order, which the files are not."""
+    import polars as pl
+
     return pl.concat(map(_read_file, files)).sort("time", maintain_order=True)
 
 
-def requests(views: pl.DataFrame) -> Iterator[Request]:
+def requests(views: "pl.DataFrame", on_progress: OnProgress) -> Iterator[Request]:
     """Each view, as the request that its page would make."""
-    for chunk in views.iter_slices(50_000):
-        for time, *ids in chunk.with_columns(pl.exclude("time").cast(pl.String)).iter_rows():
+    import polars as pl
+
+    as_text = pl.exclude("time").cast(pl.String)
+    for start in range(0, len(views), _CHUNK):
+        on_progress(start / len(views))
+        for time, *ids in views.slice(start, _CHUNK).with_columns(as_text).iter_rows():
             yield Request(PUBLISHER, time, True, *ids)
 
 
-def _read_file(file: Path) -> pl.DataFrame:
+def _read_file(file: Path) -> "pl.DataFrame":
+    import polars as pl
+
     try:
         views = pl.read_csv(
             file, columns=list(_COLUMNS), schema_overrides=dict.fromkeys(_COLUMNS, pl.Int64), glob=False

@@ -1,20 +1,21 @@
 """Offline logs of an ORP feed: the 2013 and 2014 data sets, Idomaar files and the ORP log itself."""
 
-import gzip
 import heapq
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.feed import form, orp
+from readnext.feed.files import OnBadLine, OnProgress, decompressed, files_in, refuse
 from readnext.feed.messages import AnyMessage, Article
 
 _LOG_TIME = re.compile(r"[,\t](\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[,.]\d+)?|\d{10,13})$")
+_LONGEST_LINE = 4 * form.MAX_BYTES
 _SKIPPED = ("null", "#", "prediction\t")
 
 
@@ -27,28 +28,19 @@ class Record(NamedTuple):
     """The log's time, if the body has none of its own."""
 
 
-def _refuse(error: UserError) -> None:
-    raise error
-
-
-def files_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the visible files of the folders named."""
-    files: list[Path] = []
-    for path in paths:
-        if not path.exists():
-            raise UserError(f"{path}: no such file or folder")
-        files += sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
-    return files
-
-
 def read(
-    paths: Iterable[Path],
-    on_bad_line: Callable[[UserError], None] = _refuse,
-    on_progress: Callable[[int], None] = lambda _: None,
+    paths: Iterable[Path], on_bad_line: OnBadLine = refuse, on_progress: OnProgress = lambda _: None
 ) -> Iterator[Record]:
-    """Merges the files by time, keeping each one's own order. Progress is in bytes of file read."""
-    files = (_read_file(path, on_bad_line, on_progress) for path in files_in(paths))
-    return heapq.merge(*files, key=lambda record: record.message.time)
+    """Merges the files by time, keeping each one's own order."""
+    files = files_in(paths)
+    size, done = sum(file.stat().st_size for file in files), dict[Path, int]()
+
+    def on_position(path: Path, position: int) -> None:
+        done[path] = position
+        on_progress(sum(done.values()) / size)
+
+    records = (_read_file(path, on_bad_line, on_position) for path in files)
+    return heapq.merge(*records, key=lambda record: record.message.time)
 
 
 def format_line(kind: str, body: str, time: int) -> str:
@@ -91,29 +83,24 @@ def _log_time(text: str | None, previous: int) -> int | None:
 
 
 def _read_file(
-    path: Path, on_bad_line: Callable[[UserError], None], on_progress: Callable[[int], None]
+    path: Path, on_bad_line: OnBadLine, on_position: Callable[[Path, int], None]
 ) -> Iterator[Record]:
-    time = reported = number = 0
-    with path.open("rb") as file:
-        lines = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        try:
-            while raw := lines.readline(4 * form.MAX_BYTES):
-                number += 1
-                if len(raw) == 4 * form.MAX_BYTES:
-                    raise UserError(f"{path}, line {number}: too long to be a message")
-                if number % 256 == 0:
-                    on_progress(file.tell() - reported)
-                    reported = file.tell()
-                try:
-                    line = raw.decode("utf-8-sig").strip()
-                    if not line or line.startswith(_SKIPPED):
-                        continue
-                    record = parse_line(line, time)
-                except (UserError, UnicodeDecodeError) as error:
-                    on_bad_line(UserError(f"{path}, line {number}: {error}"))
+    time = 0
+    with path.open("rb") as file, decompressed(file) as content:
+        for number, raw in enumerate(iter(partial(content.readline, _LONGEST_LINE), b""), 1):
+            if len(raw) == _LONGEST_LINE:
+                raise UserError(f"{path}, line {number}: too long to be a message")
+            if number % 256 == 0 and file.seekable():  # a pipe has no position
+                on_position(path, file.tell())
+            try:
+                line = raw.decode().removeprefix("\ufeff").strip()
+                if not line or line.startswith(_SKIPPED):
                     continue
+                record = parse_line(line, time)
+            except UnicodeDecodeError:
+                on_bad_line(UserError(f"{path}, line {number}: it is not UTF-8 text: save the log as UTF-8"))
+            except UserError as error:
+                on_bad_line(UserError(f"{path}, line {number}: {error}"))
+            else:
                 time = record.message.time
                 yield record
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise UserError(f"{path}: damaged after line {number}: {error}") from None
-        on_progress(file.tell() - reported)

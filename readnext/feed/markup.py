@@ -1,4 +1,4 @@
-"""HTML entities in a feed's text."""
+"""HTML entities and control characters in a feed's text."""
 
 import html
 import re
@@ -8,3 +8,8 @@ _ABSURD_ENTITY = re.compile(r"&#\d{10,}")  # html.unescape raises on thousands o
 
 def unescape(text: str) -> str:
     return html.unescape(_ABSURD_ENTITY.sub("", text))
+
+
+def printable(text: str) -> str:
+    """Someone else's text, made unable to steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -1,19 +1,16 @@
 """CSV, JSON Lines and Parquet files, gzipped or not, as numbered rows of text."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import polars as pl
 
 from readnext.errors import UserError
+from readnext.feed.files import decompressing, opening
 
 FindColumns = Callable[[Sequence[str]], dict[str, int]]
 """From a header to the position of each role in it."""
@@ -25,21 +22,6 @@ _HEADER_WITHIN = 30  # lines, since exports put titles and notes above the table
 csv.field_size_limit(10_000_000)  # a cell may hold a whole article
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-@contextmanager
-def decompressing(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        try:
-            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        except (EOFError, gzip.BadGzipFile, zlib.error, pl.exceptions.PolarsError) as error:
-            raise UserError(f"{path} is damaged: {error}") from None
-
-
-def opening(path: Path) -> bytes:
-    """Enough of a file's content to tell its format."""
-    with decompressing(path) as file:
-        return file.read(1 << 16)
 
 
 def read(path: Path, find: FindColumns, encoding: str = "utf-8") -> Rows:
@@ -147,10 +129,14 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parquet(path: Path, find: FindColumns) -> Rows:
-    file = pl.scan_parquet(path, glob=False)
-    header = file.collect_schema().names()
-    columns = {role: pl.nth(position) for role, position in find(header).items()}
-    table = file.select(**columns).collect()
+    import polars as pl
+
+    try:
+        file = pl.scan_parquet(path, glob=False)
+        columns = {role: pl.nth(position) for role, position in find(file.collect_schema().names()).items()}
+        table = file.select(**columns).collect()
+    except pl.exceptions.PolarsError as error:
+        raise UserError(f"it is damaged: {error}") from None
     for number, values in enumerate(table.iter_rows(), 1):
         yield "row", number, dict(zip(columns, map(_text, values), strict=True))
 

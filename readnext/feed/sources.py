@@ -2,13 +2,14 @@
 
 import heapq
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import structs
 
 from readnext.errors import UserError
-from readnext.feed import globo, logs, orp, rows, tables
+from readnext.feed import globo, logs, orp, tables
+from readnext.feed.files import OnBadLine, OnProgress, files_in, opening, refuse
 from readnext.feed.messages import Article, Message
 from readnext.feed.tables import Layout
 
@@ -22,26 +23,25 @@ _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.gz)?$", re.IGNORE
 _ARTICLES_NAME = re.compile(r"(articles|items)(\b|_)", re.IGNORECASE)
 
 
-def refuse(error: UserError) -> None:
-    raise error
-
-
 def read(
     paths: Sequence[Path],
     layout: Layout | None = None,
-    on_bad_line: Callable[[UserError], None] = refuse,
-    on_progress: Callable[[float], None] = lambda _: None,
+    on_bad_line: OnBadLine = refuse,
+    on_progress: OnProgress = lambda _: None,
 ) -> Iterator[Message]:
-    """Reads ORP logs, Globo's hourly files, or tables as `layout` describes. Progress runs from 0 to 1."""
+    """Reads ORP logs, Globo's hourly files, or tables as `layout` describes."""
     layout, files = layout or Layout(), _files(paths)
     if is_orp(paths):
         if layout.articles or layout.columns:
             raise UserError("an ORP log has no columns, and its articles are its item updates")
-        return _in_time_order(_orp(files, on_bad_line, on_progress), on_bad_line)
+        if layout.publisher != Layout().publisher:
+            raise UserError("an ORP log names its own publishers: leave out --publisher")
+        records = logs.read(files, on_bad_line, on_progress)
+        return _in_time_order((each.message for each in records if each.message.publisher), on_bad_line)
     if hourly := globo.hourly_files(files):
         if layout.articles or layout.columns or layout.publisher != globo.PUBLISHER:
             return tables.read(hourly, layout, on_bad_line, on_progress)
-        return _globo(hourly, on_progress)
+        return globo.requests(globo.read(hourly), on_progress)
     # A folder may hold notes, and the articles beside the views.
     files = [file for file in files if file in paths or _TABLE_NAME.search(file.name)] or files
     articles = layout.articles or next((file for file in files if _ARTICLES_NAME.match(file.name)), None)
@@ -52,7 +52,7 @@ def read(
 
 def is_orp(paths: Sequence[Path]) -> bool:
     files = _files(paths)
-    return not globo.hourly_files(files) and any(_ORP.search(rows.opening(file)) for file in files)
+    return not globo.hourly_files(files) and any(_ORP.search(opening(file)) for file in files)
 
 
 def timezone(paths: Sequence[Path], layout: Layout) -> str:
@@ -61,7 +61,7 @@ def timezone(paths: Sequence[Path], layout: Layout) -> str:
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
-    files = logs.files_in(paths)
+    files = files_in(paths)
     if not files:
         raise UserError(f"there are no files in {', '.join(map(str, paths))}")
     for file in files:
@@ -70,29 +70,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _globo(files: Sequence[Path], on_progress: Callable[[float], None]) -> Iterator[Message]:
-    views = globo.read(files)
-    for start in range(0, len(views), 5000):
-        on_progress(start / len(views))
-        yield from globo.requests(views.slice(start, 5000))
-
-
-def _orp(
-    files: Sequence[Path], on_bad_line: Callable[[UserError], None], on_progress: Callable[[float], None]
-) -> Iterator[Message]:
-    done, size = 0, sum(file.stat().st_size for file in files)
-
-    def advance(length: int) -> None:
-        nonlocal done
-        done += length
-        on_progress(done / size)
-
-    return (record.message for record in logs.read(files, on_bad_line, advance) if record.message.publisher)
-
-
-def _in_time_order(
-    messages: Iterable[Message], on_bad_line: Callable[[UserError], None]
-) -> Iterator[Message]:
+def _in_time_order(messages: Iterable[Message], on_bad_line: OnBadLine) -> Iterator[Message]:
     waiting: list[tuple[int, int, Message]] = []
     now = 0
     for number, message in enumerate(messages, 1):

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from readnext.errors import UserError
 from readnext.feed import cells, columns, rows
+from readnext.feed.files import OnBadLine, OnProgress
 from readnext.feed.messages import REMIND_AFTER, Article, Message, Request
 
 _CONTEXT = ("reader", "article", "region", "device", "os", "referrer")
@@ -20,7 +21,8 @@ _FIELD_OF = {
     "published": "created_at",
     "expires": "expires_at",
 }
-_CLOCK_ONLY = re.compile(r" *\d\d?:\d\d")
+_CLOCK_ONLY = re.compile(r"\d\d?:\d\d")
+_SMALL_NUMBER = re.compile(r"\d{1,7}([.,]\d+)?")
 
 Table = dict[str, list[Any]]
 """A list for each role. Equal cells share one value, so a row costs a pointer a column."""
@@ -45,8 +47,8 @@ class Layout(Struct, kw_only=True, forbid_unknown_fields=True):
 def read(
     files: Sequence[Path],
     layout: Layout,
-    on_bad_line: Callable[[UserError], None],
-    on_progress: Callable[[float], None],
+    on_bad_line: OnBadLine,
+    on_progress: OnProgress,
 ) -> Iterator[Message]:
     """Each view as the request that its page would make, and each article from when it could be known."""
     views = _load(files, columns.VIEWS, layout.columns, layout, on_bad_line)
@@ -115,7 +117,7 @@ class _Newsdesk:
         return article
 
 
-def _listed_articles(views: Table, layout: Layout, on_bad_line: Callable[[UserError], None]) -> list[Article]:
+def _listed_articles(views: Table, layout: Layout, on_bad_line: OnBadLine) -> list[Article]:
     """Time 0 or publisher "" stands where the table does not say."""
     assert layout.articles
     table = _load([layout.articles], columns.ARTICLES, layout.article_columns, layout, on_bad_line)
@@ -146,7 +148,7 @@ def _load(
     roles: columns.Roles,
     named: Mapping[str, str],
     layout: Layout,
-    on_bad_line: Callable[[UserError], None],
+    on_bad_line: OnBadLine,
 ) -> Table:
     parsers, table, length = _parsers(layout), Table(), 0
     for file in files:
@@ -168,8 +170,14 @@ def _load(
 def _parse(row: dict[str, str] | UserError, parsers: Mapping[str, Callable[[str], Any]]) -> dict[str, Any]:
     if isinstance(row, UserError):
         raise row
-    if (date := row.pop("date", None)) and _CLOCK_ONLY.match(row["time"]):
-        row["time"] = f"{date.strip()} {row['time'].strip()}"
+    if date := row.pop("date", None):
+        if _CLOCK_ONLY.match(time := row["time"].strip()):
+            row["time"] = f"{date.strip()} {time}"
+        elif _SMALL_NUMBER.fullmatch(time):  # such as the seconds spent reading
+            raise UserError(
+                f"the time {time!r} is neither Unix time nor a time of day such as 18:45:00: "
+                "if another column says when, name it with --column time=NAME"
+            )
     values = {role: parsers[role](cell) for role, cell in row.items()}
     if values.get("time", 0) is None:
         raise UserError(f"the row {' '.join(row.values()).strip()[:40]!r} has no time")
@@ -188,8 +196,10 @@ def _parsers(layout: Layout) -> dict[str, Callable[[str], Any]]:
         "categories": cache(labels.to_names),
         "keywords": cache(labels.to_weights),
         **dict.fromkeys(("published", "updated", "expires"), cache(to_time)),
-        **dict.fromkeys(("publisher", "reader", "article"), cache(cells.to_id)),
+        **dict.fromkeys(("publisher", "reader"), cache(cells.to_id)),
+        "article": cache(cells.to_article),
         **dict.fromkeys(("region", "device", "os", "referrer"), cache(cells.to_context)),
         **dict.fromkeys(("title", "text", "kicker", "author", "language"), cache(cells.to_text)),
-        **dict.fromkeys(("url", "image"), cache(cells.to_link)),
+        "url": cache(cells.to_page_link),
+        "image": cache(cells.to_link),
     }

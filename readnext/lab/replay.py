@@ -1,11 +1,12 @@
 """Turns logs into a timed run of ORP messages."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from readnext.durations import NEVER, SECOND
 from readnext.errors import UserError
-from readnext.feed import form, logs
+from readnext.feed import form, globo, logs
+from readnext.feed.files import OnBadLine, OnProgress, files_in
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab import wire
 from readnext.lab.client import Answer
@@ -18,17 +19,19 @@ def read(
     paths: Sequence[Path],
     start: int | None,
     end: int | None,
-    on_bad_line: Callable[[UserError], None],
-    on_progress: Callable[[float], None],
+    on_bad_line: OnBadLine,
+    on_progress: OnProgress,
 ) -> Posts:
-    """Each message with the form that carries it. Progress is told as shares of the whole."""
-    files = logs.files_in(paths)
+    """Each message with the form that carries it."""
+    files = files_in(paths)
     start, end = start or 0, end or NEVER
-    if hourly := [file for file in files if file.name.startswith("clicks_hour_")]:
+    if hourly := globo.hourly_files(files):
         yield from _read_globo(hourly, start, end, on_progress)
         return
-    size = sum(file.stat().st_size for file in files) or 1
-    for record in logs.read(files, on_bad_line, lambda read: on_progress(read / size)):
+    for file in files:
+        if {".csv", ".parquet"} & {*file.suffixes}:
+            raise UserError(f"{file} is a table, not a log of a feed: load it with `readnext import`")
+    for record in logs.read(files, on_bad_line, on_progress):
         if start <= record.message.time < end:
             body = record.body
             if record.logged_at:  # a live request has no time of its own, so the log's must go with it
@@ -54,13 +57,10 @@ def prediction_line(number: int, request: PageMessage, answer: Answer, seconds: 
     return f"prediction\t{number}\t{request.time}\t{round(seconds * SECOND)}\t{ids}\t{reply}\n"
 
 
-def _read_globo(files: list[Path], start: int, end: int, on_progress: Callable[[float], None]) -> Posts:
+def _read_globo(files: list[Path], start: int, end: int, on_progress: OnProgress) -> Posts:
     import polars as pl
-
-    from readnext.feed import globo
 
     views = globo.read(files).filter(pl.col("time").is_between(start, end, closed="left"))
     # ORP takes 0 to mean "none", and Globo's ids begin there.
-    for request in globo.requests(views.with_columns(pl.exclude("time") + 1)):
-        on_progress(1 / len(views))
+    for request in globo.requests(views.with_columns(pl.exclude("time") + 1), on_progress):
         yield request, wire.to_form(request)

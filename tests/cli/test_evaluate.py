@@ -33,7 +33,22 @@ def test_every_output_tells_the_same_hit_rate(folder):
     (folder / "sets.toml").write_text(
         '[Mine]\ndata = "views.csv"\ncolumns = {reader = "who"}\nmax-age = "9d"'
     )
-    assert hit_rate in run("compare sets.toml -r popular:window=1h").stdout.splitlines()[2]
+    coverage = f"{result['recommenders'][1]['metrics']['coverage']['value']:.1%}"
+    headings, _, row = run("compare sets.toml -r popular:window=1h").stdout.splitlines()
+    cells = dict(zip(*(map(str.strip, line.split("|")) for line in (headings, row)), strict=True))
+    assert (cells["Mine HR@6"], cells["Mine Coverage"]) == (hit_rate, coverage)
+
+
+def test_times_without_a_time_of_day_are_remarked_on(folder):
+    assert "only exact to" not in run(f"{EVALUATE} -r ring").stdout
+    (folder / "views.csv").write_text("who,item,date\n1,a,2024-03-01\n1,b,2024-03-01\n1,c,2024-03-02\n")
+    assert "only exact to 1d" in run(f"{EVALUATE} -r ring").stdout
+
+
+def test_replay_does_not_write_over_its_log(folder):
+    with pytest.raises(UserError, match="will not write over"):
+        run("replay views.csv --predictions views.csv --url nowhere")
+    assert (folder / "views.csv").read_text().startswith("who")
 
 
 def test_progress_shows_only_on_a_terminal():

@@ -83,6 +83,13 @@ def test_options_name_columns_zone_format_and_encoding(write):
     ]
 
 
+def test_links_to_one_page_are_one_article(write):
+    links = [f"https://www.news.example/a/?utm_source={'x' * 200}", "https://www.news.example/a/#top"]
+    article, *views = read(write("user,url,time\n" + "".join(f"1,{link},{T}\n" for link in links)))
+    assert (article.id, article.url) == ("news.example/a", "https://www.news.example/a/")
+    assert views == [Request("1", T, reader="1", article="news.example/a")] * 2
+
+
 def test_a_changed_headline_is_known_only_from_the_view_that_shows_it(write):
     messages = read(write(CSV + "3,a,1700000100,Two\n3,a,1700000110,\n"))
     assert [(m.time - T, m.title) for m in messages if isinstance(m, Article) and m.id == "a"] == [
@@ -119,12 +126,13 @@ def test_an_article_that_the_catalogue_forgot_is_announced_again(write):
         (CSV + "4,c,,Title\n", "line 5: the row '4 c  Title' has no time"),
         (CSV + "4,c,1700000000,One, two\n", "line 5: 5 cells for 4 columns"),
         (CSV + '4,c,1700000000,"One\n5,d,1700000000,Two\n', "line 5 is not valid CSV"),
+        ("user,item,date,read_time\n1,2,2024-03-01 12:00,37\n", "'37' is neither .* --column time=NAME"),
         (CSV.encode("cp1252"), "--encoding"),
         (gzip.compress(CSV.encode())[:-9], "damaged"),
         (b"PAR1 cut short", "damaged"),
         ('{"user": 1, "item": 2, "time": 3}\n{"user": \n', "line 2: expected one JSON object"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_table_is_refused_with_the_cause(write, content, message):
     with pytest.raises(UserError, match=message):
@@ -140,6 +148,8 @@ def test_an_orp_log_is_put_in_time_order(write, monkeypatch):
     path = write(orp_log([3, 1, 2, 5, 4, 0]), "contest.log")
     assert [message.time - T for message in read(path)] == [0, 1, 2, 3, 4, 5]
     assert sources.timezone([path], Layout()) == "Europe/Berlin"
+    with pytest.raises(UserError, match="names its own publishers"):
+        read(path, publisher="5")
     monkeypatch.setattr(sources, "REORDER_WITHIN", 2)
     with pytest.raises(UserError, match=r"message 6 .* sort the log"):
         read(path)

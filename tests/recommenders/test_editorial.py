@@ -27,6 +27,15 @@ def ask(site, time=NOW, **fields):
     return site.ask(Request("p", time, **fields), "chain")
 
 
+def test_an_update_replaces_its_own_categories_and_leaves_those_that_views_told():
+    site = site_with([(0, "x"), (0, "")])
+    site.add(View("p", NOW, article="1", categories=("x",)))
+    for id in "01":
+        site.add(Article("p", NOW, id=id))
+    site.publish()
+    assert ask(site, category="x").articles == ["1"]
+
+
 ids, names = st.integers(0, 14).map(str), st.sampled_from("xyz")
 rules = st.one_of(
     st.builds(Rule, st.just("pin"), ids, st.sampled_from((NOW, NOW + 1))),

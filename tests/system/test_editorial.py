@@ -29,11 +29,12 @@ def test_the_commands_rule_orp_replies(newsroom):
         (("max-age", "3d"), [2]),
         (("remove", "block-article", "1"), [1]),
     ):
-        assert rule(*words).returncode == 0
+        assert (rule(*words).stderr, words) == ("", words)
         eventually(lambda: newsroom.ask() == expected)  # noqa: B023
     kinds = [each["kind"] for each in json.loads(rule("list", "--json").stdout)]
     assert kinds == ["pin", "cap", "block-category", "max-age"]
     assert "has no rule 'pin 4'" in rule("remove", "pin", "4").stderr
+    assert "matches nothing yet: unknown category '88'" in rule("block", "--category", "88").stderr
 
 
 def test_the_dashboard_sets_and_removes_rules(newsroom, browser):

@@ -162,7 +162,7 @@ def test_nothing_is_computed_for_a_recommender_that_is_not_in_use(system, site):
     site.view(1)
     system.settle()
     rows = system.run("status").stdout.splitlines()
-    owners = {row.split()[1] for row in rows if row.startswith(f"{site.publisher} ")}
+    owners = {word for row in rows if row.startswith(f"{site.publisher} ") for word in row.split()}
     assert owners & set(registry.names()) == {name for name, _ in system.settings.chain()} - {"newest"}
 
 

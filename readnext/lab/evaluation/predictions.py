@@ -3,7 +3,7 @@
 import io
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from readnext.errors import UserError
-from readnext.feed import orp, rows
+from readnext.feed import links, orp
+from readnext.feed.files import OnBadLine, decompressing
 from readnext.feed.messages import Message, PageMessage, Request
 from readnext.lab.evaluation.tally import DEPTH
 
@@ -57,10 +58,10 @@ class Predictions:
         return lists.pop(0) if uses_up or self.is_official else lists[0]
 
 
-def read(path: Path, on_bad_line: Callable[[UserError], None]) -> dict[str, Predictions]:
+def read(path: Path, on_bad_line: OnBadLine) -> dict[str, Predictions]:
     """The file's predictions, under its name and that of each recommender in it."""
     found: defaultdict[str, Predictions] = defaultdict(Predictions)
-    with rows.decompressing(path) as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as lines:
+    with decompressing(path) as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip() or line.startswith(("#", "null")):
                 continue
@@ -89,7 +90,8 @@ def _read_ours(text: str) -> tuple[str | None, Key, Sequence[str]]:
     reader, article, publisher = (
         None if id is None else str(id) for id in (line.user, line.item, line.publisher)
     )
-    return line.recommender, (line.time_ms, reader, article, publisher), list(map(str, line.recs))
+    key = line.time_ms, reader, article and links.article_id(article), publisher
+    return line.recommender, key, [links.article_id(str(id)) for id in line.recs]
 
 
 def _read_official(text: str) -> tuple[None, Key, Sequence[str]]:

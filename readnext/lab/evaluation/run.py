@@ -1,13 +1,15 @@
 """A whole evaluation: from a job to its result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
+import numpy as np
 from msgspec import Struct
 
-from readnext.durations import SECOND
+from readnext.durations import HOUR, SECOND, Duration
 from readnext.errors import UserError
 from readnext.feed import sources
+from readnext.feed.files import BadLines, OnProgress, refuse
 from readnext.feed.messages import Article, Click, Message, PageMessage
 from readnext.lab.evaluation import metrics, predictions
 from readnext.lab.evaluation.job import ALL, Job
@@ -31,12 +33,10 @@ class Result(Struct, kw_only=True):
     notes: list[str]
 
 
-def evaluate(
-    job: Job, output: Output | None = None, on_progress: Callable[[float], None] = lambda _: None
-) -> Result:
+def evaluate(job: Job, output: Output | None = None, on_progress: OnProgress = lambda _: None) -> Result:
     notes: list[str] = []
-    bad_lines = _BadLines()
-    on_bad_line = bad_lines.add if job.skip_bad_lines else sources.refuse
+    bad_lines = BadLines(notes.append, most=1)
+    on_bad_line = bad_lines if job.skip_bad_lines else refuse
     job.window()  # a mistyped time is refused before any reading
     chains, skipped = _contenders(job, notes)
     files = {name: file for path in job.score for name, file in predictions.read(path, on_bad_line).items()}
@@ -57,7 +57,12 @@ def evaluate(
     if not any(tally.is_scored):
         notes.append("No known reader went on to another article within 30 minutes, so there is no hit rate.")
     if bad_lines.count:
-        notes.append(f"Bad lines skipped: {bad_lines.count:,}. The first was {bad_lines.first}")
+        notes.append(f"Bad lines skipped: {bad_lines.count:,}.")
+    if (step := int(np.gcd.reduce(np.diff(tally.time)))) >= HOUR:
+        notes.append(
+            f"The times are only exact to {Duration(step)}, which hides visits and the order of views: "
+            "these figures mean little. Export the time of day too."
+        )
     overall = metrics.scores(tally)
     alone = len(tally.articles) == 1
     publishers = {
@@ -70,15 +75,6 @@ def evaluate(
 
 def format_time(time: int) -> str:
     return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-class _BadLines(Struct):
-    count: int = 0
-    first: str = ""
-
-    def add(self, error: UserError) -> None:
-        self.count += 1
-        self.first = self.first or str(error)
 
 
 def _contenders(job: Job, notes: list[str]) -> tuple[dict[str, Chain], dict[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from rich.cells import cell_len
 
+from readnext.feed.markup import printable
 from readnext.lab.evaluation.metrics import COMPARED, HEADINGS, Estimate, Scores
 from readnext.lab.evaluation.run import Result
 from readnext.recommenders import registry
@@ -66,17 +67,16 @@ def report(result: Result) -> str:
     parts = []
     for title, scores in sections(result):
         parts += [
-            f"{_plain(title)}: {extent(scores)}",
+            f"{printable(title)}: {extent(scores)}",
             *map(_markdown, (figures(scores), differences(scores))),
         ]
-        parts.append(_plain(verdict(scores)))
-    return "\n\n".join(filter(None, [*parts, "\n".join(map(_plain, remarks(result)))]))
+        parts.append(printable(verdict(scores)))
+    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, remarks(result)))]))
 
 
-def side_by_side(
-    results: Mapping[str, Result], metrics: tuple[str, ...] = ("hr@6", "ndcg@20", "own_slots")
-) -> str:
+def side_by_side(results: Mapping[str, Result]) -> str:
     """One row for each recommender, and a few columns for each data set."""
+    metrics = ("hr@6", "ndcg@20", "coverage", "own_slots")
     cells: dict[str, dict[str, list[str]]] = {}
     for data, result in results.items():
         for row in result.overall.recommenders:
@@ -117,15 +117,10 @@ def _difference(metric: str, estimate: Estimate | None) -> str:
     return format_value(metric, estimate.value, "+") + (f" [{', '.join(bounds)}]" if bounds else "")
 
 
-def _plain(text: str) -> str:
-    """A log's ids must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
 def _markdown(table: Table) -> str:
     if not table:
         return ""
-    table = [[_plain(cell).replace("|", "\\|") for cell in row] for row in table]
+    table = [[printable(cell).replace("|", "\\|") for cell in row] for row in table]
     widths = [max(3, *map(cell_len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     lines = []

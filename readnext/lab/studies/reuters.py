@@ -1,13 +1,12 @@
 """Reuters-21578 as a filtering task: stories in time order, and a few words for each topic."""
 
-import gzip
 from collections import Counter
 from pathlib import Path
 
 import msgspec
 
 from readnext.errors import UserError
-from readnext.feed.logs import files_in
+from readnext.feed.files import decompressing, files_in
 from readnext.recommenders.text import terms
 
 MIN_STORIES = 20
@@ -48,11 +47,10 @@ class Story(msgspec.Struct):
 def read(path: Path) -> list[Story]:
     stories: list[Story] = []
     for file in files_in([path]):
-        content = file.read_bytes()
         try:
-            lines = gzip.decompress(content) if file.suffix == ".gz" else content
-            stories += msgspec.json.Decoder(Story).decode_lines(lines)
-        except (msgspec.DecodeError, EOFError) as error:
+            with decompressing(file) as content:
+                stories += msgspec.json.Decoder(Story).decode_lines(content.read())
+        except msgspec.DecodeError as error:
             raise UserError(f"{file}: expected JSON lines of date, title, text and topics: {error}") from None
     return sorted(stories, key=lambda story: story.date)
 

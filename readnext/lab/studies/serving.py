@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from readnext.durations import NEVER
 from readnext.errors import UserError
 from readnext.feed import orp
+from readnext.feed.files import refuse
 from readnext.feed.messages import Message, Request
-from readnext.feed.sources import refuse
 from readnext.lab import replay
 from readnext.lab.client import Answer
 from readnext.lab.evaluation.future import Future

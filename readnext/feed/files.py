@@ -32,13 +32,18 @@ class BadLines:
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the visible files of the folders named."""
+    """The files named, and the data files of the folders named."""
     files: list[Path] = []
     for path in paths:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder")
-        files += sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
+        files += _files_of(path) if path.is_dir() else [path]
     return files
+
+
+def _files_of(folder: Path) -> list[Path]:
+    """Spark and its kin leave a `_SUCCESS` file, and put Parquet files in folders such as `day=1`."""
+    return sorted(filter(Path.is_file, [*folder.glob("[!._]*"), *folder.glob("*=*/**/[!._]*.parquet")]))
 
 
 @contextmanager

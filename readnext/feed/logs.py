@@ -1,6 +1,7 @@
 """Offline logs of an ORP feed: the 2013 and 2014 data sets, Idomaar files and the ORP log itself."""
 
 import heapq
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -86,18 +87,22 @@ def _read_file(
     path: Path, on_bad_line: OnBadLine, on_position: Callable[[Path, int], None]
 ) -> Iterator[Record]:
     time = 0
-    with path.open("rb") as file, decompressed(file) as content:
-        for number, raw in enumerate(iter(partial(content.readline, _LONGEST_LINE), b""), 1):
+    with (
+        path.open("rb") as file,
+        decompressed(file) as content,
+        io.TextIOWrapper(content, "utf-8", "surrogateescape") as lines,
+    ):
+        for number, raw in enumerate(iter(partial(lines.readline, _LONGEST_LINE), ""), 1):
             if len(raw) == _LONGEST_LINE:
                 raise UserError(f"{path}, line {number}: too long to be a message")
             if number % 256 == 0 and file.seekable():  # a pipe has no position
                 on_position(path, file.tell())
             try:
-                line = raw.decode().removeprefix("\ufeff").strip()
+                line = raw.removeprefix("\ufeff").strip()
                 if not line or line.startswith(_SKIPPED):
                     continue
                 record = parse_line(line, time)
-            except UnicodeDecodeError:
+            except UnicodeError:  # from the JSON decoder, at an escaped byte
                 on_bad_line(UserError(f"{path}, line {number}: it is not UTF-8 text: save the log as UTF-8"))
             except UserError as error:
                 on_bad_line(UserError(f"{path}, line {number}: {error}"))

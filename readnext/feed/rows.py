@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -19,6 +20,7 @@ Rows = Iterator[tuple[str, int, dict[str, str] | UserError]]
 """What the file calls a row, the row's number, and its cells by role or else what is wrong with it."""
 
 _HEADER_WITHIN = 30  # lines, since exports put titles and notes above the table
+_EXACT_IN_FLOAT32 = 2**24
 csv.field_size_limit(10_000_000)  # a cell may hold a whole article
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
@@ -132,11 +134,22 @@ def _parquet(path: Path, find: FindColumns) -> Rows:
     import polars as pl
 
     try:
-        file = pl.scan_parquet(path, glob=False)
-        columns = {role: pl.nth(position) for role, position in find(file.collect_schema().names()).items()}
+        with decompressing(path) as content:
+            source = content.read() if path.suffix == ".gz" else path
+        file = pl.scan_parquet(source, glob=False, hive_partitioning=source is path)
+        offered = {}
+        for position, (name, kind) in enumerate(file.collect_schema().items()):
+            offered[name] = column = pl.nth(position)
+            if isinstance(kind, pl.Struct) and name != "keywords":  # as in JSON
+                offered |= {f"{name}.{field.name}": column.struct[field.name] for field in kind.fields}
+        header = list(offered)
+        columns = {role: offered[header[position]] for role, position in find(header).items()}
         table = file.select(**columns).collect()
     except pl.exceptions.PolarsError as error:
         raise UserError(f"it is damaged: {error}") from None
+    for series in table.select(pl.col(pl.Float32)):
+        if series.is_between(_EXACT_IN_FLOAT32, math.inf).any():
+            raise UserError(f"the {series.name} column was rounded to 32-bit floats: export it as integers")
     for number, values in enumerate(table.iter_rows(), 1):
         yield "row", number, dict(zip(columns, map(_text, values), strict=True))
 

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 
 from msgspec import Struct
 
@@ -63,7 +64,8 @@ class Entry(Struct, array_like=True, gc=False):
         if update is None:
             return Card(self.born, 0 if self.viewed_as_withdrawn else self.leaves_at, (), self.categories)
         until = 0 if update.withdrawn else min(self.leaves_at, update.expires_at or NEVER)
-        stories = _URL_NOISE.sub("", update.url).rstrip("/"), " ".join(update.title.casefold().split())
+        headline = " ".join(unicodedata.normalize("NFC", update.title).casefold().split())
+        stories = _URL_NOISE.sub("", update.url).rstrip("/"), headline
         return Card(
             self.born,
             until,

@@ -41,6 +41,18 @@ def test_a_folder_is_merged_by_time(tmp_path):
     assert [record.message.time - TIME for record in logs.read([tmp_path])] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_may_end_in_any_way(tmp_path, end):
+    (tmp_path / "log").write_bytes(f"request\t9\t{TIME}\t{REQUEST}\t{{}}\t{end}".encode() * 3)
+    assert len(list(logs.read([tmp_path]))) == 3
+
+
+def test_a_line_in_another_encoding_is_named(tmp_path):
+    (tmp_path / "log").write_bytes(f'{ITEM}\n{{"domainid": 1, "title": "Zwölf"}}'.encode("cp1252"))
+    with pytest.raises(UserError, match="line 2: it is not UTF-8"):
+        list(logs.read([tmp_path]))
+
+
 def test_a_bad_line_is_named_and_costs_only_itself(tmp_path):
     (tmp_path / "log").write_text(f"{ITEM}\nnonsense\n{ITEM}\n")
     with pytest.raises(UserError, match="log, line 2"):

@@ -65,6 +65,18 @@ def test_json_and_parquet_say_the_same(write, tmp_path):
     assert read(tmp_path / "views [1].parquet") == MESSAGES
 
 
+def test_parquet_as_a_warehouse_writes_it(write, tmp_path):
+    table = pl.read_csv(CSV.encode()).select(pl.struct(id="user_id").alias("user"), pl.exclude("user_id"))
+    table.with_columns(site=1).write_parquet(tmp_path / "out", partition_by="site")
+    write("", "out/_SUCCESS")
+    assert read(tmp_path / "out", publisher="other") == MESSAGES
+    table.write_parquet(plain := tmp_path / "views.parquet")
+    assert read(write(gzip.compress(plain.read_bytes()), "views.parquet.gz")) == MESSAGES
+    table.cast({"timestamp": pl.Float32}).write_parquet(plain)
+    with pytest.raises(UserError, match="time column was rounded"):
+        read(plain)
+
+
 def test_json_keeps_long_ids_and_finds_late_and_nested_keys(write):
     records = [{"item": 2**64 + 1, "ts": T}, {"item": 1, "ts": T, "user": {"id": 7}, "tags": ["x"]}]
     assert read(write("\n".join(map(json.dumps, records)), "views.jsonl")) == [

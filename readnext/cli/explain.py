@@ -78,6 +78,11 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     publisher, own = request.publisher, settings.of(request.publisher)
     shelf = lists.read_shelf(stores.redis, publisher)
     if not shelf.get(CARDS):
+        if stores.archive.last_received(publisher):
+            raise UserError(
+                f"publisher {publisher} has no lists yet: `readnext up` makes them from its articles and views, "
+                "and `readnext status` shows how far it is"
+            )
         raise unknown(
             "publisher",
             publisher,

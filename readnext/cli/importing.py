@@ -60,6 +60,8 @@ def import_history(
     for note, number in notes.items():
         if number:
             print(f"{number:,} {note}")
+    if tally.views or tally.articles:
+        print("The models learn from them while readnext runs: `readnext status` shows how far they are")
     if tally.is_stale:
         print("All of it is over 30 days old: an article is recommended only once it is viewed or sent again")
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,9 +46,13 @@ def read(
 
 def format_line(kind: str, body: str, time: int) -> str:
     """A line of an ORP log. Raw tabs and line breaks can only be JSON white space, so spaces do."""
-    moment = datetime.fromtimestamp(time // SECOND, orp.ZONE)
     body = body.strip().replace("\n", " ").replace("\r", " ").replace("\t", " ")
-    return f"{kind}\t{body},{moment:%Y-%m-%d %H:%M:%S},{time % SECOND:03}\n"
+    return f"{kind}\t{body},{_local_time(time // SECOND)},{time % SECOND:03}\n"
+
+
+@lru_cache(maxsize=16)
+def _local_time(second: int) -> str:
+    return datetime.fromtimestamp(second, orp.ZONE).isoformat(" ")[:19]
 
 
 def parse_line(line: str, previous_time: int = 0) -> Record:

@@ -27,9 +27,9 @@ def to_form(message: Article | PageMessage) -> bytes:
 def to_exact_body(message: Article | PageMessage) -> tuple[str, str]:
     """The kind and body of a message that came some other way. It decodes to the very same message."""
     kind, body = _fields(message)
-    if lost := exact.lost(message, orp.decode(kind, _json(body))[1]):
-        body["readnext"] = lost
-    return kind, _json(body)
+    decoded = orp.decode(kind, text := _json(body))[1]
+    lost = decoded != message and exact.lost(message, decoded)
+    return kind, _json(body | {"readnext": lost}) if lost else text
 
 
 def _json(body: dict[str, Any]) -> str:

@@ -96,9 +96,7 @@ class PopularModel(Model):
         for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, sets_of_risen)):
             members = self.members.get(name, {})
             if has_slid or name in shrunk:
-                top = best(
-                    totals, (article for article in members if article in totals and article in allowed)
-                )
+                top = best(totals, filter(allowed.__contains__, filter(totals.__contains__, members)))
             else:
                 top = refresh_top(self.tops.get(name, []), totals, risen, batch, members)
             self.tops[name] = top

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import filterfalse, islice, repeat
-from operator import add
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct, structs
@@ -53,13 +51,17 @@ class RankSum(Recommender, frozen=True):
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         # Every article starts at n + 1 for each member, so it is enough to add up what its ranks save.
         saved: dict[str, int] = {}
-        notes, read = query.note or {}, {query.request.article, *query.history}
+        notes = query.note or {}
         for name, member in _members(self).items():
             asked = Query(query.request, query.history, query.cards, notes.get(name))
-            if offered := member.recommend(asked, _Section(lists, f"{name}\n")):
-                ranked = _first_distinct(filterfalse(read.__contains__, offered), self.n)
-                sums = map(add, map(saved.get, ranked, repeat(0)), range(self.n, 0, -1))
-                saved.update(zip(ranked, sums, strict=True))
+            offered = member.recommend(asked, _Section(lists, f"{name}\n"))
+            seen, saving = {query.request.article, *query.history}, self.n
+            for article in offered:
+                if article not in seen:
+                    seen.add(article)
+                    saved[article] = saved.get(article, 0) + saving
+                    if not (saving := saving - 1):
+                        break
         return sorted(saved, key=saved.__getitem__, reverse=True)
 
     @property
@@ -69,13 +71,6 @@ class RankSum(Recommender, frozen=True):
     @property
     def version(self) -> int:
         return 1 + sum(member.version - 1 for member in _members(self).values())
-
-
-def _first_distinct(articles: Iterator[str], count: int) -> dict[str, None]:
-    first = dict.fromkeys(islice(articles, count))
-    while len(first) < count and (more := next(articles, None)) is not None:
-        first[more] = None
-    return first
 
 
 @lru_cache(maxsize=64)

@@ -80,8 +80,8 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     if not shelf.get(CARDS):
         if stores.archive.last_received(publisher):
             raise UserError(
-                f"publisher {publisher} has no lists yet: `readnext up` makes them from its articles and views, "
-                "and `readnext status` shows how far it is"
+                f"publisher {publisher} has no lists yet: they are made while `readnext up` runs, "
+                "and `readnext status` shows how far they are"
             )
         raise unknown(
             "publisher",

@@ -53,7 +53,7 @@ def import_history(
     print(f"Imported {tally.views:,} views and {tally.articles:,} articles{whose}")
     notes = {
         "were there already": tally.repeated,
-        "were left out, as they are dated in the future": tally.future,
+        "were left out, as they are dated in the future: check --timezone": tally.future,
         "were left out, as their readers have asked to be forgotten": tally.forgotten,
         "lines could not be read": bad_lines.count,
     }

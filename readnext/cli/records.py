@@ -71,7 +71,9 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
         except OUTAGES as error:
             if settings.redis_url:
                 raise UserError(f"Redis does not answer: {error}") from None
-            raise UserError(f"nothing is running in {settings.dir}: start it with `readnext up`") from None
+            raise UserError(
+                f"nothing is running in {settings.dir}: start `readnext up`, or name its --dir"
+            ) from None
     if as_json:
         print(msgspec.json.encode(found).decode())
         return

@@ -90,6 +90,7 @@ def demo(
         site = demo_site.serve(settings, PUBLISHER, supervisor.stopping)
         print(f"  News site: {site}  (your own clicks there reach the dashboard)", flush=True)
         print(f"Simulating publisher {PUBLISHER}, at {rate:g} page views a second.", flush=True)
+        print(f"Other commands find it with --dir {settings.dir}", flush=True)
         arguments = settings.feed_url, rate, supervisor.stopping, ""  # its links are paths: the port varies
         Thread(target=simulate, args=arguments, daemon=True).start()
 

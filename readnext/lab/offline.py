@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
 from readnext.recommenders import registry
 from readnext.recommenders.base import NoteFor, Publisher
@@ -30,6 +31,10 @@ class OfflineSite:
 
     def publish(self) -> None:
         for name, changes in self.learner.publish().items():
+            if not isinstance(changes, Mapping):
+                raise UserError(
+                    f"{name}: learn() must return its changed lists by name, or {{}} if there are none"
+                )
             lists = self.shelf[name]
             for key, value in changes.items():
                 if isinstance(key, NoteFor):

@@ -45,6 +45,11 @@ def test_times_without_a_time_of_day_are_remarked_on(folder):
     assert "only exact to 1d" in run(f"{EVALUATE} -r ring").stdout
 
 
+def test_a_recommender_that_only_falls_back_is_remarked_on():
+    assert "filled no slot" not in run(f"{EVALUATE} -r ring").stdout
+    assert "It needs a log with regions" in run(f"{EVALUATE} -r popular-geo").stdout
+
+
 def test_replay_does_not_write_over_its_log(folder):
     with pytest.raises(UserError, match="will not write over"):
         run("replay views.csv --predictions views.csv --url nowhere")

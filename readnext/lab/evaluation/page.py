@@ -7,8 +7,9 @@ from jinja2 import Environment, StrictUndefined
 from msgspec import Struct
 
 from readnext.lab.evaluation import text
+from readnext.lab.evaluation.caveats import format_time
 from readnext.lab.evaluation.metrics import COMPARED, HEADINGS, Scores
-from readnext.lab.evaluation.run import Result, format_time
+from readnext.lab.evaluation.run import Result
 
 # The plot's edges, in a drawing of 520 by 240.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 505, 10, 215

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 
 from msgspec import Struct
 
@@ -63,7 +64,8 @@ class Entry(Struct, array_like=True, gc=False):
         if update is None:
             return Card(self.born, 0 if self.viewed_as_withdrawn else self.leaves_at, (), self.categories)
         until = 0 if update.withdrawn else min(self.leaves_at, update.expires_at or NEVER)
-        stories = _URL_NOISE.sub("", update.url).rstrip("/"), " ".join(update.title.casefold().split())
+        headline = " ".join(unicodedata.normalize("NFC", update.title).casefold().split())
+        stories = _URL_NOISE.sub("", update.url).rstrip("/"), headline
         return Card(
             self.born,
             until,
@@ -94,9 +96,12 @@ class Catalogue(Struct):
     def add_update(self, update: Article) -> None:
         entry = self._sighted(update.id, update.time)
         if entry.update is None or _own_time(update) >= _own_time(entry.update):
-            entry.update = update
-            entry.categories = update.categories or entry.categories
-            entry.keywords = update.keywords or entry.keywords
+            # It replaces the last update's labels, but not those that came with views, as ORP's do.
+            last, entry.update = entry.update or update, update
+            if update.categories or last.categories:
+                entry.categories = update.categories
+            if update.keywords or last.keywords:
+                entry.keywords = update.keywords
             self._changed[entry.id] = True
 
     def add_view(self, view: PageMessage, article: str) -> None:

@@ -65,6 +65,18 @@ def test_json_and_parquet_say_the_same(write, tmp_path):
     assert read(tmp_path / "views [1].parquet") == MESSAGES
 
 
+def test_parquet_as_a_warehouse_writes_it(write, tmp_path):
+    table = pl.read_csv(CSV.encode()).select(pl.struct(id="user_id").alias("user"), pl.exclude("user_id"))
+    table.with_columns(site=1).write_parquet(tmp_path / "out", partition_by="site")
+    write("", "out/_SUCCESS")
+    assert read(tmp_path / "out", publisher="other") == MESSAGES
+    table.write_parquet(plain := tmp_path / "views.parquet")
+    assert read(write(gzip.compress(plain.read_bytes()), "views.parquet.gz")) == MESSAGES
+    table.cast({"timestamp": pl.Float32}).write_parquet(plain)
+    with pytest.raises(UserError, match="time column was rounded"):
+        read(plain)
+
+
 def test_json_keeps_long_ids_and_finds_late_and_nested_keys(write):
     records = [{"item": 2**64 + 1, "ts": T}, {"item": 1, "ts": T, "user": {"id": 7}, "tags": ["x"]}]
     assert read(write("\n".join(map(json.dumps, records)), "views.jsonl")) == [
@@ -81,6 +93,13 @@ def test_options_name_columns_zone_format_and_encoding(write):
     assert read(path, columns=columns, publisher="p", **layout) == [
         Request("p", noon, reader="Jörg", article="a")
     ]
+
+
+def test_links_to_one_page_are_one_article(write):
+    links = [f"https://www.news.example/a/?utm_source={'x' * 200}", "https://www.news.example/a/#top"]
+    article, *views = read(write("user,url,time\n" + "".join(f"1,{link},{T}\n" for link in links)))
+    assert (article.id, article.url) == ("news.example/a", "https://www.news.example/a/")
+    assert views == [Request("1", T, reader="1", article="news.example/a")] * 2
 
 
 def test_a_changed_headline_is_known_only_from_the_view_that_shows_it(write):
@@ -119,12 +138,13 @@ def test_an_article_that_the_catalogue_forgot_is_announced_again(write):
         (CSV + "4,c,,Title\n", "line 5: the row '4 c  Title' has no time"),
         (CSV + "4,c,1700000000,One, two\n", "line 5: 5 cells for 4 columns"),
         (CSV + '4,c,1700000000,"One\n5,d,1700000000,Two\n', "line 5 is not valid CSV"),
+        ("user,item,date,read_time\n1,2,2024-03-01 12:00,37\n", "'37' is neither .* --column time=NAME"),
         (CSV.encode("cp1252"), "--encoding"),
         (gzip.compress(CSV.encode())[:-9], "damaged"),
         (b"PAR1 cut short", "damaged"),
         ('{"user": 1, "item": 2, "time": 3}\n{"user": \n', "line 2: expected one JSON object"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_table_is_refused_with_the_cause(write, content, message):
     with pytest.raises(UserError, match=message):
@@ -140,6 +160,8 @@ def test_an_orp_log_is_put_in_time_order(write, monkeypatch):
     path = write(orp_log([3, 1, 2, 5, 4, 0]), "contest.log")
     assert [message.time - T for message in read(path)] == [0, 1, 2, 3, 4, 5]
     assert sources.timezone([path], Layout()) == "Europe/Berlin"
+    with pytest.raises(UserError, match="names its own publishers"):
+        read(path, publisher="5")
     monkeypatch.setattr(sources, "REORDER_WITHIN", 2)
     with pytest.raises(UserError, match=r"message 6 .* sort the log"):
         read(path)

@@ -10,7 +10,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 NEVER = 2**53
 
-_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "min": MINUTE, "s": SECOND, "": SECOND, "ms": 1}
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "min": MINUTE, "s": SECOND, "ms": 1}
 _SPELLING = re.compile(r"(\d{1,9}(?:\.\d+)?) *([a-z]*)")
 
 
@@ -19,12 +19,14 @@ class Duration(int):
 
     @classmethod
     def parse(cls, text: object) -> "Duration":
-        """A bare number is seconds."""
+        """A bare number is refused: read as seconds, `retention = 30` would empty the archive."""
         if isinstance(text, cls):
             return text
         match = _SPELLING.fullmatch(str(text).strip().lower())
         if match and (length := round(float(match[1]) * _UNITS.get(match[2], 0))):
             return cls(length)
+        if match and not match[2] and float(match[1]):
+            raise UserError(f'{text} has no unit: write "{text}d", or use ms, s, m or h')
         raise UserError(f"{text!r} is not a positive duration such as 50ms, 10s, 3m, 24h or 7d")
 
     def __str__(self) -> str:

@@ -44,20 +44,13 @@ def _listenable(address: str) -> str:
     return str(ip_address("127.0.0.1" if address == "localhost" else address))
 
 
-def _with_unit(text: object) -> Duration:
-    """`retention = 30` would otherwise be seconds, and empty the archive."""
-    if not isinstance(text, Duration) and str(text).strip()[-1:].isdigit():
-        raise UserError(f'{text} has no unit: write "{text}d", or use ms, s, m or h')
-    return Duration.parse(text)
-
-
 def _not_months(text: object) -> Duration:
     if re.fullmatch(r"[\d. ]+m", str(text).strip().lower()):
         raise UserError(f'{text} could be months or minutes: write days, as in "180d", or else "min"')
-    return _with_unit(text)
+    return Duration.parse(text)
 
 
-Span = Annotated[Duration, PlainValidator(_with_unit)]
+Span = Annotated[Duration, PlainValidator(Duration.parse)]
 Retention = Annotated[Duration, PlainValidator(_not_months)]
 
 

@@ -179,8 +179,8 @@ def _change(
     from readnext.local.stores import opened
     from readnext.storage.experiments import Experiments, read_plan
 
-    with opened(load_settings(folder, config)) as stores:
-        number = Experiments(stores.mongo).change(publisher, "command line", step).number
+    with opened(settings := load_settings(folder, config)) as stores:
+        number = (phase := Experiments(stores.mongo).change(publisher, "command line", step)).number
         if not any("models" in member.duties for member in stores.roster.members()):
             print(f"Phase {number} is logged, and will begin once readnext runs.")
             return
@@ -195,4 +195,5 @@ def _change(
                 print(f"Phase {number} is logged, and will begin once its models have caught up.")
                 return
             time.sleep(0.05)
-    print(f"Phase {number} has begun.")
+    served = " and ".join(phase.recommenders or [settings.of(publisher).recommender])
+    print(f"Phase {number} has begun, serving {served}.")

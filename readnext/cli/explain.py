@@ -93,13 +93,10 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     chain = registry.chain_for(spec or own.recommender, own.fallback)
     if spec and spec not in shelf:
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
-    known = lists.read_reader(stores.redis, publisher, request.reader, stores.roster.now())
+    known = lists.read_reader(stores.redis, publisher, request.reader, stores.roster.now(), request.article)
     request.time = known.time
     if card := shelf[CARDS].get(request.article or ""):
         request.categories = card.categories
-    if request.reader and request.article:  # as if they had just opened it
-        known.history.pop(request.article, None)
-        known.history[request.article] = known.time
     tired = resting(known.notes.get(STATISTICS, {}), known.time)
     return explanation.explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
 

@@ -180,16 +180,19 @@ def read_shelf(redis: Redis, publisher: str) -> Shelf:
     return {owner: _unpack(owner, _read_hash(redis, names.lists(publisher, owner))) for owner in owners}
 
 
-def read_reader(redis: Redis, publisher: str, reader: str | None, now: int) -> Known:
-    """What a request would learn now, without counting as a view. `now` is the wall clock."""
+def read_reader(redis: Redis, publisher: str, reader: str | None, now: int, page: str | None = None) -> Known:
+    """What a request from a page would learn now, without counting as a view. `now` is the wall clock."""
     names = keys.of_publisher(publisher)
     time = now + int(redis.hget(names.clocks, publisher) or 0)
     if reader is None:
         return Known(time, {}, {})
-    history: Any = redis.zrange(names.history(publisher, reader), 0, -1, withscores=True)
+    read: Any = redis.zrange(names.history(publisher, reader), 0, -1, withscores=True)
+    history = {article.decode(): int(at) for article, at in read}
+    if page:
+        history.pop(page, None)
+        history[page] = time
     notes: Any = redis.hgetall(names.notes(publisher, reader))
-    fields = [part for note in notes.items() for part in note]
-    return Known(time, {article.decode(): int(at) for article, at in history}, unpack_notes(fields))
+    return Known(time, history, unpack_notes([part for note in notes.items() for part in note]))
 
 
 def _read_hash(redis: Redis, key: str) -> dict[str, bytes]:

@@ -31,7 +31,8 @@ def run(site, command, *arguments):
 
 
 def test_start_reweight_and_promote_with_no_restart(system, site):
-    assert run(site, "start", "x", "old=popular:window=2h", "most-recent") == "Phase 1 has begun."
+    said = run(site, "start", "x", "old=popular:window=2h", "most-recent")
+    assert said == "Phase 1 has begun, serving popular:window=2h and most-recent."
     system.settle()
     with system.stores() as stores:
         split = Split(Experiments(stores.mongo).latest(site.publisher))

@@ -47,11 +47,10 @@ class Preview(Page):
             raise UserError(f"the number of slots must be between 1 and {MAX_LIMIT}")
         if max(len(reader or ""), len(article or "")) > MAX_ID_LENGTH:
             raise UserError(f"an id has at most {MAX_ID_LENGTH} characters")
-        known = lists.read_reader(self.stores.redis, self.publisher, reader, self.stores.roster.now())
-        read = len(known.history)
-        if reader and article:  # as if they had just opened it
-            known.history.pop(article, None)
-            known.history[article] = known.time
+        known = lists.read_reader(
+            self.stores.redis, self.publisher, reader, self.stores.roster.now(), article
+        )
+        read = len(known.history.keys() - {article})
         card = cards.get(article or "")
         request = Request(self.publisher, known.time, reader=reader, article=article, limit=int(limit))
         request.categories = card.categories if card else ()

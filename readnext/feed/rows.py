@@ -1,19 +1,17 @@
 """CSV, JSON Lines and Parquet files, gzipped or not, as numbered rows of text."""
 
 import csv
-import gzip
 import io
-import zlib
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import polars as pl
 
 from readnext.errors import UserError
+from readnext.feed.files import decompressing, opening
 
 FindColumns = Callable[[Sequence[str]], dict[str, int]]
 """From a header to the position of each role in it."""
@@ -22,24 +20,10 @@ Rows = Iterator[tuple[str, int, dict[str, str] | UserError]]
 """What the file calls a row, the row's number, and its cells by role or else what is wrong with it."""
 
 _HEADER_WITHIN = 30  # lines, since exports put titles and notes above the table
+_EXACT_IN_FLOAT32 = 2**24
 csv.field_size_limit(10_000_000)  # a cell may hold a whole article
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-@contextmanager
-def decompressing(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        try:
-            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        except (EOFError, gzip.BadGzipFile, zlib.error, pl.exceptions.PolarsError) as error:
-            raise UserError(f"{path} is damaged: {error}") from None
-
-
-def opening(path: Path) -> bytes:
-    """Enough of a file's content to tell its format."""
-    with decompressing(path) as file:
-        return file.read(1 << 16)
 
 
 def read(path: Path, find: FindColumns, encoding: str = "utf-8") -> Rows:
@@ -147,10 +131,25 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parquet(path: Path, find: FindColumns) -> Rows:
-    file = pl.scan_parquet(path, glob=False)
-    header = file.collect_schema().names()
-    columns = {role: pl.nth(position) for role, position in find(header).items()}
-    table = file.select(**columns).collect()
+    import polars as pl
+
+    try:
+        with decompressing(path) as content:
+            source = content.read() if path.suffix == ".gz" else path
+        file = pl.scan_parquet(source, glob=False, hive_partitioning=source is path)
+        offered = {}
+        for position, (name, kind) in enumerate(file.collect_schema().items()):
+            offered[name] = column = pl.nth(position)
+            if isinstance(kind, pl.Struct) and name != "keywords":  # as in JSON
+                offered |= {f"{name}.{field.name}": column.struct[field.name] for field in kind.fields}
+        header = list(offered)
+        columns = {role: offered[header[position]] for role, position in find(header).items()}
+        table = file.select(**columns).collect()
+    except pl.exceptions.PolarsError as error:
+        raise UserError(f"it is damaged: {error}") from None
+    for series in table.select(pl.col(pl.Float32)):
+        if series.is_between(_EXACT_IN_FLOAT32, math.inf).any():
+            raise UserError(f"the {series.name} column was rounded to 32-bit floats: export it as integers")
     for number, values in enumerate(table.iter_rows(), 1):
         yield "row", number, dict(zip(columns, map(_text, values), strict=True))
 

@@ -61,7 +61,8 @@ def test_the_feeds_limits(system, api, body, cause):
 
 
 CALLS = {
-    "articles": ("POST", "articles", repeated({"id": "a", "title": "A"}, MIB), "body"),
+    "articles": ("POST", "articles", repeated({"id": "a", "title": "A"}, 8 * MIB), "body"),
+    "keywords": ("PUT", "articles/a", f'{{"title":"A","keywords":{repeated("ab", 8 * MIB)}}}', "body"),
     "text": ("PUT", "articles/a", f'{{"title":"A","text":"{"x" * 7 * MIB}"}}', "text"),
     "events": ("POST", "events", repeated({"type": "shown"}, MIB // 4), "body"),
     "id": ("PUT", f"articles/{'a' * 30_000}", '{"title":"A"}', "id"),

@@ -17,6 +17,8 @@ from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
 T = TypeVar("T")
 
 MAX_BATCH = 1000
+_MAX_STRINGS = 150 * MAX_BATCH
+"""More than any valid call has."""
 _EARLIEST = 10**11 + 1  # 1973; in an export, ORP would take less to be seconds
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -154,6 +156,9 @@ _NAMED = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`"
 
 
 def read_body(decode: Callable[[bytes], T], content: bytes) -> T:
+    # msgspec checks a list's length only once it has built the whole of it.
+    if len(content) > 2 * _MAX_STRINGS < content.count(b'"') - content.count(b'\\"'):
+        raise Refusal(400, f"holds over {_MAX_STRINGS:,} strings: send fewer articles or keywords", "body")
     try:
         return decode(content)
     except msgspec.ValidationError as error:

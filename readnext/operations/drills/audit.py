@@ -4,7 +4,6 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from random import Random
-from typing import Any
 
 from msgspec import Struct
 
@@ -15,11 +14,10 @@ from readnext.feed.messages import Article, Click, PageMessage, Request, View
 from readnext.lab import wire
 from readnext.lab.client import Answer
 from readnext.lab.sender import Outgoing
-from readnext.recommenders import packing, registry
-from readnext.recommenders.base import NoteFor, Publisher
-from readnext.recommenders.learner import Learner
+from readnext.operations.undisturbed import Undisturbed
+from readnext.recommenders import registry
+from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
-from readnext.storage import lists
 from readnext.storage.figures import Figures
 from readnext.storage.stores import Stores
 from readnext.storage.streams import REPLY
@@ -28,6 +26,8 @@ PUBLISHERS = ("1", "2", "3", "4")
 TIMELY_SECONDS = 0.1
 _ARTICLES = 200
 _SLOTS = 6
+_REST_SECONDS = 20
+"""For models to finish what they put off under load."""
 
 
 class Account(Struct):
@@ -50,14 +50,15 @@ class Audit:
     """Each message has a timestamp of its own. A tenth of the replies are clicked."""
 
     def __init__(self, stores: Stores, settings: Settings) -> None:
-        self._stores, self._settings = stores, settings
+        self._stores = stores
         self._random, self._stamp = Random(0), 0
         self._clicks: deque[Click] = deque()
         self._account, self._counted = Account(), (0, 0)
         self._owed: set[tuple[int, bool]] = set()
         """What must be in the archive: each a stamp, and whether it is of a reply."""
         self._since = 0
-        self._learners: dict[str, tuple[Learner, dict[str, dict[str, Any]], int]] = {}
+        jobs = [CARDS, *(name for name, _ in settings.chain() if name not in registry.ALWAYS)]
+        self._undisturbed = [Undisturbed(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
 
     def articles(self) -> Iterator[Outgoing]:
         for publisher in PUBLISHERS:
@@ -114,38 +115,13 @@ class Audit:
 
     def lists_are_right(self) -> bool:
         """Whether they equal those of a learner that has read the whole archive undisturbed."""
-        return all([self._published(publisher) == self._expected(publisher) for publisher in PUBLISHERS])  # noqa: C419
+        give_up = time.monotonic() + _REST_SECONDS
+        while not all(each.agrees() for each in self._undisturbed):
+            if time.monotonic() > give_up:
+                return False
+            time.sleep(0.3)
+        return True
 
     def _outgoing(self, message: Article | PageMessage, due: float | None) -> Outgoing:
         self._stamp = message.time = max(self._stamp + 1, round(time.time() * SECOND))
         return Outgoing(wire.to_form(message), due, tag=message)
-
-    def _published(self, publisher: str) -> dict[str, Any]:
-        shelf = lists.read_shelf(self._stores.redis, publisher)
-        return {owner: _packed(shelf.get(owner, {})) for owner in self._recommenders()}
-
-    def _recommenders(self) -> dict[str, Any]:
-        return registry.ALWAYS | dict(self._settings.chain())
-
-    def _expected(self, publisher: str) -> dict[str, Any]:
-        if publisher not in self._learners:
-            recommenders = self._recommenders()
-            learner = Learner(Publisher(publisher), recommenders)
-            self._learners[publisher] = learner, {owner: {} for owner in recommenders}, 0
-        learner, shelf, position = self._learners[publisher]
-
-        def publish() -> None:
-            for owner, changes in learner.publish().items():
-                shelf[owner].update(changes)
-
-        for position, message in self._stores.archive.between(publisher, position, None):  # noqa: B020,B007
-            if learner.is_due(message.time):
-                publish()
-            learner.add(message)
-        publish()
-        self._learners[publisher] = learner, shelf, position
-        return {owner: _packed(own) for owner, own in shelf.items()}
-
-
-def _packed(own: Any) -> dict[str, bytes]:
-    return {k: packing.pack(v) for k, v in own.items() if v is not None and not isinstance(k, NoteFor)}

@@ -67,9 +67,8 @@ class Ground:
         self.servers = stack.enter_context(Servers(folder, hosts.HUB if is_isolated else "127.0.0.1"))
         mongodb = self.aside.submit(self.servers.start_replica_set)
         redis = self.servers.start_sentinel(make_disk)
-        # Lists are compared exactly, and adaptive's depend on where its batches happened to end.
         stores = {"redis_url": redis, "mongodb_url": mongodb.result()}
-        self.fleet = fleet = stack.enter_context(Fleet(folder, recommender="read-next", **stores))
+        self.fleet = fleet = stack.enter_context(Fleet(folder, **stores))
         self.hosts = {}
         for number, name in enumerate("ab"):
             make_disk(folder / name)

@@ -105,6 +105,7 @@ class Site:
     def publish(self, *ids, **fields):
         for id in ids:
             self.system.send(Article(self.publisher, **{"id": str(id), "title": f"Story {id}"} | fields))
+            time.sleep(0.001)  # so that each is newer than the one before
 
     def view(self, article, reader=None, times=1, **fields):
         for _ in range(times):

@@ -18,6 +18,7 @@ drill = typer.Typer(help="Rehearse faults and growth, on a system of its own.", 
 commands.add_typer(drill, name="drill")
 
 Keep = Annotated[Path | None, typer.Option(help="Work in this new folder, and leave the logs there.")]
+Served = Annotated[str | None, typer.Option(help="Run this one, and not the default.")]
 
 
 @drill.command()
@@ -25,6 +26,7 @@ def faults(
     rate: Annotated[int, typer.Option(min=1, max=900, help="Messages a second.")] = 500,
     short: Annotated[bool, typer.Option("--short", help="Fewer faults, with little calm between.")] = False,
     only: Annotated[list[str] | None, typer.Option(help="Only the fault of this name; repeats.")] = None,
+    recommender: Served = None,
     keep: Keep = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,6 +35,7 @@ def faults(
 
     from readnext.operations.drills import hosts
     from readnext.operations.drills.faults import FAULTS, run
+    from readnext.recommenders import registry
 
     for name in only or ():
         if name not in (names := [fault.name for fault in FAULTS]):
@@ -43,9 +46,10 @@ def faults(
         chosen = [fault for fault in chosen if not fault.needs_root]
     else:
         hosts.isolate()
+    registry.create(recommender := recommender or registry.DEFAULT)
     outcomes = []
     with _folder(keep) as folder:
-        for outcome in run(folder, chosen, not obstacle, rate, 0.5 if short else 5):
+        for outcome in run(folder, chosen, not obstacle, rate, 0.5 if short else 5, recommender):
             print(f"{outcome.fault}: {'BROKEN' if outcome.is_broken else 'as promised'}", file=sys.stderr)
             outcomes.append(outcome)
     if as_json:
@@ -107,7 +111,7 @@ def backlog(
     duties: Annotated[list[str] | None, typer.Argument(help="Of the workers. [default: all]")] = None,
     messages: Annotated[int, typer.Option(min=1, max=3_000_000)] = 1_000_000,
     publishers: Annotated[int, typer.Option(min=1)] = 8,
-    recommender: Annotated[str | None, typer.Option(help="Run this one, and not the default.")] = None,
+    recommender: Served = None,
     keep: Keep = None,
 ) -> None:
     """Time one worker, then two, as they drain the same backlog."""

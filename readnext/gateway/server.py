@@ -69,8 +69,8 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     with suppress(*OUTAGES):
         await intake.connect()
         await intake.drain()
-    if left := intake.spool.size():
-        process.log.warning("%d bytes stay in the spool, for the next gateway in %s", left, settings.dir)
+    if intake.spool.holds_our_own():
+        process.log.warning("messages stay in the spool, for the next gateway in %s", settings.dir)
 
 
 async def _keep(step: Callable[[], Awaitable[None]]) -> None:

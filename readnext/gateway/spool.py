@@ -53,6 +53,9 @@ class Spool:
     def files(self) -> list[Path]:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
 
+    def holds_our_own(self) -> bool:
+        return any(path.stem.endswith(f"-{os.getpid()}") for path in self.files())
+
     def damaged(self) -> list[Path]:
         """The latest files that could not be read whole. What could be read has been drained."""
         return sorted(self._aside.glob("*"))

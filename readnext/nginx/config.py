@@ -43,7 +43,7 @@ def render(settings: Settings, members: Sequence[Member], program: Path) -> str:
         folder=folder(settings),
         is_root=os.geteuid() == 0,
         processes=max(1, (os.cpu_count() or 1) // 4),
-        open_files=16384 if hard_limit == resource.RLIM_INFINITY else min(hard_limit, 16384),
+        open_files=65536 if hard_limit == resource.RLIM_INFINITY else min(hard_limit, 65536),
         max_feed_bytes=form.MAX_BYTES,
     )
 

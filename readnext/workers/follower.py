@@ -163,6 +163,9 @@ class Follower:
             if seat.lease.is_held:
                 job.save(snapshot)
                 seat.failures = 0
+                self._stores.leases.renew([seat.lease])
+                if seat.lease.is_lost:  # perhaps to `forget`, whose reader the snapshot may still name
+                    self._stores.snapshots.discard(seat.publisher, self._name)
         except Exception as error:  # the next start then learns a little more from the archive
             is_fault = not isinstance(error, (*OUTAGES, LeaseLost))
             log.warning("%s of %r is not saved: %.200s", self._name, seat.publisher, error, exc_info=is_fault)

@@ -51,7 +51,7 @@ class ModelJob:
         """`failed` holds the publisher and name of each job that has failed since its last snapshot."""
         self.publisher, self.name = publisher, (name := lease.unit.name)
         self.position = 0
-        self._stores, self._lease, self._failed = stores, lease, failed
+        self._stores, self._failed = stores, failed
         self._imports, self._edition = Imports(stores, publisher), 0
         recommenders, site = recommenders_in(name), site_of(publisher, settings)
         self._learner = Learner(site, recommenders, settings.publish_every)
@@ -140,9 +140,6 @@ class ModelJob:
             self._unsaved += 1
             raise
         self._failed.discard((self.publisher, self.name))
-        self._stores.leases.renew([self._lease])
-        if self._lease.is_lost:  # perhaps to `forget`, and then the snapshot may name a forgotten reader
-            self._stores.snapshots.discard(self.publisher, self.name)
 
     def retire(self) -> None:
         for writer in self._writers.values():

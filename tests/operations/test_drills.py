@@ -23,7 +23,8 @@ def drill(*arguments):
 
 @pytest.fixture(scope="module")
 def outcomes():
-    report = drill("faults", "--short", "--rate", "100", "--json")  # other tests share the machine
+    # Lightly, since other tests share the machine.
+    report = drill("faults", "--short", "--rate", "100", "--recommender", "read-next", "--json")
     return {outcome["fault"]: outcome for outcome in json.loads(report)}
 
 

@@ -59,7 +59,7 @@ class Fault(NamedTuple):
 class Ground:
     """Hosts a and b have a gateway and a worker each. All else is at the hub, with two NGINX."""
 
-    def __init__(self, stack: ExitStack, folder: Path, is_isolated: bool) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, is_isolated: bool, recommender: str) -> None:
         # Children end with the thread that started them, and this one lasts.
         self.aside = stack.enter_context(ThreadPoolExecutor(1))
         make_disk = hosts.mount_disk if is_isolated else Path.mkdir
@@ -68,7 +68,7 @@ class Ground:
         mongodb = self.aside.submit(self.servers.start_replica_set)
         redis = self.servers.start_sentinel(make_disk)
         stores = {"redis_url": redis, "mongodb_url": mongodb.result()}
-        self.fleet = fleet = stack.enter_context(Fleet(folder, **stores))
+        self.fleet = fleet = stack.enter_context(Fleet(folder, recommender=recommender, **stores))
         self.hosts = {}
         for number, name in enumerate("ab"):
             make_disk(folder / name)
@@ -185,10 +185,12 @@ FAULTS = (
 )
 
 
-def run(folder: Path, faults: list[Fault], is_isolated: bool, rate: int, calm: float) -> Iterator[Outcome]:
+def run(
+    folder: Path, faults: list[Fault], is_isolated: bool, rate: int, calm: float, recommender: str
+) -> Iterator[Outcome]:
     """Traffic flows for `calm` seconds before each fault, and again once all is mended."""
     with ExitStack() as stack:
-        ground = Ground(stack, folder, is_isolated)
+        ground = Ground(stack, folder, is_isolated, recommender)
         fleet, watcher = ground.fleet, stack.enter_context(ThreadPoolExecutor(1))
         audit = Audit(fleet.stores, fleet.settings)
         send(fleet.feed_url, audit.articles(), 8, audit.on_answer)

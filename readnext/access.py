@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import lru_cache
 from hmac import compare_digest
 
 from readnext.settings import Settings
@@ -13,9 +14,14 @@ _FORWARDING = frozenset(("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Hos
 Headers = Mapping[str, str]
 
 
+@lru_cache(maxsize=16)
+def _is_local_host(host: str) -> bool:
+    return _LOCAL_HOST.fullmatch(host) is not None
+
+
 def is_addressed_locally(headers: Headers) -> bool:
     """Whether a request was addressed to this machine, through no proxy."""
-    return _LOCAL_HOST.fullmatch(headers.get("Host", "")) is not None and _FORWARDING.isdisjoint(headers)
+    return _is_local_host(headers.get("Host", "")) and _FORWARDING.isdisjoint(headers)
 
 
 def is_local(headers: Headers) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -200,6 +201,10 @@ def _id(value: _Vector) -> str | None:
     return text
 
 
+_context = lru_cache(maxsize=4096, typed=True)(_id)
+"""For the vectors that take few values."""
+
+
 def _ids(values: list[_Id] | None) -> tuple[str, ...]:
     return tuple(filter(None, map(_id, values))) if values else ()
 
@@ -240,19 +245,19 @@ def _page_message(kind: str, page: _Page) -> AnyMessage:
     keywords = clusters.keywords if isinstance(clusters, _Clusters) else None
     # By position, in the order of PageMessage's fields: this runs for every message.
     common = (
-        _id(simple.publisher) or "",
+        _context(simple.publisher) or "",
         to_time(page.timestamp) or 0,
         True,
         _id(simple.reader),
         _id(simple.article),
-        _id(simple.region),
-        _id(simple.device),
-        _id(simple.os),
-        _id(simple.referrer),
-        _id(simple.widget),
+        _context(simple.region),
+        _context(simple.device),
+        _context(simple.os),
+        _context(simple.referrer),
+        _context(simple.widget),
         _ids(lists.categories) if lists else (),
         keywords if isinstance(keywords, dict) else {},
-        _id(simple.status) is not None,
+        _context(simple.status) is not None,
     )
     name = (page.event_type or page.type or page.notification_type or "impression").lower()
     if kind == REQUEST or name == REQUEST:

@@ -35,7 +35,7 @@ class Part:
 
     def start(self) -> None:
         self.started_at = time.monotonic()
-        command = ["nice", "-n", "10", *self.command] if self.is_background else self.command
+        command = ["nice", "-n", "15", *self.command] if self.is_background else self.command
         if self.log is None:
             self.child = process.spawn(command, env=self.env)
         else:

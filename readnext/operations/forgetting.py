@@ -73,7 +73,7 @@ def _erase_from_stream(stores: Stores, partition: int, readers: list[str], publi
         theirs = []
         for entry in entries:
             try:
-                message = entry.delivery().message
+                message = entry.message()
             except UNREADABLE:
                 is_theirs = _names_any(entry.data, readers)
             else:

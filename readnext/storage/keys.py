@@ -18,6 +18,7 @@ ROSTER = f"{_PREFIX}:roster"
 """Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
 
 
+@lru_cache(maxsize=4096)
 def partition_of(publisher: str) -> int:
     return crc32(publisher.encode()) % PARTITIONS
 

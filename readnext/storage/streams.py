@@ -16,7 +16,7 @@ from readnext.storage.publishers import Clocks
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""
 
-_MOST = 2000
+_MOST = 500  # about a millisecond, for which Redis serves no gateway
 _PAGE_BYTES = 8_000_000
 _SEQUENCE_BITS = 20
 
@@ -41,11 +41,14 @@ end
 """
 
 
-class Delivery(Struct, array_like=True, gc=False):
+class _Typed(Struct, array_like=True, gc=False):
     id: str
     received: int
     kind: str
     message: AnyMessage
+
+
+class Delivery(_Typed):
     body: str = ""
     """The JSON as it came, unknown fields and all."""
 
@@ -58,7 +61,7 @@ class Known(NamedTuple):
     notes: dict[str, Any]
 
 
-class RawEntry(NamedTuple):
+class RawEntry(Struct, gc=False):
     position: int
     """Orders a partition's entries for good: the time of the append in ms, then a sequence number."""
     stamp: int | bytes
@@ -70,11 +73,18 @@ class RawEntry(NamedTuple):
         delivery.message.time = int(self.stamp)
         return delivery
 
+    def message(self) -> AnyMessage:
+        """The delivery's, without the cost of its body."""
+        message = _decode_typed(self.data).message
+        message.time = int(self.stamp)
+        return message
+
 
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
 
 encode = msgspec.msgpack.Encoder().encode
 decode_delivery = msgspec.msgpack.Decoder(Delivery).decode
+_decode_typed = msgspec.msgpack.Decoder(_Typed).decode
 
 
 def position_at(time: int) -> int:
@@ -120,7 +130,7 @@ class Streams:
         self._redis = redis
         self._trim = redis.register_script(_TRIM)
         self._move = redis.register_script(_MOVE)
-        self._counts = [_MOST // 10] * keys.PARTITIONS
+        self._counts = [_MOST // 2] * keys.PARTITIONS
 
     def read(self, partition: int, after: int) -> Page:
         """The next entries: as many as make a few megabytes, to judge by those last read."""

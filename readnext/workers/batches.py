@@ -9,7 +9,7 @@ from readnext.feed.messages import Message
 from readnext.recommenders.learner import Learner
 from readnext.storage.streams import time_at
 
-TICK = 200
+TICK = 250
 QUIET_SECONDS = 10
 """After this long without news, a worker looks and reports less often."""
 

@@ -290,7 +290,7 @@ def _deal(entries: list[RawEntry], jobs: dict[str, Job]) -> dict[str, Exception]
     errors = {}
     for entry in entries:
         try:
-            message = entry.delivery().message
+            message = entry.message()
         except UNREADABLE:  # the archiver sets it aside
             continue
         job = jobs.get(message.publisher)

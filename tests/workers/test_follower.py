@@ -157,3 +157,18 @@ def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system,
                 read(range(140, 180), step)
                 Archiver(stores).drain()
                 eventually(lambda: step() and all(each.agrees() for each in undisturbed))
+
+
+def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, site, follow):
+    saved = []
+
+    class Overtaken(ModelJob):
+        def save(self, snapshot):
+            self._stores.leases.take([Unit(self.name, keys.partition_of(self.publisher))], "x", by_force=True)
+            super().save(snapshot)
+            saved.append(self._version)
+
+    site.view(1)
+    follow([site], lambda _: saved, Overtaken)
+    with system.stores() as stores:
+        assert stores.snapshots.load(site.publisher, "_fickle", saved[0]) is None

@@ -69,15 +69,18 @@ LINKS = np.dtype(
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Unless calls are inlined, code that was just compiled rounds differently from the same code once cached.
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "forceinline": True}
+
 
 def compiled(function: F) -> F:
     """The cache does not notice a change in another file: after an edit, delete this `__pycache__`."""
-    return cast(F, numba.njit(cache=True, fastmath=True, error_model="numpy")(function))
+    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def inner(function: F) -> F:
     """For what only compiled code calls, which compiles faster without an entrance for Python."""
-    return register_jitable(fastmath=True, error_model="numpy")(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 @inner

@@ -1,5 +1,6 @@
 """The benchmark's phases, each against a real system that is started for the purpose."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -173,9 +174,10 @@ def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> E
         urls = f"http://127.0.0.1:{port}/orp", system.feed_url
         servers = [psutil.Process(plain.pid)], system.parts()["gateway"]
         accepted, spent, failed = [0, 0], [0.0, 0.0], 0
-        for side in (0, 1) * _ROUNDS:
+        rounds = min(math.ceil(seconds), _ROUNDS)
+        for side in (0, 1) * rounds:
             before = _cpu_seconds(servers[side])
-            tally = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / _ROUNDS))
+            tally = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / rounds))
             if side:  # the gateways' work is not over until the replies are stored and the new lists read
                 _settle(system)
             spent[side] += _cpu_seconds(servers[side]) - before

@@ -47,6 +47,7 @@ class Fleet:
         ]
         command = [*on, *process.COMMAND, *arguments, *where]
         part = self.parts[name] = Part(name, command, self.folder / f"{name}.log", self._env)
+        part.is_background = arguments[0] == "worker"  # the hosts share this machine's cores
         part.start()
         self._stack.callback(part.kill)
         return part

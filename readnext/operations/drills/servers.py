@@ -173,7 +173,7 @@ class Servers:
         return port
 
     def _start(self, name: str, command: list[str | Path]) -> Part:
-        part = Part(name, command, self.folder / f"{name}.log")
+        part = Part(name, command, self.folder / f"{name}.log", is_background=name.startswith("mongo"))
         part.start()
         self._parts.append(part)
         return part

@@ -17,6 +17,7 @@ ARTICLES = 3000
 _READERS = 200_000
 _VISITS_AT_ONCE = 5000
 _UNKNOWN_SHARE = 0.22  # as in plista's 2014 data
+_FOLLOWING_SHARE = 0.2  # go on to one related article, so that a ranker has something to learn
 _FIRST_ID = 190_000_000
 
 Body = dict[str, Any]
@@ -82,16 +83,20 @@ class Traffic:
             seat = random.randrange(_VISITS_AT_ONCE)
             if random.random() < 0.3:
                 self._visits[seat] = self._new_visit()
-            reader, articles = self._visits[seat]
-            number = articles[int((len(articles) + 1) ** random.random()) - 1]
+            reader, articles, last = self._visits[seat]
+            rank = int((len(articles) + 1) ** random.random()) - 1
+            if last is not None and random.random() < _FOLLOWING_SHARE:
+                rank = (last + 1) % len(articles)
+            self._visits[seat], number = (reader, articles, rank), articles[rank]
             content = self._forms[number][random.random() < request_share].replace(b"READER", reader)
             yield content.replace(b"TIME", b"%d" % (time.time_ns() // 1_000_000))
 
-    def _new_visit(self) -> tuple[bytes, list[int]]:
+    def _new_visit(self) -> tuple[bytes, list[int], int | None]:
+        """The reader, their publisher's articles by popularity, and the rank of the last one read."""
         is_unknown = self._random.random() < _UNKNOWN_SHARE
         reader = 0 if is_unknown else 4_000_000_000 + int(_READERS * self._random.random() ** 2)
         home = reader % ARTICLES if reader else self._random.randrange(ARTICLES)
-        return b"%d" % reader, self._of_publisher[self.articles[home].publisher]
+        return b"%d" % reader, self._of_publisher[self.articles[home].publisher], None
 
 
 def _template(kind: str, body: Body) -> bytes:

@@ -32,6 +32,8 @@ class Intake:
         self.shed = 0
         self.unloaded: Collection[int] = ()
         """The partitions whose lists this gateway has yet to see. Another should answer their requests."""
+        self.is_thrifty = False
+        """While the workers are behind, events go in fewer rounds, which leaves the workers more CPU."""
         self._redis, self._deadline = redis, deadline
         self._loop = asyncio.get_running_loop()
         self._closed = Lane(None, deadline, self._divert)
@@ -63,7 +65,8 @@ class Intake:
         elif self._no_appends:
             self._divert([(delivery, on_stored)], self._no_appends)
         else:
-            self._lanes[partition].submit(partition, delivery, on_stored)
+            can_wait = self.is_thrifty and type(message) is not Request
+            self._lanes[partition].submit(partition, delivery, on_stored, can_wait)
 
     def record(self, delivery: Delivery) -> None:
         """Keeps one of our own replies without a second wait on Redis: it goes by way of the spool."""

@@ -14,6 +14,7 @@ OnStored = Callable[[bool, Known | None], None]
 """Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
 
 _GIVE_UP_SECONDS = 1
+_GATHER_SECONDS = 0.003
 _LATE = "Redis did not answer by the deadline"
 
 Batch = list[tuple[Delivery, OnStored]]
@@ -37,23 +38,36 @@ class Lane:
         self._waiting_since = self._due = 0
         self._is_watching = False
         self._overdue: asyncio.TimerHandle | None = None
+        self._gathering: asyncio.TimerHandle | None = None
+        self._is_urgent = False
 
     @property
     def is_open(self) -> bool:
         return self._pipe is not None and self._pipe.is_open
 
-    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored) -> None:
+    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored, can_wait: bool = False) -> None:
+        """One that can wait does so for a few milliseconds, unless an urgent one takes it along."""
         if not self._waiting:
             self._waiting_since = delivery.received
         self._waiting[partition].append((delivery, on_stored))
+        self._is_urgent |= not can_wait
         if not self._sent:
-            self._send()
+            self._send_soon()
 
     def close(self, reason: Exception) -> None:
         if self._pipe:
             self._pipe.close(reason)
 
+    def _send_soon(self) -> None:
+        if self._is_urgent:
+            self._send()
+        elif not self._gathering:
+            self._gathering = self._loop.call_later(_GATHER_SECONDS, self._send)
+
     def _send(self) -> None:
+        if self._gathering:
+            self._gathering.cancel()
+        self._gathering, self._is_urgent = None, False
         waiting, self._waiting = self._waiting, defaultdict(list)
         if self._overdue or self._pipe is None or not self._pipe.is_open:
             for batch in waiting.values():
@@ -77,7 +91,7 @@ class Lane:
             self._overdue = None
             return
         if self._waiting:
-            self._send()
+            self._send_soon()
         for batch, outcome in zip(sent.values(), outcomes, strict=True):
             if isinstance(outcome, Exception):
                 self._divert(batch, outcome)

@@ -23,6 +23,7 @@ _DRAIN_SECONDS = 0.1
 _OUTAGE_SECONDS = 1
 _LOADING_SECONDS = 30
 _LINGER_SECONDS = 1.5
+_USUAL_BACKLOG_BYTES = 3_000_000
 
 
 def run(settings: Settings, address: str, pools: list[str]) -> None:
@@ -115,6 +116,7 @@ class _Heart:
             partitions = self._streams.partitions()
             self._backlog = sum(partition.backlog for partition in partitions)
         finally:
+            intake.is_thrifty = self._backlog > _USUAL_BACKLOG_BYTES
             backlog = self._backlog / 1e6 / settings.max_backlog_mb
             intake.limit(backlog, intake.spool.size() / 1e6 / settings.max_spool_mb)
         # Until a wiped Redis has its clocks back, those known here stand in.

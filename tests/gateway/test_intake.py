@@ -1,0 +1,33 @@
+import asyncio
+
+import uvloop
+
+from readnext.feed import orp
+from readnext.feed.messages import Request, View
+from readnext.gateway.intake import Intake, now
+from readnext.gateway.spool import Spool
+from readnext.storage.connect import open_async_redis
+from readnext.storage.streams import Delivery
+
+
+def test_events_that_wait_for_company_are_stored_and_a_request_knows_of_them(system, site, tmp_path):
+    async def run():
+        def submit(kind, message):
+            stored = asyncio.get_running_loop().create_future()
+            delivery = Delivery(f"{site.publisher}-{message.article}", now(), kind, message, "{}")
+            intake.submit(delivery, lambda *outcome: stored.set_result(outcome))
+            return stored
+
+        async with open_async_redis(system.settings.redis) as redis:
+            intake = Intake(redis, Spool(tmp_path), 10_000)
+            intake.is_thrifty = True
+            await intake.connect()
+            assert await submit(orp.EVENT, View(site.publisher, reader="r", article="1")) == (True, None)
+            waiting = submit(orp.EVENT, View(site.publisher, reader="r", article="2"))
+            _, known = await submit(orp.REQUEST, Request(site.publisher, reader="r", article="3"))
+            assert waiting.done() and list(known.history) == ["1", "2", "3"]
+            intake._lanes[0].close(ConnectionError())
+            await asyncio.sleep(0)
+
+    uvloop.run(run())
+    assert not Spool(tmp_path).files()

@@ -16,6 +16,8 @@ from typing import Any
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec import Struct
 
+from readnext.process import log
+
 MAX_REQUEST_BYTES = 9 * 1024 * 1024
 
 
@@ -91,7 +93,7 @@ class _Connection(asyncio.Protocol):
             self._abort(400)
             return
         if is_idle and self._unanswered:
-            self._server.handle(self._unanswered[0][0])
+            self._serve(self._unanswered[0][0])
 
     def on_message_complete(self) -> None:
         headers = {k.decode("latin-1").title(): v.decode("latin-1") for k, v in self._headers.items()}
@@ -106,6 +108,13 @@ class _Connection(asyncio.Protocol):
         if not self._unanswered:
             self._transport.close()
 
+    def _serve(self, exchange: Exchange) -> None:
+        try:
+            self._server.handle(exchange)
+        except Exception:
+            log.exception("a request could not be served")
+            self._abort(500)
+
     def _respond(self, head: bytes, body: bytes) -> None:
         if self._transport.is_closing():
             return
@@ -114,13 +123,12 @@ class _Connection(asyncio.Protocol):
         ending = b"Connection: close\r\n\r\n" if closes else b"\r\n"
         sent = b"" if exchange.method == "HEAD" else body
         self._transport.write(b"%bContent-Length: %d\r\n%b%b" % (head, len(body), ending, sent))
+        self._size -= self._size // len(self._unanswered)  # its share, and all if it is alone
         self._unanswered.popleft()
         if closes:
             self._transport.close()
         elif self._unanswered:  # not at once, or answers given at once would recurse
-            asyncio.get_running_loop().call_soon(self._server.handle, self._unanswered[0][0])
-        else:
-            self._size = 0
+            asyncio.get_running_loop().call_soon(self._serve, self._unanswered[0][0])
 
     def _abort(self, status: int) -> None:
         self._transport.write(head_of(status, [("Content-Length", "0"), ("Connection", "close")]) + b"\r\n")

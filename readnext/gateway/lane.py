@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Request
+from readnext.process import log
 from readnext.storage.appending import Outcome, Pipe
 from readnext.storage.streams import Delivery, Known
 
@@ -76,9 +77,11 @@ class Lane:
         self._sent = waiting
         # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
         self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
-        self._pipe.send(
-            {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}, self._on_done
-        )
+        batches = {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}
+        try:
+            self._pipe.send(batches, self._on_done)
+        except Exception as error:  # closing diverts the round
+            self.close(error)
         if not self._is_watching:
             self._watch()
 
@@ -98,7 +101,10 @@ class Lane:
                 continue
             known = iter(outcome)
             for delivery, on_stored in batch:
-                on_stored(True, next(known) if type(delivery.message) is Request else None)
+                try:
+                    on_stored(True, next(known) if type(delivery.message) is Request else None)
+                except Exception:  # the rest of the round must still be answered
+                    log.exception("a stored message could not be answered")
 
     def _watch(self, has_looked: bool = False) -> None:
         """One timer serves many rounds. It looks twice, so that an answer already here is read first."""

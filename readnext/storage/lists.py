@@ -83,6 +83,7 @@ class ListWriter:
                 if self.packed.pop(name, None):
                     unsent[name] = _GONE
             elif (packed := packing.pack(value)) != self.packed.get(name):
+                self.packed.pop(name, None)  # a long write goes in pieces, so the order is kept
                 self.packed[name] = unsent[name] = packed
         # The token is forgotten until all is sent, so after any failure the next write compares everything.
         token, self._token = self._token, None

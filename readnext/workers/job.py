@@ -153,7 +153,10 @@ class ModelJob:
     def _learn(self) -> None:
         try:
             for owner, changes in self._learner.publish().items():
-                self._changes[owner].update(changes)
+                unsent = self._changes[owner]
+                for name in changes.keys() & unsent.keys():  # so that they go out in the model's order
+                    del unsent[name]
+                unsent.update(changes)
         except Exception as error:
             is_fault = not isinstance(error, UserError)
             if is_fault and (self.publisher, self.name) not in self._failed:

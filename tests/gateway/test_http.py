@@ -11,6 +11,8 @@ LAST = b"GET /last HTTP/1.1\r\nConnection: close\r\n\r\n"
 
 def echo(exchange):
     said = f"[{exchange.target} {exchange.headers.get('X-Request-Id')} {exchange.body.decode()}]".encode()
+    if exchange.target == "/faulty":
+        raise ZeroDivisionError
     if exchange.target == "/slow":
         asyncio.get_running_loop().call_later(0.01, exchange.respond, head_of(200), said)
     else:
@@ -55,3 +57,8 @@ def test_head_gets_the_length_without_the_body():
 def test_what_cannot_be_served_ends_the_connection(status):
     endless = b"POST / HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n".ljust(MAX_REQUEST_BYTES + 1)
     assert converse(endless if status == 413 else b"nonsense\r\n\r\n").startswith(b"HTTP/1.1 %d" % status)
+
+
+def test_a_fault_gets_500(caplog):
+    assert converse(b"GET /faulty HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 500")
+    assert "ZeroDivisionError" in caplog.text

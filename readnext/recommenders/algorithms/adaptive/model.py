@@ -48,6 +48,9 @@ class AdaptiveModel(Model):
         self._send_candidates(batch, changes)
         if self.trainer.champion is not champion or slate.RANKER not in self.lists:
             changes[slate.RANKER] = self.trainer.champion
+        # Last, and numbered: a gateway takes it as the sign that a new publication is whole.
+        self.ledger.site["key"] += 1
+        changes[slate.SITE] = self.ledger.site.tobytes()
         for name, value in changes.items():
             if value is None:
                 self.lists.pop(name, None)
@@ -120,8 +123,6 @@ class AdaptiveModel(Model):
             changes[ledger.names[row]] = ledger.articles[row : row + 1].tobytes()
             changes[slate.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
             changes[slate.NEAR + article] = ledger.near(row)
-        ledger.site["key"] += 1  # numbers the publication, so that a gateway sees each as new
-        changes[slate.SITE] = ledger.site.tobytes()
         changes[slate.CONTEXTS] = ledger.contexts.copy()
         if ledger.slots != self.lists.get(slate.SLOT_OF):
             changes[slate.SLOT_OF] = [dict(known) for known in ledger.slots]

@@ -166,6 +166,10 @@ class Streams:
         """Every publisher that has been admitted."""
         return {id: clock for partition in self.partitions() for id, clock in partition.clocks.items()}
 
+    def admitted(self, partition: int) -> set[str]:
+        ids: Any = self._redis.hkeys(keys.OF[partition].clocks)
+        return {id.decode() for id in ids}
+
     def backlog(self) -> int:
         return sum(partition.backlog for partition in self.partitions())
 

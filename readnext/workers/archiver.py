@@ -59,5 +59,7 @@ class Archiver:
             streams.mark_archived(partition, archived[partition], page.entries)
         with suppress(OutOfMemoryError):  # Redis is then evicting readers itself
             for partition, deliveries in added.items():
-                self._stores.histories.touch(partition, ((d.received, d.message) for d in deliveries))
+                admitted = streams.admitted(partition)  # the readers of any other have no records
+                own = ((d.received, d.message) for d in deliveries if d.message.publisher in admitted)
+                self._stores.histories.touch(partition, own)
         return min((page.entries[-1].position for page in pages.values() if page.has_more), default=None)

@@ -195,6 +195,7 @@ def test_invented_publishers_are_archived_and_cost_nothing_else(own, stores):
     own.settle()
     assert len(stores.streams.partitions()[partition].clocks) == 3 + 1
     assert not stores.redis.exists(keys.OF[partition].history(invented[-1], "1"))
+    assert not stores.redis.zscore(keys.OF[partition].readers, keys.reader(invented[-1], "1"))
     assert stores.archive.messages.count_documents({"publisher": {"$in": invented}}) == len(invented)
     assert own.site("named").ask() == [1]
     assert "partitions are full" in own.run("doctor").stdout

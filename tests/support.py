@@ -63,8 +63,7 @@ class Running(System):
                 for id in stores.streams.clocks()
                 for name in (CARDS, *dict(self.settings.of(id).chain()))
             }
-            is_behind = found.archive_lag or any(each.lag for each in found.lists)
-            return expected <= published and not is_behind and not spooled_before(began)
+            return expected <= published and not found.lag and not spooled_before(began)
 
         def spooled_before(moment):
             return any(int(file.name[:13]) <= moment for file in (self.folder / "spool").iterdir())

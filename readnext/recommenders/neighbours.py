@@ -42,6 +42,7 @@ class Neighbours(Recommender, frozen=True):
     neighbours: Annotated[int, Meta(ge=1, le=1000)] = 30
 
     memory = VISIT
+    version = 2
 
     def source(self, entry: Entry) -> str:
         """All that `count_terms` depends on, which runs again only when this changes. Empty for nothing."""
@@ -86,6 +87,8 @@ class NeighboursModel(Model):
     sources: dict[str, int] = {}
     """Checksums of the versions that were read."""
     documents: dict[str, Document] = {}
+    withheld: set[str] = set()
+    """The documents that were not recommendable when they last changed."""
     frequencies: dict[int, int] = {}
     """How many documents have each term."""
     unread: dict[str, None] = {}
@@ -156,9 +159,13 @@ class NeighboursModel(Model):
                 continue
             if crc32(source.encode()) != self.sources.get(entry.id):
                 self.unread[entry.id] = self.unread.pop(entry.id, None)
-            if document := self.documents.get(entry.id):  # its time or standing may be what changed
-                self.documents[entry.id] = Document(document.pairs, self._recommender.time_of(entry))
-                self._announce(entry.id, mirror)
+            # An announcement costs a search for each neighbour, and most changes are only of labels.
+            if document := self.documents.get(entry.id):
+                time = self._recommender.time_of(entry)
+                is_withheld = entry.id not in batch.catalogue.recommendable
+                if time != document.time or is_withheld != (entry.id in self.withheld):
+                    self.documents[entry.id] = Document(document.pairs, time)
+                    self._announce(entry.id, batch, mirror)
 
     def _read(self, batch: Batch, mirror: Mirror) -> None:
         recommender = self._recommender
@@ -172,9 +179,10 @@ class NeighboursModel(Model):
                 self.documents[entry.id] = Document.of(weights, recommender.time_of(entry))
                 for term in weights:
                     self.frequencies[term] = self.frequencies.get(term, 0) + 1
-                self._announce(entry.id, mirror)
+                self._announce(entry.id, batch, mirror)
 
-    def _announce(self, article: str, mirror: Mirror) -> None:
+    def _announce(self, article: str, batch: Batch, mirror: Mirror) -> None:
+        (self.withheld.discard if article in batch.catalogue.recommendable else self.withheld.add)(article)
         self.edition += 1
         self.due.pop(article, None)
         self.due[article] = self.edition
@@ -183,6 +191,7 @@ class NeighboursModel(Model):
     def _forget(self, article: str, mirror: Mirror, keep_list: bool = False) -> None:
         for state in (self.sources, self.unread, self.due):
             state.pop(article, None)
+        self.withheld.discard(article)
         if article in self.listed and not keep_list:
             del self.listed[article]
             self._changes[article] = None

@@ -1,6 +1,7 @@
 """The counting recommenders, on traffic whose right answer is known."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,3 +113,19 @@ def test_popular_agrees_with_counting_readers_afresh(steps):
             readers[view.article].add(view.reader)
     totals = learnt("popular", log).learner.models["popular"].counts.totals
     assert totals == {article: len(each) for article, each in readers.items()}
+
+
+def test_each_regions_list_is_right_after_every_batch():
+    site, random = learnt("popular-geo", []), Random(0)
+    totals, members = Counter(), defaultdict(set)
+    for _ in range(1500):
+        for _ in range(random.randint(1, 4)):
+            article, region = str(int(300 ** random.random())), random.choice("xxxxxyyz")
+            site.add(View("1", NOON, article=article, region=region))
+            totals[article] += 1
+            members[region].add(article)
+        site.publish()
+        for region, articles in members.items():
+            listed = [totals[article] for article in site.shelf["popular-geo"][f"top:{region}"]]
+            assert listed == sorted(map(totals.get, articles), reverse=True)[:100]
+    assert min(map(len, members.values())) > 100

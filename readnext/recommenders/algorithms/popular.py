@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from readnext.durations import DAY, MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders.base import LIST_LENGTH
 from readnext.recommenders.counting import best, refresh_top
 from readnext.recommenders.readers import Reading
 
@@ -28,6 +29,8 @@ class ReaderCounts(Struct):
 
     window: int
     totals: dict[str, int] = {}
+    ties: dict[int, int] = {}
+    """How many articles have each total."""
     steps: dict[int, dict[str, int]] = {}
     first_step: int = 0
 
@@ -42,12 +45,15 @@ class ReaderCounts(Struct):
                 self._add_total(article, -count)
         return True
 
-    def add(self, view: Reading) -> None:
+    def add(self, view: Reading) -> bool:
+        """True if the article may now rank above one that it did not."""
         if view.last_read is not None:
             if view.last_read >= view.time:
-                return
+                return False
             self._count(view.article, view.last_read, -1)  # the same reader, now counted later
         self._count(view.article, view.time, 1)
+        total = self.totals.get(view.article, 0)
+        return total == 1 or total - 1 in self.ties
 
     def _step(self, time: int) -> int:
         return time * _STEPS // self.window
@@ -59,10 +65,12 @@ class ReaderCounts(Struct):
             self._add_total(article, change)
 
     def _add_total(self, article: str, change: int) -> None:
-        if total := self.totals.get(article, 0) + change:
+        total = self.totals.pop(article, 0)
+        if total and (others := self.ties.pop(total) - 1):
+            self.ties[total] = others
+        if total := total + change:
             self.totals[article] = total
-        else:
-            self.totals.pop(article, None)
+            self.ties[total] = self.ties.get(total, 0) + 1
 
 
 @lru_cache(maxsize=64)
@@ -86,14 +94,17 @@ class PopularModel(Model):
 
     def learn(self, batch: Batch) -> Changes:
         has_slid = self.counts.slide(batch.catalogue.now)
-        for view in batch.views + batch.repeats:
-            self.counts.add(view)
-        shrunk = self._sort_into_sets(batch, has_slid)
-        risen = dict.fromkeys([view.article for view in batch.views] + [entry.id for entry in batch.changed])
-        sets_of_risen = chain.from_iterable(self.sets_of.get(article, ()) for article in risen)
+        movers = [view.article for view in batch.views + batch.repeats if self.counts.add(view)]
+        grown, shrunk = self._sort_into_sets(batch, has_slid)
+        changed = [entry.id for entry in batch.changed]
+        risen = dict.fromkeys([view.article for view in batch.views] + changed + movers)
+        # A category's list carries the counts, so any view changes it.
+        stirred = self._sets_within_reach(
+            risen if self.sets == "category" else dict.fromkeys(movers + changed)
+        )
         changes: dict[str, Any] = {"timezone": batch.publisher.timezone}
         totals, allowed = self.counts.totals, batch.catalogue.recommendable
-        for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, sets_of_risen)):
+        for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, grown, stirred)):
             members = self.members.get(name, {})
             if has_slid or name in shrunk:
                 top = best(totals, filter(allowed.__contains__, filter(totals.__contains__, members)))
@@ -108,8 +119,21 @@ class PopularModel(Model):
                 del self.tops[name]
         return changes
 
-    def _sort_into_sets(self, batch: Batch, has_slid: bool) -> dict[str, None]:
-        """Brings the candidate sets up to date, and names those that lost an article."""
+    def _sets_within_reach(self, articles: Iterable[str]) -> dict[str, None]:
+        """The sets whose lists these articles are in, or may enter."""
+        totals, reached = self.counts.totals, dict[str, None]()
+        for article in articles:
+            total = totals.get(article, 0)
+            for name in self.sets_of.get(article, ()):
+                if name not in reached:
+                    top = self.tops.get(name, ())
+                    if len(top) < LIST_LENGTH or total >= totals.get(top[-1], 0):
+                        reached[name] = None
+        return reached
+
+    def _sort_into_sets(self, batch: Batch, has_slid: bool) -> tuple[list[str], dict[str, None]]:
+        """Brings the candidate sets up to date. Names those that a view added to, and those that shrank."""
+        grown = []
         shrunk: dict[str, None] = {}
         entries, now = batch.catalogue.entries, batch.catalogue.now
         for article in batch.dropped:
@@ -125,20 +149,23 @@ class PopularModel(Model):
                 shrunk |= self._place(entry.id, (_ALL,) if entry.edited >= since else ())
         else:
             for view in batch.views:
-                if self.sets == "all":
-                    self._join(view.article, _ALL)
-                elif self.sets != "region":
-                    self._join(view.article, _period(self.sets, view.time, batch.publisher.timezone))
-                elif view.message.region is not None:
-                    self._join(view.article, view.message.region)
-        return shrunk
+                name = self._set_of(view, batch.publisher.timezone)
+                if name is not None and self._join(view.article, name):
+                    grown.append(name)
+        return grown, shrunk
 
-    def _join(self, article: str, name: str) -> None:
-        if article in self.members.get(name, ()):
-            return
-        if name in self.members or len(self.members) < _MAX_SETS:
-            self.members.setdefault(name, {})[article] = None
-            self.sets_of.setdefault(article, []).append(name)
+    def _set_of(self, view: Reading, timezone: str) -> str | None:
+        if self.sets == "region":
+            return view.message.region
+        return _ALL if self.sets == "all" else _period(self.sets, view.time, timezone)
+
+    def _join(self, article: str, name: str) -> bool:
+        has_room = name in self.members or len(self.members) < _MAX_SETS
+        if article in self.members.get(name, ()) or not has_room:
+            return False
+        self.members.setdefault(name, {})[article] = None
+        self.sets_of.setdefault(article, []).append(name)
+        return True
 
     def _place(self, article: str, names: tuple[str, ...]) -> dict[str, None]:
         """Puts an article in these sets only, and names the sets it left."""
@@ -157,6 +184,8 @@ class Popular(Recommender, frozen=True):
     """The articles with the most readers in the last 24 hours."""
 
     window: Duration = Duration(DAY)
+
+    version = 2
 
     def model(self) -> Model:
         return PopularModel("all", ReaderCounts(self.window))

@@ -1,6 +1,8 @@
 """The articles most recently published or read, as vectors to compare one vector with."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct, field
@@ -12,7 +14,7 @@ from readnext.recommenders.postings import Floats, Postings, best_rows
 from readnext.recommenders.text import terms, text_of
 
 
-class Pool(Struct):
+class Pool(Struct, dict=True):
     """Each time it has grown by a quarter it is cut to size and weighed again, on its own word counts."""
 
     capacity: int
@@ -34,8 +36,15 @@ class Pool(Struct):
         raise NotImplementedError
 
     def words(self, entry: Entry) -> list[str]:
-        text = text_of(entry)
-        return terms(text, self.language) if text else []
+        if entry.id not in self._words:
+            text = text_of(entry)
+            self._words[entry.id] = terms(text, self.language) if text else []
+        return self._words[entry.id]
+
+    @cached_property
+    def _words(self) -> dict[str, list[str]]:
+        """Of the pool's articles, since a long tail of views has it rebuilt often. It is not saved."""
+        return {}
 
     def keep_up(self, batch: Batch) -> list[str]:
         """Takes in what was changed or viewed. Returns the articles that have left."""
@@ -46,7 +55,10 @@ class Pool(Struct):
         if not (arrivals or batch.changed or batch.dropped):
             return []
         self.language = batch.publisher.language
-        stale = [article for article in batch.dropped + [e.id for e in batch.changed] if article in self.rows]
+        outdated = batch.dropped + [entry.id for entry in batch.changed]
+        for article in outdated:
+            self._words.pop(article, None)
+        stale = [article for article in outdated if article in self.rows]
         for article in stale:
             self.offered[self.rows.pop(article)] = False
         arrivals |= {entry.id: entry for entry in batch.changed if entry.id in allowed}
@@ -67,6 +79,9 @@ class Pool(Struct):
             self.ids.append(entry.id)
             self.offered.append(entry.id in allowed)
             self.postings.add(self.vector(entry, words))
+        for article in chain(stale, arrivals):
+            if article not in self.rows:
+                self._words.pop(article, None)
         return [article for article in stale if article not in self.rows]
 
     def best(self, scores: Floats, length: int) -> dict[str, float]:

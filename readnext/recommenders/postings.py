@@ -20,8 +20,12 @@ class Postings(Struct):
     by_term: dict[str, bytearray] = {}
 
     def add(self, vector: Mapping[str, float]) -> None:
+        by_term, row = self.by_term, self.size
         for term, weight in vector.items():
-            self.by_term.setdefault(term, bytearray()).extend(_pack(self.size, weight))
+            if term in by_term:
+                by_term[term] += _pack(row, weight)
+            else:
+                by_term[term] = bytearray(_pack(row, weight))
         self.size += 1
 
     def dot(self, vector: Mapping[str, float]) -> Floats:

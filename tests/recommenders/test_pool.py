@@ -36,5 +36,7 @@ def test_a_pool_keeps_the_latest_articles_and_no_lists_for_the_rest(name):
         desk.write("0", f"edited {number}")
         desk.site.publish()
         assert len(desk.model.pool.ids) <= 25
+        assert desk.model.pool._words.keys() <= desk.model.pool.rows.keys()
+    assert desk.model.pool.words(desk.site.learner.catalogue.entries["0"]) == ["edit", "199"]
     assert {"0", *map(str, range(182, 200))} <= desk.model.pool.rows.keys()
     assert len(desk.site.shelf[name]) < 35

@@ -108,6 +108,15 @@ def test_lists_follow_edits_withdrawals_and_returns():
         assert desk.ask("c") == []
 
 
+def test_a_change_of_labels_renews_no_list():
+    desk = Desk("content")
+    desk.write("a", "Harbour strike")
+    desk.write("b", "Harbour opera")
+    assert desk.ask("a") == ["b"]
+    desk.view("a", categories=("work",), keywords={"1": 1})
+    assert desk.site.learner.publish()["content"] == {}
+
+
 def test_a_new_article_goes_ahead_of_a_backlog(monkeypatch):
     monkeypatch.setattr(MemoryIndex, "searches_per_batch", 3)
     desk = Desk("content")

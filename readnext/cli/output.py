@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO
 
 from readnext.errors import UserError
 from readnext.feed.files import OnProgress, files_in
 from readnext.feed.markup import printable
+
+_MOST_ROWS_FOLDED = 200  # fitting a row to a terminal takes about a millisecond
 
 
 def remark(text: str) -> None:
@@ -22,15 +25,25 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     from rich.console import Console
     from rich.table import Table
 
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal or len(cells) > _MOST_ROWS_FOLDED:
+        print(*_aligned(headings, cells), "", sep="\n")
+        return
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"  # an id that is cut short cannot be copied
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 10_000
+    for row in cells:
+        table.add_row(*row)
     console.print(table, "")
+
+
+def _aligned(headings: Sequence[str], rows: list[list[str]]) -> list[str]:
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip_longest(headings, *rows, fillvalue="")]
+    first, *others = ("   ".join(map(set_cell_size, row, widths)) for row in (headings, *rows))
+    return [first, "─" * cell_len(first), *others]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import structs
@@ -10,7 +11,7 @@ from msgspec import structs
 from readnext.errors import UserError
 from readnext.feed import globo, logs, orp, tables
 from readnext.feed.files import OnBadLine, OnProgress, files_in, opening, refuse
-from readnext.feed.messages import Article, Message
+from readnext.feed.messages import Article, Message, PageMessage
 from readnext.feed.tables import Layout
 
 REORDER_WITHIN = 100_000
@@ -21,6 +22,8 @@ _ORP = re.compile(
 )
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.gz)?$", re.IGNORECASE)
 _ARTICLES_NAME = re.compile(r"(articles|items)(\b|_)", re.IGNORECASE)
+# A page's keywords come with each view of it, and would be most of the memory that waiting messages take.
+_shared = lru_cache(maxsize=10_000)(dict[str, float])
 
 
 def read(
@@ -81,6 +84,8 @@ def _in_time_order(messages: Iterable[Message], on_bad_line: OnBadLine) -> Itera
                 )
                 continue
             message.time = now
+        if isinstance(message, PageMessage):
+            message.keywords = _shared(tuple(message.keywords.items()))
         heapq.heappush(waiting, (message.time, number, message))
         if len(waiting) > REORDER_WITHIN:
             now, _, earliest = heapq.heappop(waiting)

@@ -126,7 +126,7 @@ class PopularModel(Model):
             total = totals.get(article, 0)
             for name in self.sets_of.get(article, ()):
                 if name not in reached:
-                    top = self.tops.get(name, ())
+                    top = self.tops.get(name, [])
                     if len(top) < LIST_LENGTH or total >= totals.get(top[-1], 0):
                         reached[name] = None
         return reached

@@ -223,17 +223,21 @@ def _content(rows: Array, candidates: Array, trail: Array) -> None:
             has_terms |= trail[back].weights[TERM_STARTS[kind]] > 0
     if not has_terms:
         return
-    profile = np.zeros((TERM_HASHES, 2), float32)
+    # Only the reader's own terms get a line, or clearing the profile would empty the CPU's cache.
+    lines, profile = np.zeros(TERM_HASHES, np.uint16), np.zeros((len(trail) * TERM_STARTS[-1] + 1, 2), float32)
     for back in range(len(trail)):
         article = trail[back]
         for at in range(TERM_STARTS[-1]):
-            profile[article.terms[at], min(back, 1)] += article.weights[at]
+            term = article.terms[at]
+            lines[term] = lines[term] or back * TERM_STARTS[-1] + at + 1
+            profile[lines[term], min(back, 1)] += article.weights[at]
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]
         for kind in range(len(TERM_STARTS) - 1):
             current = history = float32(0)
             for at in range(TERM_STARTS[kind], TERM_STARTS[kind + 1]):
-                current += article.weights[at] * profile[article.terms[at], 0]
-                history += article.weights[at] * profile[article.terms[at], 1]
+                line = lines[article.terms[at]]
+                current += article.weights[at] * profile[line, 0]
+                history += article.weights[at] * profile[line, 1]
             row.like_current[kind] = _amount(30 * current)
             row.like_history[kind] = _amount(100 * history / len(trail))

@@ -52,8 +52,9 @@ class Lineups:
 
     async def _follow(self) -> None:
         while True:
-            self._look()
-            await asyncio.sleep(_LOOK_SECONDS)
+            await self._mirror.has_new_plan.wait()
+            self._mirror.has_new_plan.clear()
+            await self.catch_up()
 
     def _look(self) -> bool:
         """False while some plan waits for a recommender."""

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from readnext.experiments.phases import PLAN
 from readnext.process import log
 from readnext.storage import keys, lists
 from readnext.storage.connect import OUTAGES, AsyncRedis
@@ -12,6 +13,7 @@ class Mirror:
     def __init__(self, redis: AsyncRedis) -> None:
         self.shelves: dict[str, dict[str, dict[str, Any]]] = {}
         self.is_loaded = asyncio.Event()
+        self.has_new_plan = asyncio.Event()
         self._redis = redis
         self.loading = set(range(keys.PARTITIONS))
 
@@ -34,6 +36,8 @@ class Mirror:
                 await asyncio.sleep(0.25)
 
     def _apply(self, news: lists.News) -> None:
+        if news.owner == PLAN:
+            self.has_new_plan.set()
         shelf = self.shelves.setdefault(news.publisher, {})
         if news.is_whole:
             shelf[news.owner] = news.lists

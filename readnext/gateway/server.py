@@ -19,7 +19,7 @@ from readnext.storage.connect import OUTAGES, open_redis
 from readnext.storage.roster import BEAT_SECONDS, Member, Roster
 from readnext.storage.streams import Streams
 
-_DRAIN_SECONDS = 0.1
+_DRAIN_SECONDS = 0.25
 _OUTAGE_SECONDS = 1
 _LOADING_SECONDS = 30
 _LINGER_SECONDS = 1.5

@@ -15,11 +15,12 @@ _PASTED = re.compile(rb"(?:type=([\w-]+)&)?body=(\{\s*\".*\})\s*(?:&type=([\w-]+
 def unwrap(content: bytes) -> tuple[str | None, str]:
     """The message type, if the envelope names one, and the JSON body."""
     try:
-        if content.lstrip()[:1] == b"{":
-            return None, content.decode()
-        # JSON pasted in unescaped: a form parser would damage its &, + and %.
-        if pasted := _PASTED.fullmatch(content):
-            return (pasted[1] or pasted[3] or b"").decode() or None, pasted[2].decode()
+        if b"{" in content:  # which a proper form has escaped
+            if content.lstrip()[:1] == b"{":
+                return None, content.decode()
+            # JSON pasted in: a form parser would damage its &, + and %.
+            if pasted := _PASTED.fullmatch(content):
+                return (pasted[1] or pasted[3] or b"").decode() or None, pasted[2].decode()
         fields = dict(parse_query_string(content, "&"))
         body = fields.get("body") or fields.get("properties")
         if not body or "\N{REPLACEMENT CHARACTER}" in body:  # the fast parser drops or masks bad bytes

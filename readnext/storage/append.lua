@@ -4,7 +4,6 @@
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
 local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local max_recent, max_history, memory, max_publishers, now, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
-local is_new = redis.call('EXISTS', stream) == 0
 local offsets, answers, bytes = {}, {}, 0
 
 -- A number; '' if the publisher has never told the time; false if there is no room for the publisher.
@@ -33,10 +32,10 @@ for number, delivery in ipairs(deliveries) do
   end
   -- A retry counts as recent again, so that any number of them are recognised.
   if redis.call('ZADD', recent, now, id) == 1 then
-    local position = redis.call('XADD', stream, '*', 't', time, 'd', ARGV[number + 1])
-    bytes = bytes + #ARGV[number + 1]
-    if is_new then
-      is_new = false
+    local data = ARGV[number + 1]
+    bytes = bytes + #data
+    if not redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data) then
+      local position = redis.call('XADD', stream, '*', 't', time, 'd', data)
       redis.call('HSET', marks, 'floor', (tonumber(position:match('%d+')) - 1) .. '-0')
     end
   end

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 import uvloop
 
 from readnext.feed import orp
@@ -10,41 +11,44 @@ from readnext.storage.connect import open_async_redis
 from readnext.storage.streams import Delivery
 
 
-def test_events_that_wait_for_company_are_stored_and_a_request_knows_of_them(system, site, tmp_path):
-    async def run():
-        def submit(kind, message):
-            stored = asyncio.get_running_loop().create_future()
-            delivery = Delivery(f"{site.publisher}-{message.article}", now(), kind, message, "{}")
-            intake.submit(delivery, lambda *outcome: stored.set_result(outcome))
-            return stored
+@pytest.fixture
+def with_thrifty_intake(system, tmp_path):
+    """Runs a scenario on an intake whose events wait for company, and so share a round."""
 
+    async def run(scenario):
         async with open_async_redis(system.settings.redis) as redis:
             intake = Intake(redis, Spool(tmp_path), 10_000)
             intake.is_thrifty = True
             await intake.connect()
-            assert await submit(orp.EVENT, View(site.publisher, reader="r", article="1")) == (True, None)
-            waiting = submit(orp.EVENT, View(site.publisher, reader="r", article="2"))
-            _, known = await submit(orp.REQUEST, Request(site.publisher, reader="r", article="3"))
-            assert waiting.done() and list(known.history) == ["1", "2", "3"]
+            await scenario(intake)
             intake._lanes[0].close(ConnectionError())
             await asyncio.sleep(0)
 
-    uvloop.run(run())
+    return lambda scenario: uvloop.run(run(scenario))
+
+
+def submit(intake, kind, message, on_stored=None):
+    stored = asyncio.get_running_loop().create_future()
+    delivery = Delivery(f"{message.publisher}-{message.article}", now(), kind, message, "{}")
+    intake.submit(delivery, on_stored or (lambda *outcome: stored.set_result(outcome)))
+    return stored
+
+
+def test_events_that_wait_are_stored_and_a_request_knows_of_them(with_thrifty_intake, site, tmp_path):
+    async def scenario(intake):
+        assert await submit(intake, orp.EVENT, View(site.publisher, reader="r", article="1")) == (True, None)
+        waiting = submit(intake, orp.EVENT, View(site.publisher, reader="r", article="2"))
+        _, known = await submit(intake, orp.REQUEST, Request(site.publisher, reader="r", article="3"))
+        assert waiting.done() and list(known.history) == ["1", "2", "3"]
+
+    with_thrifty_intake(scenario)
     assert not Spool(tmp_path).files()
 
 
-def test_one_faulty_answer_leaves_the_rest_of_its_round_answered(system, site, tmp_path, caplog):
-    async def run():
-        async with open_async_redis(system.settings.redis) as redis:
-            intake, answered = Intake(redis, Spool(tmp_path), 10_000), asyncio.Event()
-            intake.is_thrifty = True  # so that they share a round
-            await intake.connect()
-            for id, on_stored in enumerate((lambda *_: 1 / 0, lambda *_: answered.set())):
-                view = View(site.publisher, article="1")
-                intake.submit(Delivery(f"{site.publisher}-{id}", now(), orp.EVENT, view, "{}"), on_stored)
-            await asyncio.wait_for(answered.wait(), 30)
-            intake._lanes[0].close(ConnectionError())
-            await asyncio.sleep(0)
+def test_one_faulty_answer_leaves_the_rest_of_its_round_answered(with_thrifty_intake, site, caplog):
+    async def scenario(intake):
+        submit(intake, orp.EVENT, View(site.publisher, article="1"), lambda *_: 1 / 0)
+        await asyncio.wait_for(submit(intake, orp.EVENT, View(site.publisher, article="2")), 30)
 
-    uvloop.run(run())
+    with_thrifty_intake(scenario)
     assert "could not be answered" in caplog.text

@@ -4,7 +4,7 @@ import os
 import shutil
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from readnext.gateway.spool import Spool
 from readnext.recommenders.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
 from readnext.storage import formats, health
-from readnext.storage.connect import OUTAGES, Redis, primaries
+from readnext.storage.connect import OUTAGES, primaries
 from readnext.storage.roster import Member
 from readnext.storage.search import ping
 from readnext.storage.stores import Stores
@@ -42,7 +42,7 @@ def examine(settings: Settings) -> Findings:
     if settings.search_url:
         yield from _search(settings.search_url)
     with Stores(settings.redis, settings.mongodb) as stores:
-        if not (settings.redis_url or settings.mongodb_url or _answers(stores.redis)):
+        if not (settings.redis_url or settings.mongodb_url or _succeeds(stores.redis.info)):
             yield from _stopped(settings)
             return
         has_redis = True
@@ -61,16 +61,16 @@ def examine(settings: Settings) -> Findings:
                 has_redis &= subject != "Redis"
                 remedy = f"Start it, or check the host, password and TLS options in {subject.lower()}_url."
                 yield Finding("problem", subject, f"does not answer: {error!s:.200}", remedy)
-        if has_redis:
+        if has_redis and _succeeds(stores.redis.ping):  # while it refuses that, it refuses heartbeats too
             found = health.check(stores)
             yield from _processes(found.members)
             yield from _progress(found, settings)
             yield from _partitions(stores, settings)
 
 
-def _answers(redis: Redis) -> bool:
+def _succeeds(command: Callable[[], object]) -> bool:
     with suppress(*OUTAGES):
-        return bool(redis.ping())
+        return bool(command())
     return False
 
 
@@ -161,8 +161,9 @@ def _redis(stores: Stores, settings: Settings) -> Findings:
         if not info.get("aof_enabled"):
             text = "a restart would lose what is not yet archived"
             yield Finding("warning", "Redis", text, "Set appendonly to yes.")
-        elif info.get("aof_last_write_status") != "ok":
-            yield Finding("problem", "Redis", "it cannot write its file", "Free some space on its disk.")
+        if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
+            remedy = "Free some space on its disk, or see its log."
+            yield Finding("problem", "Redis", "it cannot write its file", remedy)
     if not settings.redis.startswith("unix:") and "@" not in settings.redis:
         yield Finding("warning", "Redis", "it has no password", "Set one, and add it to redis_url.")
 

@@ -170,7 +170,24 @@ def test_the_doctor_gives_a_remedy_for_each_finding(own, tmp_path):
     with own.stores() as stores:
         stores.redis.config_set("maxmemory-policy", "allkeys-lru")
         status, texts = findings("--config", str(wrong))
+        stores.redis.config_set("maxmemory-policy", "volatile-lru")
     assert (status, "did you mean 'trending'" in texts, "allkeys-lru can evict" in texts) == (1, True, True)
+
+
+def test_the_doctor_tells_a_redis_that_cannot_write_from_one_that_is_stopped(own):
+    blocked = own.folder / "redis" / "dump.rdb"
+    blocked.mkdir()
+    with own.stores() as stores:
+        stores.redis.config_set("save", "86400 1")
+        stores.redis.bgsave()
+        try:
+            eventually(lambda: stores.redis.info()["rdb_last_bgsave_status"] == "err")
+            findings = [each for each in doctor.examine(own.settings) if each.level == "problem"]
+        finally:
+            blocked.rmdir()
+            stores.redis.save()
+            stores.redis.config_set("save", "")
+    assert [finding.text for finding in findings] == ["it cannot write its file"]
 
 
 def test_the_doctor_finds_a_gateway_that_nginx_cannot_reach():

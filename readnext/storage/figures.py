@@ -6,14 +6,14 @@ does not yet bear the batch's position, by its writer or, after a crash, by the 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from pymongo import IndexModel, ReplaceOne
+from pymongo import IndexModel, InsertOne, ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 from redis import RedisError
@@ -86,13 +86,15 @@ class Figures:
 
     def add(self, publisher: str, after: int, position: int, changes: Changes) -> None:
         """Adds the changes made by the messages between two positions. After a failure, `recover`."""
-        entry = self._prepare(publisher, time_at(position), changes)
+        ids = {_id(publisher, phase, reader) for phase, reader, _ in changes.readers}
+        stored = _find(self._readers, ids)
+        entry = self._prepare(publisher, time_at(position), changes, stored)
         begun = {"$set": {"format": FORMAT, "begun": position, "entry": encode(entry)}}
         try:
             self._journal.update_one({"_id": publisher, "begun": after}, begun, upsert=True)
         except DuplicateKeyError:
             raise Overtaken(f"another worker has counted for publisher {publisher!r}") from None
-        self._apply(publisher, position, entry)
+        self._apply(publisher, position, entry, ids - stored.keys())
 
     def progress(self) -> dict[str, Progress]:
         found = self._journal.find({}, {"entry": 0})
@@ -146,9 +148,8 @@ class Figures:
         for collection in (self._journal, self._sheets, self._readers, self._headlines):
             collection.drop()
 
-    def _prepare(self, publisher: str, now: int, changes: Changes) -> _Entry:
+    def _prepare(self, publisher: str, now: int, changes: Changes, stored: dict[str, Document]) -> _Entry:
         """Works out each reader's new totals, and what they change in their phase's sums of squares."""
-        stored = _find(self._readers, {_id(publisher, phase, reader) for phase, reader, _ in changes.readers})
         entry = _Entry(changes.sheets, {}, changes.headlines)
         padding = [0.0] * COLUMNS["phase"].index(Moments._fields[0])
         for (phase, reader, variant), (requests, clicks) in changes.readers.items():
@@ -166,7 +167,7 @@ class Figures:
                 entry.sheets[sheet] = {(variant, str(time)): row for (variant, _), row in rows.items()}
         return entry
 
-    def _apply(self, publisher: str, position: int, entry: _Entry) -> None:
+    def _apply(self, publisher: str, position: int, entry: _Entry, new_readers: Container[str] = ()) -> None:
         now = datetime.now(UTC)
         about = {"format": FORMAT, "publisher": publisher, "position": position}
         stored = _find(self._sheets, [_id(publisher, *sheet) for sheet in entry.sheets])
@@ -181,7 +182,7 @@ class Figures:
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
             for (phase, reader), totals in entry.readers.items()
         }
-        _advance(self._readers, position, readers)
+        _advance(self._readers, position, readers, new_readers)
         headlines = {_id(publisher, id): about | {"title": title} for id, title in entry.headlines.items()}
         _advance(self._headlines, position, headlines)
         done: Document = {"$set": {"position": position, "updated": now}, "$unset": {"entry": ""}}
@@ -199,10 +200,17 @@ def expire(mongo: Mongo, before: int) -> None:
     Figures(mongo).expire(before)
 
 
-def _advance(collection: Collection[Document], position: int, documents: dict[str, Document]) -> None:
-    """Writes each document, unless the one stored has come this far already."""
-    writes = [
-        ReplaceOne({"_id": id, "position": {"$lt": position}}, document, upsert=True)
+def _advance(
+    collection: Collection[Document], position: int, documents: dict[str, Document], new: Container[str] = ()
+) -> None:
+    """Writes each document, unless the one stored has come this far already.
+
+    `new` are ids that no earlier batch has written. MongoDB inserts many at once, but upserts one by one.
+    """
+    writes: list[InsertOne[Document] | ReplaceOne[Document]] = [
+        InsertOne(document | {"_id": id})
+        if id in new
+        else ReplaceOne({"_id": id, "position": {"$lt": position}}, document, upsert=True)
         for id, document in documents.items()
     ]
     try:

@@ -1,5 +1,6 @@
 """A job: credits one publisher's clicks, and keeps its figures."""
 
+import math
 import time
 from collections import deque
 
@@ -25,8 +26,9 @@ __all__ = ["STATISTICS", "Counting", "StatisticsJob"]
 _VERSION = "1"
 _MAX_BATCH_ROWS = 15_000  # keeps a batch well within one MongoDB document
 _SNAPSHOT_SECONDS = 300
-_MAX_SAVE_PAUSE_SECONDS = 2
-_PAUSE_SECONDS_PER_ROW = 0.0005
+_SAVE_SECONDS = 2
+_PROMPT_SAVES = 12
+"""A save costs much the same whatever it holds, so only this many in a row come without a pause."""
 
 
 class Counting:
@@ -97,8 +99,7 @@ class StatisticsJob(Counting):
         self._snapshots, self._archive = stores.snapshots, stores.archive
         self._fatigue = Fatigue(self._settings.max_showings)
         self._overtaken: Overtaken | None = None
-        self._shown: tuple[int, float] = (0, 0)
-        self._save_at = 0.0
+        self._save_at = -math.inf
         self._snapshot_position, self._snapshot_at = 0, time.monotonic() + _SNAPSHOT_SECONDS
 
     def count(self, offer: Offer, sign: int) -> None:
@@ -135,19 +136,18 @@ class StatisticsJob(Counting):
         if self._fatigue.changed:
             self.writer.write_notes(self._fatigue.notes())
             self._fatigue.changed.clear()
-        position = self.position if self._added <= self._saved else self._saved
-        if position != self._shown[0] or time.monotonic() - self._shown[1] >= 1:
-            self.writer.write({}, position)
-            self._shown = position, time.monotonic()
+        self.writer.write({}, self.position if self._added <= self._saved else self._saved)
 
     def checkpoint(self, is_last: bool = False) -> _Due | None:
         """None unless it is time to `save`."""
         began = time.monotonic()
         if began < self._save_at and not (is_last or self._batches):
             return None
-        # A save costs much the same whatever it holds, so a busy publisher's are further apart.
-        self._save_at = began + min(self._rows * _PAUSE_SECONDS_PER_ROW, _MAX_SAVE_PAUSE_SECONDS)
-        self.seal()
+        if self._rows:
+            self._save_at = (
+                min(max(self._save_at, began - _PROMPT_SAVES * _SAVE_SECONDS), began) + _SAVE_SECONDS
+            )
+            self.seal()
         self._fatigue.sweep(self._ledger.memory.clock)
         if self._added > self._snapshot_position and (is_last or began >= self._snapshot_at):
             self._snapshot_position, self._snapshot_at = self._added, began + _SNAPSHOT_SECONDS
@@ -155,15 +155,11 @@ class StatisticsJob(Counting):
         return _Due() if self._batches else None
 
     def save(self, due: _Due) -> None:
-        began = time.thread_time()
         try:
             self.write()
         except Overtaken as error:
             self._overtaken = error
             return
-        # Large sheets are rewritten less often, so that it takes about a fiftieth of the time.
-        pause = min(50 * (time.thread_time() - began), _MAX_SAVE_PAUSE_SECONDS)
-        self._save_at = max(self._save_at, time.monotonic() + pause)
         if due.snapshot:
             self._snapshots.save(self.publisher, STATISTICS, _VERSION, due.snapshot)
 

@@ -2,6 +2,7 @@
 
 from itertools import count
 from random import Random
+from time import monotonic
 
 import pytest
 from pymongo.errors import BulkWriteError
@@ -157,6 +158,19 @@ def test_a_stalled_owner_cannot_count_again(bench, undisturbed):
     with pytest.raises(Overtaken):
         bench.feed(stalled, 900)
     assert bench.everything() == undisturbed.everything()
+
+
+def test_saves_are_prompt_after_a_lull_and_spaced_under_steady_traffic(bench):
+    job, began, saved = bench.job(), monotonic(), []
+    for position, message in LOG[:100]:
+        job.add(position, message)
+        if due := job.checkpoint():
+            job.save(due)
+        saved.append(bool(due))
+    assert all(saved[:12])
+    assert sum(saved) <= 14 + (monotonic() - began) / 2
+    job.save(job.checkpoint(is_last=True))
+    assert bench.figures.recover("p") == position
 
 
 def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):

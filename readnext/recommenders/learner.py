@@ -34,12 +34,14 @@ class Learner:
         recommenders: Mapping[str, Recommender],
         publish_every: int = PUBLISH_EVERY,
         memory: int = VISIT,
+        has_readers: bool = True,
     ) -> None:
+        """Without readers, views only keep the catalogue up to date, and no model is given them."""
         self.publisher = publisher
         self._recommenders = recommenders
         self._publish_every = publish_every
         self._memory = max([memory, *(recommender.memory for recommender in recommenders.values())])
-        self._has_clock = False
+        self._has_readers, self._has_clock = has_readers, False
         self._swept = 0
         self._start()
 
@@ -56,11 +58,12 @@ class Learner:
         if isinstance(message, PageMessage):
             if message.article is not None and message.is_view:
                 self.catalogue.add_view(message, message.article)
-                reading = self.readers.read(message, message.article)
-                if not (type(message) is View and message.discounted):
-                    (self._batch.views if reading.counts else self._batch.repeats).append(reading)
-                return reading
-            if isinstance(message, Click) and not message.discounted:
+                if self._has_readers:
+                    reading = self.readers.read(message, message.article)
+                    if not (type(message) is View and message.discounted):
+                        (self._batch.views if reading.counts else self._batch.repeats).append(reading)
+                    return reading
+            elif isinstance(message, Click) and not message.discounted:
                 self._batch.clicks.append(message)
         elif isinstance(message, Article) and message.id:
             self.catalogue.add_update(message)

@@ -1,6 +1,7 @@
 """Published lists: written by workers, and mirrored in every gateway."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping
 from importlib.resources import files
 from secrets import token_hex
@@ -20,6 +21,8 @@ from readnext.storage.streams import Known, encode, unpack_notes
 
 _LIFETIME = 7 * DAY
 _CHUNK = 1000
+_AT_ONCE = 200  # lists or notes in one write, during which Redis serves no gateway
+_RESTING_SECONDS = 10
 _TOKEN = ""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
@@ -75,8 +78,11 @@ class ListWriter:
         self._key = self._names.lists(publisher, owner)
         self._publish, self._note = redis.register_script(_PUBLISH), redis.register_script(_NOTE)
         self._token: bytes | None = None
+        self._position = self._sent_position = self._moves = 0
+        self._moved_at = self._sent_at = 0.0
 
     def write(self, changes: Mapping[str, Any], position: int) -> None:
+        """Call it often, even without changes: it also reports the position, and restores lost lists."""
         unsent = {}
         for name, value in changes.items():
             if value is None:
@@ -85,6 +91,8 @@ class ListWriter:
             elif (packed := packing.pack(value)) != self.packed.get(name):
                 self.packed.pop(name, None)  # a long write goes in pieces, so the order is kept
                 self.packed[name] = unsent[name] = packed
+        if not (self._is_report_due(position) or unsent or self._token is None):
+            return
         # The token is forgotten until all is sent, so after any failure the next write compares everything.
         token, self._token = self._token, None
         if token is None or (token := self._send(unsent, token, position)) is None:
@@ -92,12 +100,12 @@ class ListWriter:
             token = stored.pop(_TOKEN, b"")
             unsent = {name: value for name, value in self.packed.items() if stored.get(name) != value}
             token = self._send(unsent | dict.fromkeys(stored.keys() - self.packed, _GONE), token, position)
-        self._token = token
+        self._token, self._sent_position, self._sent_at = token, position, time.monotonic()
 
     def write_notes(self, notes: Mapping[str, Any]) -> None:
         readers = list(notes)
-        for start in range(0, len(readers), _CHUNK):
-            chunk = readers[start : start + _CHUNK]
+        for start in range(0, len(readers), _AT_ONCE):
+            chunk = readers[start : start + _AT_ONCE]
             packed = (_GONE if notes[reader] is None else packing.pack(notes[reader]) for reader in chunk)
             touched = [self._names.notes(self._publisher, reader) for reader in chunk]
             self._fenced(self._note, touched, [self._owner, *packed])
@@ -109,11 +117,21 @@ class ListWriter:
         self._send({}, self._token or b"", None)
         self._token = None
 
+    def _is_report_due(self, position: int) -> bool:
+        """Of a new position at once, unless every write has one. Else each second, or less at rest."""
+        now, has_moved = time.monotonic(), position != self._position
+        self._position, self._moves = position, self._moves + 1 if has_moved else 0
+        if has_moved:
+            self._moved_at = now
+        if position != self._sent_position and self._moves <= 2:
+            return True
+        return now - self._sent_at >= (1 if now - self._moved_at < _RESTING_SECONDS else 3)
+
     def _send(self, unsent: dict[str, bytes], token: bytes, position: int | None) -> bytes | None:
         touched = [self._key, self._names.owners, self._names.changes, self._names.marks]
         owner, items = encode((self._publisher, self._owner)), list(unsent.items())
-        for start in range(0, len(items) or 1, _CHUNK):
-            chunk = items[start : start + _CHUNK]
+        for start in range(0, len(items) or 1, _AT_ONCE):
+            chunk = items[start : start + _AT_ONCE]
             news = encode((self._publisher, self._owner, dict(chunk)))
             expected, token = token, b"" if position is None else f"{position}:{token_hex(4)}".encode()
             fields = (part for item in chunk for part in item)

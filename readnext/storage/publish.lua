@@ -9,18 +9,20 @@ if (redis.call('HGET', lists, '') or '') ~= expected then return 0 end
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local fields = {'', token}
 for at = 8, #ARGV, 2 do
   if ARGV[at + 1] == '' then
     redis.call('HDEL', lists, ARGV[at])
   else
-    redis.call('HSET', lists, ARGV[at], ARGV[at + 1])
+    table.insert(fields, ARGV[at])
+    table.insert(fields, ARGV[at + 1])
   end
 end
 if token == '' then
   redis.call('DEL', lists)
   redis.call('ZREM', owners, owner)
 else
-  redis.call('HSET', lists, '', token)
+  redis.call('HSET', lists, unpack(fields))
   redis.call('PEXPIRE', lists, lifetime)
   redis.call('ZADD', owners, now, owner)
 end

@@ -8,7 +8,7 @@ import msgspec
 from gridfs.errors import CorruptGridFile
 
 from readnext.errors import UserError
-from readnext.feed.messages import Message, PageMessage
+from readnext.feed.messages import Message
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.recommenders.base import NoteFor, Publisher, Recommender
@@ -21,7 +21,7 @@ from readnext.storage.leases import Lease
 from readnext.storage.lists import ListWriter
 from readnext.storage.snapshots import Snapshot
 from readnext.storage.stores import Stores
-from readnext.workers.batches import QUIET_SECONDS, Batches
+from readnext.workers.batches import Batches
 
 WARM_UP = 2_000_000
 """How many of a publisher's latest messages a new model learns from. Older item updates are read too."""
@@ -54,7 +54,8 @@ class ModelJob:
         self._stores, self._failed = stores, failed
         self._imports, self._edition = Imports(stores, publisher), 0
         recommenders, site = recommenders_in(name), site_of(publisher, settings)
-        self._learner = Learner(site, recommenders, settings.publish_every)
+        # The catalogue keeps no readers, so that forgetting one never holds up a withdrawal.
+        self._learner = Learner(site, recommenders, settings.publish_every, has_readers=name != CARDS)
         self._batches = Batches(name, self._learner, self._learn)
         self._version = repr(
             [(each, each.version) for each in recommenders.values()]
@@ -63,8 +64,7 @@ class ModelJob:
         self._writers = {owner: ListWriter(stores.redis, publisher, owner, lease) for owner in recommenders}
         self._changes: dict[str, dict[Any, Any]] = {owner: {} for owner in recommenders}
         self._has_news = self._has_skipped = False
-        self._unsaved = self._shown = 0
-        self._moved_at = self._shown_at = self._save_at = 0.0
+        self._unsaved, self._save_at = 0, 0.0
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, prepares to learn from the archive."""
@@ -93,8 +93,6 @@ class ModelJob:
         return self._imports.announced() > self._edition
 
     def add(self, position: int, message: Message) -> None:
-        if self.name == CARDS and isinstance(message, PageMessage):
-            message.reader = None  # so that forgetting a reader never holds up a withdrawal
         self._batches.add(position, message)
         self.position, self._has_news = position, True
         self._unsaved += 1
@@ -104,20 +102,15 @@ class ModelJob:
         self._batches.reach(moment)
 
     def flush(self) -> None:
-        """Publishes what has changed; with nothing new, shows now and then that the job is alive."""
-        now, position = time.monotonic(), self._learned()
-        if position != self._shown:
-            self._moved_at = now
-        pause = 1 if now - self._moved_at < QUIET_SECONDS else 3
-        if not (self._has_news or any(self._changes.values())) and now - self._shown_at < pause:
-            return
+        """Publishes what has changed."""
+        position = self._learned()
         for owner, changes in self._changes.items():
             notes = {key.reader: note for key, note in changes.items() if isinstance(key, NoteFor)}
             lists = {key: value for key, value in changes.items() if not isinstance(key, NoteFor)}
             self._writers[owner].write(lists, position)
             self._writers[owner].write_notes(notes)
             changes.clear()
-        self._has_news, self._shown, self._shown_at = False, position, now
+        self._has_news = False
 
     def checkpoint(self, is_last: bool = False) -> Snapshot | None:
         """The state to `save`, if it is time. Saving is left to the caller, since MongoDB may be slow."""

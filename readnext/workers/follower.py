@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from readnext.durations import SECOND
@@ -17,8 +18,9 @@ from readnext.storage.connect import OUTAGES
 from readnext.storage.heads import Head, heads
 from readnext.storage.leases import Lease, LeaseLost
 from readnext.storage.stores import Stores
-from readnext.storage.streams import UNREADABLE, RawEntry, time_at
+from readnext.storage.streams import time_at
 from readnext.workers.batches import QUIET_SECONDS, TICK, tick_at
+from readnext.workers.stretches import SharedStretches, Stretch, read_stretch
 
 _LONGEST_RETRY_SECONDS = 60
 _PROGRESS_EVERY = 2000
@@ -31,6 +33,7 @@ class Job(Protocol):
     One that raises anything but an outage is thrown away, and a new one restored. So is one that has a
     method `is_outdated` which returns true, but it goes on working until the new one has caught up.
     One that has a method `reach` is told the moment before which it has been given every message.
+    None may alter a message, which other jobs are given too.
     """
 
     publisher: str
@@ -68,10 +71,17 @@ class Follower:
     Whatever needs MongoDB happens aside, so that neither an outage nor a newcomer holds up the rest.
     """
 
-    def __init__(self, stores: Stores, name: str, create: Callable[[str, Lease], Job]) -> None:
+    def __init__(
+        self,
+        stores: Stores,
+        name: str,
+        create: Callable[[str, Lease], Job],
+        shared: SharedStretches | None = None,
+    ) -> None:
         self.orders: tuple[Collection[str], Mapping[int, Lease]] = (), {}
         """The publishers that want this job anywhere, and this worker's leases by partition."""
         self._stores, self._name, self._create = stores, name, create
+        self._read = shared.read if shared else partial(read_stretch, stores.streams)
         self._seats: dict[str, _Seat] = {}
         self._readers, self._writers = ThreadPoolExecutor(4, name), ThreadPoolExecutor(2, name)
         self._outage: Exception | None = None
@@ -210,20 +220,19 @@ class Follower:
         has_more = False
         jobs = {publisher: seat.job for publisher, seat in seats.items() if seat.job}
         while jobs and (after := min(job.position for job in jobs.values())) < head:
-            page = self._stores.streams.read(partition, after)
-            if page.floor is not None and after < page.floor:
-                for publisher in [publisher for publisher, job in jobs.items() if job.position < page.floor]:
+            stretch = self._read(partition, after)
+            if (floor := stretch.floor) is not None and after < floor:
+                for publisher in [publisher for publisher, job in jobs.items() if job.position < floor]:
                     self._send_back(seats[publisher], jobs.pop(publisher))
                 continue
-            if not page.entries:
+            if stretch.end == after:
                 break
             self._read_at = time.monotonic()
-            for publisher, error in _deal(page.entries, jobs).items():
+            for publisher, error in _deal(stretch, jobs).items():
                 self._drop(seats[publisher], error)
-            has_more |= page.has_more
-            jobs = {
-                publisher: job for publisher, job in jobs.items() if job.position > page.entries[-1].position
-            }
+            if stretch.has_more:  # the other partitions get their turn first
+                has_more = True
+                jobs = {publisher: job for publisher, job in jobs.items() if job.position > stretch.end}
         return has_more
 
     def _send_back(self, seat: _Seat, job: Job) -> None:
@@ -264,12 +273,12 @@ class Follower:
 
     def _read_on(self, seat: _Seat, job: Job, is_enough: Callable[[Job], bool]) -> bool:
         """True if more is waiting."""
-        floor, entries, has_more = self._stores.streams.read(seat.lease.unit.partition, job.position)
-        if floor is not None and job.position >= floor:
-            for error in _deal(entries, {job.publisher: job}).values():
+        stretch = read_stretch(self._stores.streams, seat.lease.unit.partition, job.position)
+        if (floor := stretch.floor) is not None and job.position >= floor:
+            for error in _deal(stretch, {job.publisher: job}).values():
                 raise error
             self._save_progress(seat, job)
-            return has_more
+            return stretch.has_more
         archived = self._stores.archive.between(job.publisher, job.position, floor)
         for number, (position, message) in enumerate(archived, 1):
             job.add(position, message)
@@ -285,20 +294,16 @@ class Follower:
             seat.writing = self._writers.submit(self._save, seat, job, snapshot)
 
 
-def _deal(entries: list[RawEntry], jobs: dict[str, Job]) -> dict[str, Exception]:
+def _deal(stretch: Stretch, jobs: dict[str, Job]) -> dict[str, Exception]:
     """Jobs that fail are taken out, and their errors returned."""
     errors = {}
-    for entry in entries:
-        try:
-            message = entry.message()
-        except UNREADABLE:  # the archiver sets it aside
-            continue
+    for position, message in stretch.messages:
         job = jobs.get(message.publisher)
-        if job is not None and entry.position > job.position:
+        if job is not None and position > job.position:
             try:
-                job.add(entry.position, message)
+                job.add(position, message)
             except Exception as error:
                 errors[jobs.pop(message.publisher).publisher] = error
-    for job in jobs.values() if entries else ():
-        job.position = max(job.position, entries[-1].position)
+    for job in jobs.values():
+        job.position = max(job.position, stretch.end)
     return errors

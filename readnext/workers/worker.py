@@ -30,6 +30,7 @@ from readnext.workers.job import ModelJob
 from readnext.workers.matcher import MATCHER, Matcher
 from readnext.workers.sharing import Share
 from readnext.workers.statistics import STATISTICS, StatisticsJob
+from readnext.workers.stretches import SharedStretches
 from readnext.workers.upkeep import Upkeep
 
 DUTIES = ("archive", "catalogue", "models", "statistics")
@@ -55,6 +56,8 @@ class Worker:
         self._stores = Stores(settings.redis, settings.mongodb)
         self._share = Share(self._stores, Member("worker", self._duties))
         self._conductor = Conductor(self._stores, settings)
+        # Only the models are several followers; for one alone, keeping what it has read is a cost.
+        self._stretches = SharedStretches(self._stores.streams) if "models" in self._duties else None
         self._followers: dict[str, tuple[Follower, Event]] = {}
         self._publishers: list[set[str]] = [set() for _ in keys.OF]
         self._failed: set[tuple[str, str]] = set()
@@ -128,7 +131,7 @@ class Worker:
         for name in leases:
             if name not in self._followers:
                 follower, stopping = self._followers[name] = (
-                    Follower(self._stores, name, self._create),
+                    Follower(self._stores, name, self._create, self._stretches),
                     Event(),
                 )
                 follower.orders = wanted[name], leases[name]

@@ -1,0 +1,52 @@
+"""The streams as followers read them: decoded, and only once for all the followers in a process."""
+
+import time
+from typing import NamedTuple
+
+from readnext.feed.messages import Message
+from readnext.storage.streams import UNREADABLE, Streams
+
+_KEPT_SECONDS = 1  # less than `forget` suspends jobs for, so that none can learn again what it has erased
+
+
+class Stretch(NamedTuple):
+    """A partition's messages after one position and up to another, each with its own."""
+
+    after: int
+    end: int
+    messages: list[tuple[int, Message]]
+    floor: int | None
+    """None until the stream begins. If it is above `after`, messages are missing."""
+    has_more: bool
+
+
+def read_stretch(streams: Streams, partition: int, after: int) -> Stretch:
+    floor, entries, has_more = streams.read(partition, after)
+    messages: list[tuple[int, Message]] = []
+    for entry in entries:
+        try:
+            messages.append((entry.position, entry.message()))
+        except UNREADABLE:  # the archiver sets it aside
+            continue
+    return Stretch(after, entries[-1].position if entries else after, messages, floor, has_more)
+
+
+class SharedStretches:
+    """Threads need no lock: at worst, two read the same stretch."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._kept: list[tuple[float, int, Stretch]] = []
+        """Each with its expiry and its partition."""
+
+    def read(self, partition: int, after: int) -> Stretch:
+        """The stretch may begin before the position."""
+        now = time.monotonic()
+        kept = self._kept = [each for each in self._kept if now < each[0]]
+        for _, where, stretch in kept:
+            if where == partition and stretch.after <= after < stretch.end:
+                return stretch
+        stretch = read_stretch(self._streams, partition, after)
+        if after >= (stretch.floor or 0):
+            self._kept.append((now + _KEPT_SECONDS, partition, stretch))
+        return stretch

@@ -1,0 +1,78 @@
+"""Followers in one process share what they read from the shared system's streams."""
+
+import time
+
+import pytest
+
+from readnext.recommenders.reply import CARDS
+from readnext.storage import keys
+from readnext.storage.heads import heads
+from readnext.storage.leases import Lease, Unit
+from readnext.storage.streams import time_at
+from readnext.workers import stretches
+from readnext.workers.archiver import Archiver
+from readnext.workers.job import ModelJob
+from readnext.workers.stretches import SharedStretches, read_stretch
+
+
+@pytest.fixture
+def stream(system, site):
+    """The stores, and the partition and position after which the site has had three views."""
+    partition = keys.partition_of(site.publisher)
+    with system.stores() as stores:
+        site.view(9)
+        after = heads(stores.redis, [partition])[partition].position
+        for article in (1, 2, 3):
+            site.view(article, reader=7)
+        yield stores, partition, after
+
+
+def views(stretch, site):
+    return {message.article: at for at, message in stretch.messages if message.publisher == site.publisher}
+
+
+def test_a_follower_is_given_what_another_has_read_and_then_what_came_after(stream, site, monkeypatch):
+    monkeypatch.setattr(stretches, "_KEPT_SECONDS", 600)
+    stores, partition, after = stream
+    shared = SharedStretches(stores.streams)
+    first = shared.read(partition, after)
+    site.view(4)
+    assert [*views(first, site)] == ["1", "2", "3"]
+    assert shared.read(partition, views(first, site)["2"]) is first
+    assert [*views(shared.read(partition, first.end), site)] == ["4"]
+    assert shared.read(partition, after - 1).after == after - 1
+    assert not views(shared.read((partition + 1) % keys.PARTITIONS, after), site)
+
+
+def test_an_erased_message_is_not_kept(stream, site):
+    stores, partition, after = stream
+    shared = SharedStretches(stores.streams)
+    found = views(shared.read(partition, after), site)
+    Archiver(stores).drain()
+    stores.streams.erase(partition, [found["2"]])
+    time.sleep(1)
+    assert [*views(shared.read(partition, after), site)] == ["1", "3"]
+
+
+def test_a_follower_behind_the_stream_is_told_of_the_gap(stream, site):
+    stores, partition, after = stream
+    time.sleep(0.005)
+    site.view(4)
+    Archiver(stores).drain()
+    stores.streams.trim(partition, time_at(stores.streams.archived()[partition]))
+    shared = SharedStretches(stores.streams)
+    assert all(shared.read(partition, after).floor > after for _ in range(2))
+
+
+def test_the_catalogue_keeps_no_reader_and_alters_no_message(system, stream, site):
+    stores, partition, after = stream
+    stretch, lease = read_stretch(stores.streams, partition, after), Lease(Unit(CARDS, partition), "")
+    job = ModelJob(stores, system.settings, site.publisher, lease, set())
+    for position, message in stretch.messages:
+        job.add(position, message)
+    job.reach(time_at(stretch.end) + 1000)
+    assert {"1", "2", "3"} <= job._learner.catalogue.entries.keys()
+    assert not job._learner.readers.histories
+    assert (
+        stretch.messages == read_stretch(stores.streams, partition, after).messages[: len(stretch.messages)]
+    )

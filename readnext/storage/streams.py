@@ -1,6 +1,6 @@
 """The partitioned streams that every message and reply passes through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -181,11 +181,11 @@ class Streams:
     def dismiss(self, publisher: str) -> None:
         self._redis.hdel(keys.of_publisher(publisher).clocks, publisher)
 
-    def archived(self) -> list[int]:
+    def archived(self, partitions: Iterable[int] = range(keys.PARTITIONS)) -> list[int]:
         """For each partition, the position up to which the archive has it."""
         with self._redis.pipeline(transaction=False) as pipeline:
-            for names in keys.OF:
-                pipeline.hget(names.marks, "archived")
+            for partition in partitions:
+                pipeline.hget(keys.OF[partition].marks, "archived")
             return [int(mark or 0) for mark in pipeline.execute()]
 
     def next_after(self, positions: Sequence[tuple[int, int]]) -> list[int | None]:

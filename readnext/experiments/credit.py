@@ -162,7 +162,8 @@ class Ledger:
         for showing in reversed(self.memory.showings.get(page, ())):
             if offer.was_shown:
                 break
-            _compare(offer, showing)
+            if offer.was_shown is None or showing.articles[0] in offer.articles:
+                _compare(offer, showing)
         since = offer.time - SKEW
         for claim in self._claims_on.pop(own_page, ()):
             self._file(claim, page)
@@ -175,11 +176,13 @@ class Ledger:
     def _add_showing(self, message: PageMessage, showing: Showing) -> None:
         page = _page_of(message)
         self._keep(page, showing)
-        changed, earliest = [], showing.time - showing.reach
+        changed, earliest, first = [], showing.time - showing.reach, showing.articles[0]
         for offer in reversed(self._offers_on.get(page, ())):
             if offer.time < earliest:
                 break
-            if not offer.was_shown and _compare(offer, showing):
+            # A reply that seems not to have been shown can only be proved shown, and it seldom is.
+            is_open = offer.was_shown is None or (not offer.was_shown and first in offer.articles)
+            if is_open and _compare(offer, showing):
                 changed.append(offer)
         if changed:
             self._review(page, changed[-1].time - SKEW)
@@ -314,8 +317,6 @@ def expired(kept: dict[str, T], is_over: Callable[[T], bool], limit: int = MAX_K
 
 def _compare(offer: Offer, showing: Showing) -> bool:
     """Lets a showing speak of a reply not known to have been shown. True if that changes anything."""
-    if offer.was_shown is False and showing.articles[0] not in offer.articles:  # the usual case, made quick
-        return False
     delay = showing.time - offer.time
     if not -SKEW <= delay <= showing.reach:
         return False

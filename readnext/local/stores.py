@@ -53,7 +53,9 @@ def store_parts(settings: Settings) -> list[Part]:
             "nounixsocket": None,  # no second one in /tmp
             "dbpath": private_folder(settings.dir / "mongodb"),
             "wiredTigerCacheSizeGB": "0.25",
-            "setParameter": "diagnosticDataCollectionEnabled=false",
+            # Each of these would keep a thread busy, even at rest.
+            "setParameter=diagnosticDataCollectionEnabled=false": None,
+            "setParameter=storageEngineConcurrencyAdjustmentAlgorithm=fixedConcurrentTransactions": None,
             "slowms": "60000",
             "quiet": None,
         }

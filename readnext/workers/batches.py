@@ -21,7 +21,11 @@ _AFFORDABLE_SECONDS = TICK / SECOND / 2
 
 def tick_at(job: str, moment: int) -> tuple[int, int]:
     """The tick, and how far into it. Each job's ticks begin at other moments, which spreads the load."""
-    return divmod(moment + crc32(job.encode()) % TICK, TICK)
+    return divmod(moment + _offset(job), TICK)
+
+
+def _offset(job: str) -> int:
+    return crc32(job.encode()) % TICK
 
 
 class Batches:
@@ -40,12 +44,13 @@ class Batches:
         self.is_open = False
         """Whether the learner is in the middle of a batch."""
         self._job, self._learner, self._learn = job, learner, learn
+        self._offset = _offset(job)
         self._first_recent = tick_at(job, time.time_ns() // 1_000_000)[0] - _RECENT_TICKS
         self._reached = 0
         self._usual_seconds = 0.0
 
     def add(self, position: int, message: Message) -> None:
-        tick, _ = tick_at(self._job, time_at(position))
+        tick = (time_at(position) + self._offset) // TICK
         self.tick = self.tick or tick
         if tick > self.tick:
             self._advance(tick)
@@ -74,10 +79,11 @@ class Batches:
 
     def _hand_over(self) -> None:
         waiting, self.waiting = self.waiting, []
+        is_due, add = self._learner.is_due, self._learner.add
         for _, message in waiting:
-            if self._learner.is_due(message.time):
+            if is_due(message.time):
                 self._end()
-            self._learner.add(message)
+            add(message)
             self.is_open = True
 
     def _end(self) -> None:

@@ -1,8 +1,7 @@
 """The worker's tables: a record and links for each article of late, and what page views do to them."""
 
-from contextlib import suppress
+from functools import cache
 from itertools import islice, repeat
-from operator import getitem
 
 import numpy as np
 from msgspec import Struct, field
@@ -80,12 +79,13 @@ class Ledger(Struct):
 
     def count(self, views: list[Reading]) -> None:
         get, trails, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
+        slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
         for view in views:
             history = view.history or {view.article: view.time}
             trails += map(get, islice(reversed(history), TRAIL + 1), repeat(0))
             times += islice(reversed(history.values()), TRAIL + 1)
             ends.append(len(trails))
-            slots += self._slots(slate.context_of(view.message))
+            slots += slots_of(slate.context_of(view.message))
         columns = (np.array(column, np.int64) for column in (trails, times, ends, slots))
         _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, *columns)
         self.views += len(views)
@@ -103,8 +103,6 @@ class Ledger(Struct):
         return self.names_of(counts.strongest(self.articles, self.links, row))
 
     def _slots(self, context: tuple[str, ...]) -> list[int]:
-        with suppress(KeyError):
-            return list(map(getitem, self.slots, context))
         for value, known, first, size in zip(
             context, self.slots, slate.FIRST_SLOTS, CONTEXT_SLOTS, strict=True
         ):

@@ -78,7 +78,7 @@ class ListWriter:
         self._key = self._names.lists(publisher, owner)
         self._publish, self._note = redis.register_script(_PUBLISH), redis.register_script(_NOTE)
         self._token: bytes | None = None
-        self._position = self._sent_position = self._moves = 0
+        self._position = 0
         self._moved_at = self._sent_at = 0.0
 
     def write(self, changes: Mapping[str, Any], position: int) -> None:
@@ -91,8 +91,13 @@ class ListWriter:
             elif (packed := packing.pack(value)) != self.packed.get(name):
                 self.packed.pop(name, None)  # a long write goes in pieces, so the order is kept
                 self.packed[name] = unsent[name] = packed
-        if not (self._is_report_due(position) or unsent or self._token is None):
-            return
+        now = time.monotonic()
+        if position != self._position:
+            self._position, self._moved_at = position, now
+        elif self._token and not unsent:
+            pause = 1 if now - self._moved_at < _RESTING_SECONDS else 3
+            if now - self._sent_at < pause:
+                return
         # The token is forgotten until all is sent, so after any failure the next write compares everything.
         token, self._token = self._token, None
         if token is None or (token := self._send(unsent, token, position)) is None:
@@ -100,7 +105,7 @@ class ListWriter:
             token = stored.pop(_TOKEN, b"")
             unsent = {name: value for name, value in self.packed.items() if stored.get(name) != value}
             token = self._send(unsent | dict.fromkeys(stored.keys() - self.packed, _GONE), token, position)
-        self._token, self._sent_position, self._sent_at = token, position, time.monotonic()
+        self._token, self._sent_at = token, now
 
     def write_notes(self, notes: Mapping[str, Any]) -> None:
         readers = list(notes)
@@ -116,16 +121,6 @@ class ListWriter:
         self.write({}, 0)
         self._send({}, self._token or b"", None)
         self._token = None
-
-    def _is_report_due(self, position: int) -> bool:
-        """Of a new position at once, unless every write has one. Else each second, or less at rest."""
-        now, has_moved = time.monotonic(), position != self._position
-        self._position, self._moves = position, self._moves + 1 if has_moved else 0
-        if has_moved:
-            self._moved_at = now
-        if position != self._sent_position and self._moves <= 2:
-            return True
-        return now - self._sent_at >= (1 if now - self._moved_at < _RESTING_SECONDS else 3)
 
     def _send(self, unsent: dict[str, bytes], token: bytes, position: int | None) -> bytes | None:
         touched = [self._key, self._names.owners, self._names.changes, self._names.marks]

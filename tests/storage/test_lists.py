@@ -24,15 +24,11 @@ def test_many_changes_and_deletions_all_arrive(redis, site, writer):
     assert lists.read_shelf(redis, site.publisher)["_test"] == {str(n): -n for n in range(1, 900, 2)}
 
 
-def test_the_position_is_reported_with_any_change_and_as_soon_as_it_rests(redis, site, writer):
-    def reported(changes, position):
+def test_a_new_position_and_a_change_are_each_sent_at_once(redis, site, writer):
+    for changes, position in (({}, 1), ({}, 2), ({"top": ["1"]}, 2)):
         writer.write(changes, position)
-        return [standing.position for standing in lists.standings(redis, site.publisher)]
-
-    assert [reported({}, position) for position in range(1, 6)][:2] == [[1], [2]]
-    assert reported({"top": ["1"]}, 6) == [6]
-    reported({}, 7)
-    assert reported({}, 7) == [7]
+        assert [standing.position for standing in lists.standings(redis, site.publisher)] == [position]
+        assert lists.read_shelf(redis, site.publisher) == {"_test": changes}
 
 
 def test_lost_lists_come_back_without_a_change(redis, site, writer):

@@ -68,7 +68,8 @@ class _Run:
 
     def __init__(self, pool: list[Connection], on_answer: OnAnswer | None) -> None:
         self._idle = list(pool)
-        self._busy: dict[Connection, tuple[Outgoing, float, float]] = {}
+        self._busy: dict[int, tuple[Connection, Outgoing, float, float]] = {}
+        """By descriptor, or select() would ask every connection for its own each time."""
         self._lanes: dict[str, deque[Outgoing]] = {}
         self._room = len(pool)
         """How many more messages may be under way or waiting in a lane."""
@@ -97,21 +98,24 @@ class _Run:
 
     def _start(self, message: Outgoing) -> None:
         connection, now = self._idle.pop(), time.perf_counter()
-        self._busy[connection] = message, now if message.due is None else self._began + message.due, now
+        since = now if message.due is None else self._began + message.due
         if failure := connection.send(message.content):
-            self._finish(connection, failure)
+            self._finish(connection, message, since, failure)
+        else:
+            self._busy[connection.fileno()] = connection, message, since, now
 
     def _collect(self, seconds: float) -> None:
-        for connection in select.select(list(self._busy), [], [], seconds)[0]:
-            if answer := connection.receive():
-                self._finish(connection, answer)
-        for oldest, (_, _, sent) in self._busy.items():
+        for ready in select.select(list(self._busy), [], [], seconds)[0]:
+            if answer := self._busy[ready][0].receive():
+                self._finish(*self._busy.pop(ready)[:3], answer)
+        for oldest, (connection, _, _, sent) in self._busy.items():
             if time.perf_counter() - sent > PATIENCE_SECONDS:
-                self._finish(oldest, oldest.fail(f"no answer in {PATIENCE_SECONDS} s"))
+                self._finish(
+                    *self._busy.pop(oldest)[:3], connection.fail(f"no answer in {PATIENCE_SECONDS} s")
+                )
             break
 
-    def _finish(self, connection: Connection, answer: Answer) -> None:
-        message, since, _ = self._busy.pop(connection)
+    def _finish(self, connection: Connection, message: Outgoing, since: float, answer: Answer) -> None:
         self._tally.latencies.append(latency := time.perf_counter() - since)
         self._idle.append(connection)
         self._room += 1

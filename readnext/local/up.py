@@ -46,9 +46,10 @@ def run(
         return Part(name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker")
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
+    shares = share_pools(settings.gateways, os.cpu_count() or 1)
     gateways = [
         role(f"gateway {n}", "gateway", f"--listen=unix:{settings.sockets}/gateway{n}.sock", *pools)
-        for n, pools in enumerate(_share_pools(settings.gateways), 1)
+        for n, pools in enumerate(([f"--pool={pool}" for pool in share] for share in shares), 1)
     ]
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
     with Supervisor(stopping) as supervisor:
@@ -93,14 +94,13 @@ def _prepare_recommenders(settings: Settings) -> None:
         mark.write_text(done)
 
 
-def _share_pools(gateways: int) -> list[list[str]]:
-    """Requests get gateways of their own as soon as there are two."""
-    shares: list[tuple[str, ...]]
-    if gateways <= 2:
-        shares = [POOLS] if gateways == 1 else [("requests",), ("events", "items")]
-    else:
-        shares = [("items",), *((("requests",), ("events",))[n % 2] for n in range(gateways - 1))]
-    return [[f"--pool={pool}" for pool in share] for share in shares]
+def share_pools(gateways: int, cores: int) -> list[tuple[str, ...]]:
+    """Requests get gateways of their own. But on two cores one busy process does more than two in turns."""
+    if gateways == 1:
+        return [POOLS]
+    if gateways == 2:
+        return [("requests", "events"), ("items",)] if cores <= 2 else [("requests",), ("events", "items")]
+    return [("items",), *((("requests",), ("events",))[n % 2] for n in range(gateways - 1))]
 
 
 def _check_port(settings: Settings) -> None:

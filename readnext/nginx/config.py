@@ -17,6 +17,7 @@ from readnext.storage.roster import Member
 POOLS = ("requests", "events", "items")
 
 _AT_ONCE = 1024
+_BESIDE_REPLIES = 48  # a few milliseconds of work
 _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
@@ -27,7 +28,7 @@ def render(settings: Settings, members: Sequence[Member], program: Path) -> str:
     pools = {}
     for pool in POOLS:
         own = [gateway for gateway in gateways if pool in gateway.duties] or gateways
-        pools[pool] = [(each.address, each not in own, _at_once(pool, each)) for each in gateways]
+        pools[pool] = [(each.address, each not in own, _at_once(pool, each, gateways)) for each in gateways]
     pools["dashboard"] = [(each.address, False, _AT_ONCE) for each in reachable if each.role == "dashboard"]
     templates = Environment(
         loader=PackageLoader(__package__, "."), trim_blocks=True, undefined=StrictUndefined
@@ -52,9 +53,12 @@ def folder(settings: Settings) -> Path:
     return settings.dir / "nginx"
 
 
-def _at_once(pool: str, gateway: Member) -> int:
+def _at_once(pool: str, gateway: Member, gateways: list[Member]) -> int:
     """A gateway that gives replies takes few other messages at a time, since a request waits behind them."""
-    return _AT_ONCE // 4 if pool != "requests" and "requests" in gateway.duties else _AT_ONCE
+    if pool == "requests" or "requests" not in gateway.duties:
+        return _AT_ONCE
+    can_overflow = any("requests" not in other.duties for other in gateways)
+    return _BESIDE_REPLIES if can_overflow else _AT_ONCE // 4
 
 
 @cache

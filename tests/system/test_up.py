@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from readnext.lab.client import Connection
+from readnext.local.up import share_pools
+from readnext.nginx.config import POOLS
 from tests.support import Running, eventually
 
 SECRET = "correct-horse-battery"
@@ -26,6 +28,15 @@ def everything(system):
 
 def are_gone(processes):
     return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
+
+
+@pytest.mark.parametrize("gateways", [1, 2, 3, 8])
+@pytest.mark.parametrize("cores", [1, 2, 16])
+def test_every_pool_has_a_gateway_and_only_a_small_system_mixes_replies_with_others(gateways, cores):
+    shares = share_pools(gateways, cores)
+    assert len(shares) == gateways
+    assert {pool for share in shares for pool in share} == set(POOLS)
+    assert (("requests",) in shares) == (gateways > 2 or (gateways == 2 and cores > 2))
 
 
 def test_a_busy_port_or_folder_gets_one_line(own, tmp_path):

@@ -124,8 +124,7 @@ def main() -> None:
     parser.add_argument("--articles", type=int, default=traffic.ARTICLES)
     options = parser.parse_args()
 
-    traffic.ARTICLES = options.articles
-    pages, costs = traffic.Traffic(traffic.made_up_samples()), {}
+    pages, costs = traffic.Traffic(traffic.made_up_samples(), options.articles), {}
     with tempfile.TemporaryDirectory() as history:
         record_history(Path(history), pages)
         for name in dict.fromkeys([BASELINE, *options.recommenders]):

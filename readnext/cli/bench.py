@@ -53,6 +53,8 @@ def _figures(report: "Report") -> Iterator[tuple[str, str]]:
             f"{load.rate:,} messages/s for {load.seconds:.0f} s, {load.mix}",
             f"p50 {load.p50_ms:.2f} ms, p99 {load.p99_ms:.1f} ms, workers {load.lag_seconds:.1f} s behind",
         )
+    quiet = f"{report.loads[-1].rate} messages/s to plain Tornado, without NGINX"
+    yield quiet, f"p50 {report.plain_p50_ms:.2f} ms"
     sent, archived, failed_in_all, degraded = (
         sum(getattr(load, count) for load in report.loads)
         for count in ("sent", "archived", "failed", "degraded")

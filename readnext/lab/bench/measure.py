@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice, takewhile
 from pathlib import Path
 from statistics import median
@@ -70,6 +70,8 @@ class Report(Struct):
     form_bytes: int
     efficiency: list[Efficiency]
     loads: list[Load]
+    plain_p50_ms: float
+    """Of plain Tornado, called directly at the quiet rate: what waking costs on this machine."""
     burst_seconds: float | None
     """From the first view of a burst to a reply that holds its article, under load. None if none did."""
     start_seconds: list[float]
@@ -93,6 +95,8 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
         ):
             announce(f"{at:,} messages/s for {length:.0f} s, {mix}")
             loads.append(_load(system, traffic, mix, at, length))
+        with _plain_tornado() as (url, _):
+            plain = send(url, _paced(traffic.pages(0.14), QUIET_RATE, seconds / 6), 128).milliseconds(50)
         announce("A burst of views")
         burst = _burst(system, traffic, rate)
         efficiency = []
@@ -103,7 +107,7 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
         announce("Starting again")
         starts.append(_restart(system))
         asking = median(timeit(lambda: system.command("--help"), number=1) for _ in range(5))
-        return Report(system.settings.recommender, size, efficiency, loads, burst, starts, asking)
+        return Report(system.settings.recommender, size, efficiency, loads, plain, burst, starts, asking)
 
 
 def _restart(system: System) -> float:
@@ -164,15 +168,23 @@ def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float)
     return Load(mix, rate, tally.seconds, *latencies, *counts, lag, usage)
 
 
-def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:
-    """The two take turns, so that a change in the machine's speed falls on both."""
+@contextmanager
+def _plain_tornado() -> Iterator[tuple[str, psutil.Process]]:
     port = free_port()
     command = [sys.executable, "-P", "-m", "readnext.lab.bench.plain", str(port)]
     with process.spawn(command, stdout=subprocess.PIPE) as plain:
-        assert plain.stdout
-        plain.stdout.readline()
-        urls = f"http://127.0.0.1:{port}/orp", system.feed_url
-        servers = [psutil.Process(plain.pid)], system.parts()["gateway"]
+        try:
+            assert plain.stdout
+            plain.stdout.readline()
+            yield f"http://127.0.0.1:{port}/orp", psutil.Process(plain.pid)
+        finally:
+            plain.terminate()
+
+
+def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:
+    """The two take turns, so that a change in the machine's speed falls on both."""
+    with _plain_tornado() as (url, plain):
+        urls, servers = (url, system.feed_url), ([plain], system.parts()["gateway"])
         accepted, spent, failed = [0, 0], [0.0, 0.0], 0
         rounds = min(math.ceil(seconds), _ROUNDS)
         for side in (0, 1) * rounds:
@@ -183,7 +195,6 @@ def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> E
             spent[side] += _cpu_seconds(servers[side]) - before
             accepted[side] += tally.accepted
             failed += tally.failures.total()
-        plain.terminate()
     return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)
 
 

@@ -49,12 +49,12 @@ def made_up_samples() -> list[Body]:
 class Traffic:
     """Each article keeps one sample's context. Popularity follows Zipf's law, and readers come in visits."""
 
-    def __init__(self, samples: list[Body]) -> None:
+    def __init__(self, samples: list[Body], articles: int = ARTICLES) -> None:
         self._random = Random(1)
         self.articles: list[Article] = []
         self._forms: list[tuple[bytes, bytes]] = []
         self._of_publisher: dict[str, list[int]] = {}
-        for number in range(ARTICLES):
+        for number in range(articles):
             sample, id = samples[number % len(samples)], _FIRST_ID + number
             context = sample["context"] | {"simple": sample["context"]["simple"] | {"25": id, "57": "READER"}}
             publisher = str(context["simple"].get("27"))
@@ -95,7 +95,7 @@ class Traffic:
         """The reader, their publisher's articles by popularity, and the rank of the last one read."""
         is_unknown = self._random.random() < _UNKNOWN_SHARE
         reader = 0 if is_unknown else 4_000_000_000 + int(_READERS * self._random.random() ** 2)
-        home = reader % ARTICLES if reader else self._random.randrange(ARTICLES)
+        home = reader % len(self.articles) if reader else self._random.randrange(len(self.articles))
         return b"%d" % reader, self._of_publisher[self.articles[home].publisher], None
 
 

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_EXPORT_SECONDS = 7 * 24 * 3600
-
 
 @commands.command()
 def export(
@@ -29,7 +27,6 @@ def export(
 ) -> None:
     """Write the archived messages to standard output, as a log that replay and evaluate read."""
     import msgspec
-    import pymongo
 
     from readnext.feed import logs
     from readnext.feed.messages import Article, PageMessage
@@ -41,17 +38,15 @@ def export(
     line = b""
     with opened(load_settings(folder, config)) as stores:
         Archiver(stores).drain()
-        # MongoDB is silent while it looks for the next match, which in a large archive takes minutes.
-        with pymongo.timeout(_EXPORT_SECONDS):
-            for delivery in stores.archive.deliveries(publisher, *times, replies):
-                if replies:
-                    line = msgspec.json.encode(msgspec.structs.asdict(delivery.message)) + b"\n"
-                else:
-                    kind, body, message = delivery.kind, delivery.body, delivery.message
-                    if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
-                        kind, body = wire.to_exact_body(message)
-                    line = logs.format_line(kind, body, message.time).encode()
-                sys.stdout.buffer.write(line)
+        for delivery in stores.archive.deliveries(publisher, *times, replies):
+            if replies:
+                line = msgspec.json.encode(msgspec.structs.asdict(delivery.message)) + b"\n"
+            else:
+                kind, body, message = delivery.kind, delivery.body, delivery.message
+                if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
+                    kind, body = wire.to_exact_body(message)
+                line = logs.format_line(kind, body, message.time).encode()
+            sys.stdout.buffer.write(line)
     if not line:
         hint = "`readnext status` lists the publishers, and times are UTC unless they name a zone"
         remark(

@@ -53,9 +53,7 @@ def store_parts(settings: Settings) -> list[Part]:
             "nounixsocket": None,  # no second one in /tmp
             "dbpath": private_folder(settings.dir / "mongodb"),
             "wiredTigerCacheSizeGB": "0.25",
-            # Each of these would keep a thread busy, even at rest.
-            "setParameter=diagnosticDataCollectionEnabled=false": None,
-            "setParameter=storageEngineConcurrencyAdjustmentAlgorithm=fixedConcurrentTransactions": None,
+            "setParameter": "diagnosticDataCollectionEnabled=false",
             "slowms": "60000",
             "quiet": None,
         }
@@ -85,7 +83,7 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
             else:
                 supervisor = stack.enter_context(Supervisor(Event()))
                 supervisor.start(store_parts(settings))
-        stores = stack.enter_context(Stores(settings.redis, settings.mongodb))
+        stores = stack.enter_context(Stores(settings.redis, settings.mongodb, may_scan=True))
         if supervisor:
             await_stores(supervisor, settings, stores)
         try:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -46,11 +47,10 @@ def run(
         return Part(name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker")
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
-    shares = share_pools(settings.gateways, os.cpu_count() or 1)
-    gateways = [
-        role(f"gateway {n}", "gateway", f"--listen=unix:{settings.sockets}/gateway{n}.sock", *pools)
-        for n, pools in enumerate(([f"--pool={pool}" for pool in share] for share in shares), 1)
-    ]
+    gateways = []
+    for n, pools in enumerate(share_pools(settings.gateways, _cores()), 1):
+        options = f"--listen=unix:{settings.sockets}/gateway{n}.sock", *(f"--pool={pool}" for pool in pools)
+        gateways.append(role(f"gateway {n}", "gateway", *options))
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
     with Supervisor(stopping) as supervisor:
         supervisor.start(store_parts(settings))
@@ -101,6 +101,10 @@ def share_pools(gateways: int, cores: int) -> list[tuple[str, ...]]:
     if gateways == 2:
         return [("requests", "events"), ("items",)] if cores <= 2 else [("requests",), ("events", "items")]
     return [("items",), *((("requests",), ("events",))[n % 2] for n in range(gateways - 1))]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _check_port(settings: Settings) -> None:

@@ -17,12 +17,12 @@ from readnext.storage.roster import Member
 POOLS = ("requests", "events", "items")
 
 _AT_ONCE = 1024
-_BESIDE_REPLIES = 48  # a few milliseconds of work
+_BESIDE_REPLIES = 48  # a few milliseconds of work, if each is one ORP message
 _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
 def render(settings: Settings, members: Sequence[Member], program: Path) -> str:
-    """Each pool is served by its own gateways and, should they all fail, by the others."""
+    """Each pool is served by its own gateways and, should they all fail or be full, by the others."""
     reachable = [member for member in members if _ADDRESS.fullmatch(member.address)]
     gateways = [member for member in reachable if member.role == "gateway"]
     pools = {}

@@ -1,5 +1,6 @@
 """The articles most recently published or read, as vectors to compare one vector with."""
 
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
@@ -38,7 +39,7 @@ class Pool(Struct, dict=True):
     def words(self, entry: Entry) -> list[str]:
         if entry.id not in self._words:
             text = text_of(entry)
-            self._words[entry.id] = terms(text, self.language) if text else []
+            self._words[entry.id] = list(map(sys.intern, terms(text, self.language))) if text else []
         return self._words[entry.id]
 
     @cached_property

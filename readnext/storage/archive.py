@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-import pymongo
 from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
@@ -21,7 +20,6 @@ _DUPLICATE_KEY = 11000
 _MAX_BYTES = 15_000_000
 _STRETCH = 5000
 _ARTICLES = [("publisher", 1), ("is_article", 1), ("position", 1)]
-_SCAN_SECONDS = 24 * 3600
 _decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
 
 Document = dict[str, Any]
@@ -133,9 +131,8 @@ class Archive:
         """The ids of their messages and replies, by publisher. It reads the publisher's whole archive."""
         query: Document = {"reader": {"$in": readers}} | ({"publisher": publisher} if publisher else {})
         found = defaultdict(list)
-        with pymongo.timeout(_SCAN_SECONDS):
-            for document in self.messages.find(query, ["publisher"]):
-                found[document["publisher"]].append(document["_id"])
+        for document in self.messages.find(query, ["publisher"]):
+            found[document["publisher"]].append(document["_id"])
         return found
 
     def erase(self, ids: list[str]) -> None:

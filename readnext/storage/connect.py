@@ -1,4 +1,4 @@
-"""Clients for Redis and MongoDB. Every call has a time limit, and callers do their own retrying.
+"""Clients for Redis and MongoDB. Every call but a scan has a time limit, and callers do their own retrying.
 
 A Redis URL is `redis://`, `rediss://` (TLS) or `unix://` for one server. `+sentinel` or `+cluster` after the
 scheme takes several hosts: `rediss+sentinel://:PASSWORD@a:26379,b:26379/SERVICE?ssl_ca_certs=FILE`.
@@ -31,6 +31,7 @@ AsyncRedis = redis.asyncio.Redis
 Mongo = Database[dict[str, Any]]
 
 _REDIS_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_connections": 256, "protocol": 2}
+_MONGO_SILENCE_MS = 60_000
 _SEVERAL = re.compile(r"(rediss?)\+(sentinel|cluster)://([^/?]*@)?([^/?@]+)/?([^?]*)(\?.*)?")
 
 
@@ -43,12 +44,15 @@ def open_async_redis(url: str) -> AsyncRedis:
     return cast(AsyncRedis, _open(redis.asyncio, url, AsyncRetry, socket_timeout=None))
 
 
-def open_mongo(url: str) -> Mongo:
+def open_mongo(url: str, may_scan: bool = False) -> Mongo:
+    """A scan is silent until it has found a batch, so it has no limit.
+
+    The driver's heartbeat still ends it if the server is lost.
+    """
     limits: dict[str, Any] = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 3000}
+    limits["socketTimeoutMS"] = None if may_scan else _MONGO_SILENCE_MS
     try:
-        client: MongoClient[dict[str, Any]] = MongoClient(
-            url, tz_aware=True, socketTimeoutMS=60_000, **limits
-        )
+        client: MongoClient[dict[str, Any]] = MongoClient(url, tz_aware=True, **limits)
     except (ConfigurationError, ValueError) as error:
         raise UserError(f"mongodb_url: {error}") from None
     # Whatever the URL prefers: a secondary may lack messages that the streams have already dropped.

@@ -16,7 +16,7 @@ from readnext.storage.connect import OUTAGES, Redis
 from readnext.storage.roster import BEAT_SECONDS, LIFETIME
 
 _SCRIPT = files(__package__).joinpath("leases.lua").read_text()
-_NOTICE_SECONDS = 1.5
+NOTICE_SECONDS = 1.5
 
 
 class Unit(NamedTuple):
@@ -90,7 +90,7 @@ class Leases:
         with ThreadPoolExecutor(1) as aside:
             aside.submit(keep)
             try:
-                time.sleep(_NOTICE_SECONDS if leases else 0)
+                time.sleep(NOTICE_SECONDS if leases else 0)
                 yield
                 if not all(lease.is_held for lease in leases):
                     raise TimeoutError("the workers could not be kept waiting: run the command again")

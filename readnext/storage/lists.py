@@ -23,6 +23,7 @@ _LIFETIME = 7 * DAY
 _CHUNK = 1000
 _AT_ONCE = 200  # lists or notes in one write, during which Redis serves no gateway
 _RESTING_SECONDS = 10
+_CONFIRM_SECONDS, _CONFIRM_AT_REST_SECONDS = 1, 3  # well within what the conductor takes for fresh
 _TOKEN = ""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
@@ -95,7 +96,7 @@ class ListWriter:
         if position != self._position:
             self._position, self._moved_at = position, now
         elif self._token and not unsent:
-            pause = 1 if now - self._moved_at < _RESTING_SECONDS else 3
+            pause = _CONFIRM_SECONDS if now - self._moved_at < _RESTING_SECONDS else _CONFIRM_AT_REST_SECONDS
             if now - self._sent_at < pause:
                 return
         # The token is forgotten until all is sent, so after any failure the next write compares everything.

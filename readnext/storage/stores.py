@@ -14,9 +14,9 @@ from readnext.storage.streams import Streams
 
 
 class Stores:
-    def __init__(self, redis_url: str, mongodb_url: str) -> None:
+    def __init__(self, redis_url: str, mongodb_url: str, may_scan: bool = False) -> None:
         self.redis = open_redis(redis_url)
-        self.mongo = open_mongo(mongodb_url)
+        self.mongo = open_mongo(mongodb_url, may_scan)
         self.streams = Streams(self.redis)
         self.roster = Roster(self.redis)
         self.archive = Archive(self.mongo)

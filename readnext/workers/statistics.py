@@ -144,9 +144,9 @@ class StatisticsJob(Counting):
         if began < self._save_at and not (is_last or self._batches):
             return None
         if self._rows:
-            self._save_at = (
-                min(max(self._save_at, began - _PROMPT_SAVES * _SAVE_SECONDS), began) + _SAVE_SECONDS
-            )
+            # A token bucket: each save uses up a pause, and a lull earns some back.
+            used_until = max(self._save_at, began - _PROMPT_SAVES * _SAVE_SECONDS)
+            self._save_at = min(used_until, began) + _SAVE_SECONDS
             self.seal()
         self._fatigue.sweep(self._ledger.memory.clock)
         if self._added > self._snapshot_position and (is_last or began >= self._snapshot_at):

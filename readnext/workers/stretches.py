@@ -4,9 +4,11 @@ import time
 from typing import NamedTuple
 
 from readnext.feed.messages import Message
+from readnext.storage.leases import NOTICE_SECONDS
 from readnext.storage.streams import UNREADABLE, Streams
 
-_KEPT_SECONDS = 1  # less than `forget` suspends jobs for, so that none can learn again what it has erased
+_KEPT_SECONDS = NOTICE_SECONDS * 2 / 3  # so that no job learns again what `forget` has erased
+_MOST_KEPT = 32  # a follower with a backlog reads far more than the others will want
 
 
 class Stretch(NamedTuple):
@@ -42,7 +44,7 @@ class SharedStretches:
     def read(self, partition: int, after: int) -> Stretch:
         """The stretch may begin before the position."""
         now = time.monotonic()
-        kept = self._kept = [each for each in self._kept if now < each[0]]
+        kept = self._kept = [each for each in self._kept[-_MOST_KEPT:] if now < each[0]]
         for _, where, stretch in kept:
             if where == partition and stretch.after <= after < stretch.end:
                 return stretch

@@ -3,6 +3,7 @@
 import json
 import time
 import zipfile
+from threading import Timer
 
 import pytest
 from bson import encode as to_bson
@@ -15,7 +16,7 @@ from readnext.local.stores import opened
 from readnext.operations import backups, doctor
 from readnext.operations.forgetting import forget
 from readnext.operations.importing import Importer
-from readnext.storage import formats, keys
+from readnext.storage import connect, formats, keys
 from readnext.storage.profiles import name_of
 from readnext.storage.roster import Member
 from readnext.storage.streams import Delivery
@@ -153,6 +154,15 @@ def test_newer_data_is_refused_by_name(own):
         stores.mongo[formats.COLLECTION].update_one({}, {"$inc": {"format": 1}})
         assert "MongoDB has format 2" in own.run("export").stderr
         stores.mongo[formats.COLLECTION].drop()
+
+
+def test_a_command_waits_out_a_silent_scan(own, monkeypatch):
+    monkeypatch.setattr(connect, "_MONGO_SILENCE_MS", 200)
+    [mongodb] = own.parts()["mongodb"]
+    with opened(own.settings) as stores:
+        mongodb.suspend()
+        Timer(1.5, mongodb.resume).start()
+        assert stores.archive.of_readers(["nobody"], None) == {}
 
 
 def test_the_doctor_gives_a_remedy_for_each_finding(own, tmp_path):

@@ -44,6 +44,16 @@ def test_a_follower_is_given_what_another_has_read_and_then_what_came_after(stre
     assert not views(shared.read((partition + 1) % keys.PARTITIONS, after), site)
 
 
+def test_only_the_latest_stretches_are_kept(stream, monkeypatch):
+    monkeypatch.setattr(stretches, "_KEPT_SECONDS", 600)
+    stores, partition, after = stream
+    shared = SharedStretches(stores.streams)
+    first = shared.read(partition, after)
+    for _ in range(stretches._MOST_KEPT):
+        shared.read(partition, 2**62)
+    assert shared.read(partition, after) is not first
+
+
 def test_an_erased_message_is_not_kept(stream, site):
     stores, partition, after = stream
     shared = SharedStretches(stores.streams)

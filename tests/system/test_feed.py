@@ -1,6 +1,7 @@
 """Messages go in through NGINX and come out of the archive."""
 
 import json
+import re
 import socket
 from collections import Counter
 from urllib.parse import quote_plus, urlencode
@@ -9,9 +10,12 @@ import pytest
 
 from readnext.feed import form, logs, orp
 from readnext.feed.messages import View
+from readnext.local.programs import locate
+from readnext.nginx import config
 from readnext.storage import keys
+from readnext.storage.roster import Member
 from readnext.storage.streams import Delivery, encode
-from tests.support import eventually, now
+from tests.support import Running, eventually, now
 
 
 def test_every_variant_is_archived_once_with_its_unknown_fields(system, site):
@@ -53,20 +57,29 @@ def test_bad_input_is_refused_by_cause_and_disturbs_nothing(system, site, conten
     site.view(1)
 
 
-def test_nginx_sends_requests_and_events_to_different_gateways(system, site):
+def test_nginx_sends_each_kind_to_its_own_pool(tmp_path):
     def accepted():
-        with system.stores() as stores:
-            gateways = [member for member in stores.roster.members() if member.role == "gateway"]
-        return Counter({gateway.duties[0]: gateway.figures.get("accepted", 0) for gateway in gateways})
+        gateways = [member for member in stores.roster.members() if member.role == "gateway"]
+        return {gateway.duties[0]: gateway.figures.get("accepted") for gateway in gateways}
 
-    with system.stores() as stores:
-        began = stores.roster.now()
-        eventually(lambda: all(member.seen > began + 50 for member in stores.roster.members()))
-    before = accepted()
-    site.view(1, times=3)
-    site.ask()
-    system.post(json.dumps({"context": {"simple": {"27": site.publisher}}, "limit": 1}))
-    eventually(lambda: accepted() - before == {"events": 3, "requests": 2})
+    with Running(tmp_path, 'gateways = 3\nrecommender = "trending"') as system, system.stores() as stores:
+        site = system.site()
+        site.publish(1)
+        site.view(1, times=3)
+        site.ask()
+        system.post(json.dumps({"context": {"simple": {"27": site.publisher}}, "limit": 1}))
+        eventually(lambda: accepted() == {"items": 1, "events": 3, "requests": 2})
+
+
+def test_events_beside_replies_overflow_early_only_if_another_gateway_can_take_them(system):
+    def events_pool(*duties):
+        members = [Member("gateway", each.split(), f"unix:{n}") for n, each in enumerate(duties)]
+        text = config.render(system.settings, members, locate("nginx"))
+        return re.findall(r"max_conns=(.*);", re.search(r"upstream events {(.*?)}", text, re.DOTALL)[1])
+
+    assert events_pool("requests events", "items") == ["48", "1024 backup"]
+    assert events_pool("requests events items") == ["256"]
+    assert events_pool("requests", "events items") == ["48 backup", "1024"]
 
 
 def test_error_notifications_are_counted(system):

@@ -1,9 +1,8 @@
 """The HTTP envelope around an ORP body, in every spelling that senders use."""
 
 import re
-from urllib.parse import unquote_plus
+from urllib.parse import quote_plus, unquote_plus
 
-from ada_url import URLSearchParams
 from fast_query_parsers import parse_query_string
 
 from readnext.errors import UserError
@@ -36,6 +35,4 @@ def unwrap(content: bytes) -> tuple[str | None, str]:
 
 
 def wrap(kind: str, body: str) -> bytes:
-    fields = URLSearchParams(f"type={kind}")
-    fields.append("body", body)
-    return str(fields).encode()
+    return f"type={kind}&body={quote_plus(body)}".encode()

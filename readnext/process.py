@@ -1,7 +1,6 @@
 """What every long-running role shares: logging, stopping, retrying, and children that end with it."""
 
 import ctypes
-import gc
 import logging
 import os
 import signal
@@ -26,7 +25,6 @@ def begin(role: str) -> Event:
     """Sets up a role's process, and returns the event that SIGTERM or Ctrl-C sets."""
     logging.basicConfig(format=f"%(asctime)s {role}: %(message)s", datefmt="%F %T")
     log.setLevel(logging.INFO)
-    gc.set_threshold(50_000)  # above a page of messages, which are freed without the collector's help
     stopping = Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respects nohup

@@ -1,5 +1,6 @@
 """The command line. Each module here offers a Typer named `commands`, and imports lazily."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -24,6 +25,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make no garbage, and a page of messages is freed without the collector's help.
+    gc.set_threshold(50_000)
     try:
         build()(prog_name="readnext")
     except (UserError, OSError) as error:

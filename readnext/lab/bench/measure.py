@@ -29,7 +29,7 @@ from readnext.storage import health
 MIXES = {"14% requests": 0.14, "all requests": 1.0}
 QUIET_RATE = 200
 _BURST = 200
-_ROUNDS = 3
+_ROUNDS = 6
 
 
 class Efficiency(Struct):
@@ -102,7 +102,7 @@ def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callab
         efficiency = []
         for mix in MIXES:
             announce(f"Plain Tornado against the gateways, {mix}")
-            efficiency.append(_efficiency(system, traffic, mix, seconds / 10))
+            efficiency.append(_efficiency(system, traffic, mix, seconds / 5))
         size = sum(map(len, islice(traffic.pages(0.14), 1000))) // 1000
         announce("Starting again")
         starts.append(_restart(system))

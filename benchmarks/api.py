@@ -43,6 +43,7 @@ def exchange(port: int, requests: Iterator[bytes]) -> None:
         sockets = [
             stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(CONNECTIONS)
         ]
+        are_full = []
         while wave := list(zip(sockets, requests, strict=False)):
             for connection, request in wave:
                 connection.sendall(request)
@@ -50,7 +51,9 @@ def exchange(port: int, requests: Iterator[bytes]) -> None:
                 with http.client.HTTPResponse(connection) as response:
                     response.begin()
                     body = response.read()
-                assert response.status == 200 and body.count(b",") >= 5, body
+                assert response.status == 200, body
+                are_full.append(body.count(b",") >= 5)
+    assert sum(are_full) > 0.95 * len(are_full)  # the smallest publishers have only a few articles
 
 
 def replies(paths: list[Path]) -> None:

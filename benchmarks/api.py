@@ -11,20 +11,19 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
 
 import polars as pl
-import psutil
 
 from readnext.feed import form, globo, logs, orp
 from readnext.feed.messages import Request
 from readnext.lab.bench.traffic import Traffic, made_up_samples, samples_from
 from readnext.lab.sender import Outgoing, send
-from readnext.lab.system import System
+from readnext.lab.system import System, cpu_seconds
 from readnext.storage.api_keys import ApiKeys
 
 ROUNDS, ROUND_SIZE, CONNECTIONS = 8, 3200, 32
@@ -32,10 +31,6 @@ VIEWS = 1_000_000
 BROWSER = (
     "Origin: http://localhost\r\nUser-Agent: Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/140.0\r\n"
 )
-
-
-def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
 
 
 def exchange(port: int, requests: Iterator[bytes]) -> None:

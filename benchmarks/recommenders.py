@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from api import cpu_seconds
 
 from readnext.cli.output import print_table, remark
 from readnext.errors import UserError
@@ -21,7 +20,7 @@ from readnext.feed.messages import Click
 from readnext.lab import wire
 from readnext.lab.bench import traffic
 from readnext.lab.sender import Outgoing, send
-from readnext.lab.system import System
+from readnext.lab.system import System, cpu_seconds
 from readnext.recommenders import registry
 from readnext.storage import health
 

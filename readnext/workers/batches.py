@@ -11,7 +11,7 @@ from readnext.storage.streams import time_at
 
 TICK = 250
 QUIET_SECONDS = 10
-"""After this long without news, a worker looks and reports less often."""
+"""After this long without news, a worker looks less often."""
 
 _TICKS_A_SECOND = SECOND // TICK
 _RECENT_TICKS = 5 * MINUTE // TICK

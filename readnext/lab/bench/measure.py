@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import islice, takewhile
@@ -23,7 +23,7 @@ from readnext.feed.messages import Request, View
 from readnext.lab import client, wire
 from readnext.lab.bench.traffic import Traffic
 from readnext.lab.sender import Outgoing, send
-from readnext.lab.system import System, free_port
+from readnext.lab.system import System, cpu_seconds, free_port
 from readnext.storage import health
 
 MIXES = {"14% requests": 0.14, "all requests": 1.0}
@@ -131,10 +131,6 @@ def _flat_out(contents: Iterator[bytes], seconds: float) -> Iterator[Outgoing]:
     return map(Outgoing, takewhile(lambda _: time.monotonic() < end, contents))
 
 
-def _cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
-
-
 def _settle(system: System) -> tuple[int, int]:
     """Waits for the workers to catch up. Returns the messages archived, and the degraded replies."""
     time.sleep(1.2)  # for the spools to drain and the gateways to report
@@ -150,12 +146,12 @@ def _settle(system: System) -> tuple[int, int]:
 def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float) -> Load:
     archived, degraded = _settle(system)
     parts = system.parts() | {"(the load generator)": [psutil.Process()]}
-    before = {name: _cpu_seconds(processes) for name, processes in parts.items()}
+    before = {name: cpu_seconds(processes) for name, processes in parts.items()}
     tally = send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128)
     usage = [
         Usage(
             name,
-            (_cpu_seconds(processes) - before[name]) / tally.sent * 1e6,
+            (cpu_seconds(processes) - before[name]) / tally.sent * 1e6,
             sum(each.memory_info().rss for each in processes) / 1e6,
         )
         for name, processes in parts.items()
@@ -188,11 +184,11 @@ def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> E
         accepted, spent, failed = [0, 0], [0.0, 0.0], 0
         rounds = min(math.ceil(seconds), _ROUNDS)
         for side in (0, 1) * rounds:
-            before = _cpu_seconds(servers[side])
+            before = cpu_seconds(servers[side])
             tally = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / rounds))
             if side:  # the gateways' work is not over until the replies are stored and the new lists read
                 _settle(system)
-            spent[side] += _cpu_seconds(servers[side]) - before
+            spent[side] += cpu_seconds(servers[side]) - before
             accepted[side] += tally.accepted
             failed += tally.failures.total()
     return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)

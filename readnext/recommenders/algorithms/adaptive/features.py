@@ -224,10 +224,8 @@ def _content(rows: Array, candidates: Array, trail: Array) -> None:
     if not has_terms:
         return
     # Only the reader's own terms get a line, or clearing the profile would empty the CPU's cache.
-    lines, profile = (
-        np.zeros(TERM_HASHES, np.uint16),
-        np.zeros((len(trail) * TERM_STARTS[-1] + 1, 2), float32),
-    )
+    lines = np.zeros(TERM_HASHES, np.uint16)
+    profile = np.zeros((len(trail) * TERM_STARTS[-1] + 1, 2), float32)
     for back in range(len(trail)):
         article = trail[back]
         for at in range(TERM_STARTS[-1]):

@@ -4,12 +4,17 @@ Ids are opaque, non-empty strings, and None means "unknown". These structs are s
 add a field only at the end of a class that has no subclass, and give it a default.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from readnext.durations import DAY
 
 REMIND_AFTER = 29 * DAY
 """The catalogue forgets an idle article soon after this, so whoever still has it must send it again."""
+
+Source = Literal["orp", "api", "rss", "table", "page"]
+"""Who tells of an article: ORP, the API, a polled feed, a table of articles, or one of views."""
 
 
 class Message(Struct, array_like=True, tag=str.lower, gc=False):
@@ -37,6 +42,15 @@ class Article(Message):
     keywords: dict[str, float] = {}
     author: str = ""
     language: str = ""
+    source: Source = "orp"
+    aliases: tuple[str, ...] = ()
+    """Its other names, such as a feed's guid or proxy link."""
+    feed_keys: tuple[str, ...] = ()
+    """What tells the same entry of the same feed, whatever its link has become."""
+    received: int = 0
+    """The wall-clock time at which a gateway or the feed poller took it in; 0 if it comes from a file."""
+    is_direct: bool = False
+    """It was stamped on receipt and did not wait in a spool, so nothing that came before it is newer."""
 
 
 class PageMessage(Message):

@@ -57,6 +57,9 @@ class Intake:
         message = delivery.message
         message.timed = message.time > 0
         message.time = min(message.time, delivery.received + MAX_CLOCK_LEAD)
+        if type(message) is Article:
+            message.received = delivery.received
+            message.is_direct = not message.timed or message.source == delivery.kind == "api"
         partition = keys.partition_of(message.publisher)
         if self._no_events and not isinstance(message, Request | Article | Reply):
             self._refuse([(delivery, on_stored)], self._no_events)

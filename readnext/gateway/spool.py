@@ -12,6 +12,9 @@ from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
+from msgspec import structs
+
+from readnext.feed.messages import Article
 from readnext.process import log
 from readnext.storage.formats import refuse_newer
 from readnext.storage.streams import UNREADABLE, Delivery, decode_delivery, encode
@@ -32,7 +35,7 @@ class Spool:
 
     def add(self, deliveries: Iterable[Delivery]) -> None:
         """Returns once the operating system has them; raises OSError if it would not take them."""
-        data = b"".join([len(packed).to_bytes(4) + packed for packed in map(encode, deliveries)])
+        data = b"".join([len(packed).to_bytes(4) + packed for packed in map(_pack, deliveries)])
         file = self._file = self._file or self._create()
         try:
             if file.write(data) != len(data):
@@ -100,6 +103,12 @@ class Spool:
             if os.fstat(file.fileno()).st_nlink:
                 return file
             file.close()  # another gateway drained it, empty, before we held the lock
+
+
+def _pack(delivery: Delivery) -> bytes:
+    if type(delivery.message) is Article:  # a later update may reach the stream before this copy
+        delivery = structs.replace(delivery, message=structs.replace(delivery.message, is_direct=False))
+    return encode(delivery)
 
 
 def _records(data: bytes) -> tuple[list[Delivery], bool]:

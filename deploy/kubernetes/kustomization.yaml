@@ -3,6 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [nginx.yaml, gateway.yaml, worker.yaml, catalogue.yaml, dashboard.yaml]
 images:
-  - {name: readnext, newName: registry.example/readnext, newTag: 0.1.0}
+  - {name: readnext, newName: registry.example/readnext, newTag: 0.2.0}
 configMapGenerator:  # its name follows its content, so a change of settings rolls the pods
   - {name: readnext, files: [readnext.toml]}

@@ -4,15 +4,31 @@ import gc
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
+from readnext import __version__
 from readnext.errors import UserError
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"readnext {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A real-time news recommender and living lab."""
 
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        help="A real-time news recommender and living lab.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # they print local variables, secrets among them

@@ -1,10 +1,10 @@
 """The OpenAPI description, made from the operations and their types."""
 
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
+from readnext import __version__
 from readnext.gateway.api.call import Operation, Operations
 from readnext.gateway.api.shapes import ArticleId, Problem
 from readnext.storage.api_keys import PUBLISHER_PATTERN
@@ -68,7 +68,7 @@ def describe(operations: Operations) -> dict[str, Any]:
         refusals[status]["content"][media_type] = {"schema": {"type": "string"}}  # type: ignore[index]
     return {
         "openapi": "3.1.0",
-        "info": {"title": "readnext", "version": version("readnext"), "description": "News recommendations."},
+        "info": {"title": "readnext", "version": __version__, "description": "News recommendations."},
         "security": [{"key": []}],
         "paths": paths,
         "components": {

@@ -40,7 +40,9 @@ def export(
         Archiver(stores).drain()
         for delivery in stores.archive.deliveries(publisher, *times, replies):
             if replies:
-                line = msgspec.json.encode(msgspec.structs.asdict(delivery.message)) + b"\n"
+                fields = msgspec.structs.asdict(delivery.message)
+                del fields["sender"], fields["phase_sender"]  # addresses stay here, even as pseudonyms
+                line = msgspec.json.encode(fields) + b"\n"
             else:
                 kind, body, message = delivery.kind, delivery.body, delivery.message
                 if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP

@@ -106,6 +106,8 @@ class Click(PageMessage):
     """The id of the reply that held the link, where the protocol tells."""
     discounted: bool = False
     """As for a view: it is credited, and teaches no model."""
+    sender: str | None = None
+    """With a public key: a pseudonym of the caller's address, which holds for one day."""
 
 
 class Shown(PageMessage):
@@ -114,6 +116,8 @@ class Shown(PageMessage):
     shown: tuple[str, ...] = ()
     reply: str | None = None
     """The id of the reply that held the list, where the protocol tells."""
+    sender: str | None = None
+    """As for a click."""
 
 
 class OtherEvent(PageMessage):
@@ -146,6 +150,10 @@ class Reply(PageMessage):
     variant: str = ""
     share: float = 1.0
     """The chance that the request had of getting this variant."""
+    sender: str | None = None
+    """As for a click."""
+    phase_sender: str | None = None
+    """For a known reader in an experiment: a pseudonym of that address which holds for the phase."""
 
 
 AnyMessage = Article | View | Request | Click | Shown | OtherEvent | ErrorNotice | Reply

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from readnext.experiments.fatigue import STATISTICS
 from readnext.feed.messages import PageMessage, Reply, Request
+from readnext.gateway.addresses import Pseudonyms
 from readnext.gateway.intake import Intake
 from readnext.gateway.lineups import Lineups
 from readnext.gateway.mirror import Mirror
@@ -25,6 +26,7 @@ class Desk:
         self.figures: Counter[str] = Counter()
         self.clocks: dict[str, int | None] = {}
         """The publishers' clocks as last seen, for when Redis cannot be asked."""
+        self.pseudonyms = Pseudonyms(settings.feed_secret)
         self._settings, self._intake, self._mirror = settings, intake, mirror
         self._lineups = Lineups(settings, mirror)
         self._faulty: set[str] = set()
@@ -40,8 +42,12 @@ class Desk:
         known: Known | None,
         began_ns: int,
         can_name: Callable[[str], bool] | None = None,
+        client: str = "",
     ) -> Reply:
-        """Without `known` the reply is degraded: it may hold articles that the reader has read."""
+        """Without `known` the reply is degraded: it may hold articles that the reader has read.
+
+        `client` is the address of a public key's caller.
+        """
         is_degraded = known is None
         if known is None:
             stamp = request.time or delivery.received + (self.clocks.get(request.publisher) or 0)
@@ -56,6 +62,10 @@ class Desk:
         reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
         reply.phase, reply.variant, reply.share = phase, variant, share
         reply.reports_shown = request.reports_shown
+        if client:
+            reply.sender = self.pseudonyms.for_day(request.publisher, client, delivery.received)
+            if phase and request.reader:
+                reply.phase_sender = self.pseudonyms.for_phase(request.publisher, client, phase)
         reply.keywords = {}  # bulky, and the request has them
         self._intake.record(Delivery(f"{delivery.id}.reply", delivery.received, REPLY, reply))
         self.figures["replies"] += 1

@@ -1,5 +1,6 @@
 """What a gateway's routes share."""
 
+from readnext.gateway.addresses import ProxyDetector
 from readnext.gateway.desk import Desk
 from readnext.gateway.intake import Intake
 from readnext.gateway.mirror import Mirror
@@ -16,3 +17,4 @@ class Services:
         self.intake = Intake(self.redis, Spool(private_folder(settings.dir / "spool")), settings.deadline)
         self.mirror = Mirror(self.redis)
         self.desk = Desk(settings, self.intake, self.mirror)
+        self.proxy_detector = ProxyDetector()

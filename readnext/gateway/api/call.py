@@ -62,6 +62,8 @@ class Call:
     article: str | None
     """From the path, still percent-encoded."""
     is_public: bool
+    client = ""
+    """The address of a public key's caller."""
 
     def __init__(self, api: Api, exchange: Exchange) -> None:
         self.api, self.services, self._respond = api, api.services, exchange.respond
@@ -156,6 +158,7 @@ class Call:
             if not operation.is_public:
                 raise Refusal(403, "a public key cannot change articles: use a write key")
             self.client = guards.client_at(self.headers.get("X-Client-Address", ""))
+            services.proxy_detector.note(self.headers)
             self.charge(1)
         operation.serve(self)
 

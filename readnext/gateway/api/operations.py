@@ -72,7 +72,7 @@ def _answer(call: Call, delivery: Delivery, request: Request, is_safe: bool, kno
         # A browser has no other way to learn a headline.
         can_name = partial(_has_title, call) if call.is_public else None
         reply, cards = (
-            call.services.desk.answer(delivery, request, known, call.began_ns, can_name),
+            call.services.desk.answer(delivery, request, known, call.began_ns, can_name, call.client),
             call.cards,
         )
         call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in reply.articles]))
@@ -132,6 +132,8 @@ def _page_message(
     else:
         message = Click(*common, clicked=article_id(event.article, f"{field}.article"))  # type: ignore[arg-type, misc]
     message.reply, message.categories = event.reply, call.cards.get(page or "", _NO_CARD).categories
+    if call.is_public:
+        message.sender = call.services.desk.pseudonyms.for_day(call.publisher, call.client, received)
     return message
 
 

@@ -1,4 +1,7 @@
-"""Makes deliveries safe: in a stream by the deadline, or else in the spool. What it cannot, it refuses."""
+"""Makes deliveries safe: in a stream by the deadline, or else in the spool. What it cannot, it refuses.
+
+An article is first synced to a spool of its own, which keeps it until it is archived.
+"""
 
 import asyncio
 import time
@@ -8,6 +11,7 @@ from contextlib import closing, suppress
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Article, Reply, Request
+from readnext.gateway.ingest.article_spool import ArticleSpool
 from readnext.gateway.lane import Batch, Lane, OnStored, now
 from readnext.gateway.spool import Spool
 from readnext.process import log
@@ -24,8 +28,9 @@ _WARN_SECONDS = 10
 
 
 class Intake:
-    def __init__(self, redis: AsyncRedis, spool: Spool, deadline: int) -> None:
+    def __init__(self, redis: AsyncRedis, spool: Spool, articles: Spool, deadline: int) -> None:
         self.spool = spool
+        self.articles = ArticleSpool(redis, articles, self._route, self._refuse)
         self.admission = Admission()
         self.refusal = ""
         """Why the latest delivery to be refused was."""
@@ -60,6 +65,15 @@ class Intake:
         if type(message) is Article:
             message.received = delivery.received
             message.is_direct = not message.timed or message.source == delivery.kind == "api"
+            if self._no_spool:
+                self._refuse([(delivery, on_stored)], self._no_spool)
+            else:
+                self.articles.add(delivery, on_stored)
+        else:
+            self._route(delivery, on_stored)
+
+    def _route(self, delivery: Delivery, on_stored: OnStored) -> None:
+        message = delivery.message
         partition = keys.partition_of(message.publisher)
         if self._no_events and not isinstance(message, Request | Article | Reply):
             self._refuse([(delivery, on_stored)], self._no_events)
@@ -107,17 +121,24 @@ class Intake:
         self._is_behind = True
         with closing(self.spool.take()) as files:
             for deliveries in files:
-                by_partition = defaultdict(list)
-                for delivery in await self._without_forgotten(deliveries):
-                    by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
-                for partition, batch in by_partition.items():
-                    for start in range(0, len(batch), _DRAIN_BATCH):
-                        async with asyncio.timeout(2):
-                            part = batch[start : start + _DRAIN_BATCH]
-                            await appending.append(self._redis, partition, part, self.admission)
-                if self._no_appends:
-                    raise BlockingIOError(self._no_appends)
+                await self._append(await self._without_forgotten(deliveries))
         self._is_behind = False
+
+    async def reconcile(self) -> None:
+        """Lets go of the articles that are archived, and appends again those that Redis has lost."""
+        await self.articles.reconcile(self._append)
+
+    async def _append(self, deliveries: list[Delivery]) -> None:
+        if self._no_appends:
+            raise BlockingIOError(self._no_appends)
+        by_partition = defaultdict(list)
+        for delivery in deliveries:
+            by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
+        for partition, batch in by_partition.items():
+            for start in range(0, len(batch), _DRAIN_BATCH):
+                async with asyncio.timeout(2):
+                    part = batch[start : start + _DRAIN_BATCH]
+                    await appending.append(self._redis, partition, part, self.admission)
 
     async def _without_forgotten(self, deliveries: list[Delivery]) -> list[Delivery]:
         oldest = min((delivery.received for delivery in deliveries), default=now())

@@ -22,6 +22,7 @@ from readnext.storage.streams import Streams
 _DRAIN_SECONDS = 0.25
 _OUTAGE_SECONDS = 1
 _LOADING_SECONDS = 30
+_SPOOL_SECONDS = 3
 _LINGER_SECONDS = 1.5
 _USUAL_BACKLOG_BYTES = 3_000_000
 
@@ -36,6 +37,7 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     services = Services(settings)
     intake, mirror = services.intake, services.mirror
     intake.spool.check_format()
+    intake.articles.spool.check_format()
     intake.unloaded = mirror.loading
     heart = _Heart(services)
     patience = _OUTAGE_SECONDS
@@ -52,11 +54,14 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     await services.desk.prepare()
     with suppress(*OUTAGES):
         await intake.connect()
+        with suppress(TimeoutError):  # a long spool drains while the gateway serves
+            await asyncio.wait_for(intake.drain(), _SPOOL_SECONDS)
+        await intake.reconcile()
     listener, address = listen(address, settings)
     server = Server(Router(services).handle)
     await server.serve(listener)
     gc.freeze()  # or each full collection walks every module, in the middle of some reply
-    tasks += [asyncio.create_task(_keep(step)) for step in (intake.connect, intake.drain)]
+    tasks += [asyncio.create_task(_keep(step)) for step in (intake.connect, intake.drain, intake.reconcile)]
 
     await asyncio.to_thread(heart.run, Member("gateway", pools, address), stopping)
 
@@ -70,7 +75,12 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     with suppress(*OUTAGES):
         await intake.connect()
         await intake.drain()
-    if intake.spool.holds_our_own():
+        async with asyncio.timeout(_SPOOL_SECONDS):
+            await intake.articles.seal()
+            while intake.articles.spool.holds_our_own():
+                await intake.reconcile()
+                await asyncio.sleep(0.05)
+    if intake.spool.holds_our_own() or intake.articles.spool.holds_our_own():
         process.log.warning("messages stay in the spool, for the next gateway in %s", settings.dir)
 
 
@@ -118,7 +128,8 @@ class _Heart:
         finally:
             intake.is_thrifty = self._backlog > _USUAL_BACKLOG_BYTES
             backlog = self._backlog / 1e6 / settings.max_backlog_mb
-            intake.limit(backlog, intake.spool.size() / 1e6 / settings.max_spool_mb)
+            spooled = intake.spool.size() + intake.articles.spool.size()
+            intake.limit(backlog, spooled / 1e6 / settings.max_spool_mb)
         # Until a wiped Redis has its clocks back, those known here stand in.
         known = self._services.desk.clocks.items()
         clocks = {id: at for id, at in known if partitions[keys.partition_of(id)].rebuilt is None}

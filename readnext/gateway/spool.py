@@ -20,6 +20,8 @@ from readnext.storage.formats import refuse_newer
 from readnext.storage.streams import UNREADABLE, Delivery, decode_delivery, encode
 
 FORMAT = 1
+ARTICLES = "spool-articles"
+"""The folder, beside the spool's, in which articles wait for the archive."""
 _SUFFIX = f".spool{FORMAT}"
 _MAX_DAMAGED = 20
 _OPENING = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
@@ -29,23 +31,35 @@ _MAX_FILE_BYTES = 1024 * 1024
 class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._aside = folder.with_name(f"{folder.name}-damaged")
+        self._aside = folder.with_name("spool-damaged")
+        self._damaged: set[Path] = set()
         self._file: FileIO | None = None
         self._size = 0
 
     def add(self, deliveries: Iterable[Delivery]) -> None:
         """Returns once the operating system has them; raises OSError if it would not take them."""
-        data = b"".join([len(packed).to_bytes(4) + packed for packed in map(_pack, deliveries)])
-        file = self._file = self._file or self._create()
-        try:
-            if file.write(data) != len(data):
-                raise OSError("the spool's disk is full")
-        except OSError:
-            file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be drained
-            raise
-        self._size += len(data)
+        self._write(deliveries)
         if self._size > _MAX_FILE_BYTES:
             self.seal()
+
+    def add_synced(self, deliveries: Iterable[Delivery]) -> int:
+        """Returns once the disk has them. The file stays locked until the descriptor returned is closed."""
+        start = self._size
+        file = self._write(deliveries)
+        try:
+            os.fsync(file.fileno())
+            if not start:
+                _sync_folder(self._folder)
+                _sync_folder(self._folder.parent)  # which may have only just got that folder
+            lock = os.dup(file.fileno())
+        except OSError:
+            with suppress(OSError):
+                file.truncate(start)
+            self.seal()  # after a failed sync, a later one may succeed without having written anything
+            raise
+        if self._size > _MAX_FILE_BYTES:
+            self.seal()
+        return lock
 
     def seal(self) -> None:
         """Ends the current file, so that it can be drained."""
@@ -57,7 +71,7 @@ class Spool:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
 
     def holds_our_own(self) -> bool:
-        return any(path.stem.endswith(f"-{os.getpid()}") for path in self.files())
+        return any(map(is_our_own, self.files()))
 
     def damaged(self) -> list[Path]:
         """The latest files that could not be read whole. What could be read has been drained."""
@@ -88,6 +102,38 @@ class Spool:
                     self._set_aside(path)
                 path.unlink(missing_ok=True)
 
+    def read(self, path: Path) -> list[Delivery] | None:
+        """A sealed file's deliveries, or None. Unlike `take`, it leaves the file for others to read too."""
+        with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if not (data := file.read()):
+                path.unlink()  # under the lock, since its writer may be about to take that
+                return None
+            deliveries, is_whole = _records(data)
+            if not is_whole:
+                self._damaged.add(path)
+            return deliveries
+        return None
+
+    def remove(self, path: Path) -> None:
+        """For a file that has been `read`."""
+        if path in self._damaged:
+            self._damaged.remove(path)
+            self._set_aside(path)
+        path.unlink(missing_ok=True)
+
+    def _write(self, deliveries: Iterable[Delivery]) -> FileIO:
+        data = b"".join([len(packed).to_bytes(4) + packed for packed in map(_pack, deliveries)])
+        file = self._file = self._file or self._create()
+        try:
+            if file.write(data) != len(data):
+                raise OSError("the spool's disk is full")
+        except OSError:
+            file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be drained
+            raise
+        self._size += len(data)
+        return file
+
     def _set_aside(self, path: Path) -> None:
         log.warning("%s is damaged: what could be read is drained, and the file is in %s", path, self._aside)
         with suppress(OSError):  # on a full disk it is better gone
@@ -103,6 +149,18 @@ class Spool:
             if os.fstat(file.fileno()).st_nlink:
                 return file
             file.close()  # another gateway drained it, empty, before we held the lock
+
+
+def is_our_own(path: Path) -> bool:
+    return path.stem.endswith(f"-{os.getpid()}")
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _pack(delivery: Delivery) -> bytes:

@@ -1,8 +1,10 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
--- KEYS: stream, marks, clocks, recent, then the readers' keys, which the deliveries refer to by number.
+-- KEYS: stream, marks, clocks, recent, article_entries, article_order, then the readers' keys, which the
+-- deliveries refer to by number.
 -- ARGV: the limits, the time and the deliveries' particulars as MessagePack, then each delivery's bytes.
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
 local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local article_entries, article_order = KEYS[5], KEYS[6]
 local max_recent, max_history, memory, max_publishers, now, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
 local offsets, answers, bytes = {}, {}, 0
 
@@ -21,8 +23,20 @@ local function offset_of(publisher, remembered)
   return offset
 end
 
+-- Only archived entries make room, since a gateway appends again whatever it does not find here.
+local function note_article(id, entry)
+  redis.call('HSET', article_entries, id, entry)
+  local excess = redis.call('RPUSH', article_order, id) - max_recent
+  for _ = 1, math.min(excess, 2) do
+    local oldest = redis.call('LINDEX', article_order, 0)
+    local time, sequence = (redis.call('HGET', article_entries, oldest) or '0-0'):match('(%d+)-(%d+)')
+    if time * 2 ^ 20 + sequence > tonumber(redis.call('HGET', marks, 'archived') or 0) then break end
+    redis.call('HDEL', article_entries, redis.call('LPOP', article_order))
+  end
+end
+
 for number, delivery in ipairs(deliveries) do
-  local id, publisher, remembered, time, received, sets_clock, reader, viewed, asks = unpack(delivery)
+  local id, publisher, remembered, time, received, sets_clock, reader, viewed, asks, is_article = unpack(delivery)
   local offset = sets_clock and offset_of(publisher, remembered)
   if time <= 0 then
     time = received + (tonumber(offset) or 0)
@@ -30,14 +44,21 @@ for number, delivery in ipairs(deliveries) do
     offsets[publisher] = time - received
     redis.call('HSET', clocks, publisher, time - received)
   end
-  -- A retry counts as recent again, so that any number of them are recognised.
-  if redis.call('ZADD', recent, now, id) == 1 then
+  local is_new
+  if is_article then
+    is_new = redis.call('HEXISTS', article_entries, id) == 0
+  else  -- A retry counts as recent again, so that any number of them are recognised.
+    is_new = redis.call('ZADD', recent, now, id) == 1
+  end
+  if is_new then
     local data = ARGV[number + 1]
     bytes = bytes + #data
-    if not redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data) then
-      local position = redis.call('XADD', stream, '*', 't', time, 'd', data)
+    local position = redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data)
+    if not position then
+      position = redis.call('XADD', stream, '*', 't', time, 'd', data)
       redis.call('HSET', marks, 'floor', (tonumber(position:match('%d+')) - 1) .. '-0')
     end
+    if is_article then note_article(id, position) end
   end
   if reader > 0 and viewed and offset then
     if redis.call('ZADD', KEYS[reader], 'GT', time, viewed) == 1 then

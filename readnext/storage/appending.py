@@ -7,20 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import hiredis
 import msgspec
 from redis.asyncio.connection import AbstractConnection
 
-from readnext.feed.messages import PageMessage, Reply, Request
+from readnext.feed.messages import Article, PageMessage, Reply, Request
 from readnext.recommenders.readers import MAX_HISTORY, MEMORY
 from readnext.storage import keys
 from readnext.storage.connect import AsyncRedis, Redis
-from readnext.storage.streams import Delivery, Known, encode, unpack_notes
+from readnext.storage.streams import Delivery, Known, encode, position_of, unpack_notes
 
 _MAX_RECENT = 20_000
+_ARCHIVE_SECONDS = 5
 _SCRIPT = files(__package__).joinpath("append.lua").read_text()
+_LOCATE = files(__package__).joinpath("locate.lua").read_text()
 _DIGEST = sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
 
 Outcome = list[Known] | Exception
@@ -50,6 +52,41 @@ def append_blocking(
     redis: Redis, partition: int, deliveries: Sequence[Delivery], admission: Admission = _EVERYONE
 ) -> None:
     redis.eval(_SCRIPT, *_arguments(partition, deliveries, admission))
+
+
+class Placement(NamedTuple):
+    position: int
+    """0 if Redis does not know the delivery."""
+    is_archived: bool
+
+
+async def locate(redis: AsyncRedis, partition: int, ids: Sequence[str]) -> list[Placement]:
+    """Where these deliveries of articles are in the stream."""
+    names = keys.OF[partition]
+    return _placements(await redis.eval(_LOCATE, 2, names.marks, names.article_entries, *ids))
+
+
+def append_and_await_archive(redis: Redis, partition: int, deliveries: Sequence[Delivery]) -> None:
+    """For articles. Raises TimeoutError unless the archive has them all within a few seconds.
+
+    They may then still reach it. Calling again with the same ids appends only those that Redis has lost.
+    """
+    names, give_up = keys.OF[partition], time.monotonic() + _ARCHIVE_SECONDS
+    while deliveries:
+        ids = (delivery.id for delivery in deliveries)
+        found = _placements(redis.eval(_LOCATE, 2, names.marks, names.article_entries, *ids))
+        pairs = list(zip(deliveries, found, strict=True))
+        if lost := [delivery for delivery, placement in pairs if not placement.position]:
+            append_blocking(redis, partition, lost)
+        if deliveries := [delivery for delivery, placement in pairs if not placement.is_archived]:
+            if time.monotonic() > give_up:
+                raise TimeoutError(f"the archive has not taken the articles in {_ARCHIVE_SECONDS} s")
+            time.sleep(0.05)
+
+
+def _placements(reply: Any) -> list[Placement]:
+    archived, positions = int(reply[0] or 0), (position_of(entry) if entry else 0 for entry in reply[1:])
+    return [Placement(position, 0 < position <= archived) for position in positions]
 
 
 class Pipe(asyncio.Protocol):
@@ -121,6 +158,7 @@ class Pipe(asyncio.Protocol):
 def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admission) -> list[Any]:
     names, remembered = keys.OF[partition], admission.remembered
     touched = [names.stream, names.marks, names.clocks, names.recent]
+    touched += names.article_entries, names.article_order
     particulars = []
     for delivery in deliveries:
         message = delivery.message
@@ -145,6 +183,7 @@ def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admiss
                 reader,
                 viewed or False,
                 asks,
+                type(message) is Article,
             )
         )
     now = time.time_ns() // 1_000_000

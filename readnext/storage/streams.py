@@ -95,7 +95,7 @@ def time_at(position: int) -> int:
     return position >> _SEQUENCE_BITS
 
 
-def _position(entry_id: bytes) -> int:
+def position_of(entry_id: bytes) -> int:
     time, _, sequence = entry_id.partition(b"-")
     return int(time) << _SEQUENCE_BITS | int(sequence)
 
@@ -141,11 +141,11 @@ class Streams:
             pipeline.hget(names.marks, "floor")
             found, floor = pipeline.execute()
         entries = [
-            RawEntry(_position(id), fields.get(b"t", b""), fields.get(b"d", b"")) for id, fields in found
+            RawEntry(position_of(id), fields.get(b"t", b""), fields.get(b"d", b"")) for id, fields in found
         ]
         if entries:
             self._counts[partition] = max(1, min(_MOST, _PAGE_BYTES * len(entries) // (_size(entries) + 1)))
-        return Page(floor and _position(floor), entries, len(entries) == count)
+        return Page(floor and position_of(floor), entries, len(entries) == count)
 
     def partitions(self) -> list[Partition]:
         with self._redis.pipeline(transaction=False) as pipeline:
@@ -195,7 +195,7 @@ class Streams:
             for partition, after in distinct:
                 pipeline.xrange(keys.OF[partition].stream, _entry_id(after + 1), count=1)
             found = dict(zip(distinct, pipeline.execute(), strict=True))
-        return [_position(found[place][0][0]) if found[place] else None for place in positions]
+        return [position_of(found[place][0][0]) if found[place] else None for place in positions]
 
     def mark_archived(self, partition: int, after: int, entries: Sequence[RawEntry]) -> None:
         """Does nothing if the mark is no longer at `after`: another archiver has been quicker."""

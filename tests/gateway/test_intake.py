@@ -17,7 +17,7 @@ def with_thrifty_intake(system, tmp_path):
 
     async def run(scenario):
         async with open_async_redis(system.settings.redis) as redis:
-            intake = Intake(redis, Spool(tmp_path), 10_000)
+            intake = Intake(redis, Spool(tmp_path), Spool(tmp_path / "articles"), 10_000)
             intake.is_thrifty = True
             await intake.connect()
             await scenario(intake)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,3 +69,17 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "0.spool2").touch()
     with pytest.raises(UserError, match=r"0\.spool2 has format 2"):
         Spool(tmp_path).check_format()
+
+
+def test_a_synced_file_stays_locked_and_a_failed_sync_leaves_nothing(tmp_path, monkeypatch):
+    spool, synced = Spool(tmp_path), []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+    lock = spool.add_synced(DELIVERIES)
+    [file] = spool.files()
+    assert synced[:2] == [file.stat().st_ino, tmp_path.stat().st_ino]
+    monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
+    with pytest.raises(OSError, match="Bad file"):
+        spool.add_synced(DELIVERIES)
+    assert spool.read(file) is None
+    os.close(lock)
+    assert spool.read(file) == DELIVERIES

@@ -13,6 +13,7 @@ import psutil
 from msgspec import Struct
 
 from readnext.durations import SECOND
+from readnext.gateway.spool import ARTICLES
 from readnext.lab.sender import send
 from readnext.local.parts import Part
 from readnext.operations.drills import hosts
@@ -228,7 +229,7 @@ def _settle(ground: Ground) -> None:
     fleet = ground.fleet
 
     def is_settled() -> bool:
-        if any(fleet.folder.glob("?/spool/*")):
+        if any(fleet.folder.glob("?/spool/*")) or any(fleet.folder.glob(f"?/{ARTICLES}/*")):
             return False
         found = health.check(fleet.stores)
         fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 2}

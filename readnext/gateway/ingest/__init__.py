@@ -1,0 +1,1 @@
+"""How a gateway makes deliveries safe."""

@@ -1,0 +1,119 @@
+"""An acknowledged update or withdrawal outlives Redis, the gateway that took it, and both at once."""
+
+import shutil
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from readnext.feed.messages import Article
+from readnext.gateway.spool import ARTICLES, Spool
+from readnext.lab import wire
+from readnext.storage import appending, keys
+from readnext.storage.streams import Delivery
+from tests.support import Running, eventually, now
+from tests.system.test_outages import paused
+
+ARCHIVER = "worker archive catalogue"
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    with Running(tmp_path_factory.mktemp("durability")) as running:
+        yield running
+
+
+@pytest.fixture
+def stores(own):
+    with own.stores() as stores:
+        yield stores
+
+
+@pytest.fixture
+def site(own):
+    site = own.site()
+    site.publish(1, 2)
+    own.settle()
+    eventually(lambda: not spooled(own))
+    return site
+
+
+def spooled(system):
+    return Spool(system.folder / ARTICLES).files()
+
+
+def streamed(stores, publisher):
+    entries = stores.streams.read(keys.partition_of(publisher), 0).entries
+    messages = (entry.message() for entry in entries)
+    return [each for each in messages if each.publisher == publisher and isinstance(each, Article)]
+
+
+def withdrawals(stores, publisher):
+    return [each for each in streamed(stores, publisher) if each.withdrawn]
+
+
+def test_a_withdrawal_is_appended_again_each_time_redis_loses_it_and_only_then(own, site, stores):
+    with paused(own, ARCHIVER):
+        site.publish(2, withdrawn=True)
+        [first] = withdrawals(stores, site.publisher)
+        for _ in range(2):
+            stores.redis.flushall()
+            [again] = eventually(lambda: withdrawals(stores, site.publisher))
+            assert (first.is_direct, again.is_direct, again.received) == (True, False, first.received)
+        assert spooled(own)
+    eventually(lambda: not spooled(own))
+    assert len(withdrawals(stores, site.publisher)) == 1
+    own.settle()
+    assert site.ask() == [1]
+    assert len(own.exported("--publisher", site.publisher)) == 3 + 1
+
+
+def test_a_withdrawal_outlives_the_loss_of_every_process_and_of_redis(own, site):
+    own.parts()[ARCHIVER][0].suspend()
+    site.publish(2, withdrawn=True)
+    processes = [each for part in own.parts().values() for each in part]
+    for act in (psutil.Process.suspend, psutil.Process.kill):
+        for each in processes:
+            with suppress(psutil.NoSuchProcess):
+                act(each)
+    own.process.wait()
+    shutil.rmtree(own.folder / "redis")
+    own.start()
+    own.settle()
+    assert site.ask() == [1]
+    eventually(lambda: not spooled(own))
+
+
+def test_an_article_that_cannot_be_written_to_disk_is_refused_and_requests_are_not(own, site):
+    folder = own.folder / ARTICLES
+    folder.rmdir()
+    try:
+        status, reason = own.post(wire.to_form(Article(site.publisher, id="2", withdrawn=True)))
+        assert (status, "cannot be written to disk" in reason) == (503, True)
+        assert sorted(site.ask()) == [1, 2]
+    finally:
+        folder.mkdir()
+    site.publish(2, withdrawn=True)
+    eventually(lambda: site.ask() == [1])
+
+
+def test_a_poller_learns_whether_the_archive_has_its_articles(own, site, stores, monkeypatch):
+    partition = keys.partition_of(site.publisher)
+    deliveries = [
+        Delivery(f"polled{n}", now(), "rss", Article(site.publisher, id=f"{n}")) for n in range(3, 9)
+    ]
+    with monkeypatch.context() as patch, paused(own, ARCHIVER):
+        patch.setattr(appending, "_ARCHIVE_SECONDS", 0.2)
+        patch.setattr(appending, "_MAX_RECENT", 2)  # unarchived ones must be recognised whatever the bound
+        for _ in range(2):
+            with pytest.raises(TimeoutError):
+                appending.append_and_await_archive(stores.redis, partition, deliveries)
+        assert sum(int(each.id) > 2 for each in streamed(stores, site.publisher)) == 6
+    appending.append_and_await_archive(stores.redis, partition, deliveries)
+    assert stores.archive.messages.count_documents({"kind": "rss"}) == 6
+
+    monkeypatch.setattr(appending, "_MAX_RECENT", 2)
+    for n in range(8):
+        later = Delivery(f"later{n}", now(), "rss", Article(site.publisher, id="3"))
+        appending.append_and_await_archive(stores.redis, partition, [later])
+    assert sorted(stores.redis.hkeys(keys.OF[partition].article_entries)) == [b"later6", b"later7"]

@@ -131,6 +131,9 @@ def test_an_export_gives_back_the_very_messages(api, tmp_path):
     assert not any(each.is_view for each in archived if isinstance(each, Request))
     log = tmp_path / "log"
     log.write_text(api.system.run("export", "--publisher", api.publisher).stdout)
+    for each in archived:
+        if isinstance(each, Article):  # a replay is received anew
+            each.received, each.is_direct = 0, False
     assert [record.message for record in logs.read([log])] == archived
 
     assert api.system.command("replay", str(log), "--url", api.system.feed_url).returncode == 0

@@ -32,11 +32,13 @@ def export(
     from readnext.feed.messages import Article, PageMessage
     from readnext.lab import wire
     from readnext.local.stores import opened
+    from readnext.operations.draining import drain_spool
     from readnext.workers.archiver import Archiver
 
     times = read_time(start), read_time(end)
     line = b""
-    with opened(load_settings(folder, config)) as stores:
+    with opened(settings := load_settings(folder, config)) as stores:
+        drain_spool(stores, settings)
         Archiver(stores).drain()
         for delivery in stores.archive.deliveries(publisher, *times, replies):
             if replies:

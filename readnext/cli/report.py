@@ -71,6 +71,7 @@ def report(
 def current_figures(
     stores: "Stores", settings: "Settings", publisher: str | None, recompute: bool
 ) -> Iterator["Figures"]:
+    from readnext.operations.draining import drain_spool
     from readnext.storage.experiments import Experiments
     from readnext.storage.figures import Figures
     from readnext.workers import recount
@@ -78,6 +79,7 @@ def current_figures(
     for id in Experiments(stores.mongo).simulated():
         if publisher in (None, id):
             print(f"The traffic of publisher {id} is simulated.", file=sys.stderr)
+    drain_spool(stores, settings)
     if recompute:
         with recount.recounted(stores, settings, publisher) as figures:
             yield figures

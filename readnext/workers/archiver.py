@@ -9,8 +9,9 @@ from redis.exceptions import OutOfMemoryError
 
 from readnext.durations import SECOND
 from readnext.storage import formats, keys
+from readnext.storage.heads import heads
 from readnext.storage.stores import Stores
-from readnext.storage.streams import position_at, time_at
+from readnext.storage.streams import time_at
 
 ARCHIVE = "the archive"
 
@@ -35,16 +36,18 @@ class Archiver:
         """
         partitions = self._partitions()
         if time.monotonic() < self._trim_at:
-            return self._copy(self._in_use.intersection(partitions)) is not None
+            return self._copy(self._in_use.intersection(partitions))
         self._trim_at = time.monotonic() + 1
         self._trim(partitions)  # first, since it frees a Redis too full to take more
-        return self._copy(partitions) is not None
+        return self._copy(partitions)
 
     def drain(self) -> None:
         """Archives all that the streams hold now."""
-        end = position_at(self._stores.roster.now() + 1)
-        while (unarchived := self._copy(self._partitions())) is not None and unarchived < end:
-            pass
+        # Not up to the present time: after the clock was ahead, positions are too.
+        ends = heads(self._stores.redis, self._partitions())
+        while self._copy(ends):
+            marks = zip(ends.items(), self._stores.streams.archived(ends), strict=True)
+            ends = {partition: head for (partition, head), mark in marks if mark < head.position}
 
     def _trim(self, partitions: Collection[int]) -> None:
         streams, now = self._stores.streams, self._stores.roster.now()
@@ -53,8 +56,8 @@ class Archiver:
                 self._in_use.add(partition)
                 streams.trim(partition, min(time_at(mark), now - _KEPT))
 
-    def _copy(self, partitions: Collection[int]) -> int | None:
-        """Returns the earliest position after which a partition may have more."""
+    def _copy(self, partitions: Collection[int]) -> bool:
+        """True if a partition may have more."""
         streams, archive = self._stores.streams, self._stores.archive
         if not self._is_prepared:
             formats.check_mongodb(self._stores.mongo)
@@ -73,4 +76,4 @@ class Archiver:
                 admitted = streams.admitted(partition)  # the readers of any other have no records
                 own = ((d.received, d.message) for d in deliveries if d.message.publisher in admitted)
                 self._stores.histories.touch(partition, own)
-        return min((page.entries[-1].position for page in pages.values() if page.has_more), default=None)
+        return any(page.has_more for page in pages.values())

@@ -9,8 +9,8 @@ from readnext.durations import SECOND
 from readnext.settings import Settings
 from readnext.storage import keys, lists
 from readnext.storage.figures import Figures, Overtaken
+from readnext.storage.heads import heads
 from readnext.storage.stores import Stores
-from readnext.storage.streams import position_at
 from readnext.workers.archiver import Archiver
 from readnext.workers.statistics import STATISTICS, Counting, StatisticsJob
 
@@ -24,23 +24,26 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
     False if the worker is too far behind to wait for.
     """
     began = stores.roster.now()
-    if not any(STATISTICS in member.duties for member in stores.roster.members()):
-        for id in _archived(stores, publisher):
-            job = StatisticsJob(stores, settings, id)
-            job.restore()
-            with suppress(Overtaken):  # a worker has started meanwhile
-                _count(stores, job)
-        return True
-    time.sleep(0.25)  # replies reach the streams by way of the spools
+    if _last_heartbeat(stores):
+        time.sleep(0.25)  # replies reach the streams by way of the spools
     waiting = {"", *(id for id in stores.streams.clocks() if publisher in (None, id))}
-    end = position_at(stores.roster.now())
-    while stores.roster.now() < began + _PATIENCE:
+    ends = heads(stores.redis, set(map(keys.partition_of, waiting)))
+    while seen := _last_heartbeat(stores):
+        is_alive = seen >= began  # a worker that was killed stays listed for some seconds
         reached = {s.publisher: s.position for s in lists.standings(stores.redis) if s.owner == STATISTICS}
         places = [(keys.partition_of(id), reached.get(id, 0)) for id in waiting]
-        if all(following is None or following > end for following in stores.streams.next_after(places)):
+        following = zip(places, stores.streams.next_after(places), strict=True)
+        if is_alive and all(at is None or at > ends[partition].position for (partition, _), at in following):
             return True
+        if stores.roster.now() > began + _PATIENCE:
+            return False
         time.sleep(0.05)
-    return False
+    for id in _archived(stores, publisher):
+        job = StatisticsJob(stores, settings, id)
+        job.restore()
+        with suppress(Overtaken):  # a worker has started meanwhile
+            _count(stores, job)
+    return True
 
 
 @contextmanager
@@ -53,6 +56,11 @@ def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iter
         yield figures
     finally:
         figures.drop()
+
+
+def _last_heartbeat(stores: Stores) -> int:
+    """Of any statistics worker; 0 if none is listed."""
+    return max((member.seen for member in stores.roster.members() if STATISTICS in member.duties), default=0)
 
 
 def _archived(stores: Stores, publisher: str | None) -> Sequence[str]:

@@ -1,0 +1,36 @@
+"""Archives what was acknowledged but is still on its way, for commands that must see all of it."""
+
+from collections import defaultdict
+from contextlib import closing
+
+from readnext.gateway.spool import Spool
+from readnext.settings import Settings
+from readnext.storage import appending, forgotten, keys
+from readnext.storage.publishers import SavedPublishers
+from readnext.storage.stores import Stores
+from readnext.workers.archiver import Archiver
+
+_BATCH = 200
+
+
+def drain_spool(stores: Stores, settings: Settings) -> None:
+    """Archives the data folder's spool, but for the files that a running gateway holds."""
+    spool = Spool(settings.dir / "spool")
+    spool.check_format()
+    if not spool.files():
+        return
+    for partition, state in enumerate(stores.streams.partitions()):
+        if state.rebuilt is None:  # Redis was wiped, and stamps need the publishers' clocks
+            stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
+    admission = appending.Admission(settings.publishers_per_partition, dict.fromkeys(settings.publishers, ""))
+    archiver = Archiver(stores)
+    with closing(spool.take()) as files:
+        for deliveries in files:
+            marks, by_partition = stores.forgotten.marks(), defaultdict(list)
+            for delivery in deliveries:
+                if not forgotten.covers(marks, delivery.message, delivery.received):
+                    by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
+            for partition, own in by_partition.items():
+                for start in range(0, len(own), _BATCH):
+                    appending.append_blocking(stores.redis, partition, own[start : start + _BATCH], admission)
+            archiver.drain()  # before the file is deleted

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from readnext import __version__
 from readnext.cli.options import AsJson, Config, Dir, load_settings
 from readnext.errors import UserError
 
@@ -44,12 +45,14 @@ def backup(
     """Save all that cannot be rebuilt. The system may be running."""
     from readnext.local.stores import opened
     from readnext.operations import backups
+    from readnext.operations.draining import drain_spool
 
     if file.is_dir() or not file.parent.is_dir():
         raise UserError(f"{file} must name a file, in a folder that exists")
     if file.exists() and not replace:
         raise UserError(f"{file} exists: add --replace to overwrite it")
-    with opened(load_settings(folder, config)) as stores:
+    with opened(settings := load_settings(folder, config)) as stores:
+        drain_spool(stores, settings)
         manifest = backups.back_up(stores, file)
     print(
         f"Saved {manifest.messages:,} messages and replies to {file} ({file.stat().st_size / 1e6:,.1f} MB)."
@@ -71,6 +74,16 @@ def restore(
     with opened(settings, create=True) as stores:
         backups.restore(stores, file, manifest, replace)
     print(f"Restored {manifest.messages:,} messages and replies. The models are rebuilt at the next start.")
+
+
+@commands.command()
+def migrate(folder: Dir = None, config: Config = None) -> None:
+    """Bring the stored data up to this version's format. `up` does so by itself."""
+    from readnext.local.stores import opened
+    from readnext.storage import formats
+
+    with opened(load_settings(folder, config)):  # opening the stores migrates them
+        print(f"The data has format {formats.MONGODB}, which readnext {__version__} uses.")
 
 
 @commands.command()

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from readnext.errors import UserError
 from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
+from readnext.operations.migrations import migrate
 from readnext.process import private_folder
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES, open_redis
@@ -87,7 +88,7 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
         if supervisor:
             await_stores(supervisor, settings, stores)
         try:
-            stores.check_formats()
+            migrate(stores)
             yield stores
         except OUTAGES as error:
             if isinstance(error, OSError):

@@ -17,8 +17,8 @@ from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
 from readnext.local.stores import await_stores, claim, store_parts
 from readnext.nginx.config import POOLS
+from readnext.operations.migrations import migrate
 from readnext.settings import Settings
-from readnext.storage import formats
 from readnext.storage.stores import Stores
 
 # The catalogue is kept apart from the models, so that no model can delay a withdrawal.
@@ -54,13 +54,11 @@ def run(
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
     with Supervisor(stopping) as supervisor:
         supervisor.start(store_parts(settings))
-        with Stores(settings.redis, settings.mongodb) as stores:
-            supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
-            formats.check_redis(stores.redis)
+        with Stores(settings.redis, settings.mongodb, may_scan=True) as stores:
+            await_stores(supervisor, settings, stores)
+            migrate(stores)
             supervisor.start(workers)
             supervisor.start([*gateways, dashboard])
-            await_stores(supervisor, settings, stores)
-            formats.check_mongodb(stores.mongo)
             parts = [*workers, *gateways, dashboard]
             supervisor.wait_until(lambda: _have_joined(parts, stores), "a gateway or worker")
         supervisor.start([role("nginx", "nginx", f"--port={settings.port}")])

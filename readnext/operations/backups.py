@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from readnext.durations import SECOND
 from readnext.errors import UserError
+from readnext.operations.migrations import migrate
 from readnext.storage import forgotten, formats, keys, snapshots
 from readnext.storage.profiles import LIMITS
 from readnext.storage.publishers import SavedPublishers
@@ -103,7 +104,7 @@ def verify(path: Path) -> Manifest:
 
 def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> None:
     """Readers whom these stores know to be forgotten stay so. Workers rebuild Redis and the models."""
-    if running := stores.roster.members():
+    if running := stores.roster.confirmed_members():
         raise UserError(f"stop the system first: a {running[0].role} is running on {running[0].host}")
     has_data = stores.streams.backlog() or any(stores.mongo[name].find_one() for name in _records(stores))
     if has_data and not replace:
@@ -115,6 +116,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     for name in set(_collections(stores)) - {formats.COLLECTION, forgotten.COLLECTION}:
         if stores.mongo[name].find_one():  # an empty one may have been sharded for this
             stores.mongo.drop_collection(name)
+    formats.set_mongodb(stores.mongo, manifest.mongodb_format)
     with _reading(path) as file:
         for name, saved in manifest.collections.items():
             _load(stores, file, name, saved, marks)
@@ -122,6 +124,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
     stores.forgotten.publish()
+    migrate(stores)
 
 
 @contextmanager

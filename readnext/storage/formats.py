@@ -1,12 +1,13 @@
 """The version of everything stored, which each process checks before it writes."""
 
-from pymongo import ReturnDocument
+from pymongo import ReturnDocument, WriteConcern
 
 from readnext.errors import UserError
 from readnext.storage import keys
 from readnext.storage.connect import Mongo, Redis
 
 MONGODB = 1
+"""Each migration raises it, whichever store it changes."""
 COLLECTION = "format"
 
 
@@ -18,11 +19,31 @@ def refuse_newer(what: str, found: int, known: int) -> None:
 def check_redis(redis: Redis) -> None:
     if not (found := redis.get(keys.FORMAT_KEY)):
         redis.set(keys.FORMAT_KEY, keys.FORMAT, nx=True)
-    refuse_newer("the data in Redis", int(found or 0), keys.FORMAT)
+    _require("the data in Redis", int(found or keys.FORMAT), keys.FORMAT)
 
 
 def check_mongodb(mongo: Mongo) -> None:
+    _require("the data in MongoDB", of_mongodb(mongo), MONGODB)
+
+
+def of_mongodb(mongo: Mongo) -> int:
+    """A new database takes this version's format."""
     found = mongo[COLLECTION].find_one_and_update(
-        {"_id": "format"}, {"$max": {"format": MONGODB}}, upsert=True, return_document=ReturnDocument.AFTER
+        {"_id": "format"},
+        {"$setOnInsert": {"format": MONGODB}},
+        upsert=True,
+        return_document=ReturnDocument.AFTER,
     )
-    refuse_newer("the data in MongoDB", found["format"] if found else 0, MONGODB)
+    return int(found["format"]) if found else MONGODB
+
+
+def set_mongodb(mongo: Mongo, format: int) -> None:
+    """Returns once this and every earlier write would survive a power cut or an election."""
+    collection = mongo.get_collection(COLLECTION, write_concern=WriteConcern("majority", j=True))
+    collection.update_one({"_id": "format"}, {"$set": {"format": format}}, upsert=True)
+
+
+def _require(what: str, found: int, known: int) -> None:
+    refuse_newer(what, found, known)
+    if found < known:
+        raise UserError(f"{what} has format {found}, and this readnext needs {known}: run `readnext migrate`")

@@ -80,7 +80,29 @@ class Leases:
     @contextmanager
     def suspended(self, units: Iterable[Unit]) -> Iterator[None]:
         """Stops these units' jobs, wherever they run. Afterwards they start again from what is stored."""
-        leases, done = self.take(units, "an operator", by_force=True), Event()
+        leases = self.take(units, "an operator", by_force=True)
+        with self._renewed(leases):
+            time.sleep(NOTICE_SECONDS if leases else 0)
+            yield
+            if not all(lease.is_held for lease in leases):
+                raise TimeoutError("the workers could not be kept waiting: run the command again")
+        self.release(leases)
+
+    @contextmanager
+    def exclusive(self, unit: Unit) -> Iterator[Lease]:
+        """Waits until the unit is free, and holds it meanwhile."""
+        while not (leases := self.take([unit], "an operator")):
+            time.sleep(0.1)
+        try:
+            with self._renewed(leases):
+                yield leases[0]
+        finally:
+            with suppress(*OUTAGES):
+                self.release(leases)
+
+    @contextmanager
+    def _renewed(self, leases: Sequence[Lease]) -> Iterator[None]:
+        done = Event()
 
         def keep() -> None:
             while not done.wait(BEAT_SECONDS):
@@ -90,13 +112,9 @@ class Leases:
         with ThreadPoolExecutor(1) as aside:
             aside.submit(keep)
             try:
-                time.sleep(NOTICE_SECONDS if leases else 0)
                 yield
-                if not all(lease.is_held for lease in leases):
-                    raise TimeoutError("the workers could not be kept waiting: run the command again")
             finally:
                 done.set()
-        self.release(leases)
 
     def _run(self, action: str, leases: Sequence[Lease]) -> None:
         if not leases:

@@ -60,6 +60,15 @@ class Roster:
                 self.leave(member)
         return sorted((m for m in members if m.seen >= cutoff), key=lambda m: (m.role, m.name))
 
+    def confirmed_members(self) -> list[Member]:
+        """Those whose heartbeat comes next, if any does. A killed process stays listed for some seconds."""
+        listed, give_up = self.members(), time.monotonic() + LIFETIME / SECOND
+        while (members := self.members()) and time.monotonic() < give_up:
+            if confirmed := [member for member in members if member not in listed]:
+                return confirmed
+            time.sleep(0.1)
+        return []
+
     def now(self) -> int:
         """Redis's clock, which every host shares."""
         seconds, microseconds = self._redis.time()

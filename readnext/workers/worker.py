@@ -14,7 +14,7 @@ from readnext.errors import unknown
 from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
-from readnext.storage import formats, keys, lists
+from readnext.storage import keys, lists
 from readnext.storage.api_keys import ApiKeys
 from readnext.storage.connect import OUTAGES
 from readnext.storage.editorial import Editorial
@@ -69,9 +69,7 @@ class Worker:
             self._settings.check_recommenders()
         with self._stores:
             with suppress(*OUTAGES):
-                formats.check_redis(self._stores.redis)
-                if self._settings.mongodb_url:  # a local one is still starting, and `up` checks it
-                    formats.check_mongodb(self._stores.mongo)
+                self._stores.check_formats()
             self._start_duties()
             process.repeat("the worker", _paced(self._assign, self._stopping), 0, self._stopping)
             for _, stopping in self._followers.values():

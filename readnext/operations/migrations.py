@@ -1,0 +1,37 @@
+"""Brings stored data of an older format up to this version's."""
+
+import sys
+from collections.abc import Callable, Mapping
+
+from readnext.errors import UserError
+from readnext.storage import formats
+from readnext.storage.leases import Unit
+from readnext.storage.stores import Stores
+
+MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {}
+"""By the format that each leads to: one for every number from 2 to `formats.MONGODB`.
+
+A migration may change either store. One that is interrupted runs again from its start, so it must be
+idempotent. It also runs on restored backups, where Redis holds only publishers and filtering profiles.
+"""
+
+_UNIT = Unit("the migrations", 0)
+
+
+def migrate(stores: Stores) -> None:
+    """Returns once the data is current, by this process's work or another's. Refuses newer data."""
+    if formats.of_mongodb(stores.mongo) < formats.MONGODB:
+        with stores.leases.exclusive(_UNIT) as lease:
+            while (found := formats.of_mongodb(stores.mongo)) < formats.MONGODB:
+                if running := stores.roster.confirmed_members():
+                    raise UserError(
+                        f"the data must be migrated from format {found}, but a {running[0].role} is running "
+                        f"on {running[0].host}: stop readnext on every host, then run `readnext migrate`"
+                    )
+                print(f"Migrating the data to format {found + 1}.", file=sys.stderr, flush=True)
+                MIGRATIONS[found + 1](stores)
+                stores.leases.renew([lease])
+                if lease.is_lost:
+                    raise UserError("another process has taken the migration over: run the command again")
+                formats.set_mongodb(stores.mongo, found + 1)
+    stores.check_formats()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import closing
 
-from readnext.gateway.spool import Spool
+from readnext.gateway.spool import ARTICLES, Spool
 from readnext.settings import Settings
 from readnext.storage import appending, forgotten, keys
 from readnext.storage.publishers import SavedPublishers
@@ -14,11 +14,15 @@ _BATCH = 200
 
 
 def drain_spool(stores: Stores, settings: Settings) -> None:
-    """Archives the data folder's spool, but for the files that a running gateway holds."""
-    spool = Spool(settings.dir / "spool")
-    spool.check_format()
-    if not spool.files():
-        return
+    """Archives the data folder's spools, but for the files that a running gateway holds."""
+    for name in ARTICLES, "spool":
+        spool = Spool(settings.dir / name)
+        spool.check_format()
+        if spool.files():
+            _drain(spool, stores, settings)
+
+
+def _drain(spool: Spool, stores: Stores, settings: Settings) -> None:
     for partition, state in enumerate(stores.streams.partitions()):
         if state.rebuilt is None:  # Redis was wiped, and stamps need the publishers' clocks
             stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))

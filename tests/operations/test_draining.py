@@ -3,8 +3,8 @@
 import json
 
 from readnext.feed import orp
-from readnext.feed.messages import Reply, View
-from readnext.gateway.spool import Spool
+from readnext.feed.messages import Article, Reply, View
+from readnext.gateway.spool import ARTICLES, Spool
 from readnext.local.stores import opened
 from readnext.storage import keys
 from readnext.storage.appending import append_blocking
@@ -15,13 +15,14 @@ from tests.support import Running, now
 
 def test_export_report_and_backup_hold_the_spool_and_the_streams(tmp_path):
     system, partition = Running(tmp_path / "data"), keys.partition_of("1")
-    (folder := system.folder / "spool").mkdir()
+    folder = system.folder / "spool"
 
     def reply(id, reader="7"):
         message = Reply("1", now(), reader=reader, request=id, recommender="popular", articles=("1",))
         return Delivery(id, now(), REPLY, message)
 
-    def spool(*deliveries):
+    def spool(*deliveries, folder=folder):
+        folder.mkdir(exist_ok=True)
         (writer := Spool(folder)).add(deliveries)
         writer.seal()
 
@@ -46,3 +47,7 @@ def test_export_report_and_backup_hold_the_spool_and_the_streams(tmp_path):
         views = [Delivery(f"v{n}", now(), orp.EVENT, View("1", article="1")) for n in range(1200)]
         append_blocking(stores.redis, partition, views)
         assert len(system.run("export").stdout.splitlines()) == 1200
+
+        withdrawal = Article("2", id="lost with Redis", withdrawn=True)
+        spool(Delivery("w", now(), orp.ITEM, withdrawal), folder=system.folder / ARTICLES)
+        assert [body["id"] for _, body in system.exported("--publisher", "2")] == [withdrawal.id]

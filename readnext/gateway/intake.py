@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import closing, suppress
 
-from readnext.durations import SECOND
 from readnext.feed.messages import Article, Reply, Request
+from readnext.feed.stamps import MAX_LEAD
 from readnext.gateway.ingest.article_spool import ArticleSpool
 from readnext.gateway.lane import Batch, Lane, OnStored, now
 from readnext.gateway.spool import Spool
@@ -20,9 +20,8 @@ from readnext.storage.appending import Admission, Pipe
 from readnext.storage.connect import OUTAGES, AsyncRedis, connectors
 from readnext.storage.streams import Delivery, Known
 
-__all__ = ["MAX_CLOCK_LEAD", "Intake", "OnStored", "now"]
+__all__ = ["Intake", "OnStored", "now"]
 
-MAX_CLOCK_LEAD = 5 * SECOND
 _DRAIN_BATCH = 200
 _WARN_SECONDS = 10
 
@@ -61,7 +60,7 @@ class Intake:
     def submit(self, delivery: Delivery, on_stored: OnStored) -> None:
         message = delivery.message
         message.timed = message.time > 0
-        message.time = min(message.time, delivery.received + MAX_CLOCK_LEAD)
+        message.time = min(message.time, delivery.received + MAX_LEAD)
         if type(message) is Article:
             message.received = delivery.received
             message.is_direct = not message.timed or message.source == delivery.kind == "api"

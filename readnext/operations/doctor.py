@@ -6,16 +6,17 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from readnext.durations import SECOND
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.gateway.spool import Spool
 from readnext.recommenders.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
-from readnext.storage import formats, health
+from readnext.storage import clock, formats, health
 from readnext.storage.connect import OUTAGES, primaries
 from readnext.storage.roster import Member
 from readnext.storage.search import ping
@@ -64,6 +65,7 @@ def examine(settings: Settings) -> Findings:
         if has_redis and _succeeds(stores.redis.ping):  # while it refuses that, it refuses heartbeats too
             found = health.check(stores)
             yield from _processes(found.members)
+            yield from _clocks(stores, found.members)
             yield from _progress(found, settings)
             yield from _partitions(stores, settings)
 
@@ -200,9 +202,33 @@ def _processes(members: list[Member]) -> Findings:
             yield Finding(
                 "problem", "Processes", text, "Give --listen an address that other hosts can reach."
             )
-    for host, skew in {member.host: member.skew for member in members if abs(member.skew) > SECOND}.items():
-        text = f"the clock of {host} is {skew / SECOND:+.1f} s from Redis's"
-        yield Finding("warning", "Clocks", text, "Keep every host in time with NTP.")
+
+
+def _clocks(stores: Stores, members: list[Member]) -> Findings:
+    remedy, findings = "Keep every host in time with NTP.", []
+    skews = {member.host: member.skew for member in sorted(members, key=lambda member: abs(member.skew))}
+    with suppress(*OUTAGES):
+        before = stores.roster.now()
+        told = round(stores.mongo.command("hello")["localTime"].timestamp() * SECOND)
+        skews["MongoDB"] = told - min(max(before, told), stores.roster.now())
+    for whose, skew in skews.items():
+        if abs(skew) > SECOND:
+            text = f"the clock of {whose} is {_length(skew)} {'ahead of' if skew > 0 else 'behind'} Redis's"
+            findings.append(
+                Finding("problem" if abs(skew) > clock.TOLERANCE else "warning", "Clocks", text, remedy)
+            )
+    if (record := clock.read(stores.redis)).jumps:
+        jumps = ", then ".join(f"{_length(by)} {'ahead' if by > 0 else 'back'}" for by in record.jumps)
+        now = datetime.fromtimestamp(stores.roster.now() / SECOND, UTC)
+        text = f"Redis's clock jumped {jumps}, {_length(record.since_jump)} ago, and says {now:%F %H:%M} UTC"
+        findings.append(Finding("warning", "Clocks", text, f"If that is wrong, set it. {remedy}"))
+    yield from findings or [Finding("ok", "Clocks", "all agree, and none is known to have jumped")]
+
+
+def _length(duration: int) -> str:
+    units = (DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")
+    unit, name = next((each for each in units if abs(duration) >= 2 * each[0]), (SECOND, "s"))
+    return f"{round(abs(duration) / unit, 1):g} {name}"
 
 
 def _progress(found: health.Health, settings: Settings) -> Findings:

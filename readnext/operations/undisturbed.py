@@ -7,7 +7,8 @@ from readnext.recommenders import packing
 from readnext.recommenders.base import NoteFor
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
-from readnext.storage import lists
+from readnext.storage import keys, lists
+from readnext.storage.heads import heads
 from readnext.storage.stores import Stores
 from readnext.workers.batches import Batches
 from readnext.workers.job import recommenders_in, site_of
@@ -27,7 +28,7 @@ class Undisturbed:
         for position, message in self._stores.archive.between(self._publisher, self._position, None):
             self._batches.add(position, message)
             self._position = position
-        self._batches.reach(self._stores.roster.now())
+        self._batches.reach(heads(self._stores.redis)[keys.partition_of(self._publisher)].time)
         published = lists.read_shelf(self._stores.redis, self._publisher)
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._shelf.items())
 

@@ -1,12 +1,17 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
 -- KEYS: stream, marks, clocks, recent, article_entries, article_order, then the readers' keys, which the
 -- deliveries refer to by number.
--- ARGV: the limits, the time and the deliveries' particulars as MessagePack, then each delivery's bytes.
+-- ARGV: the limits, the rule for stamps and the deliveries' particulars as MessagePack, then each delivery's bytes.
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
 local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local article_entries, article_order = KEYS[5], KEYS[6]
-local max_recent, max_history, memory, max_publishers, now, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
-local offsets, answers, bytes = {}, {}, 0
+local max_recent, max_history, memory, max_publishers, rule, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
+local max_lead, max_delay, replay_balance, live_balance = unpack(rule)
+local offsets, answers, bytes, position = {}, {}, 0, nil
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- Counted and not timed, or ids from a clock that was ahead would crowd out all later ones.
+local round = (redis.call('ZRANGE', recent, -1, -1, 'WITHSCORES')[2] or 0) + 1
 
 -- A number; '' if the publisher has never told the time; false if there is no room for the publisher.
 local function offset_of(publisher, remembered)
@@ -21,6 +26,27 @@ local function offset_of(publisher, remembered)
     offsets[publisher] = offset
   end
   return offset
+end
+
+-- By the rule in feed/stamps.py. `told` is a timestamp's distance from its receipt, or false for an untimed view.
+local function steer_clock(publisher, offset, told)
+  local balance = 'balance:' .. publisher
+  local new = told
+  if told and told >= -max_delay then
+    if offset == '' or offset < -max_delay then redis.call('HDEL', marks, balance) end
+  elseif offset == '' or offset < -max_delay then
+    local count = redis.call('HINCRBY', marks, balance, told and 1 or -1)
+    if count <= live_balance then
+      new = 0
+      redis.call('HDEL', marks, balance)
+    elseif offset == '' and count < replay_balance then
+      new = false
+    end
+  end
+  if new and (offset == '' or new > offset) then
+    offsets[publisher] = new
+    redis.call('HSET', clocks, publisher, new)
+  end
 end
 
 -- Only archived entries make room, since a gateway appends again whatever it does not find here.
@@ -38,27 +64,27 @@ end
 for number, delivery in ipairs(deliveries) do
   local id, publisher, remembered, time, received, sets_clock, reader, viewed, asks, is_article = unpack(delivery)
   local offset = sets_clock and offset_of(publisher, remembered)
-  if time <= 0 then
-    time = received + (tonumber(offset) or 0)
-  elseif offset == '' or offset and time - received > offset then
-    offsets[publisher] = time - received
-    redis.call('HSET', clocks, publisher, time - received)
+  if received > now + max_lead then  -- the gateway's clock is ahead
+    received, time = now, math.min(time, now)
   end
+  local told = time > 0 and time - received
+  if not told then time = received + (tonumber(offset) or 0) end
   local is_new
   if is_article then
     is_new = redis.call('HEXISTS', article_entries, id) == 0
   else  -- A retry counts as recent again, so that any number of them are recognised.
-    is_new = redis.call('ZADD', recent, now, id) == 1
+    is_new = redis.call('ZADD', recent, round, id) == 1
   end
   if is_new then
     local data = ARGV[number + 1]
     bytes = bytes + #data
-    local position = redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data)
+    position = redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data)
     if not position then
       position = redis.call('XADD', stream, '*', 't', time, 'd', data)
       redis.call('HSET', marks, 'floor', (tonumber(position:match('%d+')) - 1) .. '-0')
     end
     if is_article then note_article(id, position) end
+    if offset and (told or viewed) then steer_clock(publisher, offset, told) end
   end
   if reader > 0 and viewed and offset then
     if redis.call('ZADD', KEYS[reader], 'GT', time, viewed) == 1 then
@@ -75,6 +101,10 @@ for number, delivery in ipairs(deliveries) do
     end
     answers[#answers + 1] = {time, cmsgpack.pack(history), notes}
   end
+end
+-- A stream that is ahead of the clock counts on within one millisecond, and a position has 20 bits for that.
+if position and tonumber(position:match('%d+$')) > 2 ^ 19 then
+  redis.call('XSETID', stream, string.format('%.0f-0', position:match('%d+') + 1))
 end
 redis.call('HINCRBY', marks, 'backlog', bytes)
 redis.call('ZREMRANGEBYRANK', recent, 0, -max_recent - 1)

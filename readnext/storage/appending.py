@@ -13,6 +13,7 @@ import hiredis
 import msgspec
 from redis.asyncio.connection import AbstractConnection
 
+from readnext.feed import stamps
 from readnext.feed.messages import Article, PageMessage, Reply, Request
 from readnext.recommenders.readers import MAX_HISTORY, MEMORY
 from readnext.storage import keys
@@ -21,6 +22,7 @@ from readnext.storage.streams import Delivery, Known, encode, position_of, unpac
 
 _MAX_RECENT = 20_000
 _ARCHIVE_SECONDS = 5
+_STAMPS = stamps.MAX_LEAD, stamps.MAX_DELAY, stamps.REPLAY_BALANCE, stamps.LIVE_BALANCE
 _SCRIPT = files(__package__).joinpath("append.lua").read_text()
 _LOCATE = files(__package__).joinpath("locate.lua").read_text()
 _DIGEST = sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
@@ -163,13 +165,13 @@ def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admiss
     for delivery in deliveries:
         message = delivery.message
         reader, viewed, asks = 0, None, type(message) is Request
-        if isinstance(message, PageMessage) and message.reader is not None:
+        if isinstance(message, PageMessage):
             viewed = message.article if message.is_view else None
-            if viewed or asks:
+            if message.reader is not None and (viewed or asks):
                 touched.append(names.history(message.publisher, message.reader))
                 reader = len(touched)
-            if asks:
-                touched.append(names.notes(message.publisher, message.reader))
+                if asks:
+                    touched.append(names.notes(message.publisher, message.reader))
         sets_clock = type(message) is not Reply
         # False for None, since a nil would end Lua's list.
         particulars.append(
@@ -186,8 +188,7 @@ def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admiss
                 type(message) is Article,
             )
         )
-    now = time.time_ns() // 1_000_000
-    batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, admission.per_partition, now, particulars))
+    batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, admission.per_partition, _STAMPS, particulars))
     return [len(touched), *touched, batch, *map(encode, deliveries)]
 
 

@@ -11,9 +11,10 @@ from pymongo.errors import BulkWriteError
 
 from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import AnyMessage, Article, PageMessage
+from readnext.storage import keys
 from readnext.storage.connect import Mongo
 from readnext.storage.formats import refuse_newer
-from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode
+from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode, position_at
 
 FORMAT = 1
 _DUPLICATE_KEY = 11000
@@ -104,6 +105,17 @@ class Archive:
         )
         return int(found["position"]) if found else 0
 
+    def last_position(self, partition: int, above: int) -> int:
+        """The partition's, or 0 if it has none above that one."""
+        query: Document = {"position": {"$gt": above}}
+        if not self.messages.find_one(query, ["position"]):
+            return 0
+        own = [id for id in self.messages.distinct("publisher") if keys.partition_of(id) == partition]
+        found = self.messages.find_one(
+            query | {"publisher": {"$in": own}}, ["position"], sort=[("position", -1)]
+        )
+        return int(found["position"]) if found else 0
+
     def last_received(self, publisher: str) -> int:
         """0 if the archive has nothing of the publisher's."""
         found = self.messages.find_one({"publisher": publisher}, ["received"], sort=[("position", -1)])
@@ -115,17 +127,23 @@ class Archive:
         documents = self.messages.find(query, ["position", "received", "message", "format"], limit=count)
         return [(int(d["position"]), _received(d), _message(d)) for d in documents.sort("position", -1)]
 
-    def expire(self, after: int, until: int) -> int:
-        """Deletes all but articles from the first stretch between two positions, and returns its end."""
+    def expire(self, after: int, until: int, before: int) -> int:
+        """Deletes all but articles from before a time, in the first stretch between two positions.
+
+        Returns the stretch's end.
+        """
         span: Document = {"$gt": after, "$lte": until}
         last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
         end = int(last["position"]) if last else until
-        self.messages.delete_many({"position": span | {"$lte": end}, "is_article": {"$ne": True}})
-        self.unreadable.delete_many({"position": {"$lte": end}})
+        self.messages.delete_many(
+            {"position": span | {"$lte": end}, "is_article": {"$ne": True}} | _older(before)
+        )
+        self.unreadable.delete_many({"position": {"$lte": min(end, position_at(before))}})
         return end
 
-    def expire_articles(self, until: int) -> None:
-        self.messages.delete_many({"is_article": True, "position": {"$lte": until}}, hint=_ARTICLES)
+    def expire_articles(self, until: int, before: int) -> None:
+        query = {"is_article": True, "position": {"$lte": until}} | _older(before)
+        self.messages.delete_many(query, hint=_ARTICLES)
 
     def of_readers(self, readers: list[str], publisher: str | None) -> dict[str, list[str]]:
         """The ids of their messages and replies, by publisher. It reads the publisher's whole archive."""
@@ -162,6 +180,12 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
     elif isinstance(message, Article):
         document["is_article"] = True
     return document
+
+
+def _older(time: int) -> Document:
+    """An import is as old as its position, and what followed a jump of the clock is older than that."""
+    received = datetime.fromtimestamp(max(time, 0) / SECOND, UTC)
+    return {"$or": [{"position": {"$lte": position_at(time)}}, {"received": {"$lt": received}}]}
 
 
 def _received(document: Document) -> int:

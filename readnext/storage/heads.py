@@ -1,26 +1,27 @@
 """Where each stream ends now, and the time by the clock that numbers its entries."""
 
 from collections.abc import Collection
+from importlib.resources import files
 from typing import NamedTuple
 
 from readnext.storage import keys
 from readnext.storage.connect import Redis
 from readnext.storage.streams import position_at
 
-_HEAD = """#!lua flags=no-writes
-local clock, last = redis.call('TIME'), redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1]
-local id = last and last[1] or redis.call('HGET', KEYS[2], 'floor') or '0-0'
-return {clock[1] * 1000 + math.floor(clock[2] / 1000), id:match('(%d+)-(%d+)')}
-"""
+_HEAD = files(__package__).joinpath("head.lua").read_text()
+_SHIFT = files(__package__).joinpath("shift.lua").read_text()
 
 
 class Head(NamedTuple):
     position: int
     time: int
-    """Whatever follows the position is appended at this time or later."""
+    """Whatever follows the position is appended at this time or later.
+
+    It is Redis's clock, or ahead of it if that clock has been put back. Compare positions only with this.
+    """
 
 
-def heads(redis: Redis, partitions: Collection[int]) -> dict[int, Head]:
+def heads(redis: Redis, partitions: Collection[int] = range(keys.PARTITIONS)) -> dict[int, Head]:
     with redis.pipeline(transaction=False) as pipeline:
         for partition in partitions:
             names = keys.OF[partition]
@@ -30,3 +31,9 @@ def heads(redis: Redis, partitions: Collection[int]) -> dict[int, Head]:
         partition: Head(position_at(int(appended)) + int(sequence), time)
         for partition, (time, appended, sequence) in zip(partitions, found, strict=True)
     }
+
+
+def begin_at(redis: Redis, partition: int, time: int) -> None:
+    """Renumbers a new stream so that it begins no earlier than this."""
+    names = keys.OF[partition]
+    redis.eval(_SHIFT, 3, names.stream, names.marks, names.article_entries, time)

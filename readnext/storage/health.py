@@ -6,6 +6,7 @@ from pymongo.errors import PyMongoError
 from readnext.durations import SECOND
 from readnext.storage import keys, lists
 from readnext.storage.figures import Figures
+from readnext.storage.heads import heads
 from readnext.storage.roster import Member
 from readnext.storage.stores import Stores
 from readnext.storage.streams import time_at
@@ -43,7 +44,9 @@ def check(stores: Stores) -> Health:
     positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
     waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
     now = stores.roster.now()
-    lags = [(now - time_at(position)) / SECOND if position else 0.0 for position in waiting]
+    ends = heads(stores.redis)
+    times = (ends[partition].time for partition in (*(at for at, _ in positions), *ends))
+    lags = [(time - time_at(at)) / SECOND if at else 0.0 for time, at in zip(times, waiting, strict=True)]
     health = Health(
         stores.roster.members(),
         [

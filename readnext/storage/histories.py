@@ -7,6 +7,7 @@ from typing import Any
 from readnext.feed.messages import Message, PageMessage
 from readnext.recommenders.readers import MAX_HISTORY, MEMORY
 from readnext.storage import keys
+from readnext.storage.clock import TOLERANCE
 from readnext.storage.connect import Redis
 from readnext.storage.streams import encode
 
@@ -14,9 +15,14 @@ _CHUNK = 5000
 _READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
 
 _ADD = """
-local most, memory, histories = unpack(cmsgpack.unpack(ARGV[1]))
+local most, memory, lead, histories = unpack(cmsgpack.unpack(ARGV[1]))
+local now = redis.call('TIME')[1] * 1000
 for number, history in ipairs(histories) do
   for article, time in pairs(history) do redis.call('ZADD', KEYS[number], 'GT', time, article) end
+  -- What was read while the clock was ahead must not stay the latest.
+  for _, article in ipairs(redis.call('ZRANGE', KEYS[number], now + lead, '+inf', 'BYSCORE')) do
+    redis.call('ZADD', KEYS[number], now, article)
+  end
   redis.call('ZREMRANGEBYRANK', KEYS[number], 0, -most - 1)
   redis.call('PEXPIRE', KEYS[number], memory)
 end
@@ -52,7 +58,7 @@ class Histories:
         names = list(histories)
         for start in range(0, len(names), _READERS_AT_ONCE):
             some = names[start : start + _READERS_AT_ONCE]
-            packed = encode((MAX_HISTORY, MEMORY, [histories[name] for name in some]))
+            packed = encode((MAX_HISTORY, MEMORY, TOLERANCE, [histories[name] for name in some]))
             self._redis.eval(_ADD, len(some), *some, packed)
 
     def count(self, partition: int) -> int:

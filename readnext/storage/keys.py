@@ -14,6 +14,8 @@ FORMAT_KEY = "readnext:format"
 """String: the version in use, under a name that no version changes."""
 FORGOTTEN = f"{_PREFIX}:forgotten"
 """Sorted set: digests of the last 100,000 readers forgotten, by when."""
+CLOCK = f"{_PREFIX}:clock"
+"""String: how Redis's clock has moved."""
 ROSTER = f"{_PREFIX}:roster"
 """Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
 
@@ -53,7 +55,9 @@ class PartitionKeys:
         """Stream: deliveries, trimmed soon after they are archived. The one key that nothing can rebuild."""
         self.marks = f"{prefix}marks"
         """Hash: the stream's `floor`, how far it is `archived`, its `backlog` in bytes, the position down
-        to which the partition has been `rebuilt` (0 when done), and the entry last `changed` in `changes`."""
+        to which the partition has been `rebuilt` (0 when done), and the entry last `changed` in `changes`.
+        While the stream is ahead of the clock, its `time` and when that was last `looked` at. A `balance:`
+        for each publisher whose clock is unset or in the past."""
         self.clocks = f"{prefix}clocks"
         """Hash: the clocks of `publishers_per_partition` publishers, as distances from the wall clock."""
         self.leases = f"{prefix}leases"

@@ -17,7 +17,9 @@ local answers = {}
 for at = 3, #ARGV, 2 do
   local name, token = ARGV[at], ARGV[at + 1]
   local expiry, holder = (redis.call('HGET', leases, name) or ''):match('(%d+):(.*)')
-  local granted = not holder or holder == token or action == 'seize' or action == 'take' and tonumber(expiry) <= now
+  -- One that would last too long was given before the clock was put back.
+  local has_ended = holder and (tonumber(expiry) <= now or tonumber(expiry) > now + 2 * lifetime)
+  local granted = not holder or holder == token or action == 'seize' or action == 'take' and has_ended
   if granted then
     redis.call('HSET', leases, name, action == 'release' and (now - 1) .. ':' or (now + lifetime) .. ':' .. token)
   end

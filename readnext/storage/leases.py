@@ -59,7 +59,8 @@ class Leases:
         for partition, table in enumerate(tables):
             for name, value in table.items():
                 expiry, _, token = value.decode().partition(":")
-                found[Unit(name.decode(), partition)] = token if int(expiry) > now else None
+                is_running = now < int(expiry) <= now + 2 * LIFETIME  # as in the script
+                found[Unit(name.decode(), partition)] = token if is_running else None
         return found
 
     def take(self, units: Iterable[Unit], holder: str, by_force: bool = False) -> list[Lease]:

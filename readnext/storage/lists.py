@@ -162,12 +162,19 @@ async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[News | None
     while True:
         async with asyncio.timeout(5):
             streams: Any = await redis.xread({names.changes: last}, count=16, block=2000)
+            # A wiped Redis numbers its changes afresh, and lower if its clock has been put back.
+            if not streams and _order(await redis.hget(names.marks, "changed") or last) < _order(last):
+                return
         for id, entry in streams[0][1] if streams else ():
             if entry[b"previous"] != last:
                 return
             publisher, owner, packed = _decode_news(entry[b"news"])
             yield News(publisher, owner, _unpack(owner, packed), False)
             last = id
+
+
+def _order(entry_id: Any) -> list[int]:
+    return [*map(int, entry_id.split(b"-"))]
 
 
 def standings(redis: Redis, publisher: str | None = None) -> list[Standing]:

@@ -30,7 +30,10 @@ redis.call('ZREMRANGEBYSCORE', owners, 0, now - lifetime)
 if #ARGV > 7 then
   -- Each entry names the one before, so that a gateway can tell when it has missed some.
   local previous = redis.call('HGET', marks, 'changed') or '0-0'
-  local id = redis.call('XADD', changes, 'MINID', now - 10000, '*', 'previous', previous, 'news', news)
+  local bound, limit = 'MINID', now - 10000
+  -- Once the clock has been put back, ids no longer tell an entry's age.
+  if tonumber(previous:match('%d+')) > now then bound, limit = 'MAXLEN', 1000 end
+  local id = redis.call('XADD', changes, bound, limit, '*', 'previous', previous, 'news', news)
   redis.call('HSET', marks, 'changed', id)
 end
 return 1

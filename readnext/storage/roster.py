@@ -54,11 +54,11 @@ class Roster:
     def members(self) -> list[Member]:
         stored: Any = self._redis.hvals(keys.ROSTER)
         members = [msgspec.json.decode(value, type=Member) for value in stored]
-        cutoff = self.now() - LIFETIME
+        now = self.now()  # a heartbeat from the future came before the clock was put back
         for member in members:
-            if member.seen < cutoff - MINUTE:
+            if abs(now - member.seen) > LIFETIME + MINUTE:
                 self.leave(member)
-        return sorted((m for m in members if m.seen >= cutoff), key=lambda m: (m.role, m.name))
+        return sorted((m for m in members if abs(now - m.seen) <= LIFETIME), key=lambda m: (m.role, m.name))
 
     def confirmed_members(self) -> list[Member]:
         """Those whose heartbeat comes next, if any does. A killed process stays listed for some seconds."""

@@ -20,6 +20,9 @@ _MOST = 500  # about a millisecond, for which Redis serves no gateway
 _PAGE_BYTES = 8_000_000
 _SEQUENCE_BITS = 20
 
+END = 2**63 - 1
+"""Above every position."""
+
 _TRIM = """
 local floor = redis.call('HGET', KEYS[2], 'floor')
 if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
@@ -179,7 +182,9 @@ class Streams:
         self._redis.eval(_ADMIT, 1, keys.OF[partition].clocks, *pairs)
 
     def dismiss(self, publisher: str) -> None:
-        self._redis.hdel(keys.of_publisher(publisher).clocks, publisher)
+        names = keys.of_publisher(publisher)
+        self._redis.hdel(names.clocks, publisher)
+        self._redis.hdel(names.marks, f"balance:{publisher}")
 
     def archived(self, partitions: Iterable[int] = range(keys.PARTITIONS)) -> list[int]:
         """For each partition, the position up to which the archive has it."""
@@ -205,7 +210,7 @@ class Streams:
 
     def mark_rebuilt(self, partition: int, above: int | None, position: int) -> None:
         """Does nothing if the mark is no longer at `above`: Redis has been wiped again."""
-        self._move([keys.OF[partition].marks], ["rebuilt", above or "", position, 0])
+        self._move([keys.OF[partition].marks], ["rebuilt", "" if above is None else above, position, 0])
 
     def trim(self, partition: int, before: int) -> None:
         """Drops the entries appended before a time. They must all be archived."""

@@ -7,15 +7,16 @@ from itertools import compress
 
 from redis.exceptions import OutOfMemoryError
 
-from readnext.durations import SECOND
+from readnext.durations import MINUTE, SECOND
 from readnext.storage import formats, keys
-from readnext.storage.heads import heads
+from readnext.storage.heads import begin_at, heads
 from readnext.storage.stores import Stores
 from readnext.storage.streams import time_at
 
 ARCHIVE = "the archive"
 
 _KEPT = 10 * SECOND  # so that other workers seldom need the archive
+_UNARCHIVED = MINUTE  # jobs may have read this much more of a lost stream than the archive has
 
 
 class Archiver:
@@ -50,11 +51,11 @@ class Archiver:
             ends = {partition: head for (partition, head), mark in marks if mark < head.position}
 
     def _trim(self, partitions: Collection[int]) -> None:
-        streams, now = self._stores.streams, self._stores.roster.now()
-        for partition, mark in zip(partitions, streams.archived(partitions), strict=True):
-            if mark:
-                self._in_use.add(partition)
-                streams.trim(partition, min(time_at(mark), now - _KEPT))
+        streams = self._stores.streams
+        marks = {at: mark for at, mark in zip(partitions, streams.archived(partitions), strict=True) if mark}
+        self._in_use.update(marks)
+        for partition, head in heads(self._stores.redis, marks).items():
+            streams.trim(partition, min(time_at(marks[partition]), head.time - _KEPT))
 
     def _copy(self, partitions: Collection[int]) -> bool:
         """True if a partition may have more."""
@@ -64,7 +65,10 @@ class Archiver:
             archive.create_indexes()
             self._is_prepared = True
         archived = dict(zip(partitions, streams.archived(partitions), strict=True))
-        waiting = compress(archived, streams.next_after([*archived.items()]))
+        waiting = [*compress(archived, streams.next_after([*archived.items()]))]
+        for partition in waiting:
+            if not archived[partition]:
+                self._follow_archive(partition)
         pages = {at: page for at in waiting if (page := streams.read(at, archived[at])).entries}
         self._in_use.update(pages)
         # All in one write, since each waits for MongoDB's journal to reach the disk.
@@ -77,3 +81,13 @@ class Archiver:
                 own = ((d.received, d.message) for d in deliveries if d.message.publisher in admitted)
                 self._stores.histories.touch(partition, own)
         return any(page.has_more for page in pages.values())
+
+    def _follow_archive(self, partition: int) -> None:
+        """Puts a new stream after the archive, which is ahead of it if the clock has been put back.
+
+        Jobs would otherwise take its entries for ones that they have seen.
+        """
+        redis = self._stores.redis
+        last = self._stores.archive.last_position(partition, heads(redis, [partition])[partition].position)
+        if last > heads(redis, [partition])[partition].position:  # or another archiver has been quicker
+            begin_at(redis, partition, time_at(last) + _UNARCHIVED)

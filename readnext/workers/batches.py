@@ -35,8 +35,8 @@ class Batches:
     and while the model is too slow for them, so that it does not fall behind.
     """
 
-    def __init__(self, job: str, learner: Learner, learn: Callable[[], None]) -> None:
-        """`learn` ends a batch, by having the learner publish."""
+    def __init__(self, job: str, learner: Learner, learn: Callable[[], None], now: int = 0) -> None:
+        """`learn` ends a batch, by having the learner publish. `now` is the stream's time, if it is known."""
         self.tick = 0
         """The one under way, or 0 before the first message."""
         self.waiting: list[tuple[int, Message]] = []
@@ -45,7 +45,7 @@ class Batches:
         """Whether the learner is in the middle of a batch."""
         self._job, self._learner, self._learn = job, learner, learn
         self._offset = _offset(job)
-        self._first_recent = tick_at(job, time.time_ns() // 1_000_000)[0] - _RECENT_TICKS
+        self._first_recent = tick_at(job, now or time.time_ns() // 1_000_000)[0] - _RECENT_TICKS
         self._reached = 0
         self._usual_seconds = 0.0
 
@@ -65,6 +65,8 @@ class Batches:
             self._advance(tick)
         elif tick < self._reached:  # Redis's clock has been put back, and the lists cannot wait for it
             self._hand_over()
+            if tick < self.tick - _RECENT_TICKS:
+                self.tick = tick
         self._reached = self.tick
         if self.is_open:
             self._end()

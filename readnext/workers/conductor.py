@@ -85,7 +85,7 @@ class Conductor:
     def _is_warm(self, phase: Phase, now: int) -> bool:
         """A model publishes nothing until it has caught up."""
         standings = lists.standings(self._stores.redis, phase.publisher)
-        warm = {standing.owner for standing in standings if standing.published_at > now - _FRESH}
+        warm = {standing.owner for standing in standings if abs(now - standing.published_at) < _FRESH}
         needs = self._needs(phase)
         return needs is not None and warm.issuperset(needs)
 

@@ -15,6 +15,7 @@ from readnext.feed.messages import REMIND_AFTER
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage import appending, keys
+from readnext.storage.clock import TOLERANCE
 from readnext.storage.feeds import Feed, FeedState, FeedStates
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, encode
@@ -46,15 +47,21 @@ class FeedPoller:
         self._stores, self._settings, self._patience = stores, settings, patience
         self._states = FeedStates(stores.mongo)
         self._due = dict.fromkeys(feeds_in(settings), 0)
+        self._looked = 0
 
     def step(self) -> None:
         """Polls some feeds that are due, no two of them on one host."""
         by_host: dict[str, tuple[Feed, FeedState]] = {}
+        if _now() < self._looked:  # the clock has been put back
+            self._due = dict.fromkeys(self._due, 0)
+        self._looked = _now()
         for feed in sorted(self._due, key=self._due.__getitem__):
             if self._due[feed] > _now() or len(by_host) == _AT_ONCE:
                 break
             state = self._states.load(feed)  # another worker may have polled it meanwhile
-            self._due[feed] = state.polled + self._pause(feed, state)
+            self._due[feed] = (
+                0 if state.polled > _now() + TOLERANCE else state.polled + self._pause(feed, state)
+            )
             if self._due[feed] <= _now():
                 by_host.setdefault(feed.name.split("/")[2], (feed, state))
         if due := list(by_host.values()):

@@ -8,11 +8,12 @@ from readnext.process import log
 from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.settings import Settings
-from readnext.storage import formats
+from readnext.storage import clock, formats
 from readnext.storage.figures import Figures
+from readnext.storage.heads import heads
 from readnext.storage.publishers import Clocks, SavedPublishers
 from readnext.storage.stores import Stores
-from readnext.storage.streams import Partition, position_at
+from readnext.storage.streams import END, Partition, position_at
 
 _REBUILD_BATCH = 5000
 _TRIM_SECONDS = 3
@@ -26,6 +27,7 @@ class Upkeep:
     def __init__(self, stores: Stores, settings: Settings, partitions: Callable[[], Collection[int]]) -> None:
         self._stores, self._settings, self._partitions = stores, settings, partitions
         self._publishers = SavedPublishers(stores.mongo)
+        self._monitor = clock.ClockMonitor(stores.redis)
         self._saved: dict[int, Clocks] = {}
         self._review_at: dict[int, float] = {}
         self._expired = 0
@@ -36,12 +38,15 @@ class Upkeep:
 
     def step(self) -> bool:
         """True if there is more to do."""
-        now, states = self._stores.roster.now(), self._stores.streams.partitions()
+        if 0 in self._partitions():
+            self._watch_clock()
+        now = min(self._stores.roster.now(), clock.read(self._stores.redis).trusted or NEVER)
+        states = self._stores.streams.partitions()
         has_more, is_trim_due = False, time.monotonic() >= self._trim_at
         for partition in self._partitions():
             state = states[partition]
             if state.rebuilt is None:
-                self._rebuild_publishers(partition, now)
+                self._rebuild_publishers(partition)
             elif state.rebuilt:
                 self._rebuild_readers(partition, state, now)
             elif not self._dismiss_idle(partition, state.clocks, now):
@@ -56,14 +61,21 @@ class Upkeep:
             self._trim_at = time.monotonic() + _TRIM_SECONDS
         return has_more
 
-    def _rebuild_publishers(self, partition: int, now: int) -> None:
+    def _watch_clock(self) -> None:
+        """Redis expires readers' histories by its own clock, so after a jump they are rebuilt."""
+        if not 0 <= self._monitor.observe() < DAY:
+            for partition, state in enumerate(self._stores.streams.partitions()):
+                if state.rebuilt is not None:
+                    self._stores.streams.mark_rebuilt(partition, state.rebuilt, END)
+
+    def _rebuild_publishers(self, partition: int) -> None:
         if clocks := self._publishers.load(partition):
             log.warning("Redis has lost partition %d: rebuilding it from the archive", partition)
             self._stores.streams.admit(partition, clocks)
         if partition == 0:
             formats.check_redis(self._stores.redis)
             self._stores.forgotten.publish()
-        self._stores.streams.mark_rebuilt(partition, None, position_at(now + 1))
+        self._stores.streams.mark_rebuilt(partition, None, END)
 
     def _rebuild_readers(self, partition: int, state: Partition, now: int) -> None:
         """Newest first, so that those who are reading now come back first."""
@@ -88,8 +100,8 @@ class Upkeep:
         streams, is_full = self._stores.streams, len(clocks) >= self._settings.publishers_per_partition
         since = now - (DAY if is_full else SHELF_LIFE)
         [waiting] = streams.next_after([(partition, streams.archived()[partition])])
-        if waiting and waiting < position_at(now - 5 * SECOND):  # the archive cannot tell yet
-            return False
+        if waiting and waiting < position_at(heads(self._stores.redis)[partition].time - 5 * SECOND):
+            return False  # the archive cannot tell yet
         self._review_at[partition] = time.monotonic() + _REVIEW_SECONDS
         quiet = {id for id in clocks if self._stores.archive.last_received(id) < since}
         # Twice in a row, since a publisher's first message may be on its way to the archive.
@@ -103,13 +115,19 @@ class Upkeep:
         archive, retention = self._stores.archive, self._settings.retention
         if time.monotonic() >= self._look_back_at:
             if self._settings.article_retention:
-                archive.expire_articles(position_at(now - self._settings.article_retention))
+                before = now - self._settings.article_retention
+                archive.expire_articles(self._last_position(before), before)
             if retention:
                 Figures(self._stores.mongo).expire(now - retention)
             # A backlog or an import can add messages behind the point that has been reached.
             self._expired, self._look_back_at = 0, time.monotonic() + _LOOK_BACK_SECONDS
         if retention is None:
             return False
-        end = position_at(now - retention)
-        self._expired = archive.expire(self._expired, end)
+        end = self._last_position(now - retention)
+        self._expired = archive.expire(min(self._expired, end), end, now - retention)
         return self._expired < end
+
+    def _last_position(self, received: int) -> int:
+        """The highest that a message received by this time can have."""
+        latest = max(head.time for head in heads(self._stores.redis).values())
+        return END if latest > self._stores.roster.now() + clock.TOLERANCE else position_at(received)

@@ -59,6 +59,8 @@ def application(settings: Settings, stores: Stores) -> Application:
 def run(settings: Settings, address: str) -> None:
     stopping = process.begin("dashboard")
     with Stores(settings.redis, settings.mongodb) as stores:
+        with suppress(*OUTAGES):
+            stores.check_formats()
         asyncio.run(_serve(settings, stores, address, stopping))
 
 

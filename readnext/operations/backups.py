@@ -121,10 +121,10 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
         for name, saved in manifest.collections.items():
             _load(stores, file, name, saved, marks)
         _write_profiles(stores, msgspec.msgpack.decode(file.read(_PROFILES), type=_Profiles), marks)
+    migrate(stores)
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
     stores.forgotten.publish()
-    migrate(stores)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from readnext.storage.stores import Stores
 MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {}
 """By the format that each leads to: one for every number from 2 to `formats.MONGODB`.
 
-A migration may change either store. One that is interrupted runs again from its start, so it must be
-idempotent. It also runs on restored backups, where Redis holds only publishers and filtering profiles.
+One that is interrupted runs again from its start, so it must be idempotent. One that changes the format of
+Redis ends by setting `keys.FORMAT_KEY`. After a restore, Redis holds only the backup's filtering profiles.
 """
 
 _UNIT = Unit("the migrations", 0)

@@ -152,7 +152,8 @@ def test_newer_data_is_refused_by_name(own):
         assert "Redis has format 2" in own.run("gateway").stderr
         stores.redis.delete(keys.FORMAT_KEY)
         stores.mongo[formats.COLLECTION].update_one({}, {"$inc": {"format": 1}})
-        assert "MongoDB has format 2" in own.run("export").stderr
+        for command in "export", "dashboard", "worker":
+            assert "MongoDB has format 2" in own.run(command).stderr
         stores.mongo[formats.COLLECTION].drop()
 
 

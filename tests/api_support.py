@@ -29,11 +29,12 @@ class Api:
         eventually(lambda: self.call("POST", "events", {}, key=key).status == 400)
         return key
 
-    def call(self, method, path, body=None, key=..., headers=None):
+    def call(self, method, path, body=None, key=..., headers=None, source="127.0.0.1"):
+        """`source` is the loopback address that the call comes from."""
         key = self.write if key is ... else key
         headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         content = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        connection = http.client.HTTPConnection("127.0.0.1", self.system.port, timeout=30)
+        connection = http.client.HTTPConnection("127.0.0.1", self.system.port, 30, (source, 0))
         try:
             connection.request(method, f"/v1/{self.publisher}/{path}", content, headers)
             response = connection.getresponse()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
-from readnext.cli.output import print_table
+from readnext.cli.output import print_table, remark
 from readnext.durations import NEVER
 from readnext.errors import UserError, unknown
 
@@ -45,7 +45,7 @@ def report(
     """Show requests, clicks and CTR. Times are widened to whole hours."""
     import msgspec
 
-    from readnext.dashboard.readings import TABLES, Reading
+    from readnext.dashboard.readings import ALLOWANCE, TABLES, Reading
     from readnext.local.stores import opened
 
     if by not in TABLES:
@@ -58,13 +58,17 @@ def report(
     settings = load_settings(folder, config)
     with opened(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]
-        table = Reading(figures, publishers, first, last, recommender).table(by)
+        reading = Reading(figures, publishers, first, last, recommender)
+        table, totals = reading.table(by), reading.totals()
     if as_json:
         print(msgspec.json.encode(table.records()).decode())
     elif as_csv:
         sys.stdout.write(table.csv())
     else:
         print_figures(table._replace(empty="There are no figures for this choice."))
+    requests, clicks = totals["set_aside_requests"], totals["set_aside_clicks"]
+    if (requests or clicks) and ALLOWANCE not in table.note:
+        remark(f"Set aside: {requests:,} requests and {clicks:,} clicks. {ALLOWANCE}")
 
 
 @contextmanager

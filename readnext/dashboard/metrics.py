@@ -22,6 +22,8 @@ _ROLES = ("nginx", "gateway", "worker", "dashboard")
 _COUNTERS = {
     "requests": ("requests", "Replies that count as shown."),
     "clicks": ("clicks", "Clicks credited to our replies."),
+    "set_aside_requests": ("set_aside_requests", "Requests over their address's allowance."),
+    "set_aside_clicks": ("set_aside_clicks", "Clicks over their address's allowance."),
     "with_fallback": ("fallback_replies", "Replies in which a fallback filled a slot."),
 }
 

@@ -11,13 +11,17 @@ import polars as pl
 
 from readnext.dashboard.tables import Column, Table, ratio
 from readnext.durations import DAY, HOUR
-from readnext.experiments.tally import BUCKETS, COLUMNS, LATENCY_MS, SPAN_OF_GRAIN
+from readnext.experiments.allowance import MAX_CLICKS, MAX_REQUESTS
+from readnext.experiments.tally import BUCKETS, COLUMNS, LATENCY_MS, SET_ASIDE, SPAN_OF_GRAIN
 from readnext.storage.figures import Figures
 from readnext.storage.sheets import OTHERS
 
 LIMIT_MS = 100
 TOP_ARTICLES = 1000
 UNKNOWN = "(unknown)"
+ALLOWANCE = (
+    f"With a public key, one address counts for {MAX_REQUESTS} requests and {MAX_CLICKS} clicks a day."
+)
 
 Row = dict[str, Any]
 
@@ -33,6 +37,10 @@ _PER_SLOT = [
 ]
 _BOTH = [*_PER_REQUEST, Column("slots", "Slots", "count"), Column("slot_ctr", "CTR per slot", "rate")]
 _PUBLISHER = Column("publisher", "Publisher")
+_SET_ASIDE = [
+    Column("set_aside_requests", "Requests set aside", "count"),
+    Column("set_aside_clicks", "Clicks set aside", "count"),
+]
 
 
 class Reading:
@@ -139,20 +147,29 @@ def _quantile(buckets: Sequence[int], share: float) -> float | None:
     return None
 
 
+def _with_set_aside(table: Table) -> Table:
+    if not any(row[key] for row in table.rows for key in SET_ASIDE):
+        return table
+    return table._replace(columns=[*table.columns, *_SET_ASIDE], note=f"{table.note} {ALLOWANCE}".lstrip())
+
+
 def _recommenders(reading: Reading) -> Table:
     rows = [row for row in reading.sums("publisher", "recommender") if row["recommender"]]
     rows.sort(key=lambda row: (row["publisher"], -(row["ctr"] or 0)))
     columns = [_PUBLISHER, Column("recommender", "Recommender"), *_BOTH]
     note = "CTR is clicks ÷ requests. A request counts unless its page is known to have shown another list."
-    return Table("recommender", "Recommenders", columns, rows, note=note)
+    return _with_set_aside(Table("recommender", "Recommenders", columns, rows, note=note))
 
 
 def _publishers(reading: Reading) -> Table:
-    rows = [row | {"not_shown": row["replies"] - row["requests"]} for row in reading.sums("publisher")]
+    rows = [
+        row | {"not_shown": row["replies"] - row["requests"] - row["set_aside_requests"]}
+        for row in reading.sums("publisher")
+    ]
     apart = [Column("not_shown", "Replies not shown", "count")]
     if not reading.recommender:  # those clicks are no recommender's
         apart.append(Column("other_clicks", "Clicks not ours", "count"))
-    return Table("publisher", "Publishers", [_PUBLISHER, *_BOTH, *apart], rows)
+    return _with_set_aside(Table("publisher", "Publishers", [_PUBLISHER, *_BOTH, *apart], rows))
 
 
 def _serving(reading: Reading) -> Table:
@@ -183,7 +200,7 @@ def _times(reading: Reading) -> Table:
         Column("p50_ms", "Median", "ms"),
         Column("p99_ms", "99th pct.", "ms"),
     ]
-    return Table("time", "Over time", [*columns, *more], rows)
+    return _with_set_aside(Table("time", "Over time", [*columns, *more], rows))
 
 
 def _by(

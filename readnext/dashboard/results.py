@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from readnext.dashboard.readings import ALLOWANCE
 from readnext.dashboard.tables import Column, Table, ratio
 from readnext.errors import UserError
+from readnext.experiments.allowance import MAX_READERS
 from readnext.experiments.phases import Phase
-from readnext.experiments.tally import COLUMNS
+from readnext.experiments.tally import COLUMNS, COUNTS
 from readnext.experiments.verdict import BAD_SPLIT, MAX_REQUESTS, Lift, Moments, judge, lifts
 from readnext.storage.figures import Figures
 from readnext.storage.sheets import OTHERS
@@ -39,6 +41,8 @@ class Results:
             steps[at, [places[owner] for owner in grid.owners]] = grid.counts
         self._history = steps.cumsum(0)
         self._totals = [dict(zip(_COLUMNS, row, strict=True)) for row in self._history[-1].tolist()]
+        if phase.floor is None:  # so that the counts are those behind the verdict
+            self._totals = list(map(_without_surplus, self._totals))
         self.mixed = round(sum(totals["mixed"] for totals in self._totals))
         self.verdict = judge(phase, self._moments(-1), self.mixed)
 
@@ -103,8 +107,22 @@ class Results:
         note = "They are dealt afresh with each request, and have no part in the verdict."
         return Table("unknown", "Unknown readers", [_VARIANT, *_COUNTS], rows, note=note)
 
+    def set_aside(self) -> Table | None:
+        rows = [
+            {"variant": variant.name} | {key: totals[f"set_aside_{key}"] for key in ("requests", "clicks")}
+            for variant, totals in zip(self.phase.variants, self._totals, strict=True)
+        ]
+        if not any(row["requests"] or row["clicks"] for row in rows):
+            return None
+        note = ALLOWANCE
+        if self.phase.floor is None:
+            note += f" The verdict takes only its first {MAX_READERS} readers."
+        return Table("set_aside", "Set aside", [_VARIANT, *_COUNTS[:2]], rows, note=note)
+
     def tables(self) -> list[Table]:
-        return [table for table in (self.variants(), self.weighed(), self.unknown()) if table]
+        return [
+            table for table in (self.variants(), self.weighed(), self.unknown(), self.set_aside()) if table
+        ]
 
     def _moments(self, step: int) -> list[Moments]:
         return [Moments(*row) for row in self._history[step][:, _MOMENTS].tolist()]
@@ -153,6 +171,15 @@ def log_table(log: Sequence[Phase]) -> Table:
         Column(key, key.capitalize()) for key in ("phase", "by", "action", "experiment", "serves", "state")
     ]
     return Table("log", "Log of changes", [columns[0], Column("changed", "Time", "time"), *columns[1:]], rows)
+
+
+def _without_surplus(totals: dict[str, float]) -> dict[str, float]:
+    kept = {key: totals[key] - totals[f"surplus_{key}"] for key in COUNTS}
+    aside = {
+        f"set_aside_{key}": totals[f"set_aside_{key}"] + totals[f"surplus_{key}"]
+        for key in ("requests", "clicks")
+    }
+    return totals | kept | aside
 
 
 def _rates(totals: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
-from readnext.durations import MINUTE, SECOND
+from readnext.durations import DAY, MINUTE, SECOND
+from readnext.experiments.allowance import Allowance
 from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, Shown, View
 
 SKEW = 5 * SECOND
@@ -24,7 +25,7 @@ LATENESS = 2 * MINUTE
 
 MAX_KEPT = 300_000
 MAX_ON_PAGE = 256
-"""Unknown readers all share their page."""
+"""Unknown readers all share their page or, with a public key, all those of one address."""
 
 T = TypeVar("T")
 _time = attrgetter("time")
@@ -58,6 +59,10 @@ class Offer(Struct, array_like=True, gc=False):
     was_shown: bool | None = None
     clicks: int = 0
     counts: bool = False
+    sender: str | None = None
+    phase_sender: str | None = None
+    is_set_aside: bool | None = None
+    """Whether it is over its sender's allowance. That is decided for good when it first counts."""
 
 
 class Claim(Struct, array_like=True, gc=False, eq=False):
@@ -73,6 +78,8 @@ class Claim(Struct, array_like=True, gc=False, eq=False):
     reply: str | None
     offer: str | None = None
     is_repeat: bool = True
+    sender: str | None = None
+    is_set_aside: bool = False
 
 
 class Showing(Struct, array_like=True, gc=False):
@@ -81,6 +88,7 @@ class Showing(Struct, array_like=True, gc=False):
     articles: tuple[str, ...]
     reach: int
     is_spent: bool = False
+    sender: str | None = None
 
 
 class Listener(Protocol):
@@ -100,6 +108,7 @@ class Memory(Struct):
     claims: dict[str, Claim] = {}
     showings: dict[str, list[Showing]] = {}
     categories: dict[str, str] = {}
+    allowances: dict[str, Allowance] = {}
 
 
 class Ledger:
@@ -135,7 +144,7 @@ class Ledger:
         elif isinstance(message, Click):
             self._add_click(message, arrived)
         elif isinstance(message, Shown):  # it comes when the reader has scrolled that far
-            showing = Showing(message.time, arrived, message.shown, self._window)
+            showing = Showing(message.time, arrived, message.shown, self._window, sender=message.sender)
             if message.reply:
                 self._confirm(message.reply, showing)
             elif message.shown:
@@ -155,10 +164,12 @@ class Ledger:
         offer = Offer(
             reply.time, arrived, reply.request, page, reply.reader, context, *lists, reply.reports_shown
         )
+        offer.sender, offer.phase_sender = reply.sender, reply.phase_sender
         self.memory.offers[offer.id] = offer
         insort(offers := self._offers_on.setdefault(page, []), offer, key=_time)
         if own_page in self.memory.showings:
             offer.was_shown = True
+            _charge_to(self.memory.showings[own_page][0].sender, offer)
         for showing in reversed(self.memory.showings.get(page, ())):
             if offer.was_shown:
                 break
@@ -192,6 +203,7 @@ class Ledger:
     def _confirm(self, id: str, showing: Showing) -> None:
         if offer := self.memory.offers.get(id):
             offer.was_shown = True
+            _charge_to(showing.sender, offer)
             self._review(offer.page, offer.time - SKEW)
             self._recount(offer)
         else:
@@ -211,6 +223,7 @@ class Ledger:
             page = self.memory.offers[click.reply].page
         category = self.memory.categories.get(article, "")
         claim = Claim(click.time, arrived, page, click.reader is not None, article, category, click.reply)
+        claim.sender = click.sender
         self.memory.claims[key] = claim
         self._file(claim, page)
         self._review(page, claim.time)
@@ -256,14 +269,26 @@ class Ledger:
         offer = self.memory.offers[claim.offer] if claim.offer else None
         if offer:
             offer.clicks += sign
+            _charge_to(claim.sender, offer)
             self._recount(offer)
+            if sign > 0:
+                claim.is_set_aside = offer.is_set_aside or not self._allowance(claim.sender).take_click()
+            elif not claim.is_set_aside:
+                self._allowance(claim.sender).clicks += 1
         self._listener.credit(claim, offer, sign)
 
     def _recount(self, offer: Offer) -> None:
         was_shown = not offer.reports_shown if offer.was_shown is None else offer.was_shown
         if offer.counts != (counts := was_shown or offer.clicks > 0):
             offer.counts = counts
+            if offer.is_set_aside is None:
+                offer.is_set_aside = not self._allowance(offer.sender).take_request()
             self._listener.count(offer, 1 if counts else -1)
+
+    def _allowance(self, sender: str | None) -> Allowance:
+        """The publisher's own messages have no sender, and get a new one each time."""
+        allowance = Allowance(self.memory.swept * SECOND)
+        return self.memory.allowances.setdefault(sender, allowance) if sender else allowance
 
     def _set_apart(self, offer: Offer) -> None:
         """Moves a reply and its clicks off a page. From then on, only a click that names it can reach it."""
@@ -307,6 +332,10 @@ class Ledger:
             del memory.showings[page]
         for article in expired(memory.categories, lambda _: False):
             del memory.categories[article]
+        for sender in expired(
+            memory.allowances, lambda each: each.since < now - DAY - self._window - LATENESS
+        ):
+            del memory.allowances[sender]
 
 
 def expired(kept: dict[str, T], is_over: Callable[[T], bool], limit: int = MAX_KEPT) -> list[str]:
@@ -322,12 +351,19 @@ def _compare(offer: Offer, showing: Showing) -> bool:
         return False
     if not showing.is_spent and _is_part(showing.articles, offer.articles):
         offer.was_shown = True
+        _charge_to(showing.sender, offer)
         showing.is_spent = offer.reader is None  # it vouches for one of the many who may have had this list
         return True
     if offer.was_shown is None and delay <= RENDERING:
         offer.was_shown = False
         return True
     return False
+
+
+def _charge_to(sender: str | None, offer: Offer) -> None:
+    """A list that the publisher's server fetched may count only on the word of a public key's caller."""
+    if offer.reports_shown and offer.sender is None:
+        offer.sender = sender
 
 
 def _is_part(shown: Sequence[str], offered: Sequence[str]) -> bool:
@@ -343,7 +379,10 @@ def _remove(index: dict[str, list[T]], page: str, entry: T) -> None:
 
 
 def _page_of(message: PageMessage) -> str:
-    return f"{message.reader or ''}\0{message.article or ''}\0{message.widget or ''}"
+    """A public key's caller can say nothing of the lists that other unknown readers got."""
+    page = f"{message.reader or ''}\0{message.article or ''}\0{message.widget or ''}"
+    sender = None if message.reader else getattr(message, "sender", None)
+    return f"{page}\0{sender}" if sender else page
 
 
 def _own_page(id: str) -> str:

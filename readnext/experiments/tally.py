@@ -31,19 +31,26 @@ _SERVING = ("other_clicks", "errors", "replies", "degraded", "with_fallback", "l
 BUCKETS = tuple(f"up_to_{limit}" for limit in LATENCY_MS)
 UNKNOWN = tuple(f"unknown_{name}" for name in COUNTS)
 EVIDENCE = ("weights", "squares", "hits")
+SET_ASIDE = ("set_aside_requests", "set_aside_clicks")
+"""What was over an address's daily allowance, and is in no other count."""
+SURPLUS = tuple(f"surplus_{name}" for name in COUNTS)
+"""The part of a phase's counts that comes from an address's readers beyond those that a verdict takes."""
 
 BY_PAGE = ("hour", "weekday", "device", "region", "category", "widget")
 BY_SLOT = ("slot", "article", "filler")
 COLUMNS = {
     **dict.fromkeys((*BY_PAGE, *BY_SLOT, "transition"), COUNTS),
     "error": ("errors",),
-    "traffic": (*COUNTS, *_SERVING, *BUCKETS),
-    "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed"),
+    "traffic": (*COUNTS, *_SERVING, *BUCKETS, *SET_ASIDE),
+    "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed", *SET_ASIDE, *SURPLUS),
 }
-"""A row is named by a recommender and a value. Traffic has times for values; a phase, variants and times."""
+"""A row is named by a recommender and a value. Traffic has times for values; a phase, variants and times.
 
-_OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS = map(
-    COLUMNS["traffic"].index, ("other_clicks", "errors", "replies", BUCKETS[0])
+Columns are stored by position: add one only at the end.
+"""
+
+_OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS, _SET_ASIDE = map(
+    COLUMNS["traffic"].index, ("other_clicks", "errors", "replies", BUCKETS[0], SET_ASIDE[0])
 )
 _MAX_CATEGORY = 100
 
@@ -62,7 +69,9 @@ class Sheet(NamedTuple):
 class Changes(Struct):
     sheets: dict[Sheet, Rows] = {}
     readers: dict[tuple[int, str, str], list[int]] = {}
-    """Requests and clicks, by phase, reader and variant."""
+    """Requests, slots and clicks, by phase, reader and variant."""
+    senders: dict[tuple[int, str], str | None] = {}
+    """By phase and reader, in order of arrival: who sent the first of those requests."""
     headlines: dict[str, str] = {}
 
 
@@ -90,6 +99,9 @@ class Tally:
             self._changes.headlines[message.id] = message.title[:300]
 
     def count(self, offer: Offer, sign: int) -> None:
+        if offer.is_set_aside:
+            self._set_aside(offer, sign, 0)
+            return
         self._lists[offer.time // TICK, offer.context, offer.articles, offer.filled_by] += sign
         if offer.context.phase:
             self._add_to_phase(offer, (sign, sign * len(offer.articles), 0))
@@ -97,6 +109,9 @@ class Tally:
     def credit(self, claim: Claim, offer: Offer | None, sign: int) -> None:
         if offer is None:
             self._ticks[claim.time // TICK, ""][_OTHER_CLICKS] += sign
+            return
+        if claim.is_set_aside:
+            self._set_aside(offer, 0, sign)
             return
         # A click counts at the time of its reply, so that every CTR is of one set of replies.
         tick, context, counts = offer.time // TICK, offer.context, (0, 0, sign)
@@ -163,12 +178,30 @@ class Tally:
         # Without ids, nothing says which unknown reader's list was clicked, so it teaches a bandit nothing.
         is_exact = offer.reader or offer.reports_shown
         row += bandit.evidence(context.share, requests, clicks) if is_exact else (0, 0, 0)
-        rows = self._changes.sheets.setdefault(Sheet("phase", 0, context.phase), {})
-        add_row(rows, (context.variant, ""), row + [0] * (len(Moments._fields) + 1))
+        self._add_to_variant(context, phase_row("requests", row))
         if offer.reader:
-            totals = self._changes.readers.setdefault((context.phase, offer.reader, context.variant), [0, 0])
-            totals[0] += requests
-            totals[1] += clicks
+            self._changes.senders.setdefault((context.phase, offer.reader), offer.phase_sender)
+            key = context.phase, offer.reader, context.variant
+            self._changes.readers[key] = list(map(add, self._changes.readers.get(key, (0, 0, 0)), counts))
+
+    def _set_aside(self, offer: Offer, requests: int, clicks: int) -> None:
+        row = self._ticks[offer.time // TICK, offer.context.recommender]
+        row[_SET_ASIDE] += requests
+        row[_SET_ASIDE + 1] += clicks
+        if offer.context.phase:
+            self._add_to_variant(offer.context, phase_row(SET_ASIDE[0], (requests, clicks)))
+
+    def _add_to_variant(self, context: Context, row: list[float]) -> None:
+        add_row(
+            self._changes.sheets.setdefault(Sheet("phase", 0, context.phase), {}), (context.variant, ""), row
+        )
+
+
+def phase_row(first: str, counts: Sequence[float]) -> list[float]:
+    """A row of a phase that has `counts` from the column `first` on, and is 0 elsewhere."""
+    row, at = [0.0] * len(COLUMNS["phase"]), COLUMNS["phase"].index(first)
+    row[at : at + len(counts)] = counts
+    return row
 
 
 def add_row(rows: dict[K, list[float]], name: K, counts: Sequence[float]) -> None:

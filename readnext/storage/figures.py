@@ -19,7 +19,18 @@ from pymongo.errors import BulkWriteError, DuplicateKeyError
 from redis import RedisError
 
 from readnext.durations import DAY, HOUR, NEVER, SECOND
-from readnext.experiments.tally import COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Rows, Sheet, add_row
+from readnext.experiments.allowance import MAX_READERS
+from readnext.experiments.tally import (
+    COLUMNS,
+    SPAN_OF_GRAIN,
+    SURPLUS,
+    TICK,
+    Changes,
+    Rows,
+    Sheet,
+    add_row,
+    phase_row,
+)
 from readnext.experiments.verdict import Moments
 from readnext.recommenders.catalogue import Card
 from readnext.recommenders.reply import CARDS
@@ -29,7 +40,8 @@ from readnext.storage.formats import refuse_newer
 from readnext.storage.sheets import OTHERS, Grid
 from readnext.storage.streams import encode, time_at
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks what is set aside, and is read as having none."""
 _READERS_KEPT = 90 * DAY
 _DUPLICATE_KEY = 11000
 
@@ -54,6 +66,10 @@ class _Entry(Struct):
     sheets: dict[Sheet, Rows]
     readers: dict[tuple[int, str], _Totals]
     headlines: dict[str, str]
+    surplus: set[tuple[int, str]] = set()
+    """Those of `readers` who have no part in the verdict."""
+    senders: dict[tuple[int, str], int] = {}
+    """How many readers each has in a phase's verdict."""
 
 
 class Figures:
@@ -65,7 +81,7 @@ class Figures:
         self._journal = mongo[f"{name}_journal"]
         """One document for each publisher."""
         self._readers = mongo[f"{name}_readers"]
-        """One document for each phase and reader. Expires 90 days after that reader's last request."""
+        """One document for each phase and reader, and each phase and sender. Expires after 90 idle days."""
         self._headlines = mongo[f"{name}_headlines"]
         """One document for each article."""
 
@@ -87,6 +103,9 @@ class Figures:
     def add(self, publisher: str, after: int, position: int, changes: Changes) -> None:
         """Adds the changes made by the messages between two positions. After a failure, `recover`."""
         ids = {_id(publisher, phase, reader) for phase, reader, _ in changes.readers}
+        ids |= {
+            _sender_id(publisher, phase, sender) for (phase, _), sender in changes.senders.items() if sender
+        }
         stored = _find(self._readers, ids)
         entry = self._prepare(publisher, time_at(position), changes, stored)
         begun = {"$set": {"format": FORMAT, "begun": position, "entry": encode(entry)}}
@@ -106,11 +125,11 @@ class Figures:
         """The sheets that start in a range, each with its publisher."""
         where = {"table": table, "span": span, "start": {"$gte": start, "$lt": end}}
         for found in self._sheets.find(where | {"publisher": {"$in": list(publishers)}}):
-            yield found["publisher"], Grid.unpack(_checked(found)["grid"])
+            yield found["publisher"], _grid(found)
 
     def of_phase(self, publisher: str, number: int) -> Grid:
         found = self._sheets.find_one({"_id": _id(publisher, *Sheet("phase", 0, number))})
-        return Grid.unpack(_checked(found)["grid"]) if found else Grid()
+        return _grid(found) if found else Grid()
 
     def error_counts(self) -> dict[str, int]:
         """All the platform's error notifications by code, the commonest first."""
@@ -151,16 +170,18 @@ class Figures:
     def _prepare(self, publisher: str, now: int, changes: Changes, stored: dict[str, Document]) -> _Entry:
         """Works out each reader's new totals, and what they change in their phase's sums of squares."""
         entry = _Entry(changes.sheets, {}, changes.headlines)
-        padding = [0.0] * COLUMNS["phase"].index(Moments._fields[0])
-        for (phase, reader, variant), (requests, clicks) in changes.readers.items():
-            if requests or clicks:
-                known = stored.get(_id(publisher, phase, reader), {}).get("totals", ())
-                totals = entry.readers.setdefault((phase, reader), dict(known))
+        _admit(publisher, changes, stored, entry)
+        for (phase, reader, variant), (requests, slots, clicks) in changes.readers.items():
+            known = stored.get(_id(publisher, phase, reader), {}).get("totals", ())
+            totals = entry.readers.setdefault((phase, reader), dict(known))
+            if (phase, reader) in entry.surplus:
+                row = phase_row(SURPLUS[0], (requests, slots, clicks))
+            else:
                 old, was_mixed = totals.get(variant, [0, 0]), _is_mixed(totals)
                 totals[variant] = new = [old[0] + requests, old[1] + clicks]
                 moves = [a - b for a, b in zip(Moments.of_reader(*new), Moments.of_reader(*old), strict=True)]
-                row = [*padding, *moves, _is_mixed(totals) - was_mixed]
-                add_row(entry.sheets[Sheet("phase", 0, phase)], (variant, ""), row)
+                row = phase_row(Moments._fields[0], [*moves, _is_mixed(totals) - was_mixed])
+            add_row(entry.sheets[Sheet("phase", 0, phase)], (variant, ""), row)
         for sheet, rows in entry.sheets.items():
             if sheet.table == "phase":
                 time = _time_in_phase(self.of_phase(publisher, sheet.start), now)
@@ -180,8 +201,11 @@ class Figures:
         readers = {
             _id(publisher, phase, reader): about
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
+            | ({"is_surplus": True} if (phase, reader) in entry.surplus else {})
             for (phase, reader), totals in entry.readers.items()
         }
+        for (phase, sender), count in entry.senders.items():
+            readers[_sender_id(publisher, phase, sender)] = about | {"seen": now, "readers": count}
         _advance(self._readers, position, readers, new_readers)
         headlines = {_id(publisher, id): about | {"title": title} for id, title in entry.headlines.items()}
         _advance(self._headlines, position, headlines)
@@ -198,6 +222,20 @@ def erase(mongo: Mongo, publisher: str | None, reader: str) -> None:
 
 def expire(mongo: Mongo, before: int) -> None:
     Figures(mongo).expire(before)
+
+
+def _admit(publisher: str, changes: Changes, stored: dict[str, Document], entry: _Entry) -> None:
+    """A verdict takes each sender's first readers, whichever variants they are in, for the whole phase."""
+    for (phase, reader), sender in changes.senders.items():
+        if known := stored.get(_id(publisher, phase, reader)):
+            if known.get("is_surplus"):
+                entry.surplus.add((phase, reader))
+        elif sender:
+            before = stored.get(_sender_id(publisher, phase, sender), {}).get("readers", 0)
+            if entry.senders.setdefault((phase, sender), before) < MAX_READERS:
+                entry.senders[phase, sender] += 1
+            else:
+                entry.surplus.add((phase, reader))
 
 
 def _advance(
@@ -236,6 +274,14 @@ def _is_mixed(totals: _Totals) -> bool:
 
 def _id(publisher: str, *parts: object) -> str:
     return ":".join(map(str, (len(publisher), publisher, *parts)))
+
+
+def _sender_id(publisher: str, phase: int, sender: str) -> str:
+    return _id(publisher, "sender", phase, sender)
+
+
+def _grid(document: Document) -> Grid:
+    return Grid.unpack(_checked(document)["grid"]).widened(len(COLUMNS[document["table"]]))
 
 
 def _find(collection: Collection[Document], ids: Iterable[str]) -> dict[str, Document]:

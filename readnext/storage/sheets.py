@@ -4,7 +4,7 @@ from itertools import count
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from readnext.experiments.tally import Rows, add_row
 
@@ -49,6 +49,12 @@ class Grid(Struct, array_like=True):
             counts = counts * np.array([each == owner for each in self.all_owners])[owners, None]
         return np.transpose([np.bincount(values, column, len(self.all_values)) for column in counts.T])
 
+    def widened(self, width: int) -> "Grid":
+        """With zeros in the columns that were added to its table after it was stored."""
+        if not self.names or not (missing := width - self.counts.shape[1]):
+            return self
+        return structs.replace(self, numbers=np.pad(self.counts, ((0, 0), (0, missing))).tobytes())
+
     def plus(self, rows: Rows) -> "Grid":
         owners, values = dict(zip(self.all_owners, count())), dict(zip(self.all_values, count()))
         named = [(owners.setdefault(o, len(owners)), values.setdefault(v, len(values))) for o, v in rows]
@@ -56,10 +62,11 @@ class Grid(Struct, array_like=True):
         both = np.frombuffer(self.names + np.array(named, "<u4").tobytes(), "<u8")
         names, at = np.unique(both, return_inverse=True)
         added = np.array(list(rows.values()), "<f8")
-        counts = np.zeros((len(names), added.shape[1]), "<f8")
+        width = max(added.shape[1], self.counts.shape[1] if self.names else 0)
+        counts = np.zeros((len(names), width), "<f8")
         if self.names:
-            counts[at[: -len(rows)]] = self.counts
-        counts[at[-len(rows) :]] += added
+            counts[at[: -len(rows)]] = self.widened(width).counts
+        counts[at[-len(rows) :], : added.shape[1]] += added
         grid = Grid([*owners], [*values], names.tobytes(), counts.tobytes())
         return grid._folded() if len(names) > MAX_ROWS else grid
 

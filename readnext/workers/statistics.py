@@ -8,6 +8,7 @@ import msgspec
 from gridfs.errors import CorruptGridFile
 from msgspec import Struct
 
+from readnext.durations import DAY
 from readnext.experiments.credit import LATENESS, Claim, Ledger, Memory, Offer
 from readnext.experiments.fatigue import STATISTICS, Fatigue
 from readnext.experiments.tally import Changes, Tally
@@ -15,6 +16,7 @@ from readnext.feed.messages import Message, Reply, Request, View
 from readnext.process import log
 from readnext.recommenders.editorial import PINNED
 from readnext.settings import Settings
+from readnext.storage.api_keys import ApiKeys
 from readnext.storage.figures import Figures, Overtaken
 from readnext.storage.lists import ListWriter
 from readnext.storage.snapshots import Snapshot
@@ -97,6 +99,7 @@ class StatisticsJob(Counting):
         super().__init__(Figures(stores.mongo), settings, publisher)
         self.writer = ListWriter(stores.redis, publisher, STATISTICS)
         self._snapshots, self._archive = stores.snapshots, stores.archive
+        self._keys = ApiKeys(stores)
         self._fatigue = Fatigue(self._settings.max_showings)
         self._overtaken: Overtaken | None = None
         self._save_at = -math.inf
@@ -126,6 +129,9 @@ class StatisticsJob(Counting):
                 return
         except (msgspec.DecodeError, CorruptGridFile) as error:
             log.warning("the snapshot of the statistics of %r is unreadable: %s", self.publisher, error)
+        if any(key.scope == "public" for key in self._keys.listed(self.publisher)):
+            # An allowance lasts a day, and a day's first clicks are on the lists of the day before.
+            self.position = position_at(max(0, time_at(self.position) // DAY - 1) * DAY)
         for position, article in self._archive.between(self.publisher, 0, self.position, only_articles=True):
             self._ledger.add(article, time_at(position))  # for its category
 

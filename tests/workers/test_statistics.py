@@ -5,15 +5,18 @@ from random import Random
 from time import monotonic
 
 import pytest
+from msgspec.structs import replace
 from pymongo.errors import BulkWriteError
 
 from readnext.dashboard.readings import TABLES, Reading
 from readnext.dashboard.results import Results
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.phases import Phase, Variant
+from readnext.experiments.tally import COLUMNS, SET_ASIDE
 from readnext.experiments.verdict import Moments
 from readnext.feed.messages import Article, Click, ErrorNotice, Reply
 from readnext.storage import figures as stored
+from readnext.storage.api_keys import ApiKeys
 from readnext.storage.figures import Figures, Overtaken
 from readnext.storage.sheets import MAX_ROWS, OTHERS, Grid
 from readnext.storage.stores import Stores
@@ -49,6 +52,15 @@ def make_log():
 LOG = make_log()
 
 
+def with_public_key(message):
+    """The readers of `LOG` share five addresses."""
+    if isinstance(message, Article):
+        return message
+    address = int(message.reader or 1) % 5
+    phase = {"phase_sender": f"{address}"} if isinstance(message, Reply) and message.reader else {}
+    return replace(message, sender=f"{address} {message.time // DAY}", **phase)
+
+
 class Bench:
     """A database of its own."""
 
@@ -64,8 +76,8 @@ class Bench:
         (job := StatisticsJob(self.stores, self.settings, "p")).restore()
         return job
 
-    def feed(self, job, until=None, is_last=False):
-        for position, message in LOG[:until]:
+    def feed(self, job, until=None, is_last=False, log=LOG):
+        for position, message in log[:until]:
             if position > job.position:
                 job.add(position, message)
         job.seal()
@@ -137,6 +149,35 @@ def test_restarts_change_nothing(bench, undisturbed, has_snapshot):
     bench.feed(job, 700)
     bench.feed(bench.job(), 1100)
     assert bool(bench.stores.snapshots.load("p", STATISTICS, "1")) == has_snapshot
+    bench.feed(bench.job())
+    assert bench.everything() == undisturbed.everything()
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_restarts_renew_no_allowance(system, bench, has_snapshot):
+    log = [(position, with_public_key(message)) for position, message in LOG]
+    ApiKeys(bench.stores).create("p", "public")
+    bench.feed(bench.job(), 500, is_last=has_snapshot, log=log)
+    for until in (700, 1400, None):
+        bench.feed(bench.job(), until, log=log)
+    found = bench.everything()
+    [row] = found["publisher"]
+    assert (row["requests"], row["set_aside_requests"], row["not_shown"]) == (2 * 5 * 50, 700, 0)
+    assert row["clicks"] + row["set_aside_clicks"] == 300
+    assert sum(row["readers"] for row in found["phase"][:2]) == 5 * 3
+    with (at_once := Bench(system)).stores:
+        at_once.feed(at_once.job(), log=log)
+        assert found == at_once.everything()
+
+
+def test_figures_of_format_1_are_read_and_added_to(bench, undisturbed):
+    bench.feed(bench.job(), 700)
+    before, sheets = bench.everything(), bench.stores.mongo.figures
+    for sheet in sheets.find({"table": {"$in": ["traffic", "phase"]}}):
+        grid = Grid.unpack(sheet["grid"])
+        grid.numbers = grid.counts[:, : COLUMNS[sheet["table"]].index(SET_ASIDE[0])].tobytes()
+        sheets.replace_one({"_id": sheet["_id"]}, sheet | {"format": 1, "grid": grid.pack()})
+    assert bench.everything() == before
     bench.feed(bench.job())
     assert bench.everything() == undisturbed.everything()
 

@@ -134,6 +134,8 @@ def test_an_export_gives_back_the_very_messages(api, tmp_path):
     for each in archived:
         if isinstance(each, Article):  # a replay is received anew
             each.received, each.is_direct = 0, False
+        elif getattr(each, "sender", None):  # and no address leaves, even as a pseudonym
+            each.sender = None
     assert [record.message for record in logs.read([log])] == archived
 
     assert api.system.command("replay", str(log), "--url", api.system.feed_url).returncode == 0

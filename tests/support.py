@@ -9,6 +9,7 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.lab import wire
 from readnext.lab.system import System
+from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.storage import health
 
@@ -61,7 +62,7 @@ class Running(System):
             expected = {
                 (id, name)
                 for id in stores.streams.clocks()
-                for name in (CARDS, *dict(self.settings.of(id).chain()))
+                for name in (CARDS, *registry.with_models(self.settings.of(id).chain()))
             }
             return expected <= published and not found.lag and not spooled_before(began)
 

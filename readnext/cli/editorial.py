@@ -47,15 +47,14 @@ def _changing(
 
 
 def _doubt(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
-    from readnext.feed.links import article_id
-    from readnext.recommenders.reply import CARDS
+    from readnext.recommenders.reply import cards_in
     from readnext.storage import lists
 
-    cards = lists.read_shelf(stores.redis, publisher).get(CARDS)
+    cards = cards_in(lists.read_shelf(stores.redis, publisher))
     if not cards:
         return f"no article of publisher {publisher!r} is known"
     if article:
-        return "" if article_id(article) in cards else f"the article {article!r} is not known"
+        return "" if cards.resolve(article) else f"the article {article!r} is not known"
     known = {name for card in cards.values() for name in card.categories}
     return "" if category in known else f"{unknown('category', str(category), known)!s:.500}"
 

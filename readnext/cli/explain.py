@@ -70,14 +70,14 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     from readnext.experiments.fatigue import STATISTICS
     from readnext.experiments.phases import Split
     from readnext.recommenders import explanation, registry
-    from readnext.recommenders.reply import CARDS
+    from readnext.recommenders.reply import cards_in
     from readnext.recommenders.resting import resting
     from readnext.storage import lists
     from readnext.storage.experiments import read_plan
 
     publisher, own = request.publisher, settings.of(request.publisher)
     shelf = lists.read_shelf(stores.redis, publisher)
-    if not shelf.get(CARDS):
+    if not (cards := cards_in(shelf)):
         if stores.archive.last_received(publisher):
             raise UserError(
                 f"publisher {publisher} has no lists yet: they are made while `readnext up` runs, "
@@ -91,11 +91,12 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     if spec is None and (plan := read_plan(stores.redis, publisher)) and plan.phase.recommenders:
         spec = plan.phase.recommenders[Split(plan.phase).place(request.reader or "")]
     chain = registry.chain_for(spec or own.recommender, own.fallback)
-    if spec and spec not in shelf:
+    if spec and not shelf.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
+    request.article = cards.resolve(request.article or "") or request.article
     known = lists.read_reader(stores.redis, publisher, request.reader, stores.roster.now(), request.article)
     request.time = known.time
-    if card := shelf[CARDS].get(request.article or ""):
+    if card := cards.get(request.article or ""):
         request.categories = card.categories
     tired = resting(known.notes.get(STATISTICS, {}), known.time)
     return explanation.explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)

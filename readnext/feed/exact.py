@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, structs
 
-from readnext.feed.messages import AnyMessage, Message, Shown
+from readnext.feed.messages import AnyMessage, Message, Shown, Source
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
+_Link = Annotated[str, Meta(min_length=1, max_length=2000)]
 _Time = Annotated[int, Meta(ge=-62_135_596_800_000, lt=253_402_300_800_000)]  # the years 1 to 9999
 
 # Whoever can send ORP can send these, so each is held to the limits of the rest of a body.
@@ -17,8 +18,10 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("categories", "shown", "exclude"), tuple[_Id, ...]),
     **dict.fromkeys(("title", "text", "kicker", "author", "language"), str),
     **dict.fromkeys(("created_at", "updated_at", "expires_at"), _Time | None),
-    **dict.fromkeys(("opens_page", "reports_shown", "discounted"), bool),
+    **dict.fromkeys(("opens_page", "reports_shown", "discounted", "is_public"), bool),
+    **dict.fromkeys(("aliases", "feed_keys"), Annotated[tuple[_Link, ...], Meta(max_length=10)]),
     "id": _Id,
+    "source": Source,
     "keywords": dict[str, float],
 }
 

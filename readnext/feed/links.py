@@ -9,10 +9,12 @@ from readnext.feed.orp import MAX_ID_LENGTH
 
 MAX_LENGTH = 2000
 
-_WEB = re.compile(r"https?://(?:www\.)?([^/?#]+)([^?#]*)\??([^#]*)(#[!/].*)?", re.IGNORECASE)
+_PAGE = r"([^?#]*)\??([^#]*)(#[!/].*)?"
+_WEB = re.compile(rf"https?://(?:www\.)?([^/?#]+){_PAGE}", re.IGNORECASE)
+_PATH = re.compile(rf"(?=/)(){_PAGE}")
+# Only tags that never tell one page from another. The catalogue sees through the rest by its articles.
 _CAMPAIGN = re.compile(
-    r"(?:(?:utm|at|ns|mc|wt|pk|mtm)_[^=]*|ref|src|source|cmp|ito|ocid|xtor|fbclid|gclid|rss)(?:=|$)",
-    re.IGNORECASE,
+    r"(?:(?:utm|at|ns|mc|wt|pk|mtm)_[^=]*|ito|ocid|xtor|fbclid|gclid)(?:=|$)", re.IGNORECASE
 )
 
 
@@ -26,18 +28,28 @@ def without_campaign(url: str) -> str:
     return url[: found.end(2)] + _own_query(found[3]) + (found[4] or "") if found else url
 
 
-def article_id(name: str) -> str:
-    """An address becomes an id that a feed's link and the page itself agree on. Any other id stays."""
-    if len(name) > MAX_ID_LENGTH and not is_web(name):
-        raise UserError(f"an id has at most {MAX_ID_LENGTH} characters, and a web address {MAX_LENGTH}")
-    if not (found := _WEB.match(name)):
+def normalise(name: str) -> str:
+    """A web address or a bare path, less what links to one page may differ in. Any other name stays."""
+    if not (found := _WEB.match(name) or _PATH.match(name)):
         return name
     host, path, query, route = found.groups("")
-    address = host.lower() + path.rstrip("/") + _own_query(query) + route
-    id = quote(unquote(address, errors="surrogateescape"), "/:?=&#!,;@+", errors="surrogateescape")
-    if len(id) <= MAX_ID_LENGTH:
-        return id
-    return f"{id[: MAX_ID_LENGTH - 17]}~{sha256(id.encode()).hexdigest()[:16]}"
+    address = (host.lower() + path.rstrip("/") or "/") + _own_query(query) + route
+    return quote(unquote(address, errors="surrogateescape"), "/:?=&#!,;@+", errors="surrogateescape")
+
+
+def shorten(address: str) -> str:
+    if len(address) <= MAX_ID_LENGTH:
+        return address
+    return f"{address[: MAX_ID_LENGTH - 17]}~{sha256(address.encode()).hexdigest()[:16]}"
+
+
+def article_id(name: str) -> str:
+    """A web address becomes an id that a feed's link and the page itself agree on. Any other id stays."""
+    if is_web(name):
+        return shorten(normalise(name))
+    if len(name) > MAX_ID_LENGTH:
+        raise UserError(f"an id has at most {MAX_ID_LENGTH} characters, and a web address {MAX_LENGTH}")
+    return name
 
 
 def _own_query(query: str) -> str:

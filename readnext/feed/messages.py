@@ -11,10 +11,10 @@ from msgspec import Struct
 from readnext.durations import DAY
 
 REMIND_AFTER = 29 * DAY
-"""The catalogue forgets an idle article soon after this, so whoever still has it must send it again."""
+"""The catalogue drops an idle article's text soon after this, so whoever still has it must send it again."""
 
-Source = Literal["orp", "api", "rss", "table", "page"]
-"""Who tells of an article: ORP, the API, a polled feed, a table of articles, or one of views."""
+Source = Literal["orp", "api", "rss", "import", "page"]
+"""Who tells of an article. With "page" nobody does: a table of views gave the title of a page."""
 
 
 class Message(Struct, array_like=True, tag=str.lower, gc=False):
@@ -78,6 +78,8 @@ class View(PageMessage):
     """The recommendations that the page displayed, whoever made them."""
     discounted: bool = False
     """Its sender has had its say on this article: the view only joins the reader's history."""
+    is_public: bool = False
+    """Anyone could have sent it, so it does not show that there is such an article."""
 
     @property
     def is_view(self) -> bool:

@@ -157,7 +157,7 @@ def decode_reply(body: str | bytes) -> tuple[str, ...]:
     return _recommended(_decode_page(body))
 
 
-def to_time(value: _Number) -> int | None:
+def to_time(value: _Number, fold: int = 0) -> int | None:
     """Reads Unix seconds, Unix milliseconds or a date; None if the value says "no time"."""
     if isinstance(value, str):
         if not value.strip("0-: "):  # as in MySQL's 0000-00-00 00:00:00
@@ -165,7 +165,7 @@ def to_time(value: _Number) -> int | None:
         try:
             if not value.replace(".", "", 1).isdigit():
                 moment = datetime.fromisoformat(value)
-                time = round(moment.replace(tzinfo=moment.tzinfo or ZONE).timestamp() * SECOND)
+                time = round(moment.replace(tzinfo=moment.tzinfo or ZONE, fold=fold).timestamp() * SECOND)
                 return min(time, MAX_TIME - 1) if time > 0 else None  # 9999-12-31 is a common "never"
             value = float(value)
         except ValueError:
@@ -232,7 +232,8 @@ def _article(item: _Item) -> Article:
         image=item.img or "",
         withdrawn=bool(item.flag),
         created_at=to_time(item.created_at),
-        updated_at=to_time(item.updated_at),
+        # In the hour that repeats when summer time ends, the later reading: the stamp caps it.
+        updated_at=to_time(item.updated_at, fold=1),
         expires_at=to_time(item.expires_at),
     )
 

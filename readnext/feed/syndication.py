@@ -1,7 +1,9 @@
 """RSS, Atom and JSON feeds, as articles."""
 
 import calendar
+from collections import Counter
 from datetime import UTC, datetime
+from hashlib import sha256
 from html.parser import HTMLParser
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ import feedparser
 import msgspec
 from msgspec import Struct
 
-from readnext.durations import SECOND
+from readnext.durations import HOUR, SECOND
 from readnext.errors import UserError
 from readnext.feed import links
 from readnext.feed.messages import Article
@@ -21,11 +23,27 @@ MAX_ENTRIES = 1000
 _MAX_TITLE = 1000
 _MAX_TEXT = 5000
 _MAX_CATEGORIES = 20
+# feedparser takes these for UTC, which would put each new article under an embargo of hours.
+_EASTERN_ZONES = {
+    **dict.fromkeys(("BST", "CET", "MEZ", "WAT", "WEST"), 1),
+    **dict.fromkeys(("CEST", "EET", "MESZ", "SAST"), 2),
+    **dict.fromkeys(("EAT", "EEST", "MSK"), 3),
+    "IST": 5.5,
+    "HKT": 8,
+    "SGT": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
+}
 
 
 class _Entry(NamedTuple):
     guid: str
     link: str
+    proxy_link: str
     title: str
     text: str
     image: str
@@ -66,12 +84,16 @@ def articles(publisher: str, url: str, content: bytes, content_type: str, by_gui
     except Exception as error:  # the lenient parsers raise all sorts, as for the entity &#xD800;
         raise UserError(f"it is damaged: {error!s:.200}") from None
     found: dict[str, Article] = {}
+    # A feed that gives two entries one guid, or one headline and date, does not tell them apart by it.
+    uses = Counter(key for entry in entries for key in _keys(url, entry))
     for entry in entries:
         link = _absolute(entry.link, url)
         if not (link and entry.title):
             continue
         id = links.article_id(entry.guid if by_guid and 0 < len(entry.guid) <= MAX_ID_LENGTH else link)
         names = dict.fromkeys(filter(None, (name.strip()[:MAX_ID_LENGTH] for name in entry.categories)))
+        keys = {key: guid for key, guid in _keys(url, entry).items() if uses[key] == 1}
+        aliases = (*keys.values(), _absolute(entry.proxy_link, url))
         article = Article(
             publisher,
             id=id,
@@ -82,9 +104,24 @@ def articles(publisher: str, url: str, content: bytes, content_type: str, by_gui
             created_at=max(entry.published or 0, 0) or None,
             categories=tuple(names)[:_MAX_CATEGORIES],
             author=entry.author[:MAX_ID_LENGTH],
+            source="rss",
+            aliases=tuple(name for name in aliases if 0 < len(name) <= links.MAX_LENGTH),
+            feed_keys=tuple(keys),
         )
         found.setdefault(id, article)
     return list(found.values())
+
+
+def _keys(feed: str, entry: _Entry) -> dict[str, str]:
+    """Digests that stay when an entry's link changes, each with the guid that it is of, if it is."""
+    facts = {entry.guid: entry.guid} if entry.guid else {}
+    # A guid that is the link changes with it.
+    if entry.published and entry.guid in ("", entry.link, entry.proxy_link):
+        facts[f"{entry.published} {entry.title}"] = ""
+    return {
+        sha256(f"{feed} {fact}".encode(errors="replace")).hexdigest()[:20]: guid
+        for fact, guid in facts.items()
+    }
 
 
 def _xml_entries(content: bytes, content_type: str) -> list[_Entry]:
@@ -108,17 +145,26 @@ def _xml_entry(entry: Any) -> _Entry:
     media = [*entry.get("media_thumbnail", ()), *entry.get("media_content", ()), *entry.get("enclosures", ())]
     images = (each for each in media if each.get("type", each.get("medium", "image")).startswith("image"))
     image: Any = next(images, {})
-    date = entry.get("published_parsed") or dict.get(entry, "updated_parsed")
+    original = next((link for name, link in entry.items() if name.endswith("_origlink")), "")
     return _Entry(
         entry.get("id", ""),
-        entry.get("link", ""),
+        original or entry.get("link", ""),
+        entry.get("link", "") if original else "",
         _text(entry.get("title_detail")),
         _text(entry.get("summary_detail") or next(iter(entry.get("content", ())), None)),
         image.get("url") or image.get("href", ""),
-        calendar.timegm(date) * SECOND if date else None,
+        _xml_time(entry),
         [tag.get("term") or "" for tag in entry.get("tags", ())],
         entry.get("author", ""),
     )
+
+
+def _xml_time(entry: Any) -> int | None:
+    field = "published" if entry.get("published_parsed") else "updated"
+    if not (date := dict.get(entry, f"{field}_parsed")):
+        return None
+    zone = entry[field].rpartition(" ")[2]
+    return calendar.timegm(date) * SECOND - round(_EASTERN_ZONES.get(zone, 0) * HOUR)
 
 
 def _text(detail: Any) -> str:
@@ -136,6 +182,7 @@ def _json_entries(content: bytes) -> list[_Entry]:
         _Entry(
             str(item.id),
             item.url or "",
+            "",
             " ".join((item.title or "").split()),
             item.summary or item.content_text or _plain(item.content_html or ""),
             item.image or "",

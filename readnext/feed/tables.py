@@ -98,7 +98,7 @@ class _Newsdesk:
         key = view.publisher, view.article
         known = self._announced.get(key)
         listed = known or self._unscheduled.get(key) or self._unscheduled.get(("", view.article))
-        article = listed or Article(view.publisher, id=view.article)
+        article = listed or Article(view.publisher, id=view.article, source="page")
         changes = {
             field: fact
             for role, fact in zip(roles, facts, strict=True)
@@ -139,7 +139,7 @@ def _listed_articles(views: Table, layout: Layout, on_bad_line: OnBadLine) -> li
             time = max(time, row.get("updated", 0))
         seen.add((publisher, row["article"]))
         fields = {_FIELD_OF.get(role, role): row[role] for role in row.keys() - {"publisher", "updated"}}
-        articles.append(Article(publisher, time, id=fields.pop("article"), **fields))
+        articles.append(Article(publisher, time, id=fields.pop("article"), source="import", **fields))
     return articles
 
 

@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 
 from msgspec import structs
 
+from readnext.catalogue.cards import Need
 from readnext.experiments.fatigue import STATISTICS
 from readnext.feed.messages import PageMessage, Reply, Request
 from readnext.gateway.addresses import Pseudonyms
@@ -41,7 +41,7 @@ class Desk:
         request: Request,
         known: Known | None,
         began_ns: int,
-        can_name: Callable[[str], bool] | None = None,
+        need: Need = None,
         client: str = "",
     ) -> Reply:
         """Without `known` the reply is degraded: it may hold articles that the reader has read.
@@ -55,7 +55,7 @@ class Desk:
         request.time = known.time
         # An unknown reader is dealt afresh with each request.
         chain, phase, variant, share = self._lineups.arm_for(request.publisher, request.reader or delivery.id)
-        slots = self._choose(request, known, chain, can_name)
+        slots = self._choose(request, known, chain, need)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
         reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]
         reply.articles, reply.filled_by = tuple(slots.articles), tuple(slots.filled_by)
@@ -72,17 +72,15 @@ class Desk:
         self.figures["degraded"] += is_degraded
         return reply
 
-    def _choose(
-        self, request: Request, known: Known, chain: Chain, can_name: Callable[[str], bool] | None
-    ) -> Slots:
+    def _choose(self, request: Request, known: Known, chain: Chain, need: Need) -> Slots:
         shelf = self._mirror.shelves.get(request.publisher, {})
         max_age = self._settings.of(request.publisher).max_age
         note = known.notes.get(STATISTICS)
         asked = giving_way(chain, resting(note, known.time)) if note else chain
         try:
-            return choose(request, known.history, known.notes, asked, shelf, max_age, can_name)
+            return choose(request, known.history, known.notes, asked, shelf, max_age, need)
         except Exception:  # a faulty recommender costs its own slots, not the reply
             if chain[0][0] not in self._faulty:
                 self._faulty.add(chain[0][0])
                 log.exception("%s failed, so its fallback answers", chain[0][0])
-            return self._choose(request, known, chain[1:], can_name) if chain[1:] else Slots([], [])
+            return self._choose(request, known, chain[1:], need) if chain[1:] else Slots([], [])

@@ -67,7 +67,7 @@ class Feed:
             return
         self._desk.figures["accepted"] += 1
         if type(message := delivery.message) is Request:
-            reply = self._desk.answer(delivery, message, known, exchange.began_ns, orp.can_name)
+            reply = self._desk.answer(delivery, message, known, exchange.began_ns, "an integer id")
             exchange.respond(_JSON, orp.encode_reply(reply.articles))
         else:
             exchange.respond(_OK, b"")

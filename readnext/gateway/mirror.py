@@ -42,12 +42,9 @@ class Mirror:
         if news.is_whole:
             shelf[news.owner] = news.lists
             return
-        kept = shelf.setdefault(news.owner, {})
-        for name, value in news.lists.items():
-            if value is None:
-                kept.pop(name, None)
-            else:
-                kept[name] = value
+        if (kept := shelf.get(news.owner)) is None:
+            kept = shelf[news.owner] = lists.empty(news.owner)
+        lists.apply(kept, news.lists)
         if not kept:
             del shelf[news.owner]
             if not shelf:

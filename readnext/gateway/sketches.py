@@ -12,11 +12,12 @@ import msgspec
 from tornado.web import Finish, RequestHandler
 
 from readnext import access
+from readnext.catalogue.cards import Card
 from readnext.gateway.services import Services
 from readnext.recommenders.lm import public
 from readnext.recommenders.lm.models import Document
 from readnext.recommenders.lm.protocol import Registration, SharedBackground, Sketch, Sketches, Ticket
-from readnext.recommenders.reply import CARDS
+from readnext.recommenders.reply import cards_in
 from readnext.storage.connect import OUTAGES
 from readnext.storage.profiles import Collected, PublicProfile, Subscriptions
 
@@ -95,16 +96,20 @@ class _Handler(RequestHandler):
         documents = {}
         for number, offer in found.offers.items():
             document = Document(offer.counts, sum(offer.counts.values()), self.background.model)
-            if document.score(found.profile.model) > public.THRESHOLD and self._stands(offer.article):
+            if document.score(found.profile.model) > public.THRESHOLD:
                 documents[number] = document
-        return found, documents
+        if not all(self._card(found.offers[number].article) for number in documents):
+            await asyncio.sleep(1)  # an article may be matched a moment before its card is made
+        return found, {n: each for n, each in documents.items() if self._stands(found.offers[n].article)}
+
+    def _card(self, article: str) -> Card | None:
+        cards = cards_in(self.services.mirror.shelves.get(self.path_args[0], {}))
+        return cards.get(cards.resolve(article) or "")
 
     def _stands(self, article: str) -> bool:
-        services, publisher = self.services, self.path_args[0]
-        card = services.mirror.shelves.get(publisher, {}).get(CARDS, {}).get(article)
+        services, publisher, card = self.services, self.path_args[0], self._card(article)
         now = time.time_ns() // 1_000_000 + (services.desk.clocks.get(publisher) or 0)
-        # An article may be matched a moment before its card is made.
-        return card is None or bool(card.is_recommendable(now, services.settings.of(publisher).max_age))
+        return card is not None and card.is_recommendable(now, services.settings.of(publisher).max_age)
 
 
 class _Background(_Handler):

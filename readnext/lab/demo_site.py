@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Template
 
-from readnext.recommenders.catalogue import Card
+from readnext.catalogue.cards import Card
 from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.api_keys import ApiKeys

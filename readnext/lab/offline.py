@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from readnext.catalogue.cards import Cards
 from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
-from readnext.recommenders import registry
 from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import PUBLISH_EVERY, Learner
+from readnext.recommenders.newest import NEWEST
 from readnext.recommenders.readers import MEMORY
-from readnext.recommenders.reply import Chain, Slots, choose
+from readnext.recommenders.reply import CARDS, Chain, Slots, choose
 
 
 class OfflineSite:
@@ -19,9 +20,10 @@ class OfflineSite:
         self, publisher: Publisher, chains: Mapping[str, Chain], publish_every: int = PUBLISH_EVERY
     ) -> None:
         self.chains = chains
-        running = registry.ALWAYS | {name: link for chain in chains.values() for name, link in chain}
+        running = {name: link for chain in chains.values() for name, link in chain if name != NEWEST}
         self.learner = Learner(publisher, running, publish_every, MEMORY)
         self.shelf: dict[str, dict[str, Any]] = {name: {} for name in running}
+        self.shelf[CARDS] = self.cards = Cards()
         self.notes: dict[str, dict[str, Any]] = {}
 
     def add(self, message: Message) -> None:
@@ -43,6 +45,8 @@ class OfflineSite:
                     lists.pop(key, None)
                 else:
                     lists[key] = value
+        catalogue = self.learner.catalogue
+        self.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
 
     def ask(self, request: Request, chain: str) -> Slots:
         reader = request.reader or ""

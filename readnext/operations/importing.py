@@ -13,13 +13,15 @@ from itertools import islice
 
 from msgspec import structs
 
+from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.feed.orp import MAX_ID_LENGTH
-from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.storage import forgotten, keys
+from readnext.storage.catalogue import CatalogueRecords
 from readnext.storage.imports import Imports
 from readnext.storage.stores import Stores
 from readnext.storage.streams import Delivery, RawEntry, encode, position_at
@@ -28,6 +30,7 @@ KIND = "import"
 
 _CHUNK = 25_000
 _PAGE_FIELDS = len(PageMessage.__struct_fields__)
+_DIGESTED_FIELDS = 17  # of an article: with any added since, an earlier import's ids would not come again
 
 _article_id = lru_cache(maxsize=100_000)(links.article_id)
 
@@ -50,6 +53,7 @@ class Importer:
         self._forgotten = stores.forgotten.marks()
         self._imports: dict[str, Imports] = {}
         self._positions: dict[str, int] = {}
+        self._catalogues: dict[str, Catalogue] = {}
         self._newest = 0
         self._tally = Tally()
 
@@ -74,7 +78,7 @@ class Importer:
         for imports in self._imports.values():
             imports.finish()
         self._tally.publishers = list(self._imports)
-        self._tally.is_stale = 0 < self._newest < self._now - SHELF_LIFE
+        self._tally.is_stale = 0 < self._newest < self._now - IDLE_LIMIT
         return self._tally
 
     def _deliveries(self, messages: Iterable[Message]) -> Iterator[Delivery]:
@@ -84,11 +88,15 @@ class Importer:
             message: Article | View
             if isinstance(given, Article) and given.id:
                 message = structs.replace(given, id=_article_id(given.id))
-                essence = encode(message)
+                message.source = "page" if given.source == "page" else "import"
+                essence = encode(("article", *structs.astuple(message)[:_DIGESTED_FIELDS]))
+                if message.source == "page":
+                    message.id = self._resolve(message.publisher, message.id)
             elif isinstance(given, PageMessage) and given.is_view and given.article:
                 message = View(*structs.astuple(given)[:_PAGE_FIELDS])
                 message.article = _article_id(given.article)
                 essence = encode((message.publisher, message.reader, message.article))
+                message.article = self._resolve(message.publisher, message.article)
             else:
                 continue
             if message.categories:  # a table's labels have no limit, and an export's do
@@ -104,6 +112,13 @@ class Importer:
                 rank = alike[essence] = alike.get(essence, 0) + 1  # unknown readers' views can be alike
                 digest = blake2b(b"%d:%b" % (rank, essence), digest_size=8).hexdigest()
                 yield Delivery(f"import:{max(moment, 0):011x}{digest}", self._now, KIND, message)
+
+    def _resolve(self, publisher: str, name: str) -> str:
+        """Models learn the past before they hear of today's articles, so a view needs its id now."""
+        if publisher not in self._catalogues:
+            catalogue = self._catalogues[publisher] = Catalogue(now=self._now)
+            catalogue.restore(CatalogueRecords(self._stores.mongo, publisher).entries())
+        return self._catalogues[publisher].resolve(name) or name
 
     def _prepare(self, publisher: str, deliveries: list[Delivery]) -> list[RawEntry]:
         """Adds what is new to the readers' histories, and gives it its place in the archive."""

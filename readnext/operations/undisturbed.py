@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from readnext.recommenders import packing
+from readnext.recommenders import packing, registry
 from readnext.recommenders.base import NoteFor
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
@@ -11,7 +11,7 @@ from readnext.storage import keys, lists
 from readnext.storage.heads import heads
 from readnext.storage.stores import Stores
 from readnext.workers.batches import Batches
-from readnext.workers.job import recommenders_in, site_of
+from readnext.workers.job import site_of
 
 
 class Undisturbed:
@@ -19,7 +19,9 @@ class Undisturbed:
 
     def __init__(self, stores: Stores, settings: Settings, publisher: str, job: str) -> None:
         self._stores, self._publisher, self._position = stores, publisher, 0
-        self._learner = Learner(site_of(publisher, settings), recommenders_in(job), settings.publish_every)
+        self._learner = Learner(
+            site_of(publisher, settings), {job: registry.create(job)}, settings.publish_every
+        )
         self._batches = Batches(job, self._learner, self._learn)
         self._shelf: dict[str, dict[Any, Any]] = {owner: {} for owner in self._learner.models}
 

@@ -5,9 +5,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
+from readnext.catalogue.cards import Card
+from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.entry import Entry
 from readnext.feed.messages import Article, Click, Request
 from readnext.recommenders import packing
-from readnext.recommenders.catalogue import Card, Catalogue, Entry
 from readnext.recommenders.readers import MEMORY, History, Reading
 from readnext.recommenders.search import TextIndex
 

@@ -1,10 +1,12 @@
 """A publisher's editorial rules, in the form that a reply consults."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from readnext.catalogue.cards import Cards
 from readnext.feed.messages import Request
 
 EDITORIAL = "_editorial"
@@ -39,19 +41,23 @@ def by_kind(rules: Iterable[Rule]) -> dict[str, dict[str, int]]:
 class Editor:
     """Applies the rules, and the request's own conditions, to one reply."""
 
-    def __init__(self, rules: Mapping[str, Any], request: Request) -> None:
+    def __init__(self, rules: Mapping[str, Any], request: Request, cards: Cards) -> None:
         self.pins = [article for article, end in rules.get("pin", {}).items() if request.time < end]
         self.max_age: int | None = rules.get("max-age", {}).get("")
-        self._category, self._exclude = request.category, request.exclude
-        self._blocked = rules.get("block-article", ())
+        self._category, self._exclude = request.category, set(request.exclude)
+        self._blocked = cards.expand(rules.get("block-article", ()))
         self._closed = rules.get("block-category", ())
         self._caps: Mapping[str, int] = rules.get("cap", {})
         self._taken: dict[str, int] = {}
         self._full: set[str] = set()
 
     @property
-    def minds_categories(self) -> bool:
-        return bool(self._category or self._closed or self._caps)
+    def limits_categories(self) -> bool:
+        return not self._category and bool(self._closed or self._caps)
+
+    def without_unwanted(self, articles: Iterable[str]) -> Iterator[str]:
+        """Much quicker than an `objection` to each of thousands."""
+        return filterfalse(self._exclude.__contains__, filterfalse(self._blocked.__contains__, articles))
 
     def wants(self, category: str) -> bool:
         return self._category in (None, category) and not (category in self._closed or category in self._full)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Lists, Query
 from readnext.recommenders.readers import History
-from readnext.recommenders.reply import CARDS, Chain, Shelf, choose
+from readnext.recommenders.reply import Chain, Shelf, cards_in, choose
 from readnext.recommenders.resting import giving_way
 
 
@@ -55,7 +55,7 @@ def explain(
     max_age: int | None = None,
     resting: frozenset[str] = frozenset(),
 ) -> Explanation:
-    cards, skipped = shelf[CARDS], list[tuple[str, str]]()
+    cards, skipped = cards_in(shelf), list[tuple[str, str]]()
     slots = choose(request, history, notes, giving_way(chain, resting), shelf, max_age, None, skipped)
     unrested = choose(request, history, notes, chain, shelf, max_age).articles
     passed = dict.fromkeys(filter(resting.__contains__, unrested), "often shown, not clicked") | dict(skipped)

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
+from readnext.catalogue.aliases import is_address
+from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.pending import PendingViews
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.feed.messages import Article, Click, Message, PageMessage, View
 from readnext.recommenders import packing
 from readnext.recommenders.base import Batch, Changes, Model, Publisher, Recommender
-from readnext.recommenders.catalogue import Catalogue
 from readnext.recommenders.readers import VISIT, Readers, Reading
 
 PUBLISH_EVERY = 10 * SECOND
@@ -20,6 +22,7 @@ class _Snapshot(Struct):
     readers: Readers
     models: dict[str, bytes]
     has_clock: bool
+    pending: PendingViews
 
 
 class Learner:
@@ -34,14 +37,12 @@ class Learner:
         recommenders: Mapping[str, Recommender],
         publish_every: int = PUBLISH_EVERY,
         memory: int = VISIT,
-        has_readers: bool = True,
     ) -> None:
-        """Without readers, views only keep the catalogue up to date, and no model is given them."""
         self.publisher = publisher
         self._recommenders = recommenders
         self._publish_every = publish_every
         self._memory = max([memory, *(recommender.memory for recommender in recommenders.values())])
-        self._has_readers, self._has_clock = has_readers, False
+        self._has_clock = False
         self._swept = 0
         self._start()
 
@@ -57,21 +58,19 @@ class Learner:
             self.catalogue.now = message.time
         if isinstance(message, PageMessage):
             if message.article is not None and message.is_view:
-                self.catalogue.add_view(message, message.article)
-                if self._has_readers:
-                    reading = self.readers.read(message, message.article)
-                    if not (type(message) is View and message.discounted):
-                        (self._batch.views if reading.counts else self._batch.repeats).append(reading)
-                    return reading
-            elif isinstance(message, Click) and not message.discounted:
+                return self._add_view(message, message.article)
+            if isinstance(message, Click) and not message.discounted:
                 self._batch.clicks.append(message)
         elif isinstance(message, Article) and message.id:
-            self.catalogue.add_update(message)
-            self._batch.updates.append(message)
+            for id in self.catalogue.add_update(message):
+                self._batch.updates.append(message if id == message.id else structs.replace(message, id=id))
         return None
 
     def publish(self) -> dict[str, Changes]:
         """Has every model learn from the queued messages, and returns what each one changed."""
+        for view, is_learnt in self._pending.take(self.catalogue.new_paths):
+            if not (is_learnt and self.catalogue.resolve(view.article or "") == view.article):
+                self._add_view(view, view.article or "")
         batch, self._batch = self._batch, Batch(self.publisher, self.catalogue)
         batch.changed, dropped = self.catalogue.settle()
         if dropped:
@@ -87,17 +86,29 @@ class Learner:
     def dump(self) -> bytes:
         """The whole state, which is complete just after `publish`."""
         models = {name: model.dump() for name, model in self.models.items()}
-        catalogue = structs.replace(self.catalogue, renewed=[])
-        return packing.pack(_Snapshot(catalogue, self.readers, models, self._has_clock))
+        catalogue = structs.replace(self.catalogue, touched=[])
+        return packing.pack(_Snapshot(catalogue, self.readers, models, self._has_clock, self._pending))
 
     def load(self, state: bytes) -> None:
         snapshot = packing.unpack(state, _Snapshot)
         self.models = {name: model.load(snapshot.models[name]) for name, model in self.models.items()}
-        self.catalogue, self.readers = snapshot.catalogue, snapshot.readers
+        self.catalogue, self.readers, self._pending = snapshot.catalogue, snapshot.readers, snapshot.pending
         self._has_clock, self._swept = snapshot.has_clock, self.catalogue.now // _SWEEP_EVERY
         self._batch = Batch(self.publisher, self.catalogue)
 
+    def _add_view(self, view: PageMessage, name: str) -> Reading | None:
+        article = self.catalogue.add_view(view, name)
+        if article is None or (is_address(article) and not self.catalogue.entries[article].is_declared):
+            self._pending.add(view, is_learnt=article is not None)
+        if article is None:
+            return None
+        reading = self.readers.read(view, article)
+        if not (type(view) is View and view.discounted):
+            (self._batch.views if reading.counts else self._batch.repeats).append(reading)
+        return reading
+
     def _start(self) -> None:
+        self._pending = PendingViews()
         self.catalogue = Catalogue(self.publisher.max_age)
         self.readers = Readers()
         self.models = {name: recommender.model() for name, recommender in self._recommenders.items()}

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from readnext.recommenders.catalogue import MAX_ARTICLES
+from readnext.catalogue.catalogue import MAX_ARTICLES
 from readnext.recommenders.search import Document, Search
 
 _POSTING = np.dtype([("slot", "<i4"), ("weight", "<f4")])

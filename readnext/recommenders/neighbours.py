@@ -13,10 +13,11 @@ from zlib import crc32
 
 from msgspec import Meta, json, structs
 
+from readnext.catalogue.catalogue import MAX_ARTICLES
+from readnext.catalogue.entry import Entry
 from readnext.durations import MINUTE
 from readnext.recommenders import packing
 from readnext.recommenders.base import Batch, Changes, Lists, Model, Query, Recommender
-from readnext.recommenders.catalogue import MAX_ARTICLES, Entry
 from readnext.recommenders.memory_index import MemoryIndex
 from readnext.recommenders.mirror import Mirror
 from readnext.recommenders.readers import VISIT

@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 from msgspec import Struct, field
 
+from readnext.catalogue.entry import Entry
 from readnext.recommenders.base import Batch
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.lm.models import Background
 from readnext.recommenders.postings import Floats, Postings, best_rows
 from readnext.recommenders.text import terms, text_of

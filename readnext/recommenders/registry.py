@@ -11,9 +11,8 @@ import msgspec
 from readnext.durations import Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders.base import Recommender
-from readnext.recommenders.cards import NEWEST, Cards, Newest
-from readnext.recommenders.reply import CARDS, SECTIONS, Chain
-from readnext.recommenders.sections import Sections
+from readnext.recommenders.newest import NEWEST, Newest
+from readnext.recommenders.reply import Chain
 
 DEFAULT = "adaptive"
 ENTRY_POINTS = "readnext.recommenders"
@@ -46,9 +45,6 @@ _BUILT_IN = {
     "cold-start": "cold_start:ColdStart",
     "rectree": "rectree:RecTree",
 }
-
-ALWAYS: dict[str, Recommender] = {CARDS: Cards(), NEWEST: Newest(), SECTIONS: Sections()}
-"""What runs for every publisher, whatever its settings."""
 
 
 @cache
@@ -89,8 +85,8 @@ def describe(name: str) -> str:
 @lru_cache(maxsize=1024)
 def create(spec: str) -> Recommender:
     """The recommender that a spec such as `popular:window=1h` describes, ready to serve."""
-    if spec in ALWAYS:
-        return ALWAYS[spec]
+    if spec == NEWEST:
+        return Newest()
     name, *pairs = (part.strip() for part in re.split(r"[:,](?= *[\w-]+ *=)", spec))
     if ":" in name:
         raise UserError(f"cannot read {spec!r}: write NAME or NAME:key=value,key=value")
@@ -113,6 +109,11 @@ def chain_for(spec: str, fallback: Sequence[str] | None = None) -> Chain:
     """The recommender, then its fallbacks, then the newest articles."""
     fallback = create(spec).fallback if fallback is None else fallback
     return [(link, create(link)) for link in dict.fromkeys((spec, *fallback, NEWEST))]
+
+
+def with_models(chain: Chain) -> list[str]:
+    """The names of those that a worker must run."""
+    return [name for name, _ in chain if name != NEWEST]
 
 
 def _read_setting(kind: type, value: Any) -> Any:

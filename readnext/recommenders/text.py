@@ -9,8 +9,8 @@ import regex
 import Stemmer
 import stopwords
 
+from readnext.catalogue.entry import Entry
 from readnext.feed.markup import unescape
-from readnext.recommenders.catalogue import Entry
 
 MAX_CHARACTERS = 20_000
 """Text past this length is not read."""

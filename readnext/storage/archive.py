@@ -14,9 +14,10 @@ from readnext.feed.messages import AnyMessage, Article, PageMessage
 from readnext.storage import keys
 from readnext.storage.connect import Mongo
 from readnext.storage.formats import refuse_newer
-from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode, position_at
+from readnext.storage.streams import REPLY, UNREADABLE, Delivery, RawEntry, encode, position_at, with_source
 
 FORMAT = 1
+DURABLE = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
 _DUPLICATE_KEY = 11000
 _MAX_BYTES = 15_000_000
 _STRETCH = 5000
@@ -28,10 +29,9 @@ Document = dict[str, Any]
 
 class Archive:
     def __init__(self, mongo: Mongo) -> None:
-        durable = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
-        self.messages = mongo.get_collection("messages", write_concern=durable)
+        self.messages = mongo.get_collection("messages", write_concern=DURABLE)
         """One document for each delivery, under the delivery's id. Grows until a retention is set."""
-        self.unreadable = mongo.get_collection("unreadable", write_concern=durable)
+        self.unreadable = mongo.get_collection("unreadable", write_concern=DURABLE)
         """Stream entries that could not be decoded, set aside as they were."""
 
     def create_indexes(self) -> None:
@@ -59,8 +59,7 @@ class Archive:
             if documents:
                 self.messages.insert_many(documents, ordered=False)
         except BulkWriteError as error:
-            codes = {failure["code"] for failure in error.details["writeErrors"]}
-            if codes != {_DUPLICATE_KEY} or error.details["writeConcernErrors"]:
+            if not are_duplicates(error):
                 raise
         return deliveries
 
@@ -93,10 +92,17 @@ class Archive:
             query["position"]["$lte"] = until
         if only_articles:
             query["is_article"] = True
-        fields = ["position", "message", "format"]
+        fields = ["position", "kind", "message", "format"]
         with self.messages.find(query, fields, batch_size=5000).sort("position") as documents:
             for found in documents:
-                yield int(found["position"]), _message(found)
+                yield int(found["position"]), with_source(_message(found), found["kind"])
+
+    def imported(self, publisher: str) -> Iterator[AnyMessage]:
+        """In order of time, with which their ids begin."""
+        query = {"_id": {"$gte": "import:", "$lt": "import;"}, "publisher": publisher}
+        with self.messages.find(query, ["message", "format"], batch_size=5000, hint="_id_") as documents:
+            for found in documents.sort("_id"):
+                yield with_source(_message(found), "import")
 
     def position_before_last(self, publisher: str, count: int) -> int:
         """The position after which the publisher has this many documents; 0 if it has no more than that."""
@@ -156,6 +162,12 @@ class Archive:
     def erase(self, ids: list[str]) -> None:
         for start in range(0, len(ids), _STRETCH):
             self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
+
+
+def are_duplicates(error: BulkWriteError) -> bool:
+    """Whether all that failed was that some ids were taken."""
+    codes = {failure["code"] for failure in error.details["writeErrors"]}
+    return codes == {_DUPLICATE_KEY} and not error.details["writeConcernErrors"]
 
 
 def _document(partition: int, position: int, delivery: Delivery) -> Document:

@@ -10,7 +10,7 @@ from readnext.durations import DAY, SECOND
 from readnext.storage.connect import Mongo
 from readnext.storage.formats import refuse_newer
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Feed(Struct, frozen=True):
@@ -52,6 +52,8 @@ class FeedStates:
     def load(self, feed: Feed) -> FeedState:
         found = self._documents.find_one({"_id": feed.digest}) or {}
         refuse_newer("the state of a feed", found.get("format", 0), FORMAT)
+        if found.get("format") == 1:  # its entries were passed on without their guids
+            found |= {"format": FORMAT, "validators": {}}
         return msgspec.convert(found, FeedState)
 
     def save(self, feed: Feed, state: FeedState) -> None:

@@ -18,6 +18,7 @@ from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 from redis import RedisError
 
+from readnext.catalogue.cards import Card
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.allowance import MAX_READERS
 from readnext.experiments.tally import (
@@ -32,7 +33,6 @@ from readnext.experiments.tally import (
     phase_row,
 )
 from readnext.experiments.verdict import Moments
-from readnext.recommenders.catalogue import Card
 from readnext.recommenders.reply import CARDS
 from readnext.storage import keys
 from readnext.storage.connect import Mongo, Redis

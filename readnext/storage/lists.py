@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from readnext.catalogue.cards import Card, Cards
 from readnext.durations import DAY
 from readnext.recommenders import packing
-from readnext.recommenders.catalogue import Card
 from readnext.recommenders.readers import MEMORY
 from readnext.recommenders.reply import CARDS, Shelf
 from readnext.storage import keys
@@ -63,6 +63,23 @@ class Standing(NamedTuple):
 def _unpack(owner: str, packed: Mapping[str, bytes]) -> dict[str, Any]:
     unpack = _decode_card if owner == CARDS else packing.unpack_list
     return {name: unpack(value) if value else None for name, value in packed.items() if name != _TOKEN}
+
+
+def empty(owner: str) -> dict[str, Any]:
+    return Cards() if owner == CARDS else {}
+
+
+def apply(lists: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the lists, changed in place."""
+    if isinstance(lists, Cards):
+        lists.apply(changes)
+        return lists
+    for name, value in changes.items():
+        if value is None:
+            lists.pop(name, None)
+        else:
+            lists[name] = value
+    return lists
 
 
 class ListWriter:
@@ -151,12 +168,11 @@ async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[News | None
         last: Any = await redis.hget(names.marks, "changed") or b"0-0"
         owners: Any = await redis.zrange(names.owners, 0, -1)
     for publisher, owner in map(_decode_owner, owners):
-        lists: dict[str, Any] = {}
-        cursor = None
+        lists, cursor = empty(owner), None
         while cursor != 0:
             async with asyncio.timeout(5):
                 cursor, page = await redis.hscan(names.lists(publisher, owner), cursor or 0, count=_CHUNK)
-            lists |= _unpack(owner, _by_name(page))
+            apply(lists, _unpack(owner, _by_name(page)))
         yield News(publisher, owner, lists, True)
     yield None
     while True:
@@ -199,7 +215,8 @@ def read_shelf(redis: Redis, publisher: str) -> Shelf:
     """All that is published for one publisher, for tools that look once."""
     names = keys.of_publisher(publisher)
     owners = [standing.owner for standing in standings(redis, publisher)]
-    return {owner: _unpack(owner, _read_hash(redis, names.lists(publisher, owner))) for owner in owners}
+    stored = {owner: _read_hash(redis, names.lists(publisher, owner)) for owner in owners}
+    return {owner: apply(empty(owner), _unpack(owner, packed)) for owner, packed in stored.items()}
 
 
 def read_reader(redis: Redis, publisher: str, reader: str | None, now: int, page: str | None = None) -> Known:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from readnext.storage.connect import Mongo
 
-FORMAT = 1
+FORMAT = 2
 BUCKET = "snapshots"
 
 

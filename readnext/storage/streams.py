@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from readnext.feed.messages import AnyMessage
+from readnext.catalogue.entry import is_known_by_address
+from readnext.feed.messages import AnyMessage, Article
 from readnext.recommenders import packing
 from readnext.recommenders.readers import History
 from readnext.storage import keys
@@ -78,9 +79,19 @@ class RawEntry(Struct, gc=False):
 
     def message(self) -> AnyMessage:
         """The delivery's, without the cost of its body."""
-        message = _decode_typed(self.data).message
-        message.time = int(self.stamp)
-        return message
+        typed = _decode_typed(self.data)
+        typed.message.time = int(self.stamp)
+        return with_source(typed.message, typed.kind)
+
+
+def with_source(message: AnyMessage, kind: str) -> AnyMessage:
+    """An article that was stored without its source gets it from the kind of its delivery."""
+    if type(message) is Article and message.source == "orp":
+        if kind == "import":
+            message.source = "page" if is_known_by_address(message) and not message.created_at else "import"
+        elif kind in ("api", "rss"):
+            message.source = "api" if kind == "api" else "rss"
+    return message
 
 
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)

@@ -40,7 +40,7 @@ class Conductor:
 
     def recommenders_of(self, publisher: str) -> list[str]:
         """All that must run. The settings' own always do, since they answer whenever no plan is at hand."""
-        own = [name for name, _ in self._settings.of(publisher).chain()]
+        own = registry.with_models(self._settings.of(publisher).chain())
         return list(dict.fromkeys([*own, *self._variants.get(publisher, ())]))
 
     def step(self) -> None:
@@ -72,7 +72,7 @@ class Conductor:
         fallback, names = self._settings.of(phase.publisher).fallback, []
         for spec in phase.recommenders:
             try:
-                names += [name for name, _ in registry.chain_for(spec, fallback)]
+                names += registry.with_models(registry.chain_for(spec, fallback))
             except Exception as error:  # the other publishers' experiments must go on
                 if spec not in self._unusable:
                     self._unusable.add(spec)

@@ -127,17 +127,19 @@ class FeedPoller:
                 sent[digest] = now
                 # Entries without a date are as new as their place in the feed says.
                 article.time = now if article.created_at else now - place
-                article.created_at = article.created_at and min(article.created_at, now)
+                article.received, article.is_direct = now, True
                 deliveries.append(Delivery(token_hex(16), now, KIND, article))
         if deliveries:
-            appending.append_blocking(self._stores.redis, keys.partition_of(feed.publisher), deliveries)
+            appending.append_and_await_archive(
+                self._stores.redis, keys.partition_of(feed.publisher), deliveries
+            )
         state.sent = sent
         given = response.headers
         state.validators = {ours: given[theirs] for theirs, ours in _VALIDATORS.items() if theirs in given}
 
 
 def _has_stale(state: FeedState) -> bool:
-    """Whether the catalogue may be about to forget an entry that is still in the feed."""
+    """Whether the catalogue may be about to make an entry inactive that is still in the feed."""
     return any(_now() - time > REMIND_AFTER for time in state.sent.values())
 
 

@@ -1,7 +1,6 @@
 """A job: one recommender learning from one publisher's messages, and publishing to Redis."""
 
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,9 +10,8 @@ from readnext.errors import UserError
 from readnext.feed.messages import Message
 from readnext.process import log
 from readnext.recommenders import registry
-from readnext.recommenders.base import NoteFor, Publisher, Recommender
+from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import Learner
-from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.imports import Imports
@@ -27,10 +25,6 @@ WARM_UP = 2_000_000
 """How many of a publisher's latest messages a new model learns from. Older item updates are read too."""
 
 _SNAPSHOT_SECONDS = 60
-
-
-def recommenders_in(job: str) -> Mapping[str, Recommender]:
-    return registry.ALWAYS if job == CARDS else {job: registry.create(job)}
 
 
 def site_of(id: str, settings: Settings) -> Publisher:
@@ -53,9 +47,8 @@ class ModelJob:
         self.position = 0
         self._stores, self._failed = stores, failed
         self._imports, self._edition = Imports(stores, publisher), 0
-        recommenders, site = recommenders_in(name), site_of(publisher, settings)
-        # The catalogue keeps no readers, so that forgetting one never holds up a withdrawal.
-        self._learner = Learner(site, recommenders, settings.publish_every, has_readers=name != CARDS)
+        recommenders, site = {name: registry.create(name)}, site_of(publisher, settings)
+        self._learner = Learner(site, recommenders, settings.publish_every)
         self._batches = Batches(name, self._learner, self._learn)
         self._version = repr(
             [(each, each.version) for each in recommenders.values()]

@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 from typing import cast
 
+from readnext.catalogue.entry import Entry, embargo_of
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Article, Message
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.lm.protocol import FullText, SharedBackground
 from readnext.recommenders.lm.public import PublicProfiles
 from readnext.recommenders.text import text_of
@@ -29,6 +29,7 @@ class Matcher:
         self._background = SharedBackground.load(cast(Path, settings.of(publisher).filter_background))
         self._profiles, self._known_up_to = PublicProfiles(), 0
         self._waiting: dict[str, Article] = {}
+        self._embargoed: dict[str, Article] = {}
         self._tidy_at = 0.0
 
     def restore(self) -> None:
@@ -37,14 +38,21 @@ class Matcher:
     def add(self, position: int, message: Message) -> None:
         self.position = position
         if isinstance(message, Article) and message.id:
+            self._embargoed.pop(message.id, None)
             if message.withdrawn:
                 self._waiting.pop(message.id, None)
+            elif embargo_of(message):
+                self._waiting.pop(message.id, None)
+                self._embargoed[message.id] = message
             elif message.time - (message.created_at or message.time) <= _NEWS_FOR:
                 self._waiting[message.id] = message
                 if len(self._waiting) > LIMITS.ring:
                     del self._waiting[next(iter(self._waiting))]
 
     def flush(self) -> None:
+        now = time.time_ns() // 1_000_000
+        for id in [id for id, article in self._embargoed.items() if embargo_of(article) <= now]:
+            self._waiting[id] = self._embargoed.pop(id)
         if self._waiting:
             for moment, name, profile in self._offers.profiles_since(self._known_up_to):
                 self._profiles.add(name, profile.model)

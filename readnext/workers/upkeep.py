@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Collection
 
+from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.durations import DAY, NEVER, SECOND
 from readnext.process import log
-from readnext.recommenders.catalogue import SHELF_LIFE
 from readnext.recommenders.readers import MEMORY
 from readnext.settings import Settings
 from readnext.storage import clock, formats
@@ -98,7 +98,7 @@ class Upkeep:
         if time.monotonic() < self._review_at.get(partition, 0):
             return False
         streams, is_full = self._stores.streams, len(clocks) >= self._settings.publishers_per_partition
-        since = now - (DAY if is_full else SHELF_LIFE)
+        since = now - (DAY if is_full else IDLE_LIMIT)
         [waiting] = streams.next_after([(partition, streams.archived()[partition])])
         if waiting and waiting < position_at(heads(self._stores.redis)[partition].time - 5 * SECOND):
             return False  # the archive cannot tell yet

@@ -11,7 +11,6 @@ from threading import Event, Thread
 from readnext import process
 from readnext.durations import SECOND
 from readnext.errors import unknown
-from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage import keys, lists
@@ -23,6 +22,7 @@ from readnext.storage.roster import BEAT_SECONDS, Member
 from readnext.storage.stores import Stores
 from readnext.workers.archiver import ARCHIVE, Archiver
 from readnext.workers.batches import QUIET_SECONDS
+from readnext.workers.catalogue import CatalogueJob
 from readnext.workers.conductor import Conductor
 from readnext.workers.feeds import FeedPoller
 from readnext.workers.follower import Follower, Job
@@ -141,14 +141,14 @@ class Worker:
     def _jobs_of(self, publisher: str) -> list[str]:
         names = [CARDS] if "catalogue" in self._duties else []
         if "models" in self._duties:
-            names += [
-                name for name in self._conductor.recommenders_of(publisher) if name not in registry.ALWAYS
-            ]
+            names += self._conductor.recommenders_of(publisher)
             if self._settings.of(publisher).filter_background:
                 names.append(MATCHER)
         return [*names, STATISTICS] if "statistics" in self._duties else names
 
     def _create(self, publisher: str, lease: Lease) -> Job:
+        if lease.unit.name == CARDS:
+            return CatalogueJob(self._stores, publisher, lease)
         if lease.unit.name == MATCHER:
             return Matcher(self._stores, self._settings, publisher)
         if lease.unit.name == STATISTICS:
@@ -171,12 +171,8 @@ class Worker:
             partition = partitions[keys.partition_of(publisher)]
             if not publisher or partition.rebuilt is None or now - published_at < _ABANDONED:
                 continue
-            is_model = owner.partition(":")[0].strip() in registry.names()
-            if publisher in partition.clocks:
-                is_unwanted = is_model and owner not in self._jobs_of(publisher)
-            else:
-                is_unwanted = is_model or owner in (*registry.ALWAYS, STATISTICS)
-            if is_unwanted:
+            wanted = (CARDS, STATISTICS, *self._jobs_of(publisher)) if publisher in partition.clocks else ()
+            if owner not in wanted and not owner.startswith("_"):  # those are tables, and no job's
                 lists.ListWriter(stores.redis, publisher, owner).withdraw()
                 stores.snapshots.discard(publisher, owner)
 

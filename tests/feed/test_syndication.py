@@ -36,7 +36,9 @@ def read(content, by_guid=False):
 
 @pytest.mark.parametrize("content", [RSS, ATOM, JSON], ids=["rss", "atom", "json"])
 def test_each_format_gives_the_same_article(content):
-    assert read(content) == [
+    [article] = read(content)
+    assert len(article.feed_keys) == 1
+    assert [article] == [
         Article(
             "p",
             id="news.example/a",
@@ -47,6 +49,9 @@ def test_each_format_gives_the_same_article(content):
             created_at=1_609_459_200_000,
             categories=("Sport",),
             author="Desk",
+            source="rss",
+            aliases=("g-1",),
+            feed_keys=article.feed_keys,
         )
     ]
     assert read(content, by_guid=True)[0].id == "g-1"

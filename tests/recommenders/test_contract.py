@@ -102,8 +102,10 @@ def test_a_restored_snapshot_carries_on_as_the_original_does(name):
     restored.learner.load(original.learner.dump())
     restored.notes = packing.unpack_list(packing.pack(original.notes))
     for owner, lists in original.shelf.items():
-        is_cards = owner == registry.CARDS
-        restored.shelf[owner] = dict(lists) if is_cards else packing.unpack_list(packing.pack(lists))
+        if lists is original.cards:
+            restored.cards.apply(lists)
+        else:
+            restored.shelf[owner] = packing.unpack_list(packing.pack(lists))
     assert serve(restored, name, after) == serve(original, name, after)
 
 
@@ -119,5 +121,5 @@ def test_it_forgets_articles_that_leave_the_catalogue(name):
             site.add(structs.replace(message, **changes))
         site.publish()
         sizes.append(len(packing.pack(site.shelf[name])))
-    assert all(article.startswith("3-") for article in site.shelf[registry.CARDS])
+    assert all(article.startswith("3-") for article in site.cards)
     assert sizes[3] <= 1.2 * sizes[1]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from readnext.catalogue.entry import Entry
 from readnext.feed.messages import Article
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.text import is_english, terms, text_of
 
 

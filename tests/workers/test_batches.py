@@ -21,11 +21,11 @@ START = 1_700_000_000 * SECOND
 LOG = list(Newsroom(seed=1, readers=40).log(START, pages=300))
 GAPS = random.Random(0).choices([0, 5, 40, 2500], [50, 30, 19, 1], k=len(LOG))
 # The entity recommenders differ from `content` only in how they read a text, which is slow.
-NAMES = [registry.CARDS, *(name for name in registry.names() if "entities" not in name)]
+NAMES = [name for name in registry.names() if "entities" not in name]
 
 
 class Worker:
-    def __init__(self, name="newest", pause=0):
+    def __init__(self, name="most-recent", pause=0):
         self.name, self.pause, self.lists, self.ends = name, pause, {}, 0
         self.learner = Learner(Publisher("1"), {name: registry.create(name)})
         self.batches = Batches(name, self.learner, self.learn)

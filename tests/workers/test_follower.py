@@ -40,7 +40,7 @@ class Fickle(Recommender, frozen=True):
 @pytest.fixture
 def follow(system, monkeypatch, caplog):
     """Steps a follower of some sites until the check holds of what each has published."""
-    monkeypatch.setitem(registry.ALWAYS, "_fickle", Fickle())
+    monkeypatch.setattr(registry, "create", {"_fickle": Fickle()}.get)
     caplog.set_level(logging.ERROR)
 
     def run(sites, check, create=ModelJob):

@@ -11,7 +11,7 @@ from readnext.storage.leases import Lease, Unit
 from readnext.storage.streams import time_at
 from readnext.workers import stretches
 from readnext.workers.archiver import Archiver
-from readnext.workers.job import ModelJob
+from readnext.workers.catalogue import CatalogueJob
 from readnext.workers.stretches import SharedStretches, read_stretch
 
 
@@ -74,15 +74,13 @@ def test_a_follower_behind_the_stream_is_told_of_the_gap(stream, site):
     assert all(shared.read(partition, after).floor > after for _ in range(2))
 
 
-def test_the_catalogue_keeps_no_reader_and_alters_no_message(system, stream, site):
+def test_the_catalogue_alters_no_message(stream, site):
     stores, partition, after = stream
-    stretch, lease = read_stretch(stores.streams, partition, after), Lease(Unit(CARDS, partition), "")
-    job = ModelJob(stores, system.settings, site.publisher, lease, set())
+    stretch = read_stretch(stores.streams, partition, after)
+    job = CatalogueJob(stores, site.publisher, Lease(Unit(CARDS, partition), ""))
     for position, message in stretch.messages:
         job.add(position, message)
-    job.reach(time_at(stretch.end) + 1000)
-    assert {"1", "2", "3"} <= job._learner.catalogue.entries.keys()
-    assert not job._learner.readers.histories
+    assert {"1", "2", "3"} <= job.catalogue.entries.keys()
     assert (
         stretch.messages == read_stretch(stores.streams, partition, after).messages[: len(stretch.messages)]
     )

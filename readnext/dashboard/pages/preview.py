@@ -10,14 +10,15 @@ from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.experiments.fatigue import STATISTICS
 from readnext.experiments.phases import Phase, Split
+from readnext.feed.links import article_id
 from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
 from readnext.recommenders.base import LIST_LENGTH, Query
-from readnext.recommenders.cards import NEWEST
 from readnext.recommenders.editorial import PINNED
 from readnext.recommenders.explanation import Filtered, Listed, explain
-from readnext.recommenders.reply import CARDS, Shelf
+from readnext.recommenders.newest import NEWEST
+from readnext.recommenders.reply import Shelf, cards_in
 from readnext.recommenders.resting import resting
 from readnext.storage import lists
 from readnext.storage.experiments import read_plan
@@ -40,13 +41,14 @@ class Preview(Page):
 
     def look(self) -> dict[str, Any]:
         shelf = lists.read_shelf(self.stores.redis, self.publisher) if self.publisher else {}
-        if not (self.publisher and (cards := shelf.get(CARDS))):
+        if not (self.publisher and (cards := cards_in(shelf))):
             return {"tables": []}
         reader, article, limit = self.asked("reader"), self.asked("article"), self.asked("limit") or "6"
         if limit not in map(str, range(1, MAX_LIMIT + 1)):
             raise UserError(f"the number of slots must be between 1 and {MAX_LIMIT}")
-        if max(len(reader or ""), len(article or "")) > MAX_ID_LENGTH:
+        if len(reader or "") > MAX_ID_LENGTH:
             raise UserError(f"an id has at most {MAX_ID_LENGTH} characters")
+        article = article and (cards.resolve(article) or article_id(article))
         known = lists.read_reader(
             self.stores.redis, self.publisher, reader, self.stores.roster.now(), article
         )
@@ -61,11 +63,7 @@ class Preview(Page):
         links = [
             name for spec in (*serving, own.recommender) for name, _ in registry.chain_for(spec, own.fallback)
         ]
-        specs = [
-            spec
-            for spec in dict.fromkeys([*serving, *links])
-            if spec in serving or spec not in registry.ALWAYS
-        ]
+        specs = [spec for spec in dict.fromkeys([*serving, *links]) if spec in serving or spec != NEWEST]
         return {
             "tables": [
                 self._table(number, spec, request, known, shelf) for number, spec in enumerate(specs, 1)
@@ -73,15 +71,11 @@ class Preview(Page):
             "card": card,
             "read": read,
             "variant": phase.variants[Split(phase).place(reader)] if reader and phase.variants else None,
-            "newest": {
-                id: cards[id].title
-                for id in shelf.get(NEWEST, {}).get("top", [])[:_SUGGESTIONS]
-                if id in cards
-            },
+            "newest": {id: cards[id].title for id in islice(cards.newest(known.time), _SUGGESTIONS)},
         }
 
     def _table(self, number: int, spec: str, request: Request, known: Known, shelf: Shelf) -> Table:
-        own, cards = self.config.of(request.publisher), shelf[CARDS]
+        own, cards = self.config.of(request.publisher), cards_in(shelf)
         chain = registry.chain_for(spec, own.fallback)
         tired = resting(known.notes.get(STATISTICS, {}), known.time)
         found = explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
@@ -90,7 +84,10 @@ class Preview(Page):
             if (link := dict(chain).get(filler := entry.filled_by)) is None:
                 return filler
             query = Query(request, known.history, cards, known.notes.get(filler))
-            offered = list(dict.fromkeys(islice(link.recommend(query, shelf.get(filler, {})), LIST_LENGTH)))
+            listed = (
+                cards.newest(known.time) if filler == NEWEST else link.recommend(query, shelf.get(filler, {}))
+            )
+            offered = list(dict.fromkeys(islice(listed, LIST_LENGTH)))
             place = f"no. {offered.index(entry.article) + 1}" if entry.article in offered else "far down"
             return f"{place} on its list"
 

@@ -1,14 +1,15 @@
 """A publisher's editorial rules."""
 
+from heapq import nlargest
+from itertools import islice
 from typing import Any
 
 from readnext.dashboard.page import Page
 from readnext.dashboard.tables import Column, Table
-from readnext.durations import Duration
+from readnext.durations import NEVER, Duration
 from readnext.errors import UserError
-from readnext.recommenders.cards import NEWEST
 from readnext.recommenders.editorial import ABOUT_ARTICLES, Rule
-from readnext.recommenders.reply import CARDS, SECTION, SECTIONS
+from readnext.recommenders.reply import cards_in
 from readnext.storage import lists
 from readnext.storage.editorial import MAX_RULES, Editorial, describe
 
@@ -29,13 +30,13 @@ class Rules(Page):
     def look(self) -> dict[str, Any]:
         if not self.publisher:
             return {}
-        shelf = lists.read_shelf(self.stores.redis, self.publisher)
-        cards = shelf.get(CARDS, {})
+        cards = cards_in(lists.read_shelf(self.stores.redis, self.publisher))
 
         def row(rule: Rule) -> dict[str, str]:
             headline = ""
             if rule.kind in ABOUT_ARTICLES:
-                headline = cards[rule.subject].title if rule.subject in cards else "(not in the catalogue)"
+                id = cards.resolve(rule.subject)
+                headline = cards[id].title if id else "(not in the catalogue)"
             return {
                 "kind": rule.kind,
                 "subject": rule.subject,
@@ -44,12 +45,11 @@ class Rules(Page):
             }
 
         rows = list(map(row, Editorial(self.stores).rules(self.publisher)))
-        sections = shelf.get(SECTIONS, {})
-        largest = sorted(sections, key=lambda name: -len(sections[name]))[:_SUGGESTIONS]
+        largest = nlargest(_SUGGESTIONS, filter(None, cards.categories), key=cards.count)
         return {
             "rules": Table("rules", "Rules in force", _COLUMNS, rows, shown=MAX_RULES),
-            "articles": {id: cards[id].title for id in shelf.get(NEWEST, {}).get("top", ()) if id in cards},
-            "categories": sorted(filter(None, (name.removeprefix(SECTION) for name in largest))),
+            "articles": {id: cards[id].title for id in islice(cards.newest(NEVER), _SUGGESTIONS)},
+            "categories": sorted(largest),
         }
 
     def change(self) -> None:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from readnext import access
+from readnext.catalogue.cards import Cards
 from readnext.gateway.api import guards
 from readnext.gateway.api.shapes import Problem, Receipt, Refusal
 from readnext.gateway.http import Exchange, head_of
 from readnext.gateway.services import Services
-from readnext.recommenders.catalogue import Card
 from readnext.recommenders.editorial import WHOLE
-from readnext.recommenders.reply import CARDS
+from readnext.recommenders.reply import cards_in
 from readnext.storage.api_keys import KEYS, hash_of
 from readnext.storage.streams import Delivery, Known
 
@@ -79,8 +79,8 @@ class Call:
             self.refuse(refusal)
 
     @property
-    def cards(self) -> Mapping[str, Card]:
-        return self.shelf.get(CARDS, _NOTHING)
+    def cards(self) -> Cards:
+        return cards_in(self.services.mirror.shelves.get(self.publisher, _NOTHING))
 
     def new_id(self) -> str:
         """NGINX's stays the same when it tries another gateway."""
@@ -96,14 +96,19 @@ class Call:
             return True
         return bool(user_agent and guards.is_crawler(user_agent[:400]))
 
-    def store(self, deliveries: Sequence[Delivery], ignored: int = 0) -> None:
-        """Answers once all are safe."""
+    def store(
+        self, deliveries: Sequence[Delivery], ignored: int = 0, then: Callable[[], None] | None = None
+    ) -> None:
+        """Once all are safe it answers, or leaves that to `then`."""
         outcomes: list[bool] = []
 
         def on_stored(is_safe: bool, _: Known | None) -> None:
             outcomes.append(is_safe)
             if len(outcomes) == len(deliveries) and self.note_stored(all(outcomes), len(outcomes)):
-                self.answer(Receipt(len(deliveries), ignored))
+                if then:
+                    then()
+                else:
+                    self.answer(Receipt(len(deliveries), ignored))
 
         for delivery in deliveries:
             self.services.intake.submit(delivery, on_stored)

@@ -1,5 +1,7 @@
 """The API's operations. They make the same messages that ORP does."""
 
+import asyncio
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
@@ -7,7 +9,10 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec.json import Decoder
 
+from readnext.catalogue.aliases import path_of
+from readnext.catalogue.cards import Card, Need
 from readnext.durations import SECOND
+from readnext.feed import links
 from readnext.feed.messages import Article, Click, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import guards, shapes
@@ -15,14 +20,14 @@ from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.shapes import Item, Receipt, Recommendations, Refusal, article_id, to_time
 from readnext.gateway.intake import now
 from readnext.recommenders import registry
-from readnext.recommenders.cards import NEWEST
-from readnext.recommenders.catalogue import Card
+from readnext.recommenders.newest import NEWEST
 from readnext.recommenders.reply import choose
 from readnext.storage.streams import Delivery, Known
 
 KIND = "api"
 
 _SAFE_LINKS = ("https://", "http://", "/")
+_LOOK_SECONDS, _LOOKS = 0.05, 40
 _NO_CARD = Card(0, 0)
 _FOR_CRAWLERS = registry.chain_for(NEWEST, ())
 
@@ -36,7 +41,7 @@ def recommend(call: Call) -> None:
     reader = asked.reader or None
     if call.is_public and reader:  # what a list leaves out tells what its reader has read
         reader = guards.PUBLIC_READER + reader if guards.is_unguessable(reader) else None
-    article = article_id(asked.article, "article")
+    article = _resolved(call, asked.article, "article")
     request = Request(
         call.publisher,
         received,
@@ -56,11 +61,11 @@ def recommend(call: Call) -> None:
     )
     if asked.exclude:
         names = dict.fromkeys(name for value in asked.exclude for name in (value, *value.split(",")))
-        request.exclude = tuple(filter(cards.__contains__, map(_id_or_nothing, names)))
+        request.exclude = tuple(filter(None, map(cards.resolve, map(_id_or_nothing, names))))
     delivery = Delivery(call.new_id(), received, KIND, request)
     if call.is_crawler(asked.user_agent):  # it gets links to follow, and leaves no trace
         max_age = call.services.settings.of(call.publisher).max_age
-        slots = choose(request, {}, {}, _FOR_CRAWLERS, call.shelf, max_age, partial(_has_title, call))
+        slots = choose(request, {}, {}, _FOR_CRAWLERS, call.shelf, max_age, "a headline")
         call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in slots.articles]))
     else:
         call.services.intake.submit(delivery, partial(_answer, call, delivery, request))
@@ -70,9 +75,9 @@ def _answer(call: Call, delivery: Delivery, request: Request, is_safe: bool, kno
     if call.note_stored(is_safe):
         call.shelf = call.services.mirror.shelves.get(call.publisher, {})  # it may have been replaced
         # A browser has no other way to learn a headline.
-        can_name = partial(_has_title, call) if call.is_public else None
+        need: Need = "a headline" if call.is_public else None
         reply, cards = (
-            call.services.desk.answer(delivery, request, known, call.began_ns, can_name, call.client),
+            call.services.desk.answer(delivery, request, known, call.began_ns, need, call.client),
             call.cards,
         )
         call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in reply.articles]))
@@ -85,8 +90,10 @@ def _id_or_nothing(name: str) -> str:
         return ""
 
 
-def _has_title(call: Call, article: str) -> bool:
-    return bool(call.cards[article].title)
+def _resolved(call: Call, name: str, field: str) -> str:
+    """The id of the article that has this name. If none has yet, the id that the name would be."""
+    id, cards = article_id(name, field), call.cards
+    return id if id in cards else cards.resolve(name) or id
 
 
 def _item(id: str, card: Card) -> Item:
@@ -115,22 +122,22 @@ def _page_message(
     if call.is_public and reader:
         reader = (guards.PUBLIC_READER + reader)[:MAX_ID_LENGTH]
     page = (
-        article_id(event.article, f"{field}.article")
+        _resolved(call, event.article, f"{field}.article")
         if isinstance(event, shapes.View)
-        else event.source and article_id(event.source, f"{field}.source")
+        else event.source and _resolved(call, event.source, f"{field}.source")
     )
     context = (
         label or None for label in (event.region, event.device, event.os, event.referrer, event.widget)
     )
     common = (call.publisher, time, True, reader, page, *context)
     if isinstance(event, shapes.View):  # without categories: a card just out of date would undo an update
-        return View(*common)  # type: ignore[arg-type]
+        return View(*common, is_public=call.is_public)  # type: ignore[arg-type, misc]
     message: Shown | Click
     if isinstance(event, shapes.Shown):
-        shown = tuple(article_id(name, f"{field}.articles") for name in event.articles)
+        shown = tuple(_resolved(call, name, f"{field}.articles") for name in event.articles)
         message = Shown(*common, shown=shown)  # type: ignore[arg-type, misc]
     else:
-        message = Click(*common, clicked=article_id(event.article, f"{field}.article"))  # type: ignore[arg-type, misc]
+        message = Click(*common, clicked=_resolved(call, event.article, f"{field}.article"))  # type: ignore[arg-type, misc]
     message.reply, message.categories = event.reply, call.cards.get(page or "", _NO_CARD).categories
     if call.is_public:
         message.sender = call.services.desk.pseudonyms.for_day(call.publisher, call.client, received)
@@ -138,14 +145,17 @@ def _page_message(
 
 
 def _vet(call: Call, message: View | Shown | Click) -> bool:
-    """Whether to take a public key's event. A view could add an unknown article, or revive one."""
+    """Whether to take a public key's event. A view of an unknown page counts if that becomes an article."""
     if isinstance(message, Shown):
         return True
     article = message.clicked if isinstance(message, Click) else message.article
-    if article is None or not call.cards.get(article, _NO_CARD).until:
+    card = call.cards.get(article := article or "")
+    is_known = card is not None and not card.unknown_at
+    if not (card.until if card and is_known else isinstance(message, View)):
         return False
+    subject = article if is_known else path_of(article)  # or each made-up tag would be a vote
     message.discounted = call.api.ballot.is_repeat(
-        call.publisher, call.client, type(message).__name__, article
+        call.publisher, call.client, type(message).__name__, subject
     )
     return True
 
@@ -156,7 +166,7 @@ def _event_id(call: Call, id: str) -> str:
 
 
 def put_article(call: Call) -> None:
-    id = _id_in_path(call)
+    id = article_id(_name_in_path(call), "id")
     _store_articles(call, [_article(call, id, shapes.read_body(_decode_article, call.content))])
 
 
@@ -166,15 +176,33 @@ def put_articles(call: Call) -> None:
 
 
 def delete_article(call: Call) -> None:
-    """The headline stays, for the figures that name it."""
-    card = call.cards.get(id := _id_in_path(call), _NO_CARD)
-    gone = Article(call.publisher, now(), id=id, title=card.title, url=card.url, withdrawn=True)
-    _store_articles(call, [gone])
+    """The withdrawal is stored whatever the id: the article may be inactive, or in the feed's next poll."""
+    name = _name_in_path(call)
+    # An address is left to the catalogue, which withdraws every article that has it.
+    id = article_id(name, "id")
+    id = id if len(links.normalise(name)) <= MAX_ID_LENGTH else _resolved(call, name, "id")
+    withdrawal = Article(call.publisher, now(), id=id, withdrawn=True, source="api")
+    _store_articles(call, [withdrawal], partial(_answer_withdrawal, call, withdrawal, _LOOKS))
 
 
-def _id_in_path(call: Call) -> str:
+def _answer_withdrawal(call: Call, withdrawal: Article, looks_left: int) -> None:
+    """For an article that this gateway does not know, the catalogue has to say whether there is one."""
+    card = call.cards.get(call.cards.resolve(withdrawal.id) or "")
+    if card and not card.unknown_at:
+        call.answer(Receipt(1, 0))
+    elif card and card.unknown_at >= withdrawal.time:
+        call.refuse(Refusal(404, "no article has this id. If a feed brings one, it will be withheld", "id"))
+    elif looks_left:
+        asyncio.get_running_loop().call_later(
+            _LOOK_SECONDS, _answer_withdrawal, call, withdrawal, looks_left - 1
+        )
+    else:
+        call.answer(Receipt(0, 0), 202)
+
+
+def _name_in_path(call: Call) -> str:
     try:
-        return article_id(unquote_to_bytes((call.article or "").encode("latin-1")).decode(), "id")
+        return unquote_to_bytes((call.article or "").encode("latin-1")).decode()
     except UnicodeDecodeError:
         raise Refusal(400, "is not UTF-8 text", "id") from None
 
@@ -191,18 +219,21 @@ def _article(call: Call, id: str, given: shapes.Article) -> Article:
         url=given.url or "",
         image=given.image or "",
         withdrawn=given.withdrawn,
-        created_at=to_time(given.published_at, time) if given.published_at else None,
+        created_at=to_time(given.published_at) if given.published_at else None,
         expires_at=to_time(given.expires_at) if given.expires_at else None,
         categories=tuple(given.categories or ()),
         keywords=dict.fromkeys(given.keywords or (), 1.0),
         author=given.author or "",
         language=given.language or "",
+        source="api",
     )
 
 
-def _store_articles(call: Call, articles: list[Article]) -> None:
+def _store_articles(call: Call, articles: list[Article], then: Callable[[], None] | None = None) -> None:
     call_id, received = call.new_id(), now()
-    call.store([Delivery(f"{call_id}.{at}", received, KIND, each) for at, each in enumerate(articles)])
+    call.store(
+        [Delivery(f"{call_id}.{at}", received, KIND, each) for at, each in enumerate(articles)], then=then
+    )
 
 
 OPERATIONS: Operations = {

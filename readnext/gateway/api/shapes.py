@@ -143,7 +143,9 @@ class Recommendations(Struct, gc=False):
 
 class Receipt(Struct):
     accepted: int
-    ignored: Annotated[int, Meta(description="Crawlers' events, and a public key's about no live article.")]
+    ignored: Annotated[
+        int, Meta(description="Crawlers' events, and a public key's about a withdrawn article.")
+    ]
 
 
 class Problem(Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
+from readnext.catalogue.catalogue import Catalogue
 from readnext.errors import UserError
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab.studies.logs import one_publisher
@@ -19,7 +20,6 @@ from readnext.recommenders.algorithms.cold_start import ColdStart, ColdStartMode
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
 from readnext.recommenders.algorithms.cold_start.regression import read_with
 from readnext.recommenders.base import Batch, Publisher
-from readnext.recommenders.catalogue import Catalogue
 from readnext.recommenders.learner import Learner
 from readnext.recommenders.postings import best_rows
 from readnext.recommenders.readers import Readers

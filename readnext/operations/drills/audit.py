@@ -16,7 +16,6 @@ from readnext.lab.client import Answer
 from readnext.lab.sender import Outgoing
 from readnext.operations.undisturbed import Undisturbed
 from readnext.recommenders import registry
-from readnext.recommenders.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.figures import Figures
 from readnext.storage.stores import Stores
@@ -57,7 +56,7 @@ class Audit:
         self._owed: set[tuple[int, bool]] = set()
         """What must be in the archive: each a stamp, and whether it is of a reply."""
         self._since = 0
-        jobs = [CARDS, *(name for name, _ in settings.chain() if name not in registry.ALWAYS)]
+        jobs = registry.with_models(settings.chain())
         self._undisturbed = [Undisturbed(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
 
     def articles(self) -> Iterator[Outgoing]:

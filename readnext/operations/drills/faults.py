@@ -20,6 +20,7 @@ from readnext.operations.drills import hosts
 from readnext.operations.drills.audit import PUBLISHERS, Account, Audit
 from readnext.operations.drills.fleet import Fleet
 from readnext.operations.drills.servers import Servers, until
+from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.storage import health, lists
 from readnext.storage.connect import OUTAGES
@@ -221,7 +222,7 @@ def run(
 
 
 def _expected(fleet: Fleet) -> set[tuple[str, str]]:
-    owners = (CARDS, STATISTICS, *(name for name, _ in fleet.settings.chain()))
+    owners = (CARDS, STATISTICS, *registry.with_models(fleet.settings.chain()))
     return {(publisher, owner) for publisher in PUBLISHERS for owner in owners}
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, HOUR, Duration
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.neighbours import Counts, Neighbours
 from readnext.recommenders.text import language_of, terms, text_of
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from readnext.catalogue.entry import Entry
 from readnext.recommenders import language_models
 from readnext.recommenders.algorithms.content import Content
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.neighbours import Counts
 from readnext.recommenders.text import is_english, language_of, terms, text_of
 

@@ -13,10 +13,10 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from msgspec import Meta, Struct
 
+from readnext.catalogue.entry import Entry
 from readnext.durations import MINUTE
 from readnext.recommenders import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
 from readnext.recommenders.attention import Attention
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.counting import best
 from readnext.recommenders.lm.models import Distribution, Document, likeliest, normalised
 from readnext.recommenders.lm.profiles import Profile

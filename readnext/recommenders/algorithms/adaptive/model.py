@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from msgspec import field
 
+from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.recommenders import Batch, Changes, Model
 from readnext.recommenders.algorithms.adaptive import slate
 from readnext.recommenders.algorithms.adaptive.ledger import Ledger
 from readnext.recommenders.algorithms.adaptive.trainer import Trainer
 from readnext.recommenders.algorithms.adaptive.wording import Wording
-from readnext.recommenders.catalogue import Entry
 
 DEBUT = DAY
 """How long an article without views is offered."""

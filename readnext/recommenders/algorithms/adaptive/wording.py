@@ -6,9 +6,9 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from readnext.catalogue.entry import Entry
 from readnext.recommenders import text
 from readnext.recommenders.algorithms.adaptive.records import TERM_HASHES, TERM_STARTS, Record
-from readnext.recommenders.catalogue import Entry
 
 _MAX_CHARACTERS = 600
 _MEMORY = 20_000

@@ -7,12 +7,12 @@ from typing import Annotated, Any, cast
 import numpy as np
 from msgspec import Meta, field
 
+from readnext.catalogue.entry import Entry
 from readnext.durations import HOUR, MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles, has_traits
 from readnext.recommenders.algorithms.cold_start.regression import Regression
 from readnext.recommenders.algorithms.read_next import ReadNext, ReadNextModel
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.postings import Floats
 from readnext.recommenders.readers import VISIT
 

@@ -6,9 +6,9 @@ from math import hypot, log
 
 import numpy as np
 
+from readnext.catalogue.entry import Entry
 from readnext.durations import HOUR
 from readnext.recommenders.base import Batch
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.lm.models import likeliest
 from readnext.recommenders.pool import Pool
 from readnext.recommenders.postings import Floats

@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 from msgspec import Struct, field
 
+from readnext.catalogue.catalogue import Catalogue
 from readnext.durations import MINUTE
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
-from readnext.recommenders.catalogue import Catalogue
 from readnext.recommenders.readers import VISIT, Reading
 
 _ROUND_VIEWS = 200

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from readnext.catalogue.entry import Entry
 from readnext.recommenders.algorithms.rectree.tree import unit
-from readnext.recommenders.catalogue import Entry
 from readnext.recommenders.postings import Floats
 from readnext.recommenders.readers import History
 

@@ -1,0 +1,1 @@
+"""An article's identity and life: what it is called, and whether it may be recommended."""

@@ -1,0 +1,53 @@
+import pytest
+
+from readnext.catalogue.aliases import Aliases
+
+KNOWN = {
+    "plain": "news.example/local/harbour",
+    "101": "news.example/story?ref=101",
+    "102": "news.example/story?ref=102",
+    "post": "news.example?p=7",
+    "long": f"news.example/{'a' * 300}",
+    **{f"fed{n}": f"news.example/fed{n}?from=rss" for n in range(3)},
+    **{f"n{n}": f"news.example/read.php?id={n}&from=rss" for n in range(50)},
+    "own tag": "news.example/own?item=5512",
+}
+
+
+@pytest.fixture
+def aliases():
+    aliases = Aliases()
+    for article, alias in KNOWN.items():
+        aliases.add(article, [alias])
+    return aliases
+
+
+@pytest.mark.parametrize(
+    ("name", "article"),
+    [
+        ("https://www.news.example/local/harbour/?msclkid=1&page=2#top", "plain"),
+        ("/local/harbour/?utm_source=x", "plain"),
+        ("https://other.example/local/harbour", None),
+        ("https://news.example/local", None),
+        ("https://news.example/story?x=1&ref=102", "102"),
+        ("https://news.example/story?ref=103", None),
+        ("https://news.example/story", None),
+        ("https://news.example/?p=7&igshid=2", "post"),
+        ("https://news.example/", None),
+        ("https://news.example/?p=8", None),
+        (f"https://news.example/{'a' * 300}?msclkid=1", "long"),
+        ("https://news.example/fed1", "fed1"),
+        ("https://news.example/fed1?from=app", "fed1"),
+        ("https://news.example/read.php?id=40", "n40"),
+        ("https://news.example/read.php?id=50&from=rss", None),
+        ("https://news.example/own?msclkid=1", "own tag"),
+    ],
+)
+def test_an_address_is_resolved_against_the_known_articles(aliases, name, article):
+    assert aliases.find(name) == ((article,) if article else ())
+
+
+def test_removing_every_article_leaves_nothing(aliases):
+    for article, alias in KNOWN.items():
+        aliases.remove(article, [alias])
+    assert not any(vars(aliases).values())

@@ -23,12 +23,12 @@ def table(tmp_path, start):
 
 def test_history_warms_a_live_site_and_importing_it_again_changes_nothing(system, tmp_path):
     api = Api(system)
-    api.publish("page", "live")
+    api.publish("page", "live", "sequel", "hit")
     api.ok("DELETE", "articles/hit")
     command = ("import", table(tmp_path, now() - 10 * MINUTE), "--publisher", api.publisher)
     assert "44 views and 3 articles" in system.run(*command).stdout
     before = system.run("export", "--publisher", api.publisher).stdout
-    assert len(before.splitlines()) == 3 + 47
+    assert len(before.splitlines()) == 5 + 47
 
     assert "47 were there already" in system.run(*command).stdout
     assert system.run("export", "--publisher", api.publisher).stdout == before
@@ -81,4 +81,8 @@ def test_only_past_articles_and_views_are_taken(system):
         tally = importing.Importer(stores).run(given)
     assert (tally.future, tally.is_stale) == (1, True)
     a = "news.example/a"
-    assert api.archived() == [Article(p, old, id=a), View(p, old, article=a), View(p, old, article="b")]
+    assert api.archived() == [
+        Article(p, old, id=a, source="import"),
+        View(p, old, article=a),
+        View(p, old, article="b"),
+    ]

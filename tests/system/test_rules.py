@@ -46,7 +46,7 @@ def test_every_algorithm_leaves_out_what_was_read_a_moment_ago_and_refills(syste
     assert not {1, 2, 3} & set(reply)
 
 
-def test_the_latest_update_by_its_own_time_decides(system, site):
+def test_a_withdrawal_yields_to_no_earlier_or_stale_update(system, site):
     site.publish(1, 2, 3, updated_at=now() - HOUR)
     site.publish(1, withdrawn=True, updated_at=now() - MINUTE)
     site.publish(1, updated_at=now() - 2 * MINUTE)  # late, and out of date
@@ -56,7 +56,7 @@ def test_the_latest_update_by_its_own_time_decides(system, site):
     site.view(5, withdrawn=True)
     site.view(5)
     system.settle()
-    assert sorted(site.ask()) == [2, 3, 5]
+    assert sorted(site.ask()) == [3, 5]
 
 
 def test_a_withdrawal_needs_no_model(system, site):

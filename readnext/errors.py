@@ -1,6 +1,6 @@
 """Faults that the user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -14,3 +14,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     if nearest := get_close_matches(name, known, n=1):
         return UserError(f"unknown {what} {name!r}: did you mean {nearest[0]!r}?")
     return UserError(f"unknown {what} {name!r}: there are {', '.join(known) or 'none'}")
+
+
+def summary(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

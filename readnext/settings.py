@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import tomllib
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -139,6 +140,14 @@ class Settings(PublisherSettings):
 
     def of(self, publisher: str) -> PublisherSettings:
         return self.publishers.get(publisher, self)
+
+    def recommenders_of(self, publisher: str) -> list[str]:
+        """The recommender and its fallbacks by name, without the cost of preparing them."""
+        own = self.of(publisher)
+        if (fallback := own.fallback) is None:
+            with suppress(UserError):  # such as a plug-in that only the workers' hosts have
+                fallback = list(registry.create(own.recommender, prepare=False).fallback)
+        return [own.recommender, *(fallback or ())]
 
     @property
     def url(self) -> str:

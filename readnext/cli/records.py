@@ -1,8 +1,6 @@
 """Commands that look at a system: what it has stored, and how it is doing."""
 
 import sys
-from collections.abc import Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +9,7 @@ from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings
 from readnext.cli.output import print_table, remark
 
 if TYPE_CHECKING:
-    from readnext.storage.health import ListHealth
+    from readnext.storage.health import Health
 
 commands = typer.Typer()
 
@@ -63,15 +61,15 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     """Show what runs, how far behind it is, and the platform's error notifications."""
     import msgspec
 
-    from readnext.errors import UserError
-    from readnext.storage import health
+    from readnext.errors import UserError, summary
+    from readnext.storage import admission, health
     from readnext.storage.connect import OUTAGES
     from readnext.storage.stores import Stores
 
     settings = load_settings(folder, config)
     with Stores(settings.redis, settings.mongodb) as stores:
         try:
-            found = health.check(stores)
+            found = health.check(stores, settings.recommenders_of)
         except OUTAGES as error:
             if settings.redis_url:
                 raise UserError(f"Redis does not answer: {error}") from None
@@ -91,9 +89,13 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
         for m in found.members
     ]
     print_table(("Part", "Duties", "Process", "Since it started"), members)
-    by_publisher = groupby((each for each in found.lists if each.publisher), lambda each: each.publisher)
-    rows = (_standing(publisher, list(lists)) for publisher, lists in by_publisher)
+    publishers = {each.publisher for each in found.lists} | {publisher for publisher, _ in found.missing}
+    rows = (_standing(publisher, found) for publisher in sorted(publishers - {""}))
     print_table(("Publisher", "Lists", "Oldest", "Behind"), rows)
+    if refused := list(map(repr, found.turned_away)):
+        print(
+            f"A publisher whose partition is full gets no lists: {summary(refused, 20)}. {admission.REMEDY}"
+        )
     if found.archived is None:
         print(f"Archive: MongoDB does not answer; behind by {found.archive_lag:.1f} s")
         return
@@ -104,7 +106,9 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     print(f"Error notifications: {sum(found.errors.values()):,}" + (f" ({codes})" if codes else ""))
 
 
-def _standing(publisher: str, lists: Sequence["ListHealth"]) -> tuple[str, ...]:
-    behind = ", ".join(f"{each.owner} by {each.lag:.1f} s" for each in lists if each.lag >= 1)
-    oldest = max(each.age for each in lists)
-    return publisher, " ".join(each.owner for each in lists), f"{oldest:.1f} s", behind or "none"
+def _standing(publisher: str, found: "Health") -> tuple[str, ...]:
+    lists = [each for each in found.lists if each.publisher == publisher]
+    behind = [f"{owner} is missing" for whose, owner in found.missing if whose == publisher]
+    behind += [f"{each.owner} by {each.lag:.1f} s" for each in lists if each.lag >= 1]
+    oldest = f"{max(each.age for each in lists):.1f} s" if lists else ""
+    return publisher, " ".join(each.owner for each in lists), oldest, ", ".join(behind) or "none"

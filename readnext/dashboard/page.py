@@ -58,7 +58,7 @@ class Guarded(RequestHandler):
     def check_health(self) -> health.Health | None:
         """None if Redis does not answer. A MongoDB that hangs is not waited for."""
         with suppress(*OUTAGES), pymongo.timeout(4):
-            return health.check(self.stores)
+            return health.check(self.stores, self.config.recommenders_of)
         return None
 
     def refuse(self, status: int, reason: str) -> None:

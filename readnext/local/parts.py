@@ -95,8 +95,11 @@ class Supervisor:
 
     def keep_alive(self) -> None:
         while not self.stopping.wait(0.1):
-            for part in self._parts():
-                part.restart_if_dead()
+            self.restart_dead()
+
+    def restart_dead(self) -> None:
+        for part in self._parts():
+            part.restart_if_dead()
 
     def _parts(self) -> list[Part]:
         return [part for group in self._groups for part in group]
@@ -105,7 +108,12 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for group in reversed(self._groups):
+        self.stop()
+
+    def stop(self, keep: int = 0) -> None:
+        """Stops all but the first `keep` groups."""
+        while len(self._groups) > keep:
+            group = self._groups.pop()
             for part in group:
                 part.child.send_signal(signal.SIGCONT)
                 part.before_stop()

@@ -1,17 +1,20 @@
 """Redis and MongoDB in the data folder, on Unix sockets that only their owner can reach."""
 
+import pickle
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from threading import Event
+from tempfile import TemporaryFile
+from threading import Thread
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from readnext.errors import UserError
+from readnext.local.locks import Locks
 from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
 from readnext.operations.migrations import migrate
@@ -22,12 +25,7 @@ from readnext.storage.stores import Stores
 
 _MAX_LOG_BYTES = 10_000_000
 _COMPACT_SECONDS = 20
-
-
-def claim(settings: Settings) -> FileLock:
-    """The lock that whoever runs a data folder's servers holds."""
-    settings.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return FileLock(settings.dir / "lock", timeout=0)
+_START_SECONDS = 300
 
 
 def store_parts(settings: Settings) -> list[Part]:
@@ -73,20 +71,11 @@ def await_stores(supervisor: Supervisor, settings: Settings, stores: Stores) -> 
 def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
     """A system's stores, for a command that looks at them. If they are stopped, they run meanwhile."""
     with ExitStack() as stack:
-        supervisor = None
         if not (settings.redis_url and settings.mongodb_url):
             if not (create or (settings.dir / "redis").exists() or (settings.dir / "mongodb").exists()):
                 raise UserError(f"{settings.dir} holds no readnext data: name the data folder with --dir")
-            try:
-                stack.enter_context(claim(settings))
-            except Timeout:
-                pass  # whoever holds the lock runs them
-            else:
-                supervisor = stack.enter_context(Supervisor(Event()))
-                supervisor.start(store_parts(settings))
+            stack.enter_context(_in_use(settings))
         stores = stack.enter_context(Stores(settings.redis, settings.mongodb, may_scan=True))
-        if supervisor:
-            await_stores(supervisor, settings, stores)
         try:
             migrate(stores)
             yield stores
@@ -94,6 +83,61 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
             if isinstance(error, OSError):
                 raise
             raise UserError(f"a store did not answer: {str(error)[:200]}") from None
+
+
+@contextmanager
+def _in_use(settings: Settings) -> Iterator[None]:
+    """Whoever runs the servers keeps them for us. The last command to leave waits until they have stopped."""
+    locks, started = Locks(settings.dir), None
+    try:
+        with locks.users.share():
+            give_up, log = time.monotonic() + _START_SECONDS, settings.dir / "logs" / "stores.log"
+            while True:
+                started = started or _start(settings, locks, log)
+                if are_up(settings):
+                    break
+                if started and started.poll() is not None:
+                    raise UserError((log.read_text().splitlines() or ["the stores were stopped"])[-1])
+                if time.monotonic() > give_up:
+                    raise UserError(f"the stores do not start: see {log.parent}")
+                time.sleep(0.03)
+            yield
+    finally:
+        if started:  # it may outlive this command
+            Thread(target=started.wait, daemon=True).start()
+        while locks.on_demand.is_held() and not locks.users.is_shared():
+            time.sleep(0.03)
+
+
+def _start(settings: Settings, locks: Locks, log: Path) -> "subprocess.Popen[bytes] | None":
+    """Starts the servers unless someone runs them, in a process that does not end with this one."""
+    with locks.on_demand.share() as on_demand:
+        if not (servers := locks.servers.take()):
+            return None
+        with servers:
+            store_parts(settings)  # installs what is missing, where the user sees it
+            with log.open("wb") as output, TemporaryFile() as given:
+                pickle.dump(settings, given)
+                given.seek(0)
+                return subprocess.Popen(
+                    [sys.executable, "-P", "-m", "readnext.local.on_demand"],
+                    stdin=given,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=(servers.fileno(), on_demand.fileno()),
+                    process_group=0,
+                )
+
+
+def are_up(settings: Settings) -> bool:
+    """False only while they start. Any other fault is for the command to meet and report."""
+    if not (settings.mongodb_url or _knock(settings.sockets / "mongodb.sock")):
+        return False
+    if settings.redis_url:
+        return True
+    with suppress(*OUTAGES), open_redis(settings.redis) as redis:
+        return _knock(settings.sockets / "redis.sock") and not redis.info("persistence")["loading"]
+    return True
 
 
 def _compact(settings: Settings) -> None:

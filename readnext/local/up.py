@@ -6,16 +6,17 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
-from threading import Timer
-
-from filelock import Timeout
+from threading import Event, Timer
 
 from readnext import process
-from readnext.errors import UserError
+from readnext.errors import UserError, summary
+from readnext.local.locks import Locks, stop_when_unused
 from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
-from readnext.local.stores import await_stores, claim, store_parts
+from readnext.local.readiness import Readiness
+from readnext.local.stores import are_up, await_stores, store_parts
 from readnext.nginx.config import POOLS
 from readnext.operations.migrations import migrate
 from readnext.settings import Settings
@@ -29,13 +30,39 @@ def run(
     settings: Settings, config: Path | None, on_ready: Callable[[Supervisor], None] | None = None
 ) -> None:
     stopping = process.begin("up")
-    lock = claim(settings)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            f"{settings.dir} is in use by another readnext: stop it, or choose another --dir"
-        ) from None
+    locks = Locks(settings.dir)
+    with _claim(settings, locks, stopping), Supervisor(stopping) as supervisor:
+        try:
+            _start(settings, config, supervisor)
+            if on_ready:
+                on_ready(supervisor)
+            supervisor.keep_alive()
+        finally:
+            supervisor.stop(keep=1)  # the stores
+            stopping.set()
+            if locks.users.is_held() and are_up(settings):  # or they are waiting to start their own
+                stopping.clear()
+                process.log.info("the stores stop once the commands that use them end, or at another Ctrl-C")
+            stop_when_unused(supervisor, locks.users)
+        shutil.rmtree(settings.sockets, ignore_errors=True)
+
+
+def _claim(settings: Settings, locks: Locks, stopping: Event) -> FileIO:
+    """Waits for the commands that began on the stopped system, since one may be restoring it."""
+    has_said = False
+    while not (lock := locks.servers.take()):
+        is_on_demand = locks.on_demand.is_held()
+        if is_on_demand and not has_said:
+            process.log.info("waiting for the commands that are using %s", settings.dir)
+            has_said = True
+        if stopping.wait(0.05):
+            raise SystemExit(0)
+        if not is_on_demand and locks.servers.is_held() and not locks.on_demand.is_held():
+            raise UserError(f"{settings.dir} is in use by another readnext: stop it, or choose another --dir")
+    return lock
+
+
+def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> None:
     _check_port(settings)
     _prepare_recommenders(settings)
     locate("nginx")
@@ -52,26 +79,25 @@ def run(
         options = f"--listen=unix:{settings.sockets}/gateway{n}.sock", *(f"--pool={pool}" for pool in pools)
         gateways.append(role(f"gateway {n}", "gateway", *options))
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
-    with Supervisor(stopping) as supervisor:
-        supervisor.start(store_parts(settings))
-        with Stores(settings.redis, settings.mongodb, may_scan=True) as stores:
-            await_stores(supervisor, settings, stores)
-            migrate(stores)
-            supervisor.start(workers)
-            supervisor.start([*gateways, dashboard])
-            parts = [*workers, *gateways, dashboard]
-            supervisor.wait_until(lambda: _have_joined(parts, stores), "a gateway or worker")
+    supervisor.start(store_parts(settings))
+    with Stores(settings.redis, settings.mongodb, may_scan=True) as stores:
+        await_stores(supervisor, settings, stores)
+        migrate(stores)
+        readiness = Readiness(supervisor, settings, stores)
+        supervisor.start(workers)
+        supervisor.start([*gateways, dashboard])
+        parts = [*workers, *gateways, dashboard]
+        supervisor.wait_until(lambda: _have_joined(parts, stores), "a gateway or worker")
+        readiness.await_safety()
         supervisor.start([role("nginx", "nginx", f"--port={settings.port}")])
         supervisor.wait_until(lambda: _is_listening(settings), "NGINX")
-        feed = "/orp/SECRET (with your feed_secret)" if settings.feed_secret else "/orp"
-        print(f"readnext is ready, with its data in {settings.dir}", flush=True)
-        print(f"  ORP feed:  {settings.url}{feed}", flush=True)
-        print(f"  Dashboard: {settings.url}/", flush=True)
-        if on_ready:
-            on_ready(supervisor)
-        supervisor.keep_alive()
-    shutil.rmtree(settings.sockets, ignore_errors=True)
-    lock.release()
+        rebuilding = readiness.await_lists()
+    feed = "/orp/SECRET (with your feed_secret)" if settings.feed_secret else "/orp"
+    print(f"readnext is ready, with its data in {settings.dir}", flush=True)
+    print(f"  ORP feed:  {settings.url}{feed}", flush=True)
+    print(f"  Dashboard: {settings.url}/", flush=True)
+    if rebuilding:
+        print(f"  Still being rebuilt, as `readnext status` shows: {summary(rebuilding)}", flush=True)
 
 
 def _prepare_recommenders(settings: Settings) -> None:

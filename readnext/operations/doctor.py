@@ -12,11 +12,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
-from readnext.errors import UserError
-from readnext.gateway.spool import Spool
+from readnext.errors import UserError, summary
+from readnext.gateway.spool import ARTICLES, Spool
 from readnext.recommenders.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
-from readnext.storage import clock, formats, health
+from readnext.storage import admission, clock, formats, health
 from readnext.storage.connect import OUTAGES, primaries
 from readnext.storage.roster import Member
 from readnext.storage.search import ping
@@ -63,7 +63,7 @@ def examine(settings: Settings) -> Findings:
                 remedy = f"Start it, or check the host, password and TLS options in {subject.lower()}_url."
                 yield Finding("problem", subject, f"does not answer: {error!s:.200}", remedy)
         if has_redis and _succeeds(stores.redis.ping):  # while it refuses that, it refuses heartbeats too
-            found = health.check(stores)
+            found = health.check(stores, settings.recommenders_of)
             yield from _processes(found.members)
             yield from _clocks(stores, found.members)
             yield from _progress(found, settings)
@@ -110,14 +110,18 @@ def _folder(settings: Settings) -> Findings:
         yield Finding("warning", "Disk", f"only {free / 1e6:,.0f} MB are free in {nearest}", remedy)
     else:
         yield Finding("ok", "Disk", f"{free / 1e9:,.0f} GB are free in {nearest}")
-    spool = Spool(settings.dir / "spool")
+    spool, articles = Spool(settings.dir / "spool"), Spool(settings.dir / ARTICLES)
     try:
         spool.check_format()
+        articles.check_format()
     except UserError as error:
         yield Finding("problem", "Spool", str(error), "Let the readnext that wrote it drain it.")
     if (size := spool.size()) > 2_000_000:
         remedy = "It drains by itself once a gateway runs in this folder and Redis takes writes."
         yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB wait for Redis", remedy)
+    if (size := articles.size()) > 2_000_000:
+        remedy = "They go by themselves once a gateway runs in this folder and the archive has caught up."
+        yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB of articles wait for the archive", remedy)
     if damaged := spool.damaged():
         remedy = f"What could be read was drained. Check the disk, then delete {damaged[0].parent}."
         yield Finding("warning", "Spool", f"{len(damaged)} of its files were damaged", remedy)
@@ -247,8 +251,14 @@ def _progress(found: health.Health, settings: Settings) -> Findings:
         worst = max(late, key=lambda each: each.lag)
         text = f"{len(late)} are behind, {worst.owner} of publisher {worst.publisher!r} by {worst.lag:.0f} s"
         yield Finding("warning", "Lists", text, "Look for failures in the workers' logs, or add a worker.")
-    else:
+    elif not found.missing:
         yield Finding("ok", "Lists", f"all {len(found.lists)} keep up with the feed")
+    if missing := [f"{owner} of publisher {publisher!r}" for publisher, owner in found.missing]:
+        remedy = "They appear once they have learned from the archive. If not, read the workers' logs."
+        yield Finding("warning", "Lists", f"missing: {summary(missing)}", remedy)
+    if refused := list(map(repr, found.turned_away)):
+        text = f"a publisher whose partition is full gets no lists: {summary(refused)}"
+        yield Finding("warning", "Publishers", text, admission.REMEDY)
 
 
 def _partitions(stores: Stores, settings: Settings) -> Findings:
@@ -257,8 +267,7 @@ def _partitions(stores: Stores, settings: Settings) -> Findings:
     counts = [len(each.clocks) + (number == 0) for number, each in enumerate(partitions)]
     if full := sum(count >= settings.publishers_per_partition for count in counts):
         text = f"{full} of {len(partitions)} partitions are full, so a new publisher there may get no lists"
-        remedy = "Name the publisher in the settings, or raise publishers_per_partition."
-        yield Finding("warning", "Publishers", text, remedy)
+        yield Finding("warning", "Publishers", text, admission.REMEDY)
     if any(each.rebuilt != 0 for each in partitions):
         remedy = "A worker with the archive duty does it by itself."
         yield Finding("warning", "Redis", "readers' histories are not yet rebuilt from the archive", remedy)

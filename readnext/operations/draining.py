@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import closing
 
+from readnext.feed.messages import Article
 from readnext.gateway.spool import ARTICLES, Spool
 from readnext.settings import Settings
 from readnext.storage import appending, forgotten, keys
@@ -38,3 +39,6 @@ def _drain(spool: Spool, stores: Stores, settings: Settings) -> None:
                 for start in range(0, len(own), _BATCH):
                     appending.append_blocking(stores.redis, partition, own[start : start + _BATCH], admission)
             archiver.drain()  # before the file is deleted
+            for partition, own in by_partition.items():  # in case Redis lost them meanwhile
+                articles = [delivery for delivery in own if type(delivery.message) is Article]
+                appending.append_and_await_archive(stores.redis, partition, articles)

@@ -83,7 +83,7 @@ def describe(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def create(spec: str) -> Recommender:
+def create(spec: str, prepare: bool = True) -> Recommender:
     """The recommender that a spec such as `popular:window=1h` describes, ready to serve."""
     if spec == NEWEST:
         return Newest()
@@ -101,7 +101,8 @@ def create(spec: str) -> Recommender:
         recommender = msgspec.convert(settings, kind, strict=False, dec_hook=_read_setting)
     except msgspec.ValidationError as error:
         raise UserError(f"{spec}: {error}") from None
-    recommender.prepare()
+    if prepare:  # which may compile code or load a language model
+        recommender.prepare()
     return recommender
 
 

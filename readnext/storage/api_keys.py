@@ -8,7 +8,9 @@ from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
 from readnext.errors import UserError
+from readnext.storage import keys
 from readnext.storage.mirrored import FORMAT, Document, Mirrored
+from readnext.storage.streams import Streams
 
 KEYS = "_keys"
 """The name under which a publisher's keys are published: scope, rate and origins, by hash."""
@@ -75,6 +77,8 @@ class ApiKeys(Mirrored):
                 "revoked": None,
             }
         )
+        # At once, and not at the upkeep's next round, so that its first readers have histories.
+        Streams(self._redis).admit(keys.partition_of(publisher), {publisher: None})
         self._publish(publisher)
         return secret
 

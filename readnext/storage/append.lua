@@ -1,10 +1,10 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
--- KEYS: stream, marks, clocks, recent, article_entries, article_order, then the readers' keys, which the
--- deliveries refer to by number.
+-- KEYS: stream, marks, clocks, recent, article_entries, article_order, turned_away, then the readers' keys,
+-- which the deliveries refer to by number.
 -- ARGV: the limits, the rule for stamps and the deliveries' particulars as MessagePack, then each delivery's bytes.
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
 local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local article_entries, article_order = KEYS[5], KEYS[6]
+local article_entries, article_order, turned_away = KEYS[5], KEYS[6], KEYS[7]
 local max_recent, max_history, memory, max_publishers, rule, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
 local max_lead, max_delay, replay_balance, live_balance = unpack(rule)
 local offsets, answers, bytes, position = {}, {}, 0, nil
@@ -21,6 +21,9 @@ local function offset_of(publisher, remembered)
     if not offset and (remembered or redis.call('HLEN', clocks) < max_publishers) then
       offset = remembered or ''
       redis.call('HSET', clocks, publisher, offset)
+    elseif not offset and publisher ~= '' then
+      redis.call('ZADD', turned_away, now, publisher)
+      redis.call('ZREMRANGEBYRANK', turned_away, 0, -101)
     end
     offset = tonumber(offset) or offset
     offsets[publisher] = offset

@@ -160,7 +160,7 @@ class Pipe(asyncio.Protocol):
 def _arguments(partition: int, deliveries: Sequence[Delivery], admission: Admission) -> list[Any]:
     names, remembered = keys.OF[partition], admission.remembered
     touched = [names.stream, names.marks, names.clocks, names.recent]
-    touched += names.article_entries, names.article_order
+    touched += names.article_entries, names.article_order, names.turned_away
     particulars = []
     for delivery in deliveries:
         message = delivery.message

@@ -1,15 +1,23 @@
 """What runs, and how far behind the streams it is."""
 
+from collections.abc import Callable, Iterable
+
 from msgspec import Struct
 from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
-from readnext.storage import keys, lists
+from readnext.recommenders.cards import NEWEST
+from readnext.recommenders.reply import CARDS
+from readnext.storage import admission, keys, lists
+from readnext.storage.experiments import read_plan
 from readnext.storage.figures import Figures
 from readnext.storage.heads import heads
 from readnext.storage.roster import Member
 from readnext.storage.stores import Stores
 from readnext.storage.streams import time_at
+
+RecommendersOf = Callable[[str], Iterable[str]]
+"""The names that the settings give a publisher."""
 
 
 class ListHealth(Struct):
@@ -31,6 +39,10 @@ class Health(Struct):
     errors: dict[str, int] = {}
     backlog: int = 0
     """The bytes waiting to be archived."""
+    missing: list[tuple[str, str]] = []
+    """The publisher and owner of lists that should be there, and are not."""
+    turned_away: list[str] = []
+    """The publishers who have no lists, since their partitions are full."""
 
     @property
     def lag(self) -> float:
@@ -38,7 +50,19 @@ class Health(Struct):
         return max([self.archive_lag, *(each.lag for each in self.lists)])
 
 
-def check(stores: Stores) -> Health:
+def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tuple[str, str]]:
+    """Each admitted publisher's catalogue and recommenders, those of its experiment included."""
+    expected = []
+    for publisher in sorted(stores.streams.clocks()):
+        owners = [CARDS, *recommenders_of(publisher)]
+        if plan := read_plan(stores.redis, publisher):
+            owners += [*plan.phase.recommenders, *plan.coming]
+        expected += [(publisher, owner) for owner in dict.fromkeys(owners) if owner != NEWEST]
+    return expected
+
+
+def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Health:
+    """Only given `recommenders_of` does it look for what is missing."""
     # Owners that begin with "_" publish tables, which follow no stream.
     standings = [each for each in lists.standings(stores.redis) if not each.owner.startswith("_")]
     positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
@@ -56,6 +80,10 @@ def check(stores: Stores) -> Health:
         max(lags[len(standings) :]),
         backlog=stores.streams.backlog(),
     )
+    if recommenders_of:
+        published = {(each.publisher, each.owner) for each in standings}
+        health.missing = [each for each in expected_lists(stores, recommenders_of) if each not in published]
+        health.turned_away = admission.turned_away(stores)
     try:
         health.archived = stores.archive.messages.estimated_document_count()
         health.unreadable = stores.archive.unreadable.estimated_document_count()

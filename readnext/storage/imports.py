@@ -10,14 +10,17 @@ FORMAT = 1
 
 
 class Imports:
+    collection = "imports"
+
     def __init__(self, stores: Stores, publisher: str) -> None:
         self._redis, self._publisher = stores.redis, publisher
         self._messages, self._streams = stores.archive.messages, stores.streams
-        self._editions = stores.mongo["imports"]
+        self._editions = stores.mongo[self.collection]
         """One document for each publisher."""
         self._key = f"{keys.of_publisher(publisher).prefix}imported:{publisher}"
         """String: the latest edition, for running workers, which must not wait on MongoDB. Lasts a week."""
         self._announced, self._ask_at = 0, 0.0
+        self._has_begun = False
 
     def edition(self) -> int:
         found = self._editions.find_one({"_id": self._publisher})
@@ -38,9 +41,12 @@ class Imports:
         """Notes that history is being added, so that a later run finishes what an interrupted one began."""
         change = {"$set": {"format": FORMAT, "is_open": True}}
         self._editions.update_one({"_id": self._publisher}, change, upsert=True)
+        self._has_begun = True
 
     def finish(self) -> None:
         """If history was added, has the workers learn it."""
+        if self._has_begun:  # another import may have finished meanwhile
+            self.begin()
         begun = {"_id": self._publisher, "is_open": True}
         if self._editions.update_one(begun, {"$inc": {"edition": 1}}).matched_count:
             self._streams.admit(keys.partition_of(self._publisher), {self._publisher: None})

@@ -71,7 +71,7 @@ class PartitionKeys:
         self.article_order = f"{prefix}article_order"
         """List: those ids, oldest first."""
         self.turned_away = f"{prefix}turned_away"
-        """Sorted set: the last 100 publishers for which there was no room, by when. Expires after a day."""
+        """Sorted set: the last 100 publishers for which there was no room, by when."""
         self.owners = f"{prefix}owners"
         """Sorted set: who has published lists, and when. Entries lapse with the lists."""
         self.changes = f"{prefix}changes"

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 
 from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.durations import DAY, NEVER, SECOND
+from readnext.errors import summary
 from readnext.process import log
 from readnext.recommenders.readers import MEMORY
 from readnext.settings import Settings
-from readnext.storage import clock, formats
+from readnext.storage import admission, clock, formats, keys
 from readnext.storage.figures import Figures
 from readnext.storage.heads import heads
 from readnext.storage.publishers import Clocks, SavedPublishers
@@ -17,6 +18,8 @@ from readnext.storage.streams import END, Partition, position_at
 
 _REBUILD_BATCH = 5000
 _TRIM_SECONDS = 3
+_ADMIT_SECONDS = 2
+_WARN_SECONDS = 60
 _REVIEW_SECONDS = 600
 _LOOK_BACK_SECONDS = 3600
 
@@ -33,6 +36,9 @@ class Upkeep:
         self._expired = 0
         """The position up to which messages past their retention have been deleted."""
         self._trim_at = self._look_back_at = 0.0
+        self._admit_at = self._warn_at = 0.0
+        self._registered: set[str] = set()
+        self._reported: set[str] = set()
         self._quiet: dict[int, set[str]] = {}
         self._memory = min(MEMORY, settings.retention or NEVER)
 
@@ -43,8 +49,14 @@ class Upkeep:
         now = min(self._stores.roster.now(), clock.read(self._stores.redis).trusted or NEVER)
         states = self._stores.streams.partitions()
         has_more, is_trim_due = False, time.monotonic() >= self._trim_at
+        if time.monotonic() >= self._admit_at:
+            self._registered = admission.registered(self._stores.mongo)
+            self._admit_at = time.monotonic() + _ADMIT_SECONDS
+            self._report_turned_away()
         for partition in self._partitions():
             state = states[partition]
+            if state.rebuilt is not None:
+                self._admit_registered(partition, state.clocks)
             if state.rebuilt is None:
                 self._rebuild_publishers(partition)
             elif state.rebuilt:
@@ -60,6 +72,20 @@ class Upkeep:
         if is_trim_due and not has_more:
             self._trim_at = time.monotonic() + _TRIM_SECONDS
         return has_more
+
+    def _admit_registered(self, partition: int, clocks: Clocks) -> None:
+        if new := [id for id in self._registered - clocks.keys() if keys.partition_of(id) == partition]:
+            self._stores.streams.admit(partition, dict.fromkeys(new))
+
+    def _report_turned_away(self) -> None:
+        if time.monotonic() < self._warn_at or 0 not in self._partitions():
+            return
+        found = [id for id in admission.turned_away(self._stores) if id not in self._registered]
+        if new := [id for id in found if id not in self._reported]:
+            text = "a publisher whose partition is full gets no lists: %s. %s"
+            log.warning(text, summary(list(map(repr, new))), admission.REMEDY)
+            self._warn_at = time.monotonic() + _WARN_SECONDS
+        self._reported = set(found)
 
     def _watch_clock(self) -> None:
         """Redis expires readers' histories by its own clock, so after a jump they are rebuilt."""
@@ -105,7 +131,7 @@ class Upkeep:
         self._review_at[partition] = time.monotonic() + _REVIEW_SECONDS
         quiet = {id for id in clocks if self._stores.archive.last_received(id) < since}
         # Twice in a row, since a publisher's first message may be on its way to the archive.
-        idle = quiet & self._quiet.get(partition, set()) - self._settings.publishers.keys()
+        idle = quiet & self._quiet.get(partition, set()) - self._settings.publishers.keys() - self._registered
         self._quiet[partition] = quiet
         for publisher in idle:
             streams.dismiss(publisher)

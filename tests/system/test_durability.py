@@ -79,7 +79,6 @@ def test_a_withdrawal_outlives_the_loss_of_every_process_and_of_redis(own, site)
     own.process.wait()
     shutil.rmtree(own.folder / "redis")
     own.start()
-    own.settle()
     assert site.ask() == [1]
     eventually(lambda: not spooled(own))
 

@@ -9,6 +9,7 @@ from readnext.dashboard.charts import lines_of, over_time
 from readnext.dashboard.page import Page
 from readnext.dashboard.readings import Reading
 from readnext.dashboard.tables import Column, Table
+from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 
@@ -93,4 +94,8 @@ def _faults(found: health.Health) -> list[str]:
         faults.append(f"The archive is {found.archive_lag:,.0f} s behind.")
     if slow := sum(max(each.age, each.lag) > _SLOW_SECONDS for each in found.lists):
         faults.append(f"Lists more than {_SLOW_SECONDS} s old or behind: {slow:,}.")
+    if missing := [f"{owner} of {publisher}" for publisher, owner in found.missing]:
+        faults.append(f"Lists that are missing: {summary(missing)}.")
+    if found.turned_away:
+        faults.append(f"A publisher whose partition is full gets no lists: {summary(found.turned_away)}.")
     return faults

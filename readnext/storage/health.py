@@ -6,7 +6,7 @@ from msgspec import Struct
 from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
-from readnext.recommenders.cards import NEWEST
+from readnext.recommenders.newest import NEWEST
 from readnext.recommenders.reply import CARDS
 from readnext.storage import admission, keys, lists
 from readnext.storage.experiments import read_plan

@@ -21,8 +21,8 @@ def rss(*entries):
 
 
 class Newsroom(Api):
-    def __init__(self, system, website):
-        super().__init__(system)
+    def __init__(self, system, website, publisher=None):
+        super().__init__(system, publisher)
         self._website = website
 
     def poll(self, feed):

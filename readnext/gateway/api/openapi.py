@@ -15,7 +15,7 @@ _REFUSALS = {
     "400": "Something is wrong with the call, and `field` says where.",
     "401": "The key is missing, unknown, revoked or another publisher's.",
     "403": "The key may not do this, or not from this origin.",
-    "404": "There is no such path.",
+    "404": "There is no such path, or no such article to withdraw.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
     "429": "A public key's caller is over its rate.",
     "503": "It could not be stored: send it again.",
@@ -34,7 +34,7 @@ def describe(operations: Operations) -> dict[str, Any]:
     def as_json(kind: Any) -> dict[str, Any]:
         return {"application/json": {"schema": schema_of(kind)}}
 
-    def entry(path: str, operation: Operation) -> dict[str, Any]:
+    def entry(path: str, method: str, operation: Operation) -> dict[str, Any]:
         in_path = {"publisher": _PUBLISHER} | ({"id": schema_of(ArticleId)} if "{id}" in path else {})
         parameters = [
             {"name": name, "in": "path", "required": True, "schema": schema}
@@ -46,6 +46,9 @@ def describe(operations: Operations) -> dict[str, Any]:
                 parameters.append({"name": name, "in": "query", "allowEmptyValue": True, "schema": schema})
         responses = {"200": {"description": "It is safely stored.", "content": as_json(operation.gives)}}
         responses |= {status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS}
+        if method == "DELETE":
+            unconfirmed = "It is safely stored, but whether there is such an article is not known yet."
+            responses["202"] = responses["200"] | {"description": unconfirmed}
         described: dict[str, Any] = {
             "operationId": operation.serve.__name__,
             "summary": operation.summary,
@@ -58,7 +61,9 @@ def describe(operations: Operations) -> dict[str, Any]:
         return described
 
     paths = {
-        f"/v1/{{publisher}}/{path}": {method.lower(): entry(path, each) for method, each in by_method.items()}
+        f"/v1/{{publisher}}/{path}": {
+            method.lower(): entry(path, method, each) for method, each in by_method.items()
+        }
         for path, by_method in operations.items()
     }
     refusals = {

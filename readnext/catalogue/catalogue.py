@@ -117,6 +117,13 @@ class Catalogue(Struct, dict=True):
             self._activate(entry)
         self._review_all()
 
+    def backdate(self, time: int) -> None:
+        """Rewinds for models that start again: every active article is new to them, and known by then."""
+        self.rewind(time)
+        for entry in self.entries.values():
+            entry.first_seen = min(entry.first_seen, time)
+            self._changed[entry.id] = True
+
     def settle(self) -> tuple[list[Entry], list[str]]:
         """Ends a batch: returns the entries that changed, and the ids that are no longer active."""
         self._absorb_pages()

@@ -7,11 +7,12 @@ from msgspec import Struct, structs
 from readnext.catalogue.aliases import is_address
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.pending import PendingViews
-from readnext.durations import DAY, MINUTE, SECOND
-from readnext.feed.messages import Article, Click, Message, PageMessage, View
+from readnext.durations import MINUTE, SECOND
+from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, View
 from readnext.recommenders import packing
 from readnext.recommenders.base import Batch, Changes, Model, Publisher, Recommender
 from readnext.recommenders.readers import VISIT, Readers, Reading
+from readnext.recommenders.replay_detector import ReplayDetector
 
 PUBLISH_EVERY = 10 * SECOND
 _SWEEP_EVERY = 10 * MINUTE
@@ -21,7 +22,7 @@ class _Snapshot(Struct):
     catalogue: Catalogue
     readers: Readers
     models: dict[str, bytes]
-    has_clock: bool
+    replay: ReplayDetector
     pending: PendingViews
 
 
@@ -42,7 +43,8 @@ class Learner:
         self._recommenders = recommenders
         self._publish_every = publish_every
         self._memory = max([memory, *(recommender.memory for recommender in recommenders.values())])
-        self._has_clock = False
+        self._replay = ReplayDetector()
+        self.catalogue = Catalogue(publisher.max_age)
         self._swept = 0
         self._start()
 
@@ -52,9 +54,11 @@ class Learner:
 
     def add(self, message: Message) -> Reading | None:
         """Queues a message for the next batch. Returns its page view, if it is one."""
-        if message.timed and not self._has_clock:
-            self._set_clock(message.time)
-        if message.time > self.catalogue.now:
+        if not self._replay.is_decided:
+            earlier = self._replay.add(message, self.catalogue.now)
+            if earlier is not None:
+                self._go_back(self._replay.told, earlier)
+        if message.time > self.catalogue.now and type(message) is not Reply:  # which may come late
             self.catalogue.now = message.time
         if isinstance(message, PageMessage):
             if message.article is not None and message.is_view:
@@ -87,13 +91,13 @@ class Learner:
         """The whole state, which is complete just after `publish`."""
         models = {name: model.dump() for name, model in self.models.items()}
         catalogue = structs.replace(self.catalogue, touched=[])
-        return packing.pack(_Snapshot(catalogue, self.readers, models, self._has_clock, self._pending))
+        return packing.pack(_Snapshot(catalogue, self.readers, models, self._replay, self._pending))
 
     def load(self, state: bytes) -> None:
         snapshot = packing.unpack(state, _Snapshot)
         self.models = {name: model.load(snapshot.models[name]) for name, model in self.models.items()}
         self.catalogue, self.readers, self._pending = snapshot.catalogue, snapshot.readers, snapshot.pending
-        self._has_clock, self._swept = snapshot.has_clock, self.catalogue.now // _SWEEP_EVERY
+        self._replay, self._swept = snapshot.replay, self.catalogue.now // _SWEEP_EVERY
         self._batch = Batch(self.publisher, self.catalogue)
 
     def _add_view(self, view: PageMessage, name: str) -> Reading | None:
@@ -109,25 +113,18 @@ class Learner:
 
     def _start(self) -> None:
         self._pending = PendingViews()
-        self.catalogue = Catalogue(self.publisher.max_age)
         self.readers = Readers()
         self.models = {name: recommender.model() for name, recommender in self._recommenders.items()}
         self._batch = Batch(self.publisher, self.catalogue)
 
-    def _set_clock(self, time: int) -> None:
-        """Until a feed says what time it is, stamps are a guess: today.
-
-        If it turns out to be an old log, that guess would make all of the log look expired.
-        So start again at the log's time, keeping the articles.
-        """
-        self._has_clock = True
-        if time < self.catalogue.now - DAY:
-            entries = self.catalogue.entries.values()
-            self._start()
-            for entry in entries:
-                if entry.update:
-                    self.add(structs.replace(entry.update, time=time))
-                else:
-                    self.catalogue.add_view(
-                        PageMessage("", time, withdrawn=entry.viewed_as_withdrawn), entry.id
-                    )
+    def _go_back(self, time: int, earlier: list[PageMessage]) -> None:
+        """Learns everything again at an old log's time, which would otherwise all look expired."""
+        self._start()
+        self.catalogue.backdate(time)
+        self._batch.updates = [
+            structs.replace(entry.update, id=entry.id, time=time)
+            for entry in self.catalogue.entries.values()
+            if entry.update
+        ]
+        for message in earlier:
+            self.add(structs.replace(message, time=min(message.time, time)))

@@ -27,6 +27,8 @@ class ClockRecord(Struct):
     jumps: list[int] = []
     """The last few, oldest first, until a day has passed without another."""
     since_jump: int = 0
+    jumped_to: int = 0
+    """Changes with every jump."""
 
 
 def read(redis: Redis) -> ClockRecord:
@@ -54,7 +56,7 @@ class ClockMonitor:
         else:
             record.probation = _PROBATION
             if has_watched or jump < 0:
-                record.jumps, record.since_jump = [*record.jumps[-3:], jump], 0
+                record.jumps, record.since_jump, record.jumped_to = [*record.jumps[-3:], jump], 0, now
         if record.since_jump > DAY:
             record.jumps = []
         record.seen, record.trusted = now, min(now, record.trusted + elapsed) if record.probation else now

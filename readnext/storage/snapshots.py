@@ -7,6 +7,7 @@ import msgspec
 from gridfs import GridFSBucket
 from msgspec import Struct
 
+from readnext.durations import NEVER
 from readnext.storage.connect import Mongo
 
 FORMAT = 2
@@ -18,6 +19,9 @@ class Snapshot(Struct):
     learner: bytes
     lists: dict[str, dict[str, bytes]]
     tick: int = 0
+    latest: int = 0
+    refused: int = NEVER
+    """The latest stamp learnt, and the earliest that was taken to be in the future."""
 
 
 class Snapshots:

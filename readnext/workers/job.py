@@ -14,12 +14,14 @@ from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
+from readnext.storage.heads import heads
 from readnext.storage.imports import Imports
 from readnext.storage.leases import Lease
 from readnext.storage.lists import ListWriter
 from readnext.storage.snapshots import Snapshot
 from readnext.storage.stores import Stores
 from readnext.workers.batches import Batches
+from readnext.workers.stamp_guard import StampGuard
 
 WARM_UP = 2_000_000
 """How many of a publisher's latest messages a new model learns from. Older item updates are read too."""
@@ -49,7 +51,11 @@ class ModelJob:
         self._imports, self._edition = Imports(stores, publisher), 0
         recommenders, site = {name: registry.create(name)}, site_of(publisher, settings)
         self._learner = Learner(site, recommenders, settings.publish_every)
-        self._batches = Batches(name, self._learner, self._learn)
+        partition = lease.unit.partition
+        self._batches = Batches(
+            name, self._learner, self._learn, heads(stores.redis, [partition])[partition].time
+        )
+        self._guard = StampGuard(stores)
         self._version = repr(
             [(each, each.version) for each in recommenders.values()]
             + [site.language, site.timezone, site.max_age]
@@ -64,7 +70,8 @@ class ModelJob:
         self._edition = self._imports.edition()
         self._version += f" import {self._edition}"
         try:
-            if snapshot := self._stores.snapshots.load(self.publisher, self.name, self._version):
+            snapshot = self._stores.snapshots.load(self.publisher, self.name, self._version)
+            if snapshot and self._guard.resume(snapshot.latest, snapshot.refused):
                 self._learner.load(snapshot.learner)
                 for owner, writer in self._writers.items():
                     writer.packed = snapshot.lists[owner]
@@ -82,11 +89,11 @@ class ModelJob:
             self.position = start
 
     def is_outdated(self) -> bool:
-        """Whether history was imported since this job began."""
-        return self._imports.announced() > self._edition
+        """Whether history was imported, or the clock has jumped, since this job began."""
+        return self._imports.announced() > self._edition or self._guard.has_jumped()
 
     def add(self, position: int, message: Message) -> None:
-        self._batches.add(position, message)
+        self._batches.add(position, self._guard.admit(message))
         self.position, self._has_news = position, True
         self._unsaved += 1
 
@@ -112,8 +119,12 @@ class ModelJob:
             return None
         if self._unsaved == len(batches.waiting) or (began < self._save_at and not is_last):
             return None
+        if not (guard := self._guard).is_calm():
+            return None
         lists = {owner: dict(writer.packed) for owner, writer in self._writers.items()}
-        snapshot = Snapshot(self._learned(), self._learner.dump(), lists, batches.tick)
+        snapshot = Snapshot(
+            self._learned(), self._learner.dump(), lists, batches.tick, guard.latest, guard.refused
+        )
         # A large model is saved less often, so that saving takes at most a hundredth of its time.
         self._save_at = began + max(_SNAPSHOT_SECONDS, 100 * (time.monotonic() - began))
         self._unsaved = len(batches.waiting)

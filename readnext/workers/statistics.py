@@ -154,7 +154,7 @@ class StatisticsJob(Counting):
             used_until = max(self._save_at, began - _PROMPT_SAVES * _SAVE_SECONDS)
             self._save_at = min(used_until, began) + _SAVE_SECONDS
             self.seal()
-        self._fatigue.sweep(self._ledger.memory.clock)
+        self._fatigue.sweep(min(self._ledger.memory.clock, time.time_ns() // 1_000_000))
         if self._added > self._snapshot_position and (is_last or began >= self._snapshot_at):
             self._snapshot_position, self._snapshot_at = self._added, began + _SNAPSHOT_SECONDS
             return _Due(Snapshot(self._added, encode(_State(self._ledger.memory, self._fatigue)), {}))

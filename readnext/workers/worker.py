@@ -169,7 +169,7 @@ class Worker:
         now, partitions = stores.roster.now(), stores.streams.partitions()
         for publisher, owner, published_at, _ in lists.standings(stores.redis):
             partition = partitions[keys.partition_of(publisher)]
-            if not publisher or partition.rebuilt is None or now - published_at < _ABANDONED:
+            if not publisher or partition.rebuilt is None or abs(now - published_at) < _ABANDONED:
                 continue
             wanted = (CARDS, STATISTICS, *self._jobs_of(publisher)) if publisher in partition.clocks else ()
             if owner not in wanted and not owner.startswith("_"):  # those are tables, and no job's

@@ -99,7 +99,11 @@ def test_a_withdrawal_lets_the_next_article_into_a_full_list():
 
 def test_an_old_log_works_after_a_message_that_was_stamped_today():
     probe = Request("1", NOON + 3000 * DAY, timed=False, article="probe")
-    assert own_picks("trending", [probe, *views("a", 1), *views("b", 2)]) == ["b", "a"]
+    assert own_picks("trending", [probe, *views("a", 1), *views("b", 3), *views("a", 1)]) == [
+        "b",
+        "a",
+        "probe",
+    ]
 
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.sampled_from("rst"), st.sampled_from("abcd")), max_size=40))

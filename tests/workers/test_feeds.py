@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from readnext.durations import DAY
 from readnext.feed.messages import Article
 from readnext.settings import Settings
 from readnext.storage.feeds import FeedStates
@@ -81,3 +82,12 @@ def test_a_fault_is_named_without_the_secret_and_the_next_poll_recovers(feed, ca
     assert [path for path, _ in feed.website.requests] == ["/feed?token=secret"]
     assert feed.poll(lambda _: (200, {}, rss("A"))).failures == 0
     assert [each.title for each in feed.api.archived()] == ["A"]
+
+
+def test_a_poll_made_while_the_clock_was_ahead_puts_off_no_other(feed, system):
+    state = feed.poll(lambda _: (200, {}, rss("A")))
+    state.polled += 40 * DAY
+    with system.stores() as stores:
+        FeedStates(stores.mongo).save(feeds_in(feed.settings)[0], state)
+    feed.poll(lambda _: (200, {}, rss("A", "B")))
+    assert [each.title for each in feed.api.archived(Article)] == ["A", "B"]

@@ -8,7 +8,7 @@ import numpy as np
 from readnext.dashboard.readings import ALLOWANCE
 from readnext.dashboard.tables import Column, Table, ratio
 from readnext.errors import UserError
-from readnext.experiments.allowance import MAX_READERS
+from readnext.experiments.allowance import MAX_READER_CLICKS, MAX_READERS
 from readnext.experiments.phases import Phase
 from readnext.experiments.tally import COLUMNS, COUNTS
 from readnext.experiments.verdict import BAD_SPLIT, MAX_REQUESTS, Lift, Moments, judge, lifts
@@ -94,7 +94,8 @@ class Results:
             Column("ctr", "CTR", "rate"),
         ]
         note = (
-            f"The lift compares these: a reader with over {MAX_REQUESTS} requests weighs as {MAX_REQUESTS}."
+            f"The lift compares these: a reader with over {MAX_REQUESTS} requests weighs as {MAX_REQUESTS}. "
+            f"With a public key, a reader weighs at most {MAX_READER_CLICKS} clicks."
         )
         return Table("weighed", "With heavy readers scaled down", columns, rows, note=note)
 

@@ -12,6 +12,8 @@ MAX_CLICKS = 15
 """Both for a day, which is how long a sender's pseudonym holds."""
 MAX_READERS = 3
 """For a phase's verdict. However n readers behave, they add about n at most to the square of its z-score."""
+MAX_READER_CLICKS = 30
+"""What each of those can weigh in all, so that one who clicks day after day cannot drown out the others."""
 
 
 class Allowance(Struct, array_like=True, gc=False):

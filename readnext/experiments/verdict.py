@@ -31,12 +31,12 @@ class Moments(NamedTuple):
     heavy: float = 0
 
     @classmethod
-    def of_reader(cls, requests: int, clicks: int) -> "Moments":
+    def of_reader(cls, requests: int, clicks: int, max_clicks: float = math.inf) -> "Moments":
         if requests <= 0:
             return cls()
         d = min(requests, MAX_REQUESTS)
-        m = clicks * d / requests
-        return cls(1, d, m, d * d, m * m, d * m, requests > MAX_REQUESTS)
+        m = min(clicks * d / requests, max_clicks)
+        return cls(1, d, m, d * d, m * m, d * m, requests > MAX_REQUESTS or clicks > max_clicks)
 
     @property
     def ctr(self) -> float:

@@ -5,6 +5,7 @@ entry, which only the holder of the last position can replace. It is then applie
 does not yet bear the batch's position, by its writer or, after a crash, by the next.
 """
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from redis import RedisError
 
 from readnext.catalogue.cards import Card
 from readnext.durations import DAY, HOUR, NEVER, SECOND
-from readnext.experiments.allowance import MAX_READERS
+from readnext.experiments.allowance import MAX_READER_CLICKS, MAX_READERS
 from readnext.experiments.tally import (
     COLUMNS,
     SPAN_OF_GRAIN,
@@ -66,8 +67,8 @@ class _Entry(Struct):
     sheets: dict[Sheet, Rows]
     readers: dict[tuple[int, str], _Totals]
     headlines: dict[str, str]
-    surplus: set[tuple[int, str]] = set()
-    """Those of `readers` who have no part in the verdict."""
+    admitted: dict[tuple[int, str], bool] = {}
+    """For those of `readers` who came with a public key: whether they have a part in the verdict."""
     senders: dict[tuple[int, str], int] = {}
     """How many readers each has in a phase's verdict."""
 
@@ -174,12 +175,15 @@ class Figures:
         for (phase, reader, variant), (requests, slots, clicks) in changes.readers.items():
             known = stored.get(_id(publisher, phase, reader), {}).get("totals", ())
             totals = entry.readers.setdefault((phase, reader), dict(known))
-            if (phase, reader) in entry.surplus:
+            is_admitted = entry.admitted.get((phase, reader))
+            if is_admitted is False:
                 row = phase_row(SURPLUS[0], (requests, slots, clicks))
             else:
                 old, was_mixed = totals.get(variant, [0, 0]), _is_mixed(totals)
                 totals[variant] = new = [old[0] + requests, old[1] + clicks]
-                moves = [a - b for a, b in zip(Moments.of_reader(*new), Moments.of_reader(*old), strict=True)]
+                most = MAX_READER_CLICKS if is_admitted else math.inf
+                after, before = (Moments.of_reader(each[0], each[1], most) for each in (new, old))
+                moves = [a - b for a, b in zip(after, before, strict=True)]
                 row = phase_row(Moments._fields[0], [*moves, _is_mixed(totals) - was_mixed])
             add_row(entry.sheets[Sheet("phase", 0, phase)], (variant, ""), row)
         for sheet, rows in entry.sheets.items():
@@ -201,7 +205,7 @@ class Figures:
         readers = {
             _id(publisher, phase, reader): about
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
-            | ({"is_surplus": True} if (phase, reader) in entry.surplus else {})
+            | {"is_admitted": entry.admitted.get((phase, reader))}
             for (phase, reader), totals in entry.readers.items()
         }
         for (phase, sender), count in entry.senders.items():
@@ -228,14 +232,12 @@ def _admit(publisher: str, changes: Changes, stored: dict[str, Document], entry:
     """A verdict takes each sender's first readers, whichever variants they are in, for the whole phase."""
     for (phase, reader), sender in changes.senders.items():
         if known := stored.get(_id(publisher, phase, reader)):
-            if known.get("is_surplus"):
-                entry.surplus.add((phase, reader))
+            if known.get("is_admitted") is not None:
+                entry.admitted[phase, reader] = known["is_admitted"]
         elif sender:
             before = stored.get(_sender_id(publisher, phase, sender), {}).get("readers", 0)
-            if entry.senders.setdefault((phase, sender), before) < MAX_READERS:
-                entry.senders[phase, sender] += 1
-            else:
-                entry.surplus.add((phase, reader))
+            entry.admitted[phase, reader] = entry.senders.setdefault((phase, sender), before) < MAX_READERS
+            entry.senders[phase, sender] += entry.admitted[phase, reader]
 
 
 def _advance(

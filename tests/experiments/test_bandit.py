@@ -3,16 +3,19 @@ import pytest
 
 from readnext.durations import DAY, HOUR
 from readnext.experiments import bandit
+from readnext.experiments.allowance import MAX_CLICKS, MAX_REQUESTS
 
 
-def play(random, ctr_at, hours, steer=True, requests=2000):
-    """Simulated hours. Returns the clicks, and the last shares."""
+def play(random, ctr_at, hours, steer=True, requests=2000, forged=(0, 0)):
+    """Simulated hours. Returns the clicks, and the last shares. `forged` are a day's requests and clicks."""
     shares, clicks = np.full(3, 1 / 3), 0
     evidence = np.zeros((hours, 3, 3))
     for hour in range(hours):
         served = random.multinomial(requests, shares / shares.sum())
         clicked = random.binomial(served, ctr_at(hour))
         clicks += clicked.sum()
+        if hour % 24 == 0:
+            served, clicked = served + forged[0], clicked + forged[1]
         evidence[hour] = np.transpose(bandit.evidence(shares, served, clicked))
         if steer:
             ages = HOUR * np.arange(hour, -1, -1)
@@ -30,6 +33,17 @@ def test_the_bandit_earns_more_clicks_than_an_even_split():
     gains = [play(random, ctr_at, 72)[0] / play(random, ctr_at, 72, steer=False)[0] - 1 for _ in range(20)]
     print(f"The bandit gained {np.mean(gains):.1%} on average, and won {sum(np.greater(gains, 0))} of 20")
     assert np.mean(gains) > 0.05  # knowing the best from the start would gain 10.6%
+
+
+def test_an_address_that_favours_a_worse_variant_costs_few_clicks():
+    def clicks(**options):
+        random = np.random.default_rng(6)
+        return sum(play(random, lambda _: [0.02, 0.02, 0.024], 72, **options)[0] for _ in range(10))
+
+    forged = clicks(forged=([MAX_CLICKS, 0, MAX_REQUESTS - MAX_CLICKS], [MAX_CLICKS, 0, 0]))
+    even = clicks(steer=False)
+    print(f"The bandit gained {forged / even - 1:.1%} with the forger, and {clicks() / even - 1:.1%} without")
+    assert forged > 1.04 * even
 
 
 def test_it_follows_when_another_variant_becomes_the_best():

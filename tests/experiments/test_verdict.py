@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from readnext.experiments.allowance import MAX_CLICKS, MAX_READER_CLICKS, MAX_READERS
+from readnext.experiments.allowance import MAX_REQUESTS as DAILY_REQUESTS
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import MAX_REQUESTS, Moments, judge, lift, split_p
 
@@ -15,9 +17,9 @@ def phase_of(*names, **options):
     return Phase("p").start("test", [Variant(name, "popular") for name in names], **options)
 
 
-def summed(requests, clicks):
+def summed(requests, clicks, max_clicks=np.inf):
     d = np.minimum(requests, MAX_REQUESTS)
-    m = clicks * d / np.maximum(requests, 1)
+    m = np.minimum(clicks * d / np.maximum(requests, 1), max_clicks)
     return Moments((d > 0).sum(), d.sum(), m.sum(), d @ d, m @ m, d @ m, (requests > MAX_REQUESTS).sum())
 
 
@@ -151,3 +153,39 @@ def test_an_ended_phase_promises_no_more():
 def test_a_variant_without_weight_is_left_out():
     phase = phase_of("A", "B", "C").reweight({"A": 0})
     assert judge(phase, [Moments(), once_each(5000, 250), once_each(5000, 500)]).headline == "C beats B"
+
+
+def forged_verdicts(random, plan, readers):
+    """Two identical variants. Each day, one address spends its allowance on the readers of `plan`."""
+    variant = np.r_[random.integers(2, size=readers), [each[0] for each in plan]]
+    new = random.poisson(random.lognormal(-2, 1.2, readers), (LOOKS, readers))
+    clicked = random.binomial(new, random.beta(1, 19, readers))
+    requests, clicks = (
+        np.c_[honest, np.tile([each[column] for each in plan], (LOOKS, 1))].cumsum(0)
+        for column, honest in ((1, new), (2, clicked))
+    )
+    phase, members = phase_of("A", "B"), [np.flatnonzero(variant == at) for at in range(2)]
+    return [
+        judge(phase, [summed(requests[day, own], clicks[day, own], MAX_READER_CLICKS) for own in members])
+        for day in range(LOOKS)
+    ]
+
+
+FORGERIES = {  # each reader's variant, and requests and clicks a day
+    "every click": [(1, 1, MAX_CLICKS // MAX_READERS)] * MAX_READERS,
+    "a few clicks": [(1, 4, 1)] * MAX_READERS,
+    "no click": [(0, DAILY_REQUESTS // MAX_READERS, 0)] * MAX_READERS,
+    "both": [(0, 25, 0), *[(1, 4, 2)] * (MAX_READERS - 1)],
+}
+
+
+@pytest.mark.parametrize("readers", [600, 4000])
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_an_address_that_knows_its_variants_forges_no_winner_in_a_month(forgery, readers):
+    random = np.random.default_rng(5)
+    tests = [forged_verdicts(random, FORGERIES[forgery], readers) for _ in range(100)]
+    wrong = sum(any(verdict.winner for verdict in verdicts) for verdicts in tests)
+    early = sum(verdicts[-1].kind == "early" for verdicts in tests)
+    print(f"{forgery}, {readers} readers: {wrong} of 100 ever named a winner, and {early} ended too early")
+    assert wrong <= 5
+    assert readers < 4000 or not early

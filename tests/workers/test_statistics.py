@@ -170,6 +170,19 @@ def test_restarts_renew_no_allowance(system, bench, has_snapshot):
         assert found == at_once.everything()
 
 
+def test_a_public_keys_reader_weighs_a_bounded_number_of_clicks_however_long_the_phase(bench):
+    job, positions = bench.job(), count(1)
+    lists = {"articles": tuple("abcdefghij"), "filled_by": ("ring",) * 10}
+    for day in range(5):
+        about = {"time": START + day * DAY, "reader": "r", "sender": f"day {day}"}
+        reply = Reply("p", request=str(day), phase=1, variant="a", phase_sender="s", **about, **lists)
+        for message in (reply, *(Click("p", clicked=id, **about) for id in reply.articles)):
+            job.add(next(positions), message)
+        bench.feed(job, 0)
+    results = Results(bench.figures, PHASE)
+    assert (results.variants().rows[0]["clicks"], results.weighed().rows[0]["weighed_clicks"]) == (50, 30)
+
+
 def test_figures_of_format_1_are_read_and_added_to(bench, undisturbed):
     bench.feed(bench.job(), 700)
     before, sheets = bench.everything(), bench.stores.mongo.figures

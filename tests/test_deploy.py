@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,11 @@ def test_kubernetes(monkeypatch):
         assert container["livenessProbe"] and container["resources"]["limits"]
     for name in ("FEED_SECRET", "DASHBOARD_LOGIN"):
         monkeypatch.setenv(f"READNEXT_{name}", SECRETS[name])
-    assert settings.load(config=DEPLOY / "kubernetes" / "readnext.toml").address == "0.0.0.0"
+    loaded = settings.load(config=DEPLOY / "kubernetes" / "readnext.toml")
+    assert loaded.address == "0.0.0.0"
+    for pod in ("10.244.1.7", "172.17.0.4", "192.168.3.9", "100.96.2.5", "fd00:10:244::7"):
+        assert any(ip_address(pod) in network for network in loaded.trusted_proxies)
+    assert not any(network.is_global for network in loaded.trusted_proxies)
     check("kubernetes-validate", "--strict", *MANIFESTS)
 
 

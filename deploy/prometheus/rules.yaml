@@ -64,6 +64,11 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "The spool of {{ $labels.gateway }} does not drain."}
+      - alert: ReadnextUntrustedProxy
+        expr: max(readnext_untrusted_proxy) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "All readers count as one address: name the proxy in trusted_proxies."}
       - alert: ReadnextUnreadable
         expr: delta(readnext_unreadable_messages[1h]) > 0
         labels: {severity: ticket}

@@ -11,6 +11,7 @@ tests:
       - {series: readnext_archive_lag_seconds, values: 0.2x20}
       - {series: 'readnext_list_lag_seconds{publisher="1",list="catalogue"}', values: 3x20}
       - {series: 'readnext_gateway_shed_total{gateway="a"}', values: 7x20}
+      - {series: 'readnext_untrusted_proxy{gateway="a"}', values: 0x20}
       - {series: 'readnext_gateway_degraded_total{gateway="a"}', values: 0+1x20}
       - {series: 'readnext_gateway_replies_total{gateway="a"}', values: 0+1000x20}
     promql_expr_test:
@@ -31,6 +32,7 @@ tests:
       - {series: 'readnext_list_lag_seconds{publisher="1",list="trending"}', values: 0+60x20}
       - {series: 'readnext_spool_files{gateway="a"}', values: 0+10x20}
       - {series: 'readnext_gateway_shed_total{gateway="a"}', values: 0+5x20}
+      - {series: 'readnext_untrusted_proxy{gateway="a"}', values: 1x20}
       - {series: 'readnext_gateway_degraded_total{gateway="a"}', values: 0+20x20}
       - {series: 'readnext_gateway_replies_total{gateway="a"}', values: 0+1000x20}
       - {series: 'readnext_reply_seconds_bucket{le="0.1"}', values: 0+990x20}
@@ -38,7 +40,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 15m
-        exp_samples: [{value: 12}]
+        exp_samples: [{value: 13}]
       - expr: readnext_worker_lag_seconds
         eval_time: 15m
         exp_samples: [{labels: readnext_worker_lag_seconds, value: 0}]

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from readnext import __version__
+from readnext.cli.output import escape_output
 from readnext.errors import UserError
 
 
@@ -43,6 +44,7 @@ def build() -> typer.Typer:
 def main() -> None:
     # Imports make no garbage, and a page of messages is freed without the collector's help.
     gc.set_threshold(50_000)
+    escape_output()
     try:
         build()(prog_name="readnext")
     except (UserError, OSError) as error:

@@ -5,13 +5,50 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TextIO, cast
 
 from readnext.errors import UserError
 from readnext.feed.files import OnProgress, files_in
-from readnext.feed.markup import printable
+from readnext.feed.markup import escape_controls, printable
 
 _MOST_ROWS_FOLDED = 200  # fitting a row to a terminal takes about a millisecond
+
+
+class _Escaping:
+    """A text stream through which nobody's text can steer a terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.unescaped = stream
+
+    def write(self, text: str) -> int:
+        self.unescaped.write(escape_controls(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.unescaped, name)
+
+
+def escape_output() -> None:
+    """Covers all that is printed from now on, errors and logs included."""
+    sys.stdout, sys.stderr = (
+        stream and cast(TextIO, _Escaping(stream)) for stream in (sys.stdout, sys.stderr)
+    )
+
+
+def _unescaped(stream: TextIO) -> TextIO:
+    """For our own colours and cursor movements."""
+    return getattr(stream, "unescaped", stream)
+
+
+def write_bytes(data: bytes) -> None:
+    """A file or pipe gets them exactly."""
+    if sys.stdout.isatty():
+        sys.stdout.write(data.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(data)
 
 
 def remark(text: str) -> None:
@@ -25,8 +62,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     from rich.console import Console
     from rich.table import Table
 
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    console = Console(markup=False, emoji=False, highlight=False)
+    headings, *cells = ([printable(str(cell)) for cell in row] for row in (headings, *rows))
+    console = Console(file=_unescaped(sys.stdout), markup=False, emoji=False, highlight=False)
     if not console.is_terminal or len(cells) > _MOST_ROWS_FOLDED:
         print(*_aligned(headings, cells), "", sep="\n")
         return
@@ -53,11 +90,13 @@ def progress_bar(label: str) -> Iterator[OnProgress]:
     from rich.markup import escape
     from rich.progress import Progress
 
-    console = Console(stderr=True)
+    console = Console(file=_unescaped(sys.stderr))
     with Progress(
         console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
     ) as progress:
-        task = progress.add_task(escape(label), total=None)
+        if console.is_terminal:  # until it ends, the bar has put streams of its own in place of ours
+            escape_output()
+        task = progress.add_task(escape(printable(label)), total=None)
         yield lambda done: progress.update(task, completed=done, total=1)
 
 

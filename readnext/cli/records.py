@@ -1,12 +1,11 @@
 """Commands that look at a system: what it has stored, and how it is doing."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
-from readnext.cli.output import print_table, remark
+from readnext.cli.output import print_table, remark, write_bytes
 
 if TYPE_CHECKING:
     from readnext.storage.health import Health
@@ -48,7 +47,7 @@ def export(
                 if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
                     kind, body = wire.to_exact_body(message)
                 line = logs.format_line(kind, body, message.time).encode()
-            sys.stdout.buffer.write(line)
+            write_bytes(line)
     if not line:
         hint = "`readnext status` lists the publishers, and times are UTC unless they name a zone"
         remark(
@@ -64,6 +63,7 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     from readnext.errors import UserError, summary
     from readnext.storage import admission, health
     from readnext.storage.connect import OUTAGES
+    from readnext.storage.roster import proxy_warning
     from readnext.storage.stores import Stores
 
     settings = load_settings(folder, config)
@@ -96,6 +96,8 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
         print(
             f"A publisher whose partition is full gets no lists: {summary(refused, 20)}. {admission.REMEDY}"
         )
+    if warning := proxy_warning(found.members):
+        print(warning)
     if found.archived is None:
         print(f"Archive: MongoDB does not answer; behind by {found.archive_lag:.1f} s")
         return

@@ -82,6 +82,8 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
         }
         yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], values)
     gateways = [member for member in found.members if member.role == "gateway"]
+    proxied = {(member.name,): member.proxy is not None for member in gateways}
+    yield _gauge("untrusted_proxy", "Whether a proxy hides the readers' addresses.", ["gateway"], proxied)
     for key in sorted(
         {"accepted", "refused", "shed", "replies", "degraded"}.union(*(m.figures for m in gateways))
     ):

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from readnext.durations import SECOND
+from readnext.feed.markup import escape_controls
 
 # Where lists are written with semicolons, as in Germany, a spreadsheet begins cells in the midst of ours.
 _BEFORE_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*"*[=+\-@＝＋－＠])')
@@ -88,5 +89,5 @@ def _plain(value: Any, kind: str) -> Any:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value
+    """A spreadsheet would run a cell that begins like a formula, and a terminal would obey an escape."""
+    return _BEFORE_FORMULA.sub("'", escape_controls(value)) if isinstance(value, str) else value

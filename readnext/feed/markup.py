@@ -4,10 +4,16 @@ import html
 import re
 
 _ABSURD_ENTITY = re.compile(r"&#\d{10,}")  # html.unescape raises on thousands of digits
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e]|\r(?!\n)")
 
 
 def unescape(text: str) -> str:
     return html.unescape(_ABSURD_ENTITY.sub("", text))
+
+
+def escape_controls(text: str) -> str:
+    """Spells out what could steer a terminal, and keeps lines and tabs. JSON keeps its meaning."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def printable(text: str) -> str:

@@ -1,12 +1,18 @@
-"""What a gateway makes of the addresses of a public key's callers. None of them leaves its memory."""
+"""What a gateway makes of the addresses of a public key's callers. No reader's leaves its memory."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import blake2b
+from ipaddress import ip_address
 
 from readnext.durations import DAY
 
 _SAMPLE = 200
+_MAX_ADDRESSES = 200
+_MAX_CLIENTS = 10
+_CROWD = 5
+_MEMORY_SECONDS = 3600
 
 
 class Pseudonyms:
@@ -27,11 +33,51 @@ class Pseudonyms:
 
 
 class ProxyDetector:
-    """Keeps the latest calls, by which to tell whether a proxy hides the readers' addresses."""
+    """Tells from the calls whether a proxy that `trusted_proxies` lacks hides the readers' addresses.
+
+    A client is hidden if its forwarding header names another address, or if a crowd of clients shares its
+    address, as behind a proxy that adds no header. Anyone can forge those signs, so an address stands for
+    only a few clients, and the finding is a warning that changes nothing else.
+    """
 
     def __init__(self) -> None:
         self._calls: deque[tuple[str, str, str]] = deque(maxlen=_SAMPLE)
+        self._clients: dict[str, dict[tuple[str, str], float]] = {}
+        """When each was last seen, in that order: by address, then by claimed address and user agent."""
 
     def note(self, headers: Mapping[str, str]) -> None:
         get = headers.get
         self._calls.append((get("X-Client-Address", ""), get("X-Claimed-Address", ""), get("User-Agent", "")))
+
+    def check(self, now: float) -> str | None:
+        """The proxy, if most clients are hidden. It may run beside `note`, in another thread."""
+        self._update(now)
+        hidden = Counter(
+            address
+            for address, clients in self._clients.items()
+            for claimed, _ in clients
+            if len(clients) >= _CROWD or (claimed and address not in claimed)
+        )
+        if hidden.total() < _CROWD or 2 * hidden.total() <= sum(map(len, self._clients.values())):
+            return None
+        [(address, _)] = hidden.most_common(1)
+        with suppress(ValueError):
+            if not ip_address(address).is_global:
+                return address
+        return "a public address"  # which may be a reader's
+
+    def _update(self, now: float) -> None:
+        for _ in range(len(self._calls)):
+            address, claimed, agent = self._calls.popleft()
+            clients = self._clients[address] = self._clients.pop(address, {})
+            clients.pop(client := (claimed.partition(",")[0][:100], agent[:400]), None)
+            clients[client] = now
+        self._clients = {
+            address: recent
+            for address, clients in [*self._clients.items()][-_MAX_ADDRESSES:]
+            if (
+                recent := {
+                    c: at for c, at in [*clients.items()][-_MAX_CLIENTS:] if at > now - _MEMORY_SECONDS
+                }
+            )
+        }

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from threading import Event
@@ -16,7 +17,7 @@ from readnext.listening import listen
 from readnext.settings import Settings
 from readnext.storage import formats, keys
 from readnext.storage.connect import OUTAGES, open_redis
-from readnext.storage.roster import BEAT_SECONDS, Member, Roster
+from readnext.storage.roster import BEAT_SECONDS, Member, Roster, proxy_warning
 from readnext.storage.streams import Streams
 
 _DRAIN_SECONDS = 0.25
@@ -113,6 +114,7 @@ class _Heart:
             self.look()
             own = {"shed": intake.shed, "spool_files": len(intake.spool.files())}
             member.figures = dict(self._services.desk.figures) | own
+            self._look_for_proxy(member)
             self._roster.beat(member)
 
         with self.redis:
@@ -136,6 +138,13 @@ class _Heart:
         for partition in partitions:
             clocks |= partition.clocks
         self._remember(clocks)
+
+    def _look_for_proxy(self, member: Member) -> None:
+        if self._services.settings.feed_secret is None:  # then a proxy's calls are refused, with the reason
+            return
+        before, member.proxy = member.proxy, self._services.proxy_detector.check(time.monotonic())
+        if member.proxy and not before:
+            process.log.warning("%s", proxy_warning([member]))
 
     def _remember(self, clocks: dict[str, int | None]) -> None:
         self._services.desk.clocks = clocks

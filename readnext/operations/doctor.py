@@ -18,7 +18,7 @@ from readnext.recommenders.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
 from readnext.storage import admission, clock, formats, health
 from readnext.storage.connect import OUTAGES, primaries
-from readnext.storage.roster import Member
+from readnext.storage.roster import Member, proxy_warning
 from readnext.storage.search import ping
 from readnext.storage.stores import Stores
 from readnext.workers.worker import DUTIES
@@ -65,6 +65,7 @@ def examine(settings: Settings) -> Findings:
         if has_redis and _succeeds(stores.redis.ping):  # while it refuses that, it refuses heartbeats too
             found = health.check(stores, settings.recommenders_of)
             yield from _processes(found.members)
+            yield from _proxies(found.members)
             yield from _clocks(stores, found.members)
             yield from _progress(found, settings)
             yield from _partitions(stores, settings)
@@ -206,6 +207,12 @@ def _processes(members: list[Member]) -> Findings:
             yield Finding(
                 "problem", "Processes", text, "Give --listen an address that other hosts can reach."
             )
+
+
+def _proxies(members: list[Member]) -> Findings:
+    if text := proxy_warning(members):
+        remedy = "Have it send X-Forwarded-For, add its network to trusted_proxies, and restart readnext."
+        yield Finding("warning", "Proxy", text, remedy)
 
 
 def _clocks(stores: Stores, members: list[Member]) -> Findings:

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -33,10 +34,22 @@ class Member(Struct):
     """The jobs that a worker's duties and settings call for, each with its partitions."""
     skew: int = 0
     """How far its clock is ahead of Redis's."""
+    proxy: str | None = None
+    """Where a gateway finds a proxy that hides the readers' addresses."""
 
     @property
     def name(self) -> str:
         return self.address or f"{self.host}:{self.pid}"
+
+
+def proxy_warning(members: Iterable[Member]) -> str | None:
+    proxies = sorted({member.proxy for member in members if member.proxy})
+    if not proxies:
+        return None
+    return (
+        f"Readers come through a proxy at {' or '.join(proxies)} that trusted_proxies does not name. "
+        "They all count as one address: they share one rate limit, and most of their traffic is set aside."
+    )
 
 
 class Roster:

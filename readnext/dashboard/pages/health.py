@@ -12,6 +12,7 @@ from readnext.dashboard.tables import Column, Table
 from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
+from readnext.storage.roster import proxy_warning
 
 _SLOW_SECONDS = 10
 _MAX_DEGRADED = 0.01
@@ -98,4 +99,6 @@ def _faults(found: health.Health) -> list[str]:
         faults.append(f"Lists that are missing: {summary(missing)}.")
     if found.turned_away:
         faults.append(f"A publisher whose partition is full gets no lists: {summary(found.turned_away)}.")
+    if warning := proxy_warning(found.members):
+        faults.append(warning)
     return faults

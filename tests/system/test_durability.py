@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from readnext.feed import orp
 from readnext.feed.messages import Article
 from readnext.gateway.spool import ARTICLES, Spool
 from readnext.lab import wire
@@ -81,6 +82,15 @@ def test_a_withdrawal_outlives_the_loss_of_every_process_and_of_redis(own, site)
     own.start()
     assert site.ask() == [1]
     eventually(lambda: not spooled(own))
+
+
+def test_a_running_gateway_takes_over_the_file_of_a_dead_one(own, site, tmp_path):
+    withdrawal = Article(site.publisher, timed=False, id="2", withdrawn=True, received=now())
+    dead = Spool(tmp_path)
+    dead.add([Delivery("orphan", now(), orp.ITEM, withdrawal)])
+    dead.seal()
+    dead.files()[0].rename(own.folder / ARTICLES / "1-0.spool1")
+    eventually(lambda: site.ask() == [1] and not spooled(own))
 
 
 def test_an_article_that_cannot_be_written_to_disk_is_refused_and_requests_are_not(own, site):

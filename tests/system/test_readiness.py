@@ -1,13 +1,13 @@
 """What is missing is waited for or named: publishers without room, lists not yet rebuilt, stores in use."""
 
 import json
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, islice
 
-import psutil
 import pytest
 
 from readnext import process
@@ -16,6 +16,7 @@ from readnext.local.stores import are_up, opened
 from readnext.recommenders import registry
 from readnext.recommenders.reply import CARDS
 from readnext.storage import health, keys
+from readnext.storage.connect import OUTAGES
 from readnext.storage.editorial import Editorial
 from readnext.storage.experiments import Experiments
 from readnext.storage.leases import Unit
@@ -69,24 +70,35 @@ def test_ready_means_that_a_restored_system_has_its_lists_keys_and_rules(own, tm
         assert api.ask() == ["a"]
 
 
-def test_the_port_stays_closed_until_the_catalogue_has_every_withdrawal(own):
+def test_the_port_waits_for_the_catalogue_and_ready_for_the_models_and_both_say_so(own):
+    def has_logged(text, *jobs):
+        with suppress(*OUTAGES):
+            units = [Unit(job, keys.partition_of(site.publisher)) for job in jobs]
+            stores.leases.take(units, "a slow worker", by_force=True)
+        return re.search(f"{text}: .*{jobs[0]} of '{site.publisher}'", own.log.read_text())
+
     site = own.site()
     site.publish(1, 2)
     own.settle()
-    [worker] = own.parts()["worker archive catalogue"]
-    worker.suspend()
-    site.publish(2, withdrawn=True)
-    with own.stores() as stores:  # as if its holder had just renewed it, so that the next must wait
-        stores.leases.take([Unit(CARDS, keys.partition_of(site.publisher))], "a dead worker", by_force=True)
-    processes = [each for part in own.parts().values() for each in part]
-    for each in processes:
-        with suppress(psutil.NoSuchProcess):
-            each.kill()
-    own.process.wait()
-    with ThreadPoolExecutor(1) as aside:
-        first = aside.submit(lambda: eventually(own.is_ready, 120) and site.ask())
+    with own.stores() as stores, ThreadPoolExecutor(1) as aside:
+        own.parts()["worker archive catalogue"][0].suspend()
+        site.publish(2, withdrawn=True)
+        own.parts()["up"][0].suspend()
+        own.parts()["worker archive catalogue"][0].kill()
+        own.process.terminate()
+        own.parts()["up"][0].resume()
+        own.process.wait()
+
+        def watch():
+            eventually(lambda: has_logged("once these catch up", CARDS, registry.DEFAULT), 90)
+            assert not own.is_ready()
+            eventually(lambda: has_logged("rebuilding", registry.DEFAULT), 90)
+            assert site.ask() == [1]
+            assert "readnext is ready" not in own.log.read_text()
+
+        watching = aside.submit(watch)
         own.start()
-        assert first.result() == [1]
+        watching.result()
 
 
 def test_stray_ids_lock_out_no_publisher_that_an_operator_has_set_up(own, tmp_path):

@@ -47,6 +47,11 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.list }} is {{ $value | humanizeDuration }} behind."}
+      - alert: ReadnextListsMissing
+        expr: count by (list) (readnext_list_missing) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.list }} has no lists for {{ $value }} publishers."}
       - alert: ReadnextDegraded
         expr: sum(rate(readnext_gateway_degraded_total[5m])) / sum(rate(readnext_gateway_replies_total[5m])) > 0.01
         for: 5m

@@ -30,6 +30,7 @@ tests:
       - {series: readnext_unreadable_messages, values: 0+1x20}
       - {series: 'readnext_list_lag_seconds{publisher="1",list="catalogue"}', values: 0+60x20}
       - {series: 'readnext_list_lag_seconds{publisher="1",list="trending"}', values: 0+60x20}
+      - {series: 'readnext_list_missing{publisher="1",list="adaptive"}', values: 1x20}
       - {series: 'readnext_spool_files{gateway="a"}', values: 0+10x20}
       - {series: 'readnext_gateway_shed_total{gateway="a"}', values: 0+5x20}
       - {series: 'readnext_untrusted_proxy{gateway="a"}', values: 1x20}

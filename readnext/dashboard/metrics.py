@@ -81,6 +81,9 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
             (each.publisher, each.owner): getattr(each, field) for each in found.lists
         }
         yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], values)
+    missing: dict[tuple[str, ...], float] = dict.fromkeys(found.missing, 1)
+    yield _gauge("list_missing", "It should be there, and is not.", ["publisher", "list"], missing)
+    yield _gauge("publishers_turned_away", "Their partitions are full.", [], {(): len(found.turned_away)})
     gateways = [member for member in found.members if member.role == "gateway"]
     proxied = {(member.name,): member.proxy is not None for member in gateways}
     yield _gauge("untrusted_proxy", "Whether a proxy hides the readers' addresses.", ["gateway"], proxied)

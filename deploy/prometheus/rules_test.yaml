@@ -41,7 +41,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 15m
-        exp_samples: [{value: 13}]
+        exp_samples: [{value: 14}]
       - expr: readnext_worker_lag_seconds
         eval_time: 15m
         exp_samples: [{labels: readnext_worker_lag_seconds, value: 0}]

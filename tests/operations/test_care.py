@@ -52,9 +52,12 @@ def places_naming(system, reader):
         }
         for key in stores.redis.scan_iter():
             kind = stores.redis.type(key)
-            read = {b"stream": "XRANGE - +", b"hash": "HGETALL", b"zset": "ZRANGE 0 -1"}.get(
-                kind, "GET"
-            ).split()
+            read = {
+                b"stream": "XRANGE - +",
+                b"list": "LRANGE 0 -1",
+                b"hash": "HGETALL",
+                b"zset": "ZRANGE 0 -1",
+            }.get(kind, "GET").split()
             if reader in repr((key, stores.redis.execute_command(read[0], key, *read[1:]))):
                 places.add(key.decode().split(":")[2])
     return places | {"file" for file in system.folder.glob("redis/*/*.aof") if name in file.read_bytes()}

@@ -139,4 +139,8 @@ def test_an_export_gives_back_the_very_messages(api, tmp_path):
     assert [record.message for record in logs.read([log])] == archived
 
     assert api.system.command("replay", str(log), "--url", api.system.feed_url).returncode == 0
-    assert sorted(map(repr, api.archived()[9:])) == sorted(map(repr, archived))
+    replayed = api.archived()[9:]
+    for each in replayed:
+        if isinstance(each, Article):
+            each.received = 0
+    assert sorted(map(repr, replayed)) == sorted(map(repr, archived))

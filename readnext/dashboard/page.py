@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlencode
@@ -19,6 +19,7 @@ from readnext.dashboard.tables import Table, show, show_period
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
 from readnext.experiments.tally import TICK
+from readnext.feed.stamps import MAX_LEAD
 from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
@@ -157,7 +158,10 @@ class Page(Guarded):
         complained = self.progress.get("", Progress()).last
         if complained and (not times or max(times) < complained < max(times) + DAY):
             times.append(complained)
-        return (min(times), max(times) + TICK) if times else None
+        if not times:
+            return None
+        present = round(datetime.now(UTC).timestamp() * SECOND) + MAX_LEAD  # a clock may have been ahead
+        return min(*times, present), min(max(times), present // TICK * TICK) + TICK
 
     def reading(self, step: int | None = None) -> Reading:
         """Ranges end at the newest figure and not at the present, so that a replayed old log shows."""

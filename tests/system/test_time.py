@@ -121,6 +121,16 @@ def test_all_comes_back_after_the_machines_clock_was_wrong(own, clock, shift):
     learns_on(site)
 
 
+def test_the_dashboard_stays_at_the_present_after_a_jump(own, clock):
+    site = taught(own)
+    with clock.shifted(40 * DAY):
+        site.ask()
+        own.settle()
+    site.ask()
+    page = f"/?publisher={site.publisher}"
+    eventually(lambda: "0 ÷ 2 requests" in own.http("GET", page)[1])
+
+
 def test_a_stream_that_is_ahead_of_the_clock_is_trimmed_and_shows_its_lag(own, clock):
     site = taught(own)
     with clock.shifted(50 * DAY):

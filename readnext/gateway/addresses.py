@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from readnext.durations import DAY
+from readnext.gateway.api.guards import client_at
 
 _SAMPLE = 200
 _MAX_ADDRESSES = 200
@@ -32,6 +34,12 @@ class Pseudonyms:
         return blake2b(text.encode(), digest_size=8, key=self._key).hexdigest()
 
 
+class _Client(NamedTuple):
+    address: str
+    claimed: str
+    agent: str
+
+
 class ProxyDetector:
     """Tells from the calls whether a proxy that `trusted_proxies` lacks hides the readers' addresses.
 
@@ -42,8 +50,8 @@ class ProxyDetector:
 
     def __init__(self) -> None:
         self._calls: deque[tuple[str, str, str]] = deque(maxlen=_SAMPLE)
-        self._clients: dict[str, dict[tuple[str, str], float]] = {}
-        """When each was last seen, in that order: by address, then by claimed address and user agent."""
+        self._clients: dict[str, dict[_Client, float]] = {}
+        """When each was last seen, in that order: by address or IPv6 /64."""
 
     def note(self, headers: Mapping[str, str]) -> None:
         get = headers.get
@@ -54,8 +62,8 @@ class ProxyDetector:
         self._update(now)
         hidden = Counter(
             address
-            for address, clients in self._clients.items()
-            for claimed, _ in clients
+            for clients in self._clients.values()
+            for address, claimed, _ in clients
             if len(clients) >= _CROWD or (claimed and address not in claimed)
         )
         if hidden.total() < _CROWD or 2 * hidden.total() <= sum(map(len, self._clients.values())):
@@ -69,12 +77,13 @@ class ProxyDetector:
     def _update(self, now: float) -> None:
         for _ in range(len(self._calls)):
             address, claimed, agent = self._calls.popleft()
-            clients = self._clients[address] = self._clients.pop(address, {})
-            clients.pop(client := (claimed.partition(",")[0][:100], agent[:400]), None)
+            network = client_at(address)
+            clients = self._clients[network] = self._clients.pop(network, {})
+            clients.pop(client := _Client(address, claimed.partition(",")[0][:100], agent[:400]), None)
             clients[client] = now
         self._clients = {
-            address: recent
-            for address, clients in [*self._clients.items()][-_MAX_ADDRESSES:]
+            network: recent
+            for network, clients in [*self._clients.items()][-_MAX_ADDRESSES:]
             if (
                 recent := {
                     c: at for c, at in [*clients.items()][-_MAX_CLIENTS:] if at > now - _MEMORY_SECONDS

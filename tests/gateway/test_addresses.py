@@ -23,6 +23,7 @@ CASES = {
     "one that adds no header": ([("10.0.0.7", "", f"Firefox/{n}") for n in range(9)], "10.0.0.7"),
     "a CDN's many": ([(f"8.0.0.{n}", reader, "") for n, reader in enumerate(READERS)], "a public address"),
     "an office": (DIRECT + [("8.0.0.1", "", f"Firefox/{n}") for n in range(99)], None),
+    "those of one IPv6 network": (DIRECT[:10] + [(f"2001:db8::{n}", "forged", "") for n in range(150)], None),
     "a reader's forged headers": (DIRECT[:10] + [("8.0.0.1", f"{n}", f"{n}") for n in range(150)], None),
 }
 

@@ -54,7 +54,7 @@ def test_an_untrusted_proxy_is_reported_everywhere_and_its_readers_still_get_lis
     # Through the trusted one, each reader is an address, and each IPv6 /64 is one.
     ask(api, TRUSTED, (f"203.0.113.{number}" for number in range(60)))
     ask(api, TRUSTED, (f"192.0.2.{number}, 2001:db8::{number}" for number in range(60)))
-    eventually(lambda: not is_warned(system))
     system.settle()
     [row] = json.loads(system.run("report", "--json").stdout)
     assert (row["requests"], row["set_aside_requests"]) == (60 + 2 * MAX_REQUESTS, 2 * (60 - MAX_REQUESTS))
+    eventually(lambda: not is_warned(system))

@@ -1,7 +1,7 @@
 """Finds the article that a name stands for: a guid, a former link, or an address with tags of any kind."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from readnext.feed import links
@@ -9,7 +9,7 @@ from readnext.feed import links
 _MAX_SHARING = 16  # a name or a path that more articles share says nothing, and would be slow to search
 _MAX_PARAMETERS = 20
 _TAG_ON = 3
-"""A parameter with the same value in so many addresses is a tag, such as a feed's own, and not an id."""
+"""A parameter with the same value for so many articles is a tag, such as a feed's own, and not an id."""
 
 
 class _Address(NamedTuple):
@@ -49,31 +49,31 @@ class Aliases:
         self._addresses: dict[str, tuple[str, ...]] = {}
         """By path, and by path with each parameter."""
         self._uses: Counter[str] = Counter()
-        """Of each parameter."""
+        """How many articles have each parameter."""
 
-    def add(self, article: str, aliases: Iterable[str]) -> None:
+    def add(self, article: str, aliases: Collection[str]) -> None:
+        """All of the article's aliases at once, as for `remove`."""
+        self._uses.update(_parameters(aliases))
         for alias in aliases:
             if alias not in self._articles and is_address(alias):
-                self._uses.update((address := _Address.parse(alias)).parameters)
-                for key in address.keys:
+                for key in _Address.parse(alias).keys:
                     _insert(self._addresses, key, alias)
             for name in {alias, links.shorten(alias)}:
                 _insert(self._articles, name, article)
 
-    def remove(self, article: str, aliases: Iterable[str]) -> None:
+    def remove(self, article: str, aliases: Collection[str]) -> None:
+        for parameter in _parameters(aliases):
+            self._uses[parameter] -= 1
+            if self._uses[parameter] <= 0:
+                del self._uses[parameter]
         for alias in aliases:
             if article not in self._articles.get(alias, ()):
                 continue
             for name in {alias, links.shorten(alias)}:
                 _delete(self._articles, name, article)
             if alias not in self._articles and is_address(alias):
-                address = _Address.parse(alias)
-                for key in address.keys:
+                for key in _Address.parse(alias).keys:
                     _delete(self._addresses, key, alias)
-                for parameter in address.parameters:
-                    self._uses[parameter] -= 1
-                    if not self._uses[parameter]:
-                        del self._uses[parameter]
 
     def exactly(self, alias: str) -> tuple[str, ...]:
         return self._articles.get(alias, ())
@@ -106,6 +106,10 @@ class Aliases:
                 ranked.setdefault((shared, -len(missing)), set()).add(self._articles[alias])
         best = ranked[max(ranked)] if ranked else set()
         return best.pop() if len(best) == 1 else ()
+
+
+def _parameters(aliases: Collection[str]) -> set[str]:
+    return {each for alias in aliases if "?" in alias for each in _Address.parse(alias).parameters}
 
 
 def _insert(index: dict[str, tuple[str, ...]], key: str, value: str) -> None:

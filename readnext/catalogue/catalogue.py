@@ -202,12 +202,13 @@ class Catalogue(Struct, dict=True):
     def _matches(self, update: Article, names: list[str]) -> list[Entry]:
         ids = [update.id, *filter(None, map(self._by_feed_key.get, update.feed_keys))]
         for name in names:
-            # A guid is only unique within its feed.
-            if is_address(name) or name == update.id:
+            if is_address(name):
                 ids += self._aliases.exactly(name) or filter(
                     lambda id: _may_be_same(self.get(id), update), self._aliases.find(name)
                 )
-            elif (entry := self.get(name)) and not entry.is_declared and entry.withdrawal:
+            elif name == update.id:
+                ids += (id for id in self._aliases.exactly(name) if _confirms_guid(self.get(id), update))
+            if (entry := self.get(name)) and not entry.is_declared and entry.withdrawal:
                 ids.append(name)
         return [entry for entry in map(self.get, dict.fromkeys(ids)) if entry]
 
@@ -307,7 +308,8 @@ def _names(update: Article) -> list[str]:
 
 def _keeps_id(entry: Entry, update: Article) -> bool:
     if entry.id_rank == id_rank(update) >= 2:
-        return update.id in entry.aliases
+        # An id that the publisher keeps up to date is an article, though it was taken for another's alias.
+        return update.id in entry.aliases and (is_address(update.id) or update.withdrawn)
     return entry.is_declared and entry.id_rank >= id_rank(update)
 
 
@@ -321,6 +323,15 @@ def _is_public(view: PageMessage) -> bool:
 
 
 def _may_be_same(entry: Entry | None, update: Article) -> bool:
-    """Addresses that differ in parameters are two articles if one source gives them two headlines."""
-    known = entry and entry.update
-    return bool(known and (known.source != update.source or known.title == update.title))
+    """Addresses that differ in parameters are two articles if one source gives two headlines and guids."""
+    if not (entry and (known := entry.update)):
+        return False
+    shares_guid = not {*entry.aliases}.isdisjoint(update.aliases)
+    return known.source != update.source or known.title == update.title or shares_guid
+
+
+def _confirms_guid(entry: Entry | None, update: Article) -> bool:
+    """A guid is only unique within its feed, so an id that equals one may be another article's."""
+    if not (entry and (known := entry.update) and known.url and update.url):
+        return True
+    return known.title == update.title or path_of(update.url) in map(path_of, entry.aliases)

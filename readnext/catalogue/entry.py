@@ -148,7 +148,9 @@ def is_known_by_address(update: Article) -> bool:
 
 
 def embargo_of(update: Article) -> int:
-    return update.created_at if update.created_at and 0 < update.received < update.created_at else 0
+    # Older archives have no time of receipt, but that is the stamp of a poll and of a call to the API.
+    received = update.received or (update.time if update.source in ("api", "rss") else 0)
+    return update.created_at if update.created_at and 0 < received < update.created_at else 0
 
 
 def without_text(update: Article) -> Article:

@@ -90,10 +90,11 @@ def articles(publisher: str, url: str, content: bytes, content_type: str, by_gui
         link = _absolute(entry.link, url)
         if not (link and entry.title):
             continue
-        id = links.article_id(entry.guid if by_guid and 0 < len(entry.guid) <= MAX_ID_LENGTH else link)
+        guid = entry.guid if _is_name(entry.guid, link) else ""
+        id = links.article_id(guid if by_guid and 0 < len(guid) <= MAX_ID_LENGTH else link)
         names = dict.fromkeys(filter(None, (name.strip()[:MAX_ID_LENGTH] for name in entry.categories)))
-        keys = {key: guid for key, guid in _keys(url, entry).items() if uses[key] == 1}
-        aliases = (*keys.values(), _absolute(entry.proxy_link, url))
+        keys = {key: fact for key, fact in _keys(url, entry).items() if uses[key] == 1}
+        aliases = (guid if guid in keys.values() else "", _absolute(entry.proxy_link, url))
         article = Article(
             publisher,
             id=id,
@@ -110,6 +111,13 @@ def articles(publisher: str, url: str, content: bytes, content_type: str, by_gui
         )
         found.setdefault(id, article)
     return list(found.values())
+
+
+def _is_name(guid: str, link: str) -> bool:
+    """An address loses its anchor, which may be all that tells one guid from the next."""
+    address = links.normalise(guid)
+    loses_anchor = "#" in guid and "#" not in address
+    return not loses_anchor or address in (page := links.normalise(link), page.partition("?")[0])
 
 
 def _keys(feed: str, entry: _Entry) -> dict[str, str]:

@@ -40,7 +40,8 @@ class Fickle(Recommender, frozen=True):
 @pytest.fixture
 def follow(system, monkeypatch, caplog):
     """Steps a follower of some sites until the check holds of what each has published."""
-    monkeypatch.setattr(registry, "create", {"_fickle": Fickle()}.get)
+    real = registry.create
+    monkeypatch.setattr(registry, "create", lambda spec: Fickle() if spec == "_fickle" else real(spec))
     caplog.set_level(logging.ERROR)
 
     def run(sites, check, create=ModelJob):

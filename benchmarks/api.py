@@ -19,12 +19,14 @@ from urllib.parse import urlencode
 
 import polars as pl
 
-from readnext.feed import form, globo, logs, orp
+from readnext.feed import orp
 from readnext.feed.messages import Request
+from readnext.feed.orp import form, logs
+from readnext.feed.tables import globo
 from readnext.lab.bench.traffic import Traffic, made_up_samples, samples_from
-from readnext.lab.sender import Outgoing, send
+from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds
-from readnext.storage.api_keys import ApiKeys
+from readnext.storage.mongo.api_keys import ApiKeys
 
 ROUNDS, ROUND_SIZE, CONNECTIONS = 8, 3200, 32
 VIEWS = 1_000_000

@@ -18,10 +18,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from readnext.feed.messages import Request
-from readnext.lab import wire
+from readnext.feed.orp import encoder
 from readnext.lab.system import System, cpu_seconds
-from readnext.storage.api_keys import ApiKeys
-from readnext.storage.editorial import Editorial
+from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.editorial import RuleStore
 
 ROUNDS, ROUND_SIZE, OLDEST = 4, 150, 200
 
@@ -50,7 +50,7 @@ class Client:
         return lambda: len(self.call(f"recommendations?{urlencode(query, doseq=True)}")["items"])
 
     def ask_by_orp(self) -> int:
-        return len(self.call("/orp", wire.to_form(Request(self.publisher)))["recs"]["ints"]["3"])
+        return len(self.call("/orp", encoder.to_form(Request(self.publisher)))["recs"]["ints"]["3"])
 
     def publish(self, count: int, headline: Callable[[int], str]) -> None:
         def article(n: int) -> dict[str, Any]:
@@ -89,9 +89,9 @@ def main(count: int) -> None:
         for reader, pages in (("avid", newest), ("astray", [f"{page}/gone?x=1" for page in newest])):
             usual.call("events", [{"type": "view", "reader": reader, "article": page} for page in pages])
         with system.stores() as stores:
-            Editorial(stores).cap("2", 1, "news")
+            RuleStore(stores).cap("2", 1, "news")
             for page in newest:
-                Editorial(stores).block_article("2", page)
+                RuleStore(stores).block_article("2", page)
         await_rest(system)
         cases = {
             ("plain", 6): usual.ask(),

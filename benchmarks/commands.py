@@ -12,7 +12,7 @@ import psutil
 
 from readnext import process
 from readnext.cli.output import print_table
-from readnext.feed import form, logs
+from readnext.feed.orp import form, logs
 from readnext.lab.bench.traffic import Traffic, made_up_samples
 from readnext.lab.system import System
 from readnext.storage import health

@@ -16,7 +16,7 @@ from random import Random
 
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request
-from readnext.lab import wire
+from readnext.feed.orp import encoder
 from readnext.lab.system import System
 
 TRIALS = 20
@@ -26,7 +26,7 @@ def measure(system: System, texts: list[str]) -> None:
     connection = HTTPConnection("127.0.0.1", system.port)
 
     def send(message: Article | Request) -> bytes:
-        connection.request("POST", "/orp", wire.to_form(message))
+        connection.request("POST", "/orp", encoder.to_form(message))
         response = connection.getresponse()
         assert response.status == 200
         return response.read()

@@ -15,17 +15,17 @@ from urllib.request import urlopen
 
 import numpy as np
 
+from readnext.analytics.rollups import BUCKETS, COLUMNS, SPAN_OF_GRAIN, TICK, Rollup, RollupChanges
 from readnext.durations import DAY, HOUR, MINUTE
 from readnext.experiments.phases import Variant
-from readnext.experiments.tally import BUCKETS, COLUMNS, SPAN_OF_GRAIN, TICK, Changes, Sheet
 from readnext.feed import orp
 from readnext.feed.messages import Article, Click, Request
-from readnext.lab.client import Connection
+from readnext.feed.orp.encoder import to_form
+from readnext.lab.load.connection import Connection
 from readnext.lab.system import System
-from readnext.lab.wire import to_form
-from readnext.storage.experiments import Experiments
-from readnext.storage.figures import Figures
-from readnext.storage.streams import position_at
+from readnext.storage.mongo.experiments import ExperimentStore
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.redis.streams import position_at
 
 REQUESTS, DAYS = 100_000_000, 30
 PUBLISHERS = ("1", "2", "3", "4", "5")
@@ -68,32 +68,32 @@ def breakdowns(start, span, articles):
         "article": range(first, first + articles),
         "transition": [f"{a}\0{b}" for a in range(40) for b in range(40 if span == DAY else 4)],
     }
-    return {Sheet(table, span, start): rows(table, its, span) for table, its in values.items()}
+    return {Rollup(table, span, start): rows(table, its, span) for table, its in values.items()}
 
 
 def traffic(grain, start, end):
     span = SPAN_OF_GRAIN[grain]
     return {
-        Sheet("traffic", span, at): rows("traffic", range(at, at + span, grain), span)
+        Rollup("traffic", span, at): rows("traffic", range(at, at + span, grain), span)
         for at in range(start, end, span)
     }
 
 
 def fill(stores, publisher, end):
     """Writes the statistics worker's sheets: the finer ones only where the pages read them."""
-    figures, position = Figures(stores.mongo), 0
+    figures, position = MetricsStore(stores.mongo), 0
     figures.create_indexes()
     variants = [Variant(name, name) for name in RECOMMENDERS]
-    Experiments(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
+    ExperimentStore(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
     for day in range(end - DAYS * DAY, end, DAY):
         sheets = breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
-        sheets[Sheet("phase", 0, 1)] = rows("phase", [""], DAY)
+        sheets[Rollup("phase", 0, 1)] = rows("phase", [""], DAY)
         batches = [sheets | traffic(TICK, day, day + 10 * MINUTE)]
         if day in (end - DAYS * DAY, end - DAY):
             batches += [breakdowns(hour, HOUR, ARTICLES_AN_HOUR) for hour in range(day, day + DAY, HOUR)]
             batches += [traffic(MINUTE, day, day + DAY) | traffic(TICK, day + DAY - HOUR, day + DAY)]
         for number, batch in enumerate(batches):
-            figures.add(publisher, position, position := position_at(day) + number, Changes(batch))
+            figures.add(publisher, position, position := position_at(day) + number, RollupChanges(batch))
 
 
 def hour(at):

@@ -17,9 +17,9 @@ import psutil
 from readnext.cli.output import print_table, remark
 from readnext.errors import UserError
 from readnext.feed.messages import Click
-from readnext.lab import wire
+from readnext.feed.orp import encoder
 from readnext.lab.bench import traffic
-from readnext.lab.sender import Outgoing, send
+from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds
 from readnext.recommenders import registry
 from readnext.storage import health
@@ -64,7 +64,7 @@ def record_history(folder: Path, pages: traffic.Traffic) -> None:
     clicks = (Click(each.publisher, reader=each.id, clicked=each.id) for each in pages.articles[:600])
     with start(folder, BASELINE) as system:
         history = islice(pages.pages(0.14), PAGES_PER_ARTICLE * len(pages.articles))
-        for contents in pages.item_updates(), map(wire.to_form, clicks), history:
+        for contents in pages.item_updates(), map(encoder.to_form, clicks), history:
             send(system.feed_url, map(Outgoing, contents))
         settle(system, BASELINE)
 

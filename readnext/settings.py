@@ -27,8 +27,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from readnext.durations import MINUTE, Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders import registry
+from readnext.recommenders.base import Chain
 from readnext.recommenders.learner import PUBLISH_EVERY
-from readnext.recommenders.reply import Chain
 
 FILE_NAME = "readnext.toml"
 _PREFIX = "READNEXT_"

@@ -8,9 +8,9 @@ from secrets import token_hex
 from threading import Thread
 from urllib.parse import quote, urlencode
 
-from readnext.storage.api_keys import ApiKeys
-from readnext.storage.editorial import Editorial
-from readnext.workers.archiver import Archiver
+from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.editorial import RuleStore
+from readnext.workers.jobs.archiver import Archiver
 from tests.support import eventually
 
 Answer = namedtuple("Answer", "status body headers")
@@ -71,7 +71,7 @@ class Api:
 
     def rule(self, method, *arguments):
         with self.system.stores() as stores:
-            getattr(Editorial(stores), method)(self.publisher, *arguments)
+            getattr(RuleStore(stores), method)(self.publisher, *arguments)
 
     def archived(self, kind=object):
         """The publisher's messages of one type, without our replies."""

@@ -7,10 +7,10 @@ from itertools import count
 
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
-from readnext.lab import wire
+from readnext.feed.orp import encoder
 from readnext.lab.system import System
 from readnext.recommenders import registry
-from readnext.recommenders.reply import CARDS
+from readnext.serving.reply import CARDS
 from readnext.storage import health
 
 _publishers = count(5000)
@@ -48,7 +48,7 @@ class Running(System):
         return self.http("POST", path or self.feed_url.removeprefix(self.url), content, headers)
 
     def send(self, message):
-        status, body = self.post(wire.to_form(message))
+        status, body = self.post(encoder.to_form(message))
         assert status == 200, body
         return body
 

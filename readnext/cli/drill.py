@@ -33,8 +33,8 @@ def faults(
     """Inflict each fault under load, and account for every message. Exits with 1 if a promise is broken."""
     import msgspec
 
-    from readnext.operations.drills import hosts
-    from readnext.operations.drills.faults import FAULTS, run
+    from readnext.lab.drills import hosts
+    from readnext.lab.drills.faults import FAULTS, run
     from readnext.recommenders import registry
 
     for name in only or ():
@@ -89,7 +89,7 @@ def memory(
     """Show each part's memory, in megabytes, at every tenth of a long replay."""
     import msgspec
 
-    from readnext.operations.drills import growth
+    from readnext.lab.drills import growth
 
     if traffic not in growth.TRAFFIC:
         raise unknown("traffic", traffic, growth.TRAFFIC)
@@ -115,9 +115,9 @@ def backlog(
     keep: Keep = None,
 ) -> None:
     """Time one worker, then two, as they drain the same backlog."""
-    from readnext.operations.drills.backlog import drain
+    from readnext.lab.drills.backlog import drain
     from readnext.recommenders import registry
-    from readnext.workers.worker import DUTIES, check_duties
+    from readnext.workers.main import DUTIES, check_duties
 
     check_duties(duties := duties or list(DUTIES))
     if duties == ["archive"]:

@@ -13,7 +13,7 @@ from readnext.durations import Duration
 from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
-    from readnext.storage.editorial import Editorial
+    from readnext.storage.mongo.editorial import RuleStore
     from readnext.storage.stores import Stores
 
 commands = typer.Typer()
@@ -30,13 +30,13 @@ def _changing(
     config: Path | None,
     article: str | None = None,
     category: str | None = None,
-) -> Iterator["Editorial"]:
+) -> Iterator["RuleStore"]:
     """Ends by printing the rules in force, and whether the article or category named is unknown."""
     from readnext.local.stores import opened
-    from readnext.storage.editorial import Editorial, describe
+    from readnext.storage.mongo.editorial import RuleStore, describe
 
     with opened(load_settings(folder, config)) as stores:
-        yield (editorial := Editorial(stores))
+        yield (editorial := RuleStore(stores))
         rows = [(each.kind, each.subject, describe(each)) for each in editorial.rules(publisher)]
         if doubt := (article or category) and _doubt(stores, publisher, article, category):
             remark(f"The rule is set, but matches nothing yet: {doubt}")
@@ -47,8 +47,8 @@ def _changing(
 
 
 def _doubt(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
-    from readnext.recommenders.reply import cards_in
-    from readnext.storage import lists
+    from readnext.serving.reply import cards_in
+    from readnext.storage.redis import lists
 
     cards = cards_in(lists.read_shelf(stores.redis, publisher))
     if not cards:
@@ -134,11 +134,11 @@ def list_rules(publisher: str, folder: Dir = None, config: Config = None, as_jso
     import msgspec
 
     from readnext.local.stores import opened
-    from readnext.storage.editorial import Editorial
+    from readnext.storage.mongo.editorial import RuleStore
 
     if as_json:
         with opened(load_settings(folder, config)) as stores:
-            print(msgspec.json.encode(Editorial(stores).rules(publisher)).decode())
+            print(msgspec.json.encode(RuleStore(stores).rules(publisher)).decode())
     else:
         with _changing(publisher, folder, config):
             pass

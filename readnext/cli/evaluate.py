@@ -69,11 +69,12 @@ def evaluate(
     skip_bad_lines: tables.SkipBadLines = False,
 ) -> None:
     """Replay a log, and score what each recommender would have shown. Needs no servers."""
-    from readnext.lab.evaluation import page, run, text
-    from readnext.lab.evaluation.job import Job
-    from readnext.lab.evaluation.replay import Output
+    from readnext.evaluation import run
+    from readnext.evaluation.config import EvaluationConfig
+    from readnext.evaluation.replay import Output
+    from readnext.evaluation.reports import html_report, text_report
 
-    job = Job(
+    job = EvaluationConfig(
         data=data,
         recommenders=recommender or [],
         score=score or [],
@@ -105,8 +106,8 @@ def evaluate(
         with progress_bar("Replaying") as on_progress:
             result = run.evaluate(job, output, on_progress)
         if report:
-            report.write(page.render(result).encode())
-    print(text.to_json(result) if as_json else text.report(result))
+            report.write(html_report.render(result).encode())
+    print(text_report.to_json(result) if as_json else text_report.report(result))
 
 
 @commands.command()
@@ -119,8 +120,9 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Score every recommender on several data sets, and print one Markdown table."""
-    from readnext.lab.evaluation import run, text
-    from readnext.lab.evaluation.datasets import read
+    from readnext.evaluation import run
+    from readnext.evaluation.datasets import read
+    from readnext.evaluation.reports import text_report
 
     overrides = {"recommenders": recommender or None, "sample": sample}
     results = {}
@@ -131,4 +133,4 @@ def compare(
             results[name] = run.evaluate(job, on_progress=on_progress)
         for note in results[name].notes:
             remark(f"{name}: {note}")
-    print(text.to_json(results) if as_json else text.side_by_side(results))
+    print(text_report.to_json(results) if as_json else text_report.side_by_side(results))

@@ -110,17 +110,17 @@ def show(
     """Show the verdict and the figures behind it."""
     import msgspec
 
-    from readnext.dashboard.results import Results, state_of, tested_phase
+    from readnext.dashboard.phase_results import PhaseResults, state_of, tested_phase
     from readnext.local.stores import opened
-    from readnext.storage.experiments import Experiments
+    from readnext.storage.mongo.experiments import ExperimentStore
 
     settings = load_settings(folder, config)
     with opened(settings) as stores:
-        tested = tested_phase(Experiments(stores.mongo).log(publisher), phase)
+        tested = tested_phase(ExperimentStore(stores.mongo).log(publisher), phase)
         if tested is None:
             raise UserError(f"publisher {publisher!r} has had no experiment: see `readnext experiment start`")
         with current_figures(stores, settings, publisher, recompute) as figures:
-            results = Results(figures, tested)
+            results = PhaseResults(figures, tested)
     verdict = results.verdict
     if as_json:
         about = {"experiment": tested.experiment, "phase": tested.number, "state": state_of(tested)}
@@ -145,13 +145,15 @@ def log(
     """List every change, the latest first."""
     import msgspec
 
-    from readnext.dashboard.results import log_table
+    from readnext.dashboard.phase_results import log_table
     from readnext.dashboard.tables import Column
     from readnext.local.stores import opened
-    from readnext.storage.experiments import Experiments
+    from readnext.storage.mongo.experiments import ExperimentStore
 
     with opened(load_settings(folder, config)) as stores:
-        table = log_table(sorted(Experiments(stores.mongo).log(publisher), key=lambda phase: phase.changed))
+        table = log_table(
+            sorted(ExperimentStore(stores.mongo).log(publisher), key=lambda phase: phase.changed)
+        )
     table = table._replace(columns=[Column("publisher", "Publisher"), *table.columns])
     if as_json:
         print(msgspec.json.encode(table.records()).decode())
@@ -164,7 +166,7 @@ def which(publisher: Publisher, reader: str, folder: Dir = None, config: Config 
     """Print the variant that a reader gets now."""
     from readnext.experiments.phases import Split
     from readnext.local.stores import opened
-    from readnext.storage.experiments import read_plan
+    from readnext.storage.mongo.experiments import read_plan
 
     with opened(load_settings(folder, config)) as stores:
         plan = read_plan(stores.redis, publisher)
@@ -177,10 +179,10 @@ def _change(
     folder: Path | None, config: Path | None, publisher: str, step: Callable[["Phase"], "Phase"]
 ) -> None:
     from readnext.local.stores import opened
-    from readnext.storage.experiments import Experiments, read_plan
+    from readnext.storage.mongo.experiments import ExperimentStore, read_plan
 
     with opened(settings := load_settings(folder, config)) as stores:
-        number = (phase := Experiments(stores.mongo).change(publisher, "command line", step)).number
+        number = (phase := ExperimentStore(stores.mongo).change(publisher, "command line", step)).number
         if not any("models" in member.duties for member in stores.roster.members()):
             print(f"Phase {number} is logged, and will begin once readnext runs.")
             return

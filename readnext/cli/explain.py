@@ -10,7 +10,7 @@ from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from readnext.feed.messages import Request
-    from readnext.recommenders.explanation import Explanation, Listed
+    from readnext.serving.explanation import Explanation, Listed
     from readnext.settings import Settings
     from readnext.storage.stores import Stores
 
@@ -67,13 +67,14 @@ def explain(
 
 def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str | None) -> "Explanation":
     """Asks as a gateway would, but leaves no trace."""
-    from readnext.experiments.fatigue import STATISTICS
+    from readnext.analytics.frequency_cap import STATISTICS
     from readnext.experiments.phases import Split
-    from readnext.recommenders import explanation, registry
-    from readnext.recommenders.reply import cards_in
-    from readnext.recommenders.resting import resting
-    from readnext.storage import lists
-    from readnext.storage.experiments import read_plan
+    from readnext.recommenders import registry
+    from readnext.serving import explanation
+    from readnext.serving.frequency_cap import resting
+    from readnext.serving.reply import cards_in
+    from readnext.storage.mongo.experiments import read_plan
+    from readnext.storage.redis import lists
 
     publisher, own = request.publisher, settings.of(request.publisher)
     shelf = lists.read_shelf(stores.redis, publisher)

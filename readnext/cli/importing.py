@@ -29,7 +29,7 @@ def import_history(
     """Load past articles and views, so that a site starts warm. Loading them again changes nothing."""
     from readnext.feed import sources
     from readnext.feed.files import BadLines, files_in, refuse
-    from readnext.feed.tables import Layout
+    from readnext.feed.tables.table_reader import Layout
     from readnext.local.stores import opened
     from readnext.operations.importing import Importer
 
@@ -73,8 +73,8 @@ def feeds(folder: Dir = None, config: Config = None) -> None:
 
     from readnext.durations import SECOND
     from readnext.local.stores import opened
-    from readnext.storage.feeds import FeedStates
-    from readnext.workers.feeds import feeds_in
+    from readnext.storage.redis.feed_states import FeedStates
+    from readnext.workers.jobs.feed_poller import feeds_in
 
     settings = load_settings(folder, config)
     if not feeds_in(settings):

@@ -43,7 +43,7 @@ def create(
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
     from readnext.local.stores import opened
-    from readnext.storage.api_keys import DEFAULT_RATE, ApiKeys
+    from readnext.storage.mongo.api_keys import DEFAULT_RATE, ApiKeys
 
     if scope is Scope.write and (origin or rate):
         raise UserError("--origin and --rate are for public keys: a write key must never reach a browser")
@@ -64,7 +64,7 @@ def list_keys(
     import msgspec
 
     from readnext.local.stores import opened
-    from readnext.storage.api_keys import ApiKeys
+    from readnext.storage.mongo.api_keys import ApiKeys
 
     with opened(load_settings(folder, config)) as stores:
         keys = ApiKeys(stores).listed(publisher)
@@ -96,7 +96,7 @@ def revoke(
 ) -> None:
     """Revoke a key, at every gateway within a second."""
     from readnext.local.stores import opened
-    from readnext.storage.api_keys import ApiKeys
+    from readnext.storage.mongo.api_keys import ApiKeys
 
     if len(words) > 2:
         raise UserError("revoke one key at a time")

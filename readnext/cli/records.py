@@ -25,12 +25,11 @@ def export(
     """Write the archived messages to standard output, as a log that replay and evaluate read."""
     import msgspec
 
-    from readnext.feed import logs
     from readnext.feed.messages import Article, PageMessage
-    from readnext.lab import wire
+    from readnext.feed.orp import encoder, logs
     from readnext.local.stores import opened
     from readnext.operations.draining import drain_spool
-    from readnext.workers.archiver import Archiver
+    from readnext.workers.jobs.archiver import Archiver
 
     times = read_time(start), read_time(end)
     line = b""
@@ -45,7 +44,7 @@ def export(
             else:
                 kind, body, message = delivery.kind, delivery.body, delivery.message
                 if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
-                    kind, body = wire.to_exact_body(message)
+                    kind, body = encoder.to_exact_body(message)
                 line = logs.format_line(kind, body, message.time).encode()
             write_bytes(line)
     if not line:
@@ -61,9 +60,10 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     import msgspec
 
     from readnext.errors import UserError, summary
-    from readnext.storage import admission, health
+    from readnext.storage import health
     from readnext.storage.connect import OUTAGES
-    from readnext.storage.roster import proxy_warning
+    from readnext.storage.redis import admission
+    from readnext.storage.redis.service_registry import proxy_warning
     from readnext.storage.stores import Stores
 
     settings = load_settings(folder, config)

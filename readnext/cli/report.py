@@ -15,7 +15,7 @@ from readnext.errors import UserError, unknown
 if TYPE_CHECKING:
     from readnext.dashboard.tables import Table
     from readnext.settings import Settings
-    from readnext.storage.figures import Figures
+    from readnext.storage.mongo.metrics import MetricsStore
     from readnext.storage.stores import Stores
 
 commands = typer.Typer()
@@ -45,7 +45,7 @@ def report(
     """Show requests, clicks and CTR. Times are widened to whole hours."""
     import msgspec
 
-    from readnext.dashboard.readings import ALLOWANCE, TABLES, Reading
+    from readnext.dashboard.metrics_query import ALLOWANCE, TABLES, MetricsQuery
     from readnext.local.stores import opened
 
     if by not in TABLES:
@@ -58,7 +58,7 @@ def report(
     settings = load_settings(folder, config)
     with opened(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]
-        reading = Reading(figures, publishers, first, last, recommender)
+        reading = MetricsQuery(figures, publishers, first, last, recommender)
         table, totals = reading.table(by), reading.totals()
     if as_json:
         print(msgspec.json.encode(table.records()).decode())
@@ -74,13 +74,13 @@ def report(
 @contextmanager
 def current_figures(
     stores: "Stores", settings: "Settings", publisher: str | None, recompute: bool
-) -> Iterator["Figures"]:
+) -> Iterator["MetricsStore"]:
     from readnext.operations.draining import drain_spool
-    from readnext.storage.experiments import Experiments
-    from readnext.storage.figures import Figures
+    from readnext.storage.mongo.experiments import ExperimentStore
+    from readnext.storage.mongo.metrics import MetricsStore
     from readnext.workers import recount
 
-    for id in Experiments(stores.mongo).simulated():
+    for id in ExperimentStore(stores.mongo).simulated():
         if publisher in (None, id):
             print(f"The traffic of publisher {id} is simulated.", file=sys.stderr)
     drain_spool(stores, settings)
@@ -90,7 +90,7 @@ def current_figures(
         return
     if not recount.catch_up(stores, settings, publisher):
         print("The figures are behind the feed: see `readnext status`.", file=sys.stderr)
-    yield Figures(stores.mongo, redis=stores.redis)
+    yield MetricsStore(stores.mongo, redis=stores.redis)
 
 
 def print_figures(table: "Table") -> None:

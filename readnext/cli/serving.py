@@ -31,13 +31,13 @@ def gateway(
     ] = None,
 ) -> None:
     """Run one gateway. NGINX finds it by itself."""
-    from readnext.gateway import server
+    from readnext.gateway import main
     from readnext.nginx.config import POOLS
 
     for name in pool or ():
         if name not in POOLS:
             raise unknown("pool", name, POOLS)
-    server.run(load_settings(folder, config), listen, pool or list(POOLS))
+    main.run(load_settings(folder, config), listen, pool or list(POOLS))
 
 
 @commands.command()
@@ -50,7 +50,7 @@ def worker(
     pulse: Annotated[Path | None, typer.Option(help="A file to keep touching, for a liveness probe.")] = None,
 ) -> None:
     """Run one worker: archive, catalogue, models, statistics, or several. Workers share out the work."""
-    from readnext.workers.worker import Worker
+    from readnext.workers.main import Worker
 
     Worker(load_settings(folder, config), duties or [], pulse).run()
 
@@ -58,9 +58,9 @@ def worker(
 @commands.command()
 def dashboard(folder: Dir = None, config: Config = None, listen: Listen = "127.0.0.1:0") -> None:
     """Run the dashboard and /metrics. NGINX finds it by itself."""
-    from readnext.dashboard import server
+    from readnext.dashboard import main
 
-    server.run(load_settings(folder, config), listen)
+    main.run(load_settings(folder, config), listen)
 
 
 @commands.command()
@@ -75,15 +75,15 @@ def nginx(
 
     from readnext.local.programs import locate
     from readnext.nginx import config as template
-    from readnext.nginx import keeper
+    from readnext.nginx import supervisor
     from readnext.storage.connect import OUTAGES, open_redis
-    from readnext.storage.roster import Roster
+    from readnext.storage.redis.service_registry import ServiceRegistry
 
     settings = load_settings(folder, config, port=port)
     if not only_print:
-        keeper.run(settings, locate("nginx"))
+        supervisor.run(settings, locate("nginx"))
         return
     members = []
     with suppress(*OUTAGES), open_redis(settings.redis) as redis:
-        members = Roster(redis).members()
+        members = ServiceRegistry(redis).members()
     print(template.render(settings, members, locate("nginx")))

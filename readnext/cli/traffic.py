@@ -33,20 +33,20 @@ def replay(
 
     from readnext.feed.files import BadLines
     from readnext.feed.messages import Request
-    from readnext.lab import client, replay
-    from readnext.lab.sender import Outgoing, send
+    from readnext.lab.load import connection, log_replay
+    from readnext.lab.load.sender import Outgoing, send
 
     if speed and rate:
         raise UserError("give --speed or --rate, not both")
     times, bad_lines, numbers = (read_time(start), read_time(end)), BadLines(remark), count(1)
     with writing(predictions or Path(os.devnull), logs) as output, progress_bar("Replaying") as on_progress:
 
-        def on_answer(sent: Outgoing, answer: client.Answer, seconds: float) -> None:
+        def on_answer(sent: Outgoing, answer: connection.Answer, seconds: float) -> None:
             if isinstance(sent.tag, Request):
-                output.write(replay.prediction_line(next(numbers), sent.tag, answer, seconds).encode())
+                output.write(log_replay.prediction_line(next(numbers), sent.tag, answer, seconds).encode())
 
-        posts = replay.read(logs, *times, bad_lines, on_progress)
-        messages = replay.schedule(posts, speed, rate)
+        posts = log_replay.read(logs, *times, bad_lines, on_progress)
+        messages = log_replay.schedule(posts, speed, rate)
         tally = send(url, messages, connections, on_answer if predictions else None)
         if not tally.sent:
             between = " between --from and --until, which are UTC unless they name a zone"
@@ -75,10 +75,10 @@ def demo(
     """Run the whole system with a simulated newsroom whose readers click (in readnext-demo by default)."""
     from threading import Thread
 
-    from readnext.lab import demo_site
-    from readnext.lab.demo import PUBLISHER, simulate, start_experiment
+    from readnext.lab.demo import demo_site
+    from readnext.lab.demo.demo_traffic import PUBLISHER, simulate, start_experiment
     from readnext.local import up
-    from readnext.local.parts import Supervisor
+    from readnext.local.supervisor import Supervisor
 
     # Simulated traffic stays out of the folder that `up` uses by default.
     settings = load_settings(

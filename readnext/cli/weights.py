@@ -14,7 +14,7 @@ def weights(folder: Dir = None, config: Config = None, as_json: AsJson = False) 
 
     from readnext.local.stores import opened
     from readnext.recommenders.algorithms.cold_start import WEIGHTS
-    from readnext.storage import lists
+    from readnext.storage.redis import lists
 
     with opened(load_settings(folder, config)) as stores:
         rows = [

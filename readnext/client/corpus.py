@@ -10,7 +10,7 @@ from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
 from readnext.recommenders.lm.models import Background
 from readnext.recommenders.lm.protocol import SharedBackground
-from readnext.recommenders.text import terms
+from readnext.recommenders.text.tokenizer import terms
 
 MAX_TERMS = 200_000
 

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from readnext.client.remote import Refused, Remote
 from readnext.errors import UserError, unknown
-from readnext.recommenders.lm.models import Document
+from readnext.recommenders.lm.models import DocumentModel
 from readnext.recommenders.lm.profiles import Bauto, Filter, Fixed, Lauto, Profile
 from readnext.recommenders.lm.protocol import MAX_WORDS, FullText, Registration, SharedBackground, Ticket
 from readnext.recommenders.lm.public import public_model
-from readnext.recommenders.text import MAX_CHARACTERS
+from readnext.recommenders.text.tokenizer import MAX_CHARACTERS
 
 _KEPT = 500
 _MOST_PAGES = 100
@@ -97,7 +97,9 @@ class Interest(Struct):
                 return
             for sketch in page.sketches:
                 # A story held from another publisher is fetched all the same: passing it over would tell.
-                if not self.filter.accepts(Document(sketch.counts, sketch.length, self.background.model)):
+                if not self.filter.accepts(
+                    DocumentModel(sketch.counts, sketch.length, self.background.model)
+                ):
                     self.rejected += 1
                 elif article := _fetch(remote, sketch.number):
                     yield self._keep(Accepted(url, article))

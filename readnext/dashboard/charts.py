@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from readnext.dashboard.readings import Reading, Row
+from readnext.dashboard.metrics_query import MetricsQuery, Row
 from readnext.durations import SECOND
 
 MAX_LINES = 8
@@ -43,7 +43,7 @@ class Chart(Struct):
 
 
 def over_time(
-    reading: Reading,
+    reading: MetricsQuery,
     id: str,
     title: str,
     kind: str,
@@ -59,7 +59,7 @@ def over_time(
     return Chart(id, title, kind, [time / SECOND for time in times], drawn, **more)
 
 
-def ctr_lines(reading: Reading, key: str) -> dict[str, dict[int, Any]]:
+def ctr_lines(reading: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
     """A line for each of the busiest recommenders or publishers, in the order of their names."""
     rows = defaultdict(list)
     for row in reading.sums("time", key):

@@ -14,17 +14,17 @@ from jinja2 import Environment
 from tornado.web import Finish, RequestHandler
 
 from readnext import access
-from readnext.dashboard.readings import Reading
+from readnext.analytics.rollups import TICK
+from readnext.dashboard.metrics_query import MetricsQuery
 from readnext.dashboard.tables import Table, show, show_period
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
-from readnext.experiments.tally import TICK
 from readnext.feed.stamps import MAX_LEAD
 from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.experiments import Experiments
-from readnext.storage.figures import Figures, Progress
+from readnext.storage.mongo.experiments import ExperimentStore
+from readnext.storage.mongo.metrics import MetricsStore, Progress
 from readnext.storage.stores import Stores
 
 RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
@@ -110,12 +110,12 @@ class Page(Guarded):
         super().check_xsrf_cookie()
 
     @cached_property
-    def figures(self) -> Figures:
-        return Figures(self.stores.mongo, redis=self.stores.redis)
+    def figures(self) -> MetricsStore:
+        return MetricsStore(self.stores.mongo, redis=self.stores.redis)
 
     @cached_property
-    def experiments(self) -> Experiments:
-        return Experiments(self.stores.mongo)
+    def experiments(self) -> ExperimentStore:
+        return ExperimentStore(self.stores.mongo)
 
     @cached_property
     def progress(self) -> dict[str, Progress]:
@@ -163,7 +163,7 @@ class Page(Guarded):
         present = round(datetime.now(UTC).timestamp() * SECOND) + MAX_LEAD  # a clock may have been ahead
         return min(*times, present), min(max(times), present // TICK * TICK) + TICK
 
-    def reading(self, step: int | None = None) -> Reading:
+    def reading(self, step: int | None = None) -> MetricsQuery:
         """Ranges end at the newest figure and not at the present, so that a replayed old log shows."""
         first, last = self.extent or (0, TICK)
         end = self._time("until") or last
@@ -177,7 +177,7 @@ class Page(Guarded):
             raise UserError("the range must end after it begins, and be at most ten years long")
         fitting = (each for each in _STEPS if end - start <= each * _MAX_POINTS)
         step = step or next(fitting, -((start - end) // (DAY * _MAX_POINTS)) * DAY)
-        return Reading(self.figures, self.chosen, start, end, self.asked("recommender"), step)
+        return MetricsQuery(self.figures, self.chosen, start, end, self.asked("recommender"), step)
 
     def asked(self, name: str) -> str | None:
         return self.get_query_argument(name, "") or None

@@ -9,10 +9,12 @@ from pathlib import Path
 from msgspec import structs
 
 from readnext.errors import UserError
-from readnext.feed import globo, logs, orp, tables
+from readnext.feed import orp
 from readnext.feed.files import OnBadLine, OnProgress, files_in, opening, refuse
 from readnext.feed.messages import Article, Message, PageMessage
-from readnext.feed.tables import Layout
+from readnext.feed.orp import logs
+from readnext.feed.tables import globo, table_reader
+from readnext.feed.tables.table_reader import Layout
 
 REORDER_WITHIN = 100_000
 """How many messages early or late a line of an ORP log may stand."""
@@ -43,14 +45,14 @@ def read(
         return _in_time_order((each.message for each in records if each.message.publisher), on_bad_line)
     if hourly := globo.hourly_files(files):
         if layout.articles or layout.columns or layout.publisher != globo.PUBLISHER:
-            return tables.read(hourly, layout, on_bad_line, on_progress)
+            return table_reader.read(hourly, layout, on_bad_line, on_progress)
         return globo.requests(globo.read(hourly), on_progress)
     # A folder may hold notes, and the articles beside the views.
     files = [file for file in files if file in paths or _TABLE_NAME.search(file.name)] or files
     articles = layout.articles or next((file for file in files if _ARTICLES_NAME.match(file.name)), None)
     if articles and (views := [file for file in files if not file.samefile(articles)]):
         files, layout = views, structs.replace(layout, articles=articles)
-    return tables.read(files, layout, on_bad_line, on_progress)
+    return table_reader.read(files, layout, on_bad_line, on_progress)
 
 
 def is_orp(paths: Sequence[Path]) -> bool:

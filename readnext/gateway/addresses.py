@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from readnext.durations import DAY
-from readnext.gateway.api.guards import client_at
+from readnext.gateway.api.limits import client_at
 
 _SAMPLE = 200
 _MAX_ADDRESSES = 200

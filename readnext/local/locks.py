@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from io import FileIO
 from pathlib import Path
 
-from readnext.local.parts import Supervisor
+from readnext.local.supervisor import Supervisor
 
 
 class FolderLock:

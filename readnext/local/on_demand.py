@@ -6,8 +6,8 @@ import sys
 from readnext import process
 from readnext.errors import UserError
 from readnext.local.locks import Locks, stop_when_unused
-from readnext.local.parts import Supervisor
 from readnext.local.stores import await_stores, store_parts
+from readnext.local.supervisor import Supervisor
 from readnext.settings import Settings
 from readnext.storage.stores import Stores
 

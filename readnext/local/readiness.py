@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable, Collection
 
 from readnext.errors import summary
-from readnext.local.parts import Supervisor
+from readnext.local.supervisor import Supervisor
 from readnext.process import log
-from readnext.recommenders.reply import CARDS
+from readnext.serving.reply import CARDS
 from readnext.settings import Settings
-from readnext.storage import health, keys, lists
-from readnext.storage.api_keys import ApiKeys
-from readnext.storage.editorial import Editorial
-from readnext.storage.heads import heads
+from readnext.storage import health
+from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.redis import keys, lists
+from readnext.storage.redis.streams.end_offsets import heads
 from readnext.storage.stores import Stores
 
 _MODELS_SECONDS = 60
@@ -42,7 +43,7 @@ class Readiness:
 
     def _prepare(self) -> bool:
         ApiKeys(self._stores).restore()
-        Editorial(self._stores).restore()
+        RuleStore(self._stores).restore()
         found = heads(self._stores.redis)
         self._heads = {partition: head.position for partition, head in found.items()}
         return True

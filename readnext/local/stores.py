@@ -15,8 +15,8 @@ from typing import Any
 
 from readnext.errors import UserError
 from readnext.local.locks import Locks
-from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
+from readnext.local.supervisor import ChildProcess, Supervisor
 from readnext.operations.migrations import migrate
 from readnext.process import private_folder
 from readnext.settings import Settings
@@ -28,7 +28,7 @@ _COMPACT_SECONDS = 20
 _START_SECONDS = 300
 
 
-def store_parts(settings: Settings) -> list[Part]:
+def store_parts(settings: Settings) -> list[ChildProcess]:
     """The servers for which the settings give no URL."""
     sockets, parts = private_folder(settings.sockets), []
     if not settings.redis_url:
@@ -151,12 +151,12 @@ def _compact(settings: Settings) -> None:
                 time.sleep(0.05)
 
 
-def _server(name: str, program: str, options: dict[str, Any], settings: Settings) -> Part:
+def _server(name: str, program: str, options: dict[str, Any], settings: Settings) -> ChildProcess:
     log = private_folder(settings.dir / "logs") / f"{name}.log"
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".old"))
     arguments = [part for key, value in options.items() for part in (f"--{key}", value) if part is not None]
-    return Part(name, [locate(program), *arguments], log, is_background=name == "mongodb")
+    return ChildProcess(name, [locate(program), *arguments], log, is_background=name == "mongodb")
 
 
 def _knock(path: Path) -> bool:

@@ -13,10 +13,10 @@ from threading import Event, Timer
 from readnext import process
 from readnext.errors import UserError, summary
 from readnext.local.locks import Locks, stop_when_unused
-from readnext.local.parts import Part, Supervisor
 from readnext.local.programs import locate
 from readnext.local.readiness import Readiness
 from readnext.local.stores import are_up, await_stores, store_parts
+from readnext.local.supervisor import ChildProcess, Supervisor
 from readnext.nginx.config import POOLS
 from readnext.operations.migrations import migrate
 from readnext.settings import Settings
@@ -69,9 +69,11 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
     for library in ("OMP", "OPENBLAS"):  # the parts are the parallelism
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
-    def role(name: str, *arguments: str) -> Part:
+    def role(name: str, *arguments: str) -> ChildProcess:
         where = ["--dir", str(settings.dir), *(["--config", str(config)] if config else [])]
-        return Part(name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker")
+        return ChildProcess(
+            name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker"
+        )
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
     gateways = []
@@ -140,7 +142,7 @@ def _check_port(settings: Settings) -> None:
         raise UserError(f"cannot listen on port {settings.port}: {reason}; choose another --port") from None
 
 
-def _have_joined(parts: list[Part], stores: Stores) -> bool:
+def _have_joined(parts: list[ChildProcess], stores: Stores) -> bool:
     return {part.child.pid for part in parts} <= {member.pid for member in stores.roster.members()}
 
 

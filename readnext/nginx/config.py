@@ -10,9 +10,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from readnext.feed import form
+from readnext.feed.orp import form
 from readnext.settings import Settings
-from readnext.storage.roster import Member
+from readnext.storage.redis.service_registry import ServiceInstance
 
 POOLS = ("requests", "events", "items")
 
@@ -21,7 +21,7 @@ _BESIDE_REPLIES = 48  # a few milliseconds of work, if each is one ORP message
 _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
-def render(settings: Settings, members: Sequence[Member], program: Path) -> str:
+def render(settings: Settings, members: Sequence[ServiceInstance], program: Path) -> str:
     """Each pool is served by its own gateways and, should they all fail or be full, by the others."""
     reachable = [member for member in members if _ADDRESS.fullmatch(member.address)]
     gateways = [member for member in reachable if member.role == "gateway"]
@@ -53,7 +53,7 @@ def folder(settings: Settings) -> Path:
     return settings.dir / "nginx"
 
 
-def _at_once(pool: str, gateway: Member, gateways: list[Member]) -> int:
+def _at_once(pool: str, gateway: ServiceInstance, gateways: list[ServiceInstance]) -> int:
     """A gateway that gives replies takes few other messages at a time, since a request waits behind them."""
     if pool == "requests" or "requests" not in gateway.duties:
         return _AT_ONCE

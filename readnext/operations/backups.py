@@ -19,13 +19,15 @@ from msgspec import Struct
 from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import migrate
-from readnext.storage import forgotten, formats, keys, snapshots
-from readnext.storage.profiles import LIMITS
-from readnext.storage.publishers import SavedPublishers
+from readnext.storage import formats
+from readnext.storage.mongo import erased_readers, snapshots
+from readnext.storage.mongo.publishers import SavedPublishers
+from readnext.storage.redis import keys
+from readnext.storage.redis.profiles import LIMITS
 from readnext.storage.stores import Stores
-from readnext.workers.archiver import Archiver
-from readnext.workers.matcher import MATCHER
-from readnext.workers.statistics import STATISTICS
+from readnext.workers.jobs.archiver import Archiver
+from readnext.workers.jobs.profile_matcher import MATCHER
+from readnext.workers.jobs.statistics import STATISTICS
 
 FORMAT = 1
 
@@ -113,7 +115,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     stale = stores.redis.scan_iter(keys.PATTERN, count=_CHUNK)
     while some := list(islice(stale, _CHUNK)):
         stores.redis.unlink(*some)
-    for name in set(_collections(stores)) - {formats.COLLECTION, forgotten.COLLECTION}:
+    for name in set(_collections(stores)) - {formats.COLLECTION, erased_readers.COLLECTION}:
         if stores.mongo[name].find_one():  # an empty one may have been sharded for this
             stores.mongo.drop_collection(name)
     formats.set_mongodb(stores.mongo, manifest.mongodb_format)
@@ -142,7 +144,12 @@ def _collections(stores: Stores) -> list[str]:
 
 def _records(stores: Stores) -> set[str]:
     """The collections that a system which has been told nothing leaves empty."""
-    return set(_collections(stores)) - {*_LEFT_OUT, forgotten.COLLECTION, "publishers", "figures_journal"}
+    return set(_collections(stores)) - {
+        *_LEFT_OUT,
+        erased_readers.COLLECTION,
+        "publishers",
+        "figures_journal",
+    }
 
 
 def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
@@ -159,14 +166,14 @@ def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
     return Saved(count, [msgspec.to_builtins(index.to_dict(), enc_hook=int) for index in indexes])  # type: ignore[attr-defined]
 
 
-def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: forgotten.Marks) -> None:
+def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_readers.Marks) -> None:
     collection = stores.mongo.get_collection(name, _RAW, write_concern=stores.archive.messages.write_concern)
     if saved.indexes:
         stores.mongo.command("createIndexes", name, indexes=saved.indexes)
     with file.open(f"{name}.bson") as entry:
         documents = bson.decode_file_iter(entry, _RAW)
         while chunk := list(islice(documents, _CHUNK)):
-            if name == forgotten.COLLECTION:
+            if name == erased_readers.COLLECTION:
                 chunk = [document for document in chunk if document["_id"] not in marks]
             elif marks:
                 chunk = [document for document in chunk if not _is_forgotten(document, marks)]
@@ -174,9 +181,11 @@ def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: forgott
                 collection.insert_many(chunk)
 
 
-def _is_forgotten(document: RawBSONDocument, marks: forgotten.Marks) -> bool:
+def _is_forgotten(document: RawBSONDocument, marks: erased_readers.Marks) -> bool:
     received = int(document["received"].timestamp() * SECOND) if "received" in document else 0
-    return forgotten.covers_reader(marks, document.get("publisher", ""), document.get("reader"), received)
+    return erased_readers.covers_reader(
+        marks, document.get("publisher", ""), document.get("reader"), received
+    )
 
 
 def _read_profiles(stores: Stores) -> _Profiles:
@@ -195,14 +204,14 @@ def _read_profiles(stores: Stores) -> _Profiles:
     return profiles
 
 
-def _write_profiles(stores: Stores, profiles: _Profiles, marks: forgotten.Marks) -> None:
+def _write_profiles(stores: Stores, profiles: _Profiles, marks: erased_readers.Marks) -> None:
     redis = stores.redis
     for publisher, contents in profiles.items():
         names = keys.of_publisher(publisher).filtering(publisher)
         for key, (kind, content) in zip(names, contents, strict=True):
             if content and key in (names.profiles, names.leases, names.joined):
                 content = [
-                    p for p in content if not forgotten.covers_reader(marks, publisher, p[0].decode(), 0)
+                    p for p in content if not erased_readers.covers_reader(marks, publisher, p[0].decode(), 0)
                 ]
             if kind == b"string":
                 redis.set(key, content)

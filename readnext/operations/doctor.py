@@ -13,15 +13,16 @@ from msgspec import Struct
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, summary
-from readnext.gateway.spool import ARTICLES, Spool
-from readnext.recommenders.search import SearchUnavailable
+from readnext.gateway.ingest.spool import ARTICLES, Spool
+from readnext.recommenders.text.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
-from readnext.storage import admission, clock, formats, health
+from readnext.storage import formats, health
 from readnext.storage.connect import OUTAGES, primaries
-from readnext.storage.roster import Member, proxy_warning
+from readnext.storage.redis import admission, clock
+from readnext.storage.redis.service_registry import ServiceInstance, proxy_warning
 from readnext.storage.search import ping
 from readnext.storage.stores import Stores
-from readnext.workers.worker import DUTIES
+from readnext.workers.main import DUTIES
 
 _LAG_SECONDS = 30
 _LOW_DISK_BYTES = 2 * 10**9
@@ -192,7 +193,7 @@ def _mongodb(stores: Stores, settings: Settings) -> Findings:
         yield Finding("warning", "MongoDB", "one server holds the only copy of the archive", remedy)
 
 
-def _processes(members: list[Member]) -> Findings:
+def _processes(members: list[ServiceInstance]) -> Findings:
     missing = {f"`readnext {role}`" for role in {"gateway", "nginx", "dashboard"} - {m.role for m in members}}
     done = {duty for member in members if member.role == "worker" for duty in member.duties}
     missing |= {f"`readnext worker {duty}`" for duty in DUTIES if duty not in done}
@@ -209,13 +210,13 @@ def _processes(members: list[Member]) -> Findings:
             )
 
 
-def _proxies(members: list[Member]) -> Findings:
+def _proxies(members: list[ServiceInstance]) -> Findings:
     if text := proxy_warning(members):
         remedy = "Have it send X-Forwarded-For, add its network to trusted_proxies, and restart readnext."
         yield Finding("warning", "Proxy", text, remedy)
 
 
-def _clocks(stores: Stores, members: list[Member]) -> Findings:
+def _clocks(stores: Stores, members: list[ServiceInstance]) -> Findings:
     remedy, findings = "Keep every host in time with NTP.", []
     skews = {member.host: member.skew for member in sorted(members, key=lambda member: abs(member.skew))}
     with suppress(*OUTAGES):

@@ -4,12 +4,14 @@ from collections import defaultdict
 from contextlib import closing
 
 from readnext.feed.messages import Article
-from readnext.gateway.spool import ARTICLES, Spool
+from readnext.gateway.ingest.spool import ARTICLES, Spool
 from readnext.settings import Settings
-from readnext.storage import appending, forgotten, keys
-from readnext.storage.publishers import SavedPublishers
+from readnext.storage.mongo import erased_readers
+from readnext.storage.mongo.publishers import SavedPublishers
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import appending
 from readnext.storage.stores import Stores
-from readnext.workers.archiver import Archiver
+from readnext.workers.jobs.archiver import Archiver
 
 _BATCH = 200
 
@@ -33,7 +35,7 @@ def _drain(spool: Spool, stores: Stores, settings: Settings) -> None:
         for deliveries in files:
             marks, by_partition = stores.forgotten.marks(), defaultdict(list)
             for delivery in deliveries:
-                if not forgotten.covers(marks, delivery.message, delivery.received):
+                if not erased_readers.covers(marks, delivery.message, delivery.received):
                     by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
             for partition, own in by_partition.items():
                 for start in range(0, len(own), _BATCH):

@@ -15,16 +15,17 @@ from msgspec import structs
 
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import IDLE_LIMIT
+from readnext.catalogue.history import MEMORY
 from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.feed.orp import MAX_ID_LENGTH
-from readnext.recommenders.readers import MEMORY
-from readnext.storage import forgotten, keys
-from readnext.storage.catalogue import CatalogueRecords
-from readnext.storage.imports import Imports
+from readnext.storage.mongo import erased_readers
+from readnext.storage.mongo.catalogue import CatalogueRecords
+from readnext.storage.mongo.imports import Imports
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
-from readnext.storage.streams import Delivery, RawEntry, encode, position_at
 
 KIND = "import"
 
@@ -36,7 +37,7 @@ _article_id = lru_cache(maxsize=100_000)(links.article_id)
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     publishers: list[str] = field(default_factory=list)
     views: int = 0
     articles: int = 0
@@ -55,9 +56,9 @@ class Importer:
         self._positions: dict[str, int] = {}
         self._catalogues: dict[str, Catalogue] = {}
         self._newest = 0
-        self._tally = Tally()
+        self._tally = ImportCounts()
 
-    def run(self, messages: Iterable[Message]) -> Tally:
+    def run(self, messages: Iterable[Message]) -> ImportCounts:
         """The messages come in time order. All but articles and page views are passed over."""
         self._stores.archive.create_indexes()
         deliveries = self._deliveries(messages)
@@ -103,7 +104,7 @@ class Importer:
                 message.categories = tuple(name[:MAX_ID_LENGTH] for name in message.categories)
             if message.time > self._now:
                 self._tally.future += 1
-            elif self._forgotten and forgotten.covers(self._forgotten, message, message.time):
+            elif self._forgotten and erased_readers.covers(self._forgotten, message, message.time):
                 self._tally.forgotten += 1
             else:
                 if message.time != moment:

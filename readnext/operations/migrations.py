@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from readnext.errors import UserError
 from readnext.storage import formats
-from readnext.storage.leases import Unit
+from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.stores import Stores
 
 MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {}
@@ -15,7 +15,7 @@ One that is interrupted runs again from its start, so it must be idempotent. One
 Redis ends by setting `keys.FORMAT_KEY`. After a restore, Redis holds only the backup's filtering profiles.
 """
 
-_UNIT = Unit("the migrations", 0)
+_UNIT = WorkUnit("the migrations", 0)
 
 
 def migrate(stores: Stores) -> None:

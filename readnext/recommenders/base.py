@@ -1,17 +1,17 @@
 """A recommender's two halves: the `Model` learns in a worker, the `Recommender` answers in a gateway."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
+from readnext import packing
 from readnext.catalogue.cards import Card
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
+from readnext.catalogue.history import MEMORY, History, Reading
 from readnext.feed.messages import Article, Click, Request
-from readnext.recommenders import packing
-from readnext.recommenders.readers import MEMORY, History, Reading
-from readnext.recommenders.search import TextIndex
+from readnext.recommenders.text.search import TextIndex
 
 LIST_LENGTH = 100
 """Long enough to outlast the filters of nearly every reply."""
@@ -111,3 +111,7 @@ class Recommender(Struct, frozen=True, kw_only=True):
     def version(self) -> int:
         """Raise it when the model's fields or lists change shape: old ones are then rebuilt."""
         return 1
+
+
+Chain = Sequence[tuple[str, Recommender]]
+"""Named recommenders, asked in turn until the list is full."""

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
+from readnext import packing
 from readnext.catalogue.aliases import is_address
 from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.history import VISIT, Readers, Reading
 from readnext.catalogue.pending import PendingViews
 from readnext.durations import MINUTE, SECOND
 from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, View
-from readnext.recommenders import packing
 from readnext.recommenders.base import Batch, Changes, Model, Publisher, Recommender
-from readnext.recommenders.readers import VISIT, Readers, Reading
 from readnext.recommenders.replay_detector import ReplayDetector
 
 PUBLISH_EVERY = 10 * SECOND

@@ -10,25 +10,24 @@ import msgspec
 
 from readnext.durations import Duration
 from readnext.errors import UserError, unknown
-from readnext.recommenders.base import Recommender
+from readnext.recommenders.base import Chain, Recommender
 from readnext.recommenders.newest import NEWEST, Newest
-from readnext.recommenders.reply import Chain
 
 DEFAULT = "adaptive"
 ENTRY_POINTS = "readnext.recommenders"
 
 # Named here and imported on demand, so that a process loads only the libraries it uses.
 _BUILT_IN = {
-    "ring": "ring:Ring",
-    "most-recent": "most_recent:MostRecent",
-    "popular": "popular:Popular",
-    "popular-geo": "popular:PopularGeo",
-    "popular-category": "popular:PopularCategory",
-    "popular-weekday": "popular:PopularWeekday",
-    "popular-hour": "popular:PopularHour",
-    "popular-fresh": "popular:PopularFresh",
-    "trending": "trending:Trending",
-    "read-next": "read_next:ReadNext",
+    "ring": "counting.ring:Ring",
+    "most-recent": "counting.most_recent:MostRecent",
+    "popular": "counting.popular:Popular",
+    "popular-geo": "counting.popular:PopularGeo",
+    "popular-category": "counting.popular:PopularCategory",
+    "popular-weekday": "counting.popular:PopularWeekday",
+    "popular-hour": "counting.popular:PopularHour",
+    "popular-fresh": "counting.popular:PopularFresh",
+    "trending": "counting.trending:Trending",
+    "read-next": "counting.read_next:ReadNext",
     "adaptive": "adaptive:Adaptive",
     "itemcf-tanimoto": "itemcf:ItemCFTanimoto",
     "itemcf-llr": "itemcf:ItemCFLogLikelihood",
@@ -39,7 +38,7 @@ _BUILT_IN = {
     "content-entities": "entities:ContentEntities",
     "content-entities-en": "entities:ContentEntitiesEnglish",
     "content-entities-context": "entities:ContentEntitiesContext",
-    "clicked": "clicked:Clicked",
+    "clicked": "counting.clicked:Clicked",
     "rank-sum": "rank_sum:RankSum",
     "lm-filter": "lm_filter:LanguageModelFilter",
     "cold-start": "cold_start:ColdStart",

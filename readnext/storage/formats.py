@@ -3,8 +3,8 @@
 from pymongo import ReturnDocument, WriteConcern
 
 from readnext.errors import UserError
-from readnext.storage import keys
 from readnext.storage.connect import Mongo, Redis
+from readnext.storage.redis import keys
 
 MONGODB = 1
 """Each migration raises it, whichever store it changes."""

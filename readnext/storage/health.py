@@ -7,14 +7,14 @@ from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
 from readnext.recommenders.newest import NEWEST
-from readnext.recommenders.reply import CARDS
-from readnext.storage import admission, keys, lists
-from readnext.storage.experiments import read_plan
-from readnext.storage.figures import Figures
-from readnext.storage.heads import heads
-from readnext.storage.roster import Member
+from readnext.serving.reply import CARDS
+from readnext.storage.mongo.experiments import read_plan
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.redis import admission, keys, lists
+from readnext.storage.redis.service_registry import ServiceInstance
+from readnext.storage.redis.streams import time_at
+from readnext.storage.redis.streams.end_offsets import heads
 from readnext.storage.stores import Stores
-from readnext.storage.streams import time_at
 
 RecommendersOf = Callable[[str], Iterable[str]]
 """The names that the settings give a publisher."""
@@ -30,7 +30,7 @@ class ListHealth(Struct):
 
 
 class Health(Struct):
-    members: list[Member]
+    members: list[ServiceInstance]
     lists: list[ListHealth]
     archive_lag: float
     archived: int | None = None
@@ -87,7 +87,7 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     try:
         health.archived = stores.archive.messages.estimated_document_count()
         health.unreadable = stores.archive.unreadable.estimated_document_count()
-        health.errors = Figures(stores.mongo).error_counts()
+        health.errors = MetricsStore(stores.mongo).error_counts()
     except PyMongoError:
         health.archived = None
     return health

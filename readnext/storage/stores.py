@@ -3,14 +3,14 @@
 from typing import Self
 
 from readnext.storage import formats
-from readnext.storage.archive import Archive
 from readnext.storage.connect import open_mongo, open_redis
-from readnext.storage.forgotten import Forgotten
-from readnext.storage.histories import Histories
-from readnext.storage.leases import Leases
-from readnext.storage.roster import Roster
-from readnext.storage.snapshots import Snapshots
-from readnext.storage.streams import Streams
+from readnext.storage.mongo.archive import Archive
+from readnext.storage.mongo.erased_readers import ErasedReaders
+from readnext.storage.mongo.snapshots import Snapshots
+from readnext.storage.redis.histories import Histories
+from readnext.storage.redis.leases import Leases
+from readnext.storage.redis.service_registry import ServiceRegistry
+from readnext.storage.redis.streams import Streams
 
 
 class Stores:
@@ -18,12 +18,12 @@ class Stores:
         self.redis = open_redis(redis_url)
         self.mongo = open_mongo(mongodb_url, may_scan)
         self.streams = Streams(self.redis)
-        self.roster = Roster(self.redis)
+        self.roster = ServiceRegistry(self.redis)
         self.archive = Archive(self.mongo)
         self.snapshots = Snapshots(self.mongo)
         self.leases = Leases(self.redis)
         self.histories = Histories(self.redis)
-        self.forgotten = Forgotten(self.redis, self.mongo)
+        self.forgotten = ErasedReaders(self.redis, self.mongo)
 
     def check_formats(self) -> None:
         formats.check_redis(self.redis)

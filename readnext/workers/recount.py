@@ -7,12 +7,12 @@ from secrets import token_hex
 
 from readnext.durations import SECOND
 from readnext.settings import Settings
-from readnext.storage import keys, lists
-from readnext.storage.figures import Figures, Overtaken
-from readnext.storage.heads import heads
+from readnext.storage.mongo.metrics import MetricsStore, Overtaken
+from readnext.storage.redis import keys, lists
+from readnext.storage.redis.streams.end_offsets import heads
 from readnext.storage.stores import Stores
-from readnext.workers.archiver import Archiver
-from readnext.workers.statistics import STATISTICS, Counting, StatisticsJob
+from readnext.workers.jobs.archiver import Archiver
+from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
 
 _PATIENCE = 15 * SECOND
 _WRITE_EVERY = 20_000
@@ -47,9 +47,9 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
 
 
 @contextmanager
-def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iterator[Figures]:
+def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iterator[MetricsStore]:
     """Figures worked out afresh from the archive, in collections that are dropped afterwards."""
-    figures = Figures(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
+    figures = MetricsStore(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
     try:
         for id in _archived(stores, publisher):
             _count(stores, Counting(figures, settings, id))

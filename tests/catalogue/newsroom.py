@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from readnext.settings import Settings
-from readnext.workers.feeds import FeedPoller
+from readnext.workers.jobs.feed_poller import FeedPoller
 from tests.api_support import Api
 
 CASES = Path(__file__).with_name("cases")

@@ -6,8 +6,8 @@ from readnext.catalogue.cards import Card, Cards
 from readnext.durations import NEVER
 from readnext.feed.messages import Request
 from readnext.recommenders import registry
-from readnext.recommenders.editorial import EDITORIAL, WHOLE, Rule, by_kind
-from readnext.recommenders.reply import CARDS, MAX_PASSED_OVER, choose
+from readnext.serving.editorial import EDITORIAL, WHOLE, Rule, by_kind
+from readnext.serving.reply import CARDS, MAX_PASSED_OVER, choose
 
 SIZE = 20_000
 NEWEST = [f"a{n}" for n in reversed(range(SIZE))]

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from msgspec import structs
 
+from readnext import packing
 from readnext.catalogue.cards import Cards
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, HOUR, SECOND
 from readnext.feed.messages import Article, View
-from readnext.recommenders import packing
 from tests.catalogue.model import Model
 
 START = 20_000 * DAY

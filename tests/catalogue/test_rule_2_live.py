@@ -3,8 +3,8 @@
 from random import Random
 
 from readnext.durations import DAY
-from readnext.recommenders.reply import cards_in
-from readnext.storage import lists
+from readnext.serving.reply import cards_in
+from readnext.storage.redis import lists
 from tests.catalogue.model import Model
 from tests.catalogue.newsroom import Newsroom, rss
 from tests.support import Running, eventually

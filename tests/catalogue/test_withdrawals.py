@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from readnext.durations import DAY, HOUR
-from readnext.storage import keys
-from readnext.storage.catalogue import CatalogueRecords
-from readnext.storage.leases import Lease, Unit
-from readnext.workers import catalogue
+from readnext.storage.mongo.catalogue import CatalogueRecords
+from readnext.storage.redis import keys
+from readnext.storage.redis.leases import Lease, WorkUnit
+from readnext.workers.jobs import catalogue
 from tests.catalogue.newsroom import CASES, rss
 from tests.support import eventually, now
 
@@ -85,7 +85,7 @@ def test_a_rebuild_that_skips_old_views_keeps_a_withdrawal(system, site, monkeyp
     monkeypatch.setattr(catalogue, "WARM_UP", 2)
     with system.stores() as stores:
         job = catalogue.CatalogueJob(
-            stores, site.publisher, Lease(Unit("", keys.partition_of(site.publisher)), "")
+            stores, site.publisher, Lease(WorkUnit("", keys.partition_of(site.publisher)), "")
         )
         job._records = CatalogueRecords(stores.mongo, f"none of {site.publisher}")
         job.restore()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from readnext.feed.messages import Click
-from readnext.storage.experiments import read_plan
+from readnext.storage.mongo.experiments import read_plan
 from tests.support import Running, eventually
 
 LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}

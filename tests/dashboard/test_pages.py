@@ -10,11 +10,12 @@ from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from readnext.experiments.phases import Split, Variant
-from readnext.feed import form, orp
+from readnext.feed import orp
 from readnext.feed.messages import Click, Reply
-from readnext.storage.experiments import Experiments, read_plan
-from readnext.storage.figures import Figures
-from readnext.workers.statistics import Counting
+from readnext.feed.orp import form
+from readnext.storage.mongo.experiments import ExperimentStore, read_plan
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.workers.jobs.statistics import Counting
 from tests.support import eventually, now
 
 MARKUP = '<img src=x onerror=alert(1)> & "Ü"'
@@ -49,7 +50,7 @@ def busy(system):
     site.view(2, categories=("<b>news",))
     with system.stores() as stores:
         variants = [Variant("old", "popular"), Variant("new", "most-recent")]
-        experiments = Experiments(stores.mongo)
+        experiments = ExperimentStore(stores.mongo)
         split = Split(experiments.change(site.publisher, "test", lambda phase: phase.start("x", variants)))
         experiments.mark_simulated(site.publisher)
         eventually(lambda: (plan := read_plan(stores.redis, site.publisher)) and plan.phase.number)
@@ -136,7 +137,7 @@ def test_health_shows_each_lists_age_and_who_filled_the_slots(page, busy):
 
 def test_health_is_not_well_while_replies_are_degraded(system, site):
     with system.stores() as stores:
-        counting = Counting(Figures(stores.mongo), system.settings, site.publisher)
+        counting = Counting(MetricsStore(stores.mongo), system.settings, site.publisher)
         counting.add(1, Reply(site.publisher, now(), request="1", recommender="ring", degraded=True))
         counting.seal()
         counting.write()
@@ -216,7 +217,7 @@ def test_a_change_needs_the_pages_token_and_the_phase_it_saw(system, busy):
     ):
         assert system.http("POST", path, f"action=stop&{fields}", headers)[0] == status
     with system.stores() as stores:
-        assert len(Experiments(stores.mongo).log(busy.publisher)) == 1
+        assert len(ExperimentStore(stores.mongo).log(busy.publisher)) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from readnext.analytics.address_quota import MAX_CLICKS, MAX_REQUESTS
 from readnext.durations import DAY, HOUR
 from readnext.experiments import bandit
-from readnext.experiments.allowance import MAX_CLICKS, MAX_REQUESTS
 
 
 def play(random, ctr_at, hours, steer=True, requests=2000, forged=(0, 0)):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from readnext.experiments.allowance import MAX_CLICKS, MAX_READER_CLICKS, MAX_READERS
-from readnext.experiments.allowance import MAX_REQUESTS as DAILY_REQUESTS
+from readnext.analytics.address_quota import MAX_CLICKS, MAX_READER_CLICKS, MAX_READERS
+from readnext.analytics.address_quota import MAX_REQUESTS as DAILY_REQUESTS
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import MAX_REQUESTS, Moments, judge, lift, split_p
 

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from readnext.errors import UserError
-from readnext.feed import cells
+from readnext.feed.tables import cells
 
 BERLIN = ZoneInfo("Europe/Berlin")
 TIME = 1_393_675_200_000  # noon UTC on 1 March 2014

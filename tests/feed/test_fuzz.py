@@ -19,10 +19,11 @@ from hypothesis import strategies as st
 
 from readnext import process
 from readnext.errors import UserError
-from readnext.feed import form, logs, orp
-from readnext.lab.sender import Outgoing, send
-from readnext.storage import archive
-from readnext.storage.streams import Delivery, decode_delivery, encode
+from readnext.feed import orp
+from readnext.feed.orp import form, logs
+from readnext.lab.load.sender import Outgoing, send
+from readnext.storage.mongo import archive
+from readnext.storage.redis.streams import Delivery, decode_delivery, encode
 
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)), suppress_health_check=list(HealthCheck)

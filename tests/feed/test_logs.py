@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.errors import UserError
-from readnext.feed import logs, orp
+from readnext.feed import orp
+from readnext.feed.orp import logs
 
 TIME = 1454328000123  # 13:00 in Berlin
 PAGE = {"context": {"simple": {"27": 1, "25": 2, "57": 3}}}

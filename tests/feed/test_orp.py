@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.errors import UserError
-from readnext.feed import form, orp
+from readnext.feed import orp
 from readnext.feed.messages import Article, Click, ErrorNotice, OtherEvent, Request, View
-from readnext.lab import wire
+from readnext.feed.orp import encoder, form
 
 CONTEXT = {"simple": {"27": 1677, "25": 5, "57": 2**53 + 1}}
 
@@ -110,7 +110,7 @@ ids = st.none() | st.integers(1, 2**70).map(str)
 
 @given(st.builds(View, st.just("1"), reader=ids, article=ids, region=ids, withdrawn=st.booleans()))
 def test_a_view_survives_the_wire(view):
-    assert orp.decode(*form.unwrap(wire.to_form(view)))[1] == view
+    assert orp.decode(*form.unwrap(encoder.to_form(view)))[1] == view
 
 
 keys = st.sampled_from(["context", "simple", "27", "57", "recs", "ints", "3", "timestamp", "domainid", "id"])

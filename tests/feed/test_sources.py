@@ -8,9 +8,10 @@ import pytest
 from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.durations import DAY
 from readnext.errors import UserError
-from readnext.feed import sources, tables
+from readnext.feed import sources
 from readnext.feed.messages import Article, Request
-from readnext.feed.tables import Layout
+from readnext.feed.tables import table_reader
+from readnext.feed.tables.table_reader import Layout
 
 CSV = "user_id,item_id,timestamp,title\n2,b,1700000060,Zwölf\n1,a,1700000000,One\n,a,1700000090,One\n"
 T = 1_700_000_000_000
@@ -122,7 +123,7 @@ def test_listed_articles_appear_when_published_or_else_when_first_viewed(write, 
 
 
 def test_an_article_that_the_catalogue_forgot_is_announced_again(write):
-    assert tables.REMIND_AFTER <= IDLE_LIMIT
+    assert table_reader.REMIND_AFTER <= IDLE_LIMIT
     articles = write(f"id,title,published\na,Old,{T - 90 * DAY}\n", "list.csv")
     old, again, _ = read(write(f"user,item,time\n1,a,{T}\n"), articles=articles)
     assert (again.time, again.title, again.created_at, again.updated_at) == (T, "Old", old.time, old.time)

@@ -4,7 +4,7 @@ import socket
 import pytest
 import uvloop
 
-from readnext.gateway.http import MAX_REQUEST_BYTES, Server, head_of
+from readnext.gateway.http.server import MAX_REQUEST_BYTES, Server, head_of
 
 LAST = b"GET /last HTTP/1.1\r\nConnection: close\r\n\r\n"
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from readnext.errors import UserError
 from readnext.feed.messages import View
-from readnext.gateway.spool import Spool
-from readnext.storage.streams import Delivery
+from readnext.gateway.ingest.spool import Spool
+from readnext.storage.redis.streams import Delivery
 
 DELIVERIES = [Delivery(str(n), n, "event_notification", View("1"), "{}") for n in range(3)]
 

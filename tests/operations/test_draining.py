@@ -4,12 +4,12 @@ import json
 
 from readnext.feed import orp
 from readnext.feed.messages import Article, Reply, View
-from readnext.gateway.spool import ARTICLES, Spool
+from readnext.gateway.ingest.spool import ARTICLES, Spool
 from readnext.local.stores import opened
-from readnext.storage import keys
-from readnext.storage.appending import append_blocking
-from readnext.storage.roster import Member
-from readnext.storage.streams import REPLY, Delivery
+from readnext.storage.redis import keys
+from readnext.storage.redis.service_registry import ServiceInstance
+from readnext.storage.redis.streams import REPLY, Delivery
+from readnext.storage.redis.streams.appending import append_blocking
 from tests.support import Running, now
 
 
@@ -34,7 +34,7 @@ def test_export_report_and_backup_hold_the_spool_and_the_streams(tmp_path):
         assert [json.loads(line)["request"] for line in lines] == ["both", "streamed", "spooled"]
 
         spool(reply("later"))
-        stores.roster.beat(Member("worker", ["statistics"]))  # as one that was killed leaves it
+        stores.roster.beat(ServiceInstance("worker", ["statistics"]))  # as one that was killed leaves it
         done = system.run("report", "--json")
         assert ([row["requests"] for row in json.loads(done.stdout)], done.stderr) == ([4], "")
 

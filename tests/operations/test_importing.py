@@ -5,7 +5,7 @@ import pytest
 from readnext.durations import DAY, HOUR, MINUTE
 from readnext.feed.messages import Article, Click, Request, View
 from readnext.operations import importing
-from readnext.storage.imports import Imports
+from readnext.storage.mongo.imports import Imports
 from tests.api_support import Api
 from tests.support import eventually, now
 

@@ -10,7 +10,7 @@ from readnext.errors import UserError
 from readnext.local.stores import opened
 from readnext.operations.migrations import MIGRATIONS
 from readnext.storage import formats
-from readnext.storage.roster import Member
+from readnext.storage.redis.service_registry import ServiceInstance
 from tests.support import Running, eventually
 
 NOW = formats.MONGODB
@@ -88,7 +88,7 @@ def test_a_killed_migration_is_resumed(system, stores):
 
 
 def test_nothing_is_migrated_under_a_running_process_and_older_data_is_not_used(system, stores, monkeypatch):
-    child, member = later(system, "migrate"), Member("gateway", [], host="elsewhere")
+    child, member = later(system, "migrate"), ServiceInstance("gateway", [], host="elsewhere")
     eventually(lambda: stores.roster.beat(member) or child.poll() is not None)
     stores.roster.leave(member)
     status, output = finish(child)

@@ -4,8 +4,8 @@ import csv
 import gzip
 
 from readnext.durations import SECOND
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
-from readnext.lab.offline import OfflineSite
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 

@@ -3,16 +3,17 @@
 import pytest
 from msgspec import structs
 
+from readnext import packing
 from readnext.durations import DAY, SECOND
 from readnext.errors import UserError
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
-from readnext.lab.newsroom import Newsroom
-from readnext.lab.offline import OfflineSite
-from readnext.recommenders import packing, registry
+from readnext.lab.simulator import SimulatedSite
+from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 
 START = 1_700_000_000 * SECOND
-LOG = list(Newsroom(seed=1, readers=150).log(START, pages=1500))
+LOG = list(SimulatedSite(seed=1, readers=150).log(START, pages=1500))
 END = LOG[-1].time
 
 

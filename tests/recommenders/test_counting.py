@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
-from readnext.lab.offline import OfflineSite
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 

@@ -1,7 +1,7 @@
 import pytest
 
-from readnext.storage import keys, lists
-from readnext.storage.leases import LeaseLost, Unit
+from readnext.storage.redis import keys, lists
+from readnext.storage.redis.leases import LeaseLost, WorkUnit
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def stores(system):
 
 @pytest.fixture
 def unit(site):
-    return Unit(f"test {site.publisher}", keys.partition_of(site.publisher))
+    return WorkUnit(f"test {site.publisher}", keys.partition_of(site.publisher))
 
 
 def expire(stores, lease):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from readnext.storage import keys, lists
+from readnext.storage.redis import keys, lists
 from tests.support import eventually
 
 

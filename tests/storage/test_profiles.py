@@ -4,7 +4,14 @@ import pytest
 
 from readnext.recommenders.lm.protocol import FullText
 from readnext.storage.connect import open_async_redis, open_redis
-from readnext.storage.profiles import Limits, Offer, Offers, PublicProfile, Subscriptions, name_of
+from readnext.storage.redis.profiles import (
+    Limits,
+    MatchedArticle,
+    MatchedArticles,
+    PublicProfile,
+    Subscriptions,
+    name_of,
+)
 
 PROFILE = PublicProfile({"coffe": 1.0}, "digest")
 
@@ -17,14 +24,14 @@ def sides(system, site):
 
         def open_sides(**limits):
             where = site.publisher, Limits(**limits)
-            return Subscriptions(waiting, *where), Offers(redis, *where), runner.run
+            return Subscriptions(waiting, *where), MatchedArticles(redis, *where), runner.run
 
         yield open_sides
         runner.run(waiting.aclose())
 
 
 def offer(offers, id, *tokens, title=""):
-    offers.offer(Offer(id, {"coffe": 1}, FullText(title, "", "")), map(name_of, tokens))
+    offers.offer(MatchedArticle(id, {"coffe": 1}, FullText(title, "", "")), map(name_of, tokens))
 
 
 @pytest.mark.parametrize("limit", ["profiles", "a_minute"])

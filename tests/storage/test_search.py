@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from readnext.errors import UserError
-from readnext.recommenders.memory_index import MemoryIndex
-from readnext.recommenders.search import Document, Search, SearchUnavailable
+from readnext.recommenders.text.memory_index import MemoryIndex
+from readnext.recommenders.text.search import IndexedArticle, Search, SearchUnavailable
 from readnext.storage import search
 from readnext.storage.search import index_opener
 from tests.opensearch import running_opensearch
@@ -60,10 +60,10 @@ def test_an_empty_index_finds_nothing(index):
 def test_it_ranks_by_dot_product_then_by_time(index):
     index.write(
         {
-            "both": Document.of({1: 0.5, 2: 0.5}, 10),
-            "old": Document.of({1: 1.0}, 20),
-            "new": Document.of({1: 1.0}, 30),
-            "other": Document.of({2**32 - 1: 1.0}, -40),
+            "both": IndexedArticle.of({1: 0.5, 2: 0.5}, 10),
+            "old": IndexedArticle.of({1: 1.0}, 20),
+            "new": IndexedArticle.of({1: 1.0}, 30),
+            "other": IndexedArticle.of({2**32 - 1: 1.0}, -40),
         }
     )
     weights = {1: 1.0, 2: 3.0}
@@ -79,7 +79,9 @@ def test_it_ranks_by_dot_product_then_by_time(index):
 
 
 def test_any_string_is_an_id(index):
-    documents = {id: Document.of({1: 1}, 0) for id in ("a/b?c", 'x"\n{', "普京", "_id", "007", "é" * 2000)}
+    documents = {
+        id: IndexedArticle.of({1: 1}, 0) for id in ("a/b?c", 'x"\n{', "普京", "_id", "007", "é" * 2000)
+    }
     index.write(documents)
     assert set(index.search([Search({1: 1}, 9)])[0]) == documents.keys()
     assert index.checksums() == {id: document.checksum for id, document in documents.items()}
@@ -87,7 +89,7 @@ def test_any_string_is_an_id(index):
 
 def test_it_lists_more_documents_than_fit_a_page(index, monkeypatch):
     monkeypatch.setattr(search, "_PAGE", 7)
-    index.write({str(n): Document.of({n: 1}, n) for n in range(30)})
+    index.write({str(n): IndexedArticle.of({n: 1}, n) for n in range(30)})
     assert len(index.checksums()) == index.count() == 30
 
 
@@ -102,7 +104,7 @@ def test_it_agrees_with_plain_arithmetic_after_any_writes(index, batches, query,
     index.write(dict.fromkeys("abcdefgh"))
     held = {}
     for batch in batches:
-        index.write({id: parts and Document.of(*parts) for id, parts in batch.items()})
+        index.write({id: parts and IndexedArticle.of(*parts) for id, parts in batch.items()})
         held = {id: parts for id, parts in (held | batch).items() if parts}
     merits = {
         id: (sum(weight * query.get(term, 0) for term, weight in terms.items()), time)
@@ -112,7 +114,7 @@ def test_it_agrees_with_plain_arithmetic_after_any_writes(index, batches, query,
     (found,) = index.search([Search(query, limit, since)])
     assert [merits[id] for id in found] == sorted(merits.values(), reverse=True)[:limit]
     assert len(set(found)) == len(found)
-    assert index.checksums() == {id: Document.of(*parts).checksum for id, parts in held.items()}
+    assert index.checksums() == {id: IndexedArticle.of(*parts).checksum for id, parts in held.items()}
 
 
 def settle(desk):
@@ -166,7 +168,7 @@ def test_publishers_and_recommenders_do_not_share_an_index(server):
     for publisher, name in names:
         index = index_opener(server.url, publisher)(name)
         assert index.count() == 0
-        index.write({"a": Document.of({1: 1}, 0)})
+        index.write({"a": IndexedArticle.of({1: 1}, 0)})
 
 
 def test_an_ensemble_has_indices_of_its_own(server, on_server, publisher):
@@ -187,10 +189,10 @@ def test_a_wiped_index_refills_while_nothing_happens(server, on_server, publishe
 
 def test_a_write_never_makes_an_index_without_its_mappings(server, on_server):
     index = on_server("wiped")
-    index.write({"a": Document.of({1: 1}, 0)})
+    index.write({"a": IndexedArticle.of({1: 1}, 0)})
     server.call("DELETE", f"/{index.name}")
     with pytest.raises(SearchUnavailable):
-        index.write({"b": Document.of({1: 1}, 0)})
+        index.write({"b": IndexedArticle.of({1: 1}, 0)})
     assert server.call("GET", f"/{index.name}*") == {}
 
 

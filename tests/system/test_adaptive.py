@@ -4,8 +4,8 @@ import pytest
 
 from readnext.durations import MINUTE
 from readnext.feed.messages import Article, Request
-from readnext.lab import wire
-from readnext.lab.newsroom import Newsroom
+from readnext.feed.orp import encoder
+from readnext.lab.simulator import SimulatedSite
 from readnext.lab.studies import serving
 from tests.support import Running, now
 
@@ -19,8 +19,8 @@ def system(tmp_path_factory):
 
 
 def test_the_served_hit_rate_is_the_offline_one(system):
-    log = Newsroom("7", seed=3, readers=400, article_every=MINUTE).log(now() - 60 * MINUTE, pages=3000)
-    posts = [(message, wire.to_form(message)) for message in log if isinstance(message, Article | Request)]
+    log = SimulatedSite("7", seed=3, readers=400, article_every=MINUTE).log(now() - 60 * MINUTE, pages=3000)
+    posts = [(message, encoder.to_form(message)) for message in log if isinstance(message, Article | Request)]
     (row,) = serving.compare(system, posts).rows
     assert row["Requests"] > 1500 and row["Offline HR@6"] > 0.1
     assert row["Ratio"] == pytest.approx(1, abs=0.05)

@@ -7,7 +7,7 @@ from itertools import count
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Click
 from readnext.recommenders import registry
-from readnext.storage.keys import partition_of
+from readnext.storage.redis.keys import partition_of
 from tests.support import eventually, now
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from readnext.errors import UserError
-from readnext.operations.drills.servers import Servers
-from readnext.storage import keys
+from readnext.lab.drills.servers import Servers
 from readnext.storage.connect import open_redis
+from readnext.storage.redis import keys
 from tests.support import Running, eventually
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from readnext.feed import orp
 from readnext.feed.messages import Article
-from readnext.gateway.spool import ARTICLES, Spool
-from readnext.lab import wire
-from readnext.storage import appending, keys
-from readnext.storage.streams import Delivery
+from readnext.feed.orp import encoder
+from readnext.gateway.ingest.spool import ARTICLES, Spool
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import Delivery, appending
 from tests.support import Running, eventually, now
 from tests.system.test_outages import paused
 
@@ -97,7 +97,7 @@ def test_an_article_that_cannot_be_written_to_disk_is_refused_and_requests_are_n
     folder = own.folder / ARTICLES
     folder.rmdir()
     try:
-        status, reason = own.post(wire.to_form(Article(site.publisher, id="2", withdrawn=True)))
+        status, reason = own.post(encoder.to_form(Article(site.publisher, id="2", withdrawn=True)))
         assert (status, "cannot be written to disk" in reason) == (503, True)
         assert sorted(site.ask()) == [1, 2]
     finally:

@@ -7,7 +7,7 @@ import pytest
 
 from readnext.experiments.phases import Split, Variant
 from readnext.feed.messages import Click
-from readnext.storage.experiments import Experiments, read_plan
+from readnext.storage.mongo.experiments import ExperimentStore, read_plan
 from tests.support import eventually
 
 NEWEST, MOST_READ = [3], [1]
@@ -35,7 +35,7 @@ def test_start_reweight_and_promote_with_no_restart(system, site):
     assert said == "Phase 1 has begun, serving popular:window=2h and most-recent."
     system.settle()
     with system.stores() as stores:
-        split = Split(Experiments(stores.mongo).latest(site.publisher))
+        split = Split(ExperimentStore(stores.mongo).latest(site.publisher))
     places = {reader: split.place(str(reader)) for reader in range(1, 41)}
     for reader, place in [*places.items()] * 2:
         assert site.ask(reader=reader, limit=1) == (MOST_READ, NEWEST)[place]
@@ -67,7 +67,9 @@ def test_a_phase_waits_for_its_models(system, site):
         models.suspend()
         try:
             variants = [Variant("a", "most-recent"), Variant("b", "ring")]
-            Experiments(stores.mongo).change(site.publisher, "test", lambda phase: phase.start("x", variants))
+            ExperimentStore(stores.mongo).change(
+                site.publisher, "test", lambda phase: phase.start("x", variants)
+            )
             site.ask()
         finally:
             models.resume()

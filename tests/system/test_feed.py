@@ -8,13 +8,14 @@ from urllib.parse import quote_plus, urlencode
 
 import pytest
 
-from readnext.feed import form, logs, orp
+from readnext.feed import orp
 from readnext.feed.messages import View
+from readnext.feed.orp import form, logs
 from readnext.local.programs import locate
 from readnext.nginx import config
-from readnext.storage import keys
-from readnext.storage.roster import Member
-from readnext.storage.streams import Delivery, encode
+from readnext.storage.redis import keys
+from readnext.storage.redis.service_registry import ServiceInstance
+from readnext.storage.redis.streams import Delivery, encode
 from tests.support import Running, eventually, now
 
 
@@ -73,7 +74,7 @@ def test_nginx_sends_each_kind_to_its_own_pool(tmp_path):
 
 def test_events_beside_replies_overflow_early_only_if_another_gateway_can_take_them(system):
     def events_pool(*duties):
-        members = [Member("gateway", each.split(), f"unix:{n}") for n, each in enumerate(duties)]
+        members = [ServiceInstance("gateway", each.split(), f"unix:{n}") for n, each in enumerate(duties)]
         text = config.render(system.settings, members, locate("nginx"))
         return re.findall(r"max_conns=(.*);", re.search(r"upstream events {(.*?)}", text, re.DOTALL)[1])
 

@@ -6,12 +6,12 @@ from itertools import count, islice
 
 import pytest
 
-from readnext.experiments.allowance import MAX_CLICKS, MAX_READERS, MAX_REQUESTS
+from readnext.analytics.address_quota import MAX_CLICKS, MAX_READERS, MAX_REQUESTS
 from readnext.experiments.phases import Split
-from readnext.storage.experiments import Experiments, read_plan
-from readnext.storage.figures import Figures
-from readnext.storage.streams import encode
-from readnext.workers.conductor import _bandit_shares
+from readnext.storage.mongo.experiments import ExperimentStore, read_plan
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.redis.streams import encode
+from readnext.workers.jobs.experiment_controller import _bandit_shares
 from tests.api_support import Api
 from tests.support import Running
 
@@ -28,7 +28,7 @@ class Trial:
         self.run("experiment", "start", self.publisher, "x", "a=most-recent", "b=popular", *options)
         system.settle()
         with system.stores() as stores:
-            self._split = Split(Experiments(stores.mongo).latest(self.publisher))
+            self._split = Split(ExperimentStore(stores.mongo).latest(self.publisher))
         self._ids = (f"{number:032x}" for number in count())
         self._homes = (f"127.1.{number // 250}.{number % 250 + 1}" for number in count())
 
@@ -134,7 +134,7 @@ def test_one_address_does_not_steer_a_bandit(system):
     assert trial.shown()["variants"][1]["clicks"] == MAX_CLICKS
     with system.stores() as stores:
         phase = read_plan(stores.redis, trial.publisher).phase
-        evidence = Figures(stores.mongo).of_phase(trial.publisher, phase.number)
+        evidence = MetricsStore(stores.mongo).of_phase(trial.publisher, phase.number)
     assert _bandit_shares(phase, phase.floor, evidence) == phase.shares == [0.5, 0.5]
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from readnext.feed import form, orp
+from readnext.feed import orp
+from readnext.feed.orp import form
 from tests.api_support import Api
 
 SPARE = 64 * 2**20

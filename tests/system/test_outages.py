@@ -11,11 +11,11 @@ import pytest
 from readnext import process
 from readnext.feed import orp
 from readnext.feed.messages import Request, View
-from readnext.lab import wire
-from readnext.lab.client import Connection
+from readnext.feed.orp import encoder
+from readnext.lab.load.connection import Connection
 from readnext.recommenders import registry
-from readnext.storage import keys
-from readnext.storage.leases import holder_of
+from readnext.storage.redis import keys
+from readnext.storage.redis.leases import holder_of
 from tests.support import Running, eventually
 
 LIMITS = """
@@ -73,7 +73,7 @@ def fill(site, megabytes):
 
 
 def takes_events(site):
-    return site.system.post(wire.to_form(View(site.publisher)))[0] == 200
+    return site.system.post(encoder.to_form(View(site.publisher)))[0] == 200
 
 
 def test_without_mongodb_events_are_refused_past_the_bound_and_requests_are_not(own):
@@ -112,9 +112,9 @@ def test_a_flood_of_events_is_shed_by_nginx_and_a_request_still_gets_through(own
         *events, request = (stack.enter_context(closing(Connection(own.feed_url))) for _ in range(301))
         with paused(own, "gateway"):
             for connection in events:
-                connection.send(wire.to_form(View(site.publisher, article="1")))
+                connection.send(encoder.to_form(View(site.publisher, article="1")))
             eventually(lambda: len(select.select(events, [], [], 0)[0]) >= 300 - 256)
-            request.send(wire.to_form(Request(site.publisher, article="1")))
+            request.send(encoder.to_form(Request(site.publisher, article="1")))
         assert orp.decode_reply(eventually(request.receive).body) == ("2",)
         assert Counter(eventually(each.receive).status for each in events) == {200: 256, 503: 44}
     own.settle()
@@ -127,7 +127,7 @@ def test_a_gateway_that_starts_without_redis_takes_events_and_no_requests(own):
         own.parts()["gateway"][0].kill()
         eventually(lambda: own.http("GET", "/readyz") == (503, "waiting for Redis\n"), 60)
         site.view(1)
-        assert own.post(wire.to_form(Request(site.publisher)))[0] == 503
+        assert own.post(encoder.to_form(Request(site.publisher)))[0] == 503
     eventually(own.is_ready)
     eventually(lambda: site.ask() == [1])
 

@@ -5,7 +5,7 @@ from base64 import b64encode
 
 import pytest
 
-from readnext.experiments.allowance import MAX_REQUESTS
+from readnext.analytics.address_quota import MAX_REQUESTS
 from readnext.storage import health
 from tests.api_support import Api
 from tests.support import Running, eventually

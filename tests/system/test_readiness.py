@@ -14,12 +14,13 @@ from readnext import process
 from readnext.experiments.phases import Variant
 from readnext.local.stores import are_up, opened
 from readnext.recommenders import registry
-from readnext.recommenders.reply import CARDS
-from readnext.storage import health, keys
+from readnext.serving.reply import CARDS
+from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.editorial import Editorial
-from readnext.storage.experiments import Experiments
-from readnext.storage.leases import Unit
+from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.mongo.experiments import ExperimentStore
+from readnext.storage.redis import keys
+from readnext.storage.redis.leases import WorkUnit
 from tests.api_support import Api
 from tests.operations.test_importing import table
 from tests.support import Running, eventually, now
@@ -62,7 +63,7 @@ def test_ready_means_that_a_restored_system_has_its_lists_keys_and_rules(own, tm
     api.publish("a", "b", "c")
     api.ok("DELETE", "articles/b")
     with own.stores() as stores:
-        Editorial(stores).block_article(api.publisher, "c")
+        RuleStore(stores).block_article(api.publisher, "c")
     assert own.run("backup", str(file := tmp_path / "backup.zip")).returncode == 0
     api.system = Running(tmp_path / "copy")
     assert api.system.run("restore", str(file)).returncode == 0
@@ -74,7 +75,7 @@ def test_ready_means_that_a_restored_system_has_its_lists_keys_and_rules(own, tm
 def test_the_port_waits_for_the_catalogue_and_ready_for_the_models_and_both_say_so(own):
     def has_logged(text, *jobs):
         with suppress(*OUTAGES):
-            units = [Unit(job, keys.partition_of(site.publisher)) for job in jobs]
+            units = [WorkUnit(job, keys.partition_of(site.publisher)) for job in jobs]
             stores.leases.take(units, "a slow worker", by_force=True)
         return re.search(f"{text}: .*{jobs[0]} of '{site.publisher}'", own.log.read_text())
 
@@ -116,9 +117,9 @@ def test_stray_ids_lock_out_no_publisher_that_an_operator_has_set_up(own, tmp_pa
     assert api.ask() == ["a"]
     assert own.run("import", table(tmp_path, now() - 60_000), "--publisher", imported).returncode == 0
     with own.stores() as stores:
-        Editorial(stores).block_article(ruled, "9")
+        RuleStore(stores).block_article(ruled, "9")
         variants = [Variant(name, name, 1) for name in ("popular", "ring")]
-        Experiments(stores.mongo).change(tested, "a test", lambda phase: phase.start("x", variants))
+        ExperimentStore(stores.mongo).change(tested, "a test", lambda phase: phase.start("x", variants))
         stores.streams.dismiss(imported)
         eventually(lambda: {ruled, tested, imported} <= stores.streams.admitted(3))
     for id in (ruled, tested):

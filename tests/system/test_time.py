@@ -5,8 +5,9 @@ import time
 import pytest
 
 from readnext.durations import DAY, HOUR
-from readnext.storage import health, keys
-from readnext.storage.streams import END
+from readnext.storage import health
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import END
 from tests.support import Running, eventually, now
 from tests.wall_clock import WallClock
 

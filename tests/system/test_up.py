@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from readnext.lab.client import Connection
+from readnext.lab.load.connection import Connection
 from readnext.local.up import share_pools
 from readnext.nginx.config import POOLS
 from tests.support import Running, eventually

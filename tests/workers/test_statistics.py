@@ -8,20 +8,20 @@ import pytest
 from msgspec.structs import replace
 from pymongo.errors import BulkWriteError
 
-from readnext.dashboard.readings import TABLES, Reading
-from readnext.dashboard.results import Results
+from readnext.analytics.rollups import COLUMNS, SET_ASIDE
+from readnext.dashboard.metrics_query import TABLES, MetricsQuery
+from readnext.dashboard.phase_results import PhaseResults
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.phases import Phase, Variant
-from readnext.experiments.tally import COLUMNS, SET_ASIDE
 from readnext.experiments.verdict import Moments
 from readnext.feed.messages import Article, Click, ErrorNotice, Reply
-from readnext.storage import figures as stored
-from readnext.storage.api_keys import ApiKeys
-from readnext.storage.figures import Figures, Overtaken
-from readnext.storage.sheets import MAX_ROWS, OTHERS, Grid
+from readnext.storage.mongo import metrics as stored
+from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.metrics import MetricsStore, Overtaken
+from readnext.storage.mongo.metrics.columnar import MAX_ROWS, OTHERS, ColumnarRollup
+from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
-from readnext.storage.streams import Delivery, RawEntry, encode, position_at
-from readnext.workers.statistics import STATISTICS, Counting, StatisticsJob
+from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
 
 START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
 PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
@@ -67,7 +67,7 @@ class Bench:
     def __init__(self, system):
         self.settings = system.settings
         self.stores = Stores(system.settings.redis, f"{system.settings.mongodb}/statistics{next(_databases)}")
-        self.figures = Figures(self.stores.mongo)
+        self.figures = MetricsStore(self.stores.mongo)
         position, article = LOG[0]
         entry = RawEntry(position, START, encode(Delivery("1", START, "item_update", article)))
         self.stores.archive.add({0: [entry]})
@@ -86,8 +86,8 @@ class Bench:
             job.save(job.checkpoint(is_last=True))
 
     def everything(self):
-        reading = Reading(self.figures, ["p"], 0, NEVER)
-        results = Results(self.figures, PHASE)
+        reading = MetricsQuery(self.figures, ["p"], 0, NEVER)
+        results = PhaseResults(self.figures, PHASE)
         tables = {name: reading.table(name).records() for name in TABLES}
         return tables | {"phase": results.variants().records() + results.unknown().records()}
 
@@ -127,7 +127,7 @@ def test_every_table_adds_up(undisturbed):
 
 @pytest.mark.parametrize(("start", "end"), [(0, 1), (1, 3), (-22, 2), (-23, 3), (1, 26), (2, 50)])
 def test_any_range_of_hours_is_exact(undisturbed, start, end):
-    reading = Reading(undisturbed.figures, ["p"], START + start * HOUR, START + end * HOUR)
+    reading = MetricsQuery(undisturbed.figures, ["p"], START + start * HOUR, START + end * HOUR)
     due = 300 * (min(end, 4) - max(start, 0))
     assert reading.totals()["requests"] == reading.table("device").rows[0]["requests"] == due
 
@@ -136,7 +136,7 @@ def test_a_verdicts_sums_are_those_of_the_readers_totals(undisturbed):
     totals = {}
     for message in {(type(m), m.article): m for _, m in LOG[1:] if m.reader}.values():
         totals.setdefault(message.reader, [0, 0])[isinstance(message, Click)] += 1
-    results = Results(undisturbed.figures, PHASE)
+    results = PhaseResults(undisturbed.figures, PHASE)
     for place, found in enumerate(results._moments(-1)):
         own = [Moments.of_reader(*pair) for reader, pair in totals.items() if int(reader) % 2 == place]
         assert found == pytest.approx(list(map(sum, zip(*own, strict=True))))
@@ -179,7 +179,7 @@ def test_a_public_keys_reader_weighs_a_bounded_number_of_clicks_however_long_the
         for message in (reply, *(Click("p", clicked=id, **about) for id in reply.articles)):
             job.add(next(positions), message)
         bench.feed(job, 0)
-    results = Results(bench.figures, PHASE)
+    results = PhaseResults(bench.figures, PHASE)
     assert (results.variants().rows[0]["clicks"], results.weighed().rows[0]["weighed_clicks"]) == (50, 30)
 
 
@@ -187,7 +187,7 @@ def test_figures_of_format_1_are_read_and_added_to(bench, undisturbed):
     bench.feed(bench.job(), 700)
     before, sheets = bench.everything(), bench.stores.mongo.figures
     for sheet in sheets.find({"table": {"$in": ["traffic", "phase"]}}):
-        grid = Grid.unpack(sheet["grid"])
+        grid = ColumnarRollup.unpack(sheet["grid"])
         grid.numbers = grid.counts[:, : COLUMNS[sheet["table"]].index(SET_ASIDE[0])].tobytes()
         sheets.replace_one({"_id": sheet["_id"]}, sheet | {"format": 1, "grid": grid.pack()})
     assert bench.everything() == before
@@ -232,7 +232,7 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
     for number, variant in enumerate("aba", 1):
         job.add(number, Reply("p", START, reader="r", request=str(number), phase=1, variant=variant))
         bench.feed(job, 0)
-    assert Results(bench.figures, PHASE).mixed == 1
+    assert PhaseResults(bench.figures, PHASE).mixed == 1
     assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
     stored.erase(bench.stores.mongo, None, "r")
     assert not bench.stores.mongo.figures_readers.count_documents({})
@@ -243,7 +243,7 @@ def test_a_delivery_that_two_gateways_answered_is_one_reply(bench):
     for position in (1, 2):
         job.add(position, Reply("p", START, request="same", recommender="ring"))
     bench.feed(job, 0)
-    totals = Reading(bench.figures, ["p"], 0, NEVER).totals()
+    totals = MetricsQuery(bench.figures, ["p"], 0, NEVER).totals()
     assert (totals["replies"], totals["requests"]) == (1, 1)
 
 
@@ -257,7 +257,7 @@ def test_error_notifications_add_up_over_the_days(bench):
 
 
 def test_a_sheet_is_bounded_and_keeps_its_totals_and_its_largest_rows():
-    grid = Grid().plus({("r", "big"): [50, 1]})
+    grid = ColumnarRollup().plus({("r", "big"): [50, 1]})
     for round in range(3):
         grid = grid.plus({("r", f"{round}-{n}"): [1, 0] for n in range(MAX_ROWS)})
     assert len(grid.values) <= MAX_ROWS

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from readnext.dashboard.metrics_query import UNKNOWN
 from readnext.dashboard.page import Page
-from readnext.dashboard.readings import UNKNOWN
 from readnext.dashboard.tables import Table
 from readnext.durations import HOUR
 

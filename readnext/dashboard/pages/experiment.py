@@ -7,7 +7,7 @@ from typing import Any
 
 from readnext.dashboard.charts import Chart, Line
 from readnext.dashboard.page import Page
-from readnext.dashboard.results import Results, log_table, state_of, tested_phase
+from readnext.dashboard.phase_results import PhaseResults, log_table, state_of, tested_phase
 from readnext.dashboard.tables import ratio
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
@@ -27,7 +27,7 @@ class Experiment(Page):
         if number and not (number.isdecimal() and len(number) < 10):
             raise UserError(f"{number!r:.50} is not the number of a phase")
         phase = tested_phase(log, int(number) if number else None)
-        results = Results(self.figures, phase) if phase else None
+        results = PhaseResults(self.figures, phase) if phase else None
         return {
             "latest": log[-1] if log else Phase(self.publisher),
             "configured": self.config.of(self.publisher).recommender,
@@ -81,7 +81,7 @@ class Experiment(Page):
         return phase.reweight({name: read_number("a weight", weight) for name, weight in pairs})
 
 
-def _chart(results: Results) -> Chart | None:
+def _chart(results: PhaseResults) -> Chart | None:
     history, names = results.history(), [variant.name for variant in results.phase.variants]
     # In the order of their recommenders, so that each has the colour that it has on the overview.
     colours = [variant.name for variant in sorted(results.phase.variants, key=attrgetter("recommender"))]

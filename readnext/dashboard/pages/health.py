@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import structs
 
 from readnext.dashboard.charts import lines_of, over_time
+from readnext.dashboard.metrics_query import MetricsQuery
 from readnext.dashboard.page import Page
-from readnext.dashboard.readings import Reading
 from readnext.dashboard.tables import Column, Table
 from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.roster import proxy_warning
+from readnext.storage.redis.service_registry import proxy_warning
 
 _SLOW_SECONDS = 10
 _MAX_DEGRADED = 0.01
@@ -43,11 +43,11 @@ class Health(Page):
     def frame(self) -> dict[str, Any] | None:
         return super().frame() if self._has_figures else None
 
-    def _of_figures(self, reading: Reading) -> dict[str, Any]:
+    def _of_figures(self, reading: MetricsQuery) -> dict[str, Any]:
         lines = lines_of(
             reading.sums("time"), {"fallback_share": "With fallback", "degraded_share": "Degraded"}
         )
-        hours = Reading(self.figures, self.chosen, reading.start, reading.end, self.asked("recommender"))
+        hours = MetricsQuery(self.figures, self.chosen, reading.start, reading.end, self.asked("recommender"))
         return {
             "reading": reading,
             "totals": (totals := reading.totals()),

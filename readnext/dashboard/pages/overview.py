@@ -3,9 +3,9 @@
 from typing import Any
 
 from readnext.dashboard.charts import BLUE, RED, TEAL, ctr_lines, lines_of, over_time
+from readnext.dashboard.metrics_query import LIMIT_MS, MetricsQuery
 from readnext.dashboard.page import Page
-from readnext.dashboard.readings import LIMIT_MS, Reading
-from readnext.dashboard.results import Results
+from readnext.dashboard.phase_results import PhaseResults
 from readnext.durations import HOUR, NEVER, SECOND
 
 _MAX_VERDICTS = 5
@@ -30,14 +30,14 @@ class Overview(Page):
         by_recommender = ctr_lines(reading, "recommender")
         by_publisher = {f"Publisher {id}": line for id, line in ctr_lines(reading, "publisher").items()}
         latency = lines_of(moments, {"p50_ms": "Median", "p99_ms": "99th percentile"})
-        hours = Reading(self.figures, [], reading.start, reading.end, step=HOUR)
+        hours = MetricsQuery(self.figures, [], reading.start, reading.end, step=HOUR)
         current = self.experiments.current(NEVER)
         running = [
             phase for phase in current if phase.variants and phase.opened and phase.publisher in self.chosen
         ]
         return {
             "reading": reading,
-            "running": [Results(self.figures, phase) for phase in running[:_MAX_VERDICTS]],
+            "running": [PhaseResults(self.figures, phase) for phase in running[:_MAX_VERDICTS]],
             "totals": reading.totals() | {"errors": sum(errors.values())},
             "charts": [
                 over_time(reading, "ctr", "CTR by recommender", "rate", by_recommender, csv="time"),

@@ -4,25 +4,25 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any
 
+from readnext.analytics.frequency_cap import STATISTICS
 from readnext.dashboard.page import Page
 from readnext.dashboard.tables import Column, Table
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
-from readnext.experiments.fatigue import STATISTICS
 from readnext.experiments.phases import Phase, Split
 from readnext.feed.links import article_id
 from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
 from readnext.recommenders.base import LIST_LENGTH, Query
-from readnext.recommenders.editorial import PINNED
-from readnext.recommenders.explanation import Filtered, Listed, explain
 from readnext.recommenders.newest import NEWEST
-from readnext.recommenders.reply import Shelf, cards_in
-from readnext.recommenders.resting import resting
-from readnext.storage import lists
-from readnext.storage.experiments import read_plan
-from readnext.storage.streams import Known
+from readnext.serving.editorial import PINNED
+from readnext.serving.explanation import Filtered, Listed, explain
+from readnext.serving.frequency_cap import resting
+from readnext.serving.reply import Shelf, cards_in
+from readnext.storage.mongo.experiments import read_plan
+from readnext.storage.redis import lists
+from readnext.storage.redis.streams import ReaderContext
 
 _MAX_PASSED_OVER = 4
 _SUGGESTIONS = 30
@@ -74,7 +74,7 @@ class Preview(Page):
             "newest": {id: cards[id].title for id in islice(cards.newest(known.time), _SUGGESTIONS)},
         }
 
-    def _table(self, number: int, spec: str, request: Request, known: Known, shelf: Shelf) -> Table:
+    def _table(self, number: int, spec: str, request: Request, known: ReaderContext, shelf: Shelf) -> Table:
         own, cards = self.config.of(request.publisher), cards_in(shelf)
         chain = registry.chain_for(spec, own.fallback)
         tired = resting(known.notes.get(STATISTICS, {}), known.time)

@@ -8,10 +8,10 @@ from readnext.dashboard.page import Page
 from readnext.dashboard.tables import Column, Table
 from readnext.durations import NEVER, Duration
 from readnext.errors import UserError
-from readnext.recommenders.editorial import ABOUT_ARTICLES, Rule
-from readnext.recommenders.reply import cards_in
-from readnext.storage import lists
-from readnext.storage.editorial import MAX_RULES, Editorial, describe
+from readnext.serving.editorial import ABOUT_ARTICLES, Rule
+from readnext.serving.reply import cards_in
+from readnext.storage.mongo.editorial import MAX_RULES, RuleStore, describe
+from readnext.storage.redis import lists
 
 _COLUMNS = [
     Column("kind", "Rule"),
@@ -44,7 +44,7 @@ class Rules(Page):
                 "effect": describe(rule),
             }
 
-        rows = list(map(row, Editorial(self.stores).rules(self.publisher)))
+        rows = list(map(row, RuleStore(self.stores).rules(self.publisher)))
         largest = nlargest(_SUGGESTIONS, filter(None, cards.categories), key=cards.count)
         return {
             "rules": Table("rules", "Rules in force", _COLUMNS, rows, shown=MAX_RULES),
@@ -58,7 +58,7 @@ class Rules(Page):
 
         if not (publisher := self.publisher):
             raise UserError("choose a publisher")
-        editorial = Editorial(self.stores)
+        editorial = RuleStore(self.stores)
         match typed("action"):
             case "pin":
                 editorial.pin(publisher, typed("article"), Duration.parse(typed("length")))

@@ -10,14 +10,14 @@ import msgspec
 
 from readnext import access
 from readnext.catalogue.cards import Cards
-from readnext.gateway.api import guards
-from readnext.gateway.api.shapes import Problem, Receipt, Refusal
-from readnext.gateway.http import Exchange, head_of
+from readnext.gateway.api import limits
+from readnext.gateway.api.schemas import Problem, Receipt, Refusal
+from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
-from readnext.recommenders.editorial import WHOLE
-from readnext.recommenders.reply import cards_in
-from readnext.storage.api_keys import KEYS, hash_of
-from readnext.storage.streams import Delivery, Known
+from readnext.serving.editorial import WHOLE
+from readnext.serving.reply import cards_in
+from readnext.storage.mongo.api_keys import KEYS, hash_of
+from readnext.storage.redis.streams import Delivery, ReaderContext
 
 _PATH = re.compile(r"/v1/([^/]+)/(recommendations|events|articles)(?:(?<=articles)/(.+))?")
 _EXTRA_HEADERS = {
@@ -54,7 +54,7 @@ class Api:
 
     def __init__(self, services: Services, operations: Operations) -> None:
         self.services, self.operations = services, operations
-        self.rate_limit, self.ballot = guards.RateLimit(), guards.Ballot()
+        self.rate_limit, self.ballot = limits.RateLimit(), limits.VoteDeduplicator()
 
 
 class Call:
@@ -92,9 +92,9 @@ class Call:
 
     def is_crawler(self, user_agent: str | None) -> bool:
         """Only a public key's caller is the reader. A publisher's server passes its reader's agent on."""
-        if self.is_public and guards.is_crawler(self.headers.get("User-Agent", "")[:400]):
+        if self.is_public and limits.is_crawler(self.headers.get("User-Agent", "")[:400]):
             return True
-        return bool(user_agent and guards.is_crawler(user_agent[:400]))
+        return bool(user_agent and limits.is_crawler(user_agent[:400]))
 
     def store(
         self, deliveries: Sequence[Delivery], ignored: int = 0, then: Callable[[], None] | None = None
@@ -102,7 +102,7 @@ class Call:
         """Once all are safe it answers, or leaves that to `then`."""
         outcomes: list[bool] = []
 
-        def on_stored(is_safe: bool, _: Known | None) -> None:
+        def on_stored(is_safe: bool, _: ReaderContext | None) -> None:
             outcomes.append(is_safe)
             if len(outcomes) == len(deliveries) and self.note_stored(all(outcomes), len(outcomes)):
                 if then:
@@ -162,7 +162,7 @@ class Call:
             self._admit(origin, [origins])
             if not operation.is_public:
                 raise Refusal(403, "a public key cannot change articles: use a write key")
-            self.client = guards.client_at(self.headers.get("X-Client-Address", ""))
+            self.client = limits.client_at(self.headers.get("X-Client-Address", ""))
             services.proxy_detector.note(self.headers)
             self.charge(1)
         operation.serve(self)
@@ -170,7 +170,7 @@ class Call:
     def _admit(self, origin: str | None, allowed: list[list[str]]) -> None:
         """Outside a browser the header can be forged, so its absence is no worse than any value."""
         if origin is not None:
-            if not any(guards.allows(origins, origin) for origins in allowed):
+            if not any(limits.allows(origins, origin) for origins in allowed):
                 raise Refusal(403, f"no key for pages of {origin[:100]}: see `readnext key create --origin`")
             self._origin = origin
 

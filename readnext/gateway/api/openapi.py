@@ -6,8 +6,8 @@ import msgspec
 
 from readnext import __version__
 from readnext.gateway.api.call import Operation, Operations
-from readnext.gateway.api.shapes import ArticleId, Problem
-from readnext.storage.api_keys import PUBLISHER_PATTERN
+from readnext.gateway.api.schemas import ArticleId, Problem
+from readnext.storage.mongo.api_keys import PUBLISHER_PATTERN
 
 _REFERENCE = "#/components/schemas/{name}"
 _PUBLISHER = {"type": "string", "pattern": f"^{PUBLISHER_PATTERN}$"}

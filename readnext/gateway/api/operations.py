@@ -15,14 +15,14 @@ from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Click, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
-from readnext.gateway.api import guards, shapes
+from readnext.gateway.api import limits, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
-from readnext.gateway.api.shapes import Item, Receipt, Recommendations, Refusal, article_id, to_time
-from readnext.gateway.intake import now
+from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
+from readnext.gateway.ingest.ingestor import now
 from readnext.recommenders import registry
 from readnext.recommenders.newest import NEWEST
-from readnext.recommenders.reply import choose
-from readnext.storage.streams import Delivery, Known
+from readnext.serving.reply import choose
+from readnext.storage.redis.streams import Delivery, ReaderContext
 
 KIND = "api"
 
@@ -31,16 +31,16 @@ _LOOK_SECONDS, _LOOKS = 0.05, 40
 _NO_CARD = Card(0, 0)
 _FOR_CRAWLERS = registry.chain_for(NEWEST, ())
 
-_decode_article = Decoder(shapes.Article).decode
-_decode_articles = Decoder(shapes.Articles).decode
-_decode_events = Decoder(shapes.Events).decode
+_decode_article = Decoder(schemas.Article).decode
+_decode_articles = Decoder(schemas.Articles).decode
+_decode_events = Decoder(schemas.Events).decode
 
 
 def recommend(call: Call) -> None:
-    asked, received, cards = shapes.read_question(call.query), now(), call.cards
+    asked, received, cards = schemas.read_question(call.query), now(), call.cards
     reader = asked.reader or None
     if call.is_public and reader:  # what a list leaves out tells what its reader has read
-        reader = guards.PUBLIC_READER + reader if guards.is_unguessable(reader) else None
+        reader = limits.PUBLIC_READER + reader if limits.is_unguessable(reader) else None
     article = _resolved(call, asked.article, "article")
     request = Request(
         call.publisher,
@@ -71,7 +71,9 @@ def recommend(call: Call) -> None:
         call.services.intake.submit(delivery, partial(_answer, call, delivery, request))
 
 
-def _answer(call: Call, delivery: Delivery, request: Request, is_safe: bool, known: Known | None) -> None:
+def _answer(
+    call: Call, delivery: Delivery, request: Request, is_safe: bool, known: ReaderContext | None
+) -> None:
     if call.note_stored(is_safe):
         call.shelf = call.services.mirror.shelves.get(call.publisher, {})  # it may have been replaced
         # A browser has no other way to learn a headline.
@@ -103,7 +105,7 @@ def _item(id: str, card: Card) -> Item:
 
 
 def report(call: Call) -> None:
-    events, received, call_id = shapes.read_body(_decode_events, call.content), now(), call.new_id()
+    events, received, call_id = schemas.read_body(_decode_events, call.content), now(), call.new_id()
     call.charge(max(len(events) - 1, 0))
     messages = [_page_message(call, event, f"[{at}]", received) for at, event in enumerate(events)]
     deliveries = []
@@ -115,25 +117,25 @@ def report(call: Call) -> None:
 
 
 def _page_message(
-    call: Call, event: shapes.View | shapes.Shown | shapes.Click, field: str, received: int
+    call: Call, event: schemas.View | schemas.Shown | schemas.Click, field: str, received: int
 ) -> View | Shown | Click:
     time = to_time(event.time, received) if event.time and not call.is_public else received
     reader = event.reader or None
     if call.is_public and reader:
-        reader = (guards.PUBLIC_READER + reader)[:MAX_ID_LENGTH]
+        reader = (limits.PUBLIC_READER + reader)[:MAX_ID_LENGTH]
     page = (
         _resolved(call, event.article, f"{field}.article")
-        if isinstance(event, shapes.View)
+        if isinstance(event, schemas.View)
         else event.source and _resolved(call, event.source, f"{field}.source")
     )
     context = (
         label or None for label in (event.region, event.device, event.os, event.referrer, event.widget)
     )
     common = (call.publisher, time, True, reader, page, *context)
-    if isinstance(event, shapes.View):  # without categories: a card just out of date would undo an update
+    if isinstance(event, schemas.View):  # without categories: a card just out of date would undo an update
         return View(*common, is_public=call.is_public)  # type: ignore[arg-type, misc]
     message: Shown | Click
-    if isinstance(event, shapes.Shown):
+    if isinstance(event, schemas.Shown):
         shown = tuple(_resolved(call, name, f"{field}.articles") for name in event.articles)
         message = Shown(*common, shown=shown)  # type: ignore[arg-type, misc]
     else:
@@ -167,11 +169,11 @@ def _event_id(call: Call, id: str) -> str:
 
 def put_article(call: Call) -> None:
     id = article_id(_name_in_path(call), "id")
-    _store_articles(call, [_article(call, id, shapes.read_body(_decode_article, call.content))])
+    _store_articles(call, [_article(call, id, schemas.read_body(_decode_article, call.content))])
 
 
 def put_articles(call: Call) -> None:
-    listed = enumerate(shapes.read_body(_decode_articles, call.content))
+    listed = enumerate(schemas.read_body(_decode_articles, call.content))
     _store_articles(call, [_article(call, article_id(each.id, f"[{at}].id"), each) for at, each in listed])
 
 
@@ -207,7 +209,7 @@ def _name_in_path(call: Call) -> str:
         raise Refusal(400, "is not UTF-8 text", "id") from None
 
 
-def _article(call: Call, id: str, given: shapes.Article) -> Article:
+def _article(call: Call, id: str, given: schemas.Article) -> Article:
     time = now()
     return Article(
         call.publisher,
@@ -239,17 +241,21 @@ def _store_articles(call: Call, articles: list[Article], then: Callable[[], None
 OPERATIONS: Operations = {
     "recommendations": {
         "GET": Operation(
-            recommend, True, "What to read next. This is not a view.", Recommendations, query=shapes.Question
+            recommend,
+            True,
+            "What to read next. This is not a view.",
+            Recommendations,
+            query=schemas.RecommendationQuery,
         )
     },
     "events": {
-        "POST": Operation(report, True, "Report views, shown lists and clicks", Receipt, shapes.Events)
+        "POST": Operation(report, True, "Report views, shown lists and clicks", Receipt, schemas.Events)
     },
     "articles": {
-        "POST": Operation(put_articles, False, "Add or change many articles", Receipt, shapes.Articles)
+        "POST": Operation(put_articles, False, "Add or change many articles", Receipt, schemas.Articles)
     },
     "articles/{id}": {
-        "PUT": Operation(put_article, False, "Add or change an article", Receipt, shapes.Article),
+        "PUT": Operation(put_article, False, "Add or change an article", Receipt, schemas.Article),
         "DELETE": Operation(delete_article, False, "Withdraw an article", Receipt),
     },
 }

@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from readnext.gateway.lane import Batch, OnStored
-from readnext.gateway.spool import Spool, is_our_own
+from readnext.gateway.ingest.batcher import Batch, OnStored
+from readnext.gateway.ingest.spool import Spool, is_our_own
 from readnext.process import log
-from readnext.storage import appending, keys
-from readnext.storage.appending import Placement
 from readnext.storage.connect import AsyncRedis
-from readnext.storage.streams import Delivery, Known
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import Delivery, ReaderContext, appending
+from readnext.storage.redis.streams.appending import AppendResult
 
 _FEW_FILES = 8
 _SEAL_SECONDS = 5
@@ -87,9 +87,9 @@ class ArticleSpool:
             in_order = sorted(found.items(), key=lambda item: item[1].position)
             self._ends[path] = {at: (id, each.position) for (at, id), each in in_order}
 
-    async def _locate(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], Placement]:
+    async def _locate(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], AppendResult]:
         by_partition = defaultdict(list)
-        found: dict[tuple[int, str], Placement] = {}
+        found: dict[tuple[int, str], AppendResult] = {}
         for partition, id in names:
             by_partition[partition].append(id)
         for partition, ids in by_partition.items():
@@ -119,7 +119,7 @@ class ArticleSpool:
         """The file stays locked until all are answered, or a gateway would take them for lost."""
         unanswered = len(batch)
 
-        def answer(on_stored: OnStored, is_safe: bool, known: Known | None) -> None:
+        def answer(on_stored: OnStored, is_safe: bool, known: ReaderContext | None) -> None:
             nonlocal unanswered
             if not (unanswered := unanswered - 1):
                 os.close(lock)

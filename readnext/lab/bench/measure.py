@@ -20,9 +20,10 @@ from readnext import process
 from readnext.errors import UserError
 from readnext.feed import orp
 from readnext.feed.messages import Request, View
-from readnext.lab import client, wire
+from readnext.feed.orp import encoder
 from readnext.lab.bench.traffic import Traffic
-from readnext.lab.sender import Outgoing, send
+from readnext.lab.load import connection
+from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds, free_port
 from readnext.storage import health
 
@@ -199,20 +200,22 @@ def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
     source = next(article for article in reversed(traffic.articles) if not article.withdrawn)
     target = structs.replace(source, id="999", title="Breaking", url="", created_at=source.time - 1)
     page = View(source.publisher, article=source.id)
-    question = wire.to_form(Request(source.publisher, article=source.id))
+    question = encoder.to_form(Request(source.publisher, article=source.id))
     views = [
-        Outgoing(wire.to_form(structs.replace(page, reader=str(reader), article=article)), lane=str(reader))
+        Outgoing(
+            encoder.to_form(structs.replace(page, reader=str(reader), article=article)), lane=str(reader)
+        )
         for article in (source.id, target.id)
         for reader in range(1, _BURST + 1)
     ]
-    with ThreadPoolExecutor(1) as aside, closing(client.Connection(system.feed_url)) as feed:
+    with ThreadPoolExecutor(1) as aside, closing(connection.Connection(system.feed_url)) as feed:
         background = aside.submit(send, system.feed_url, _paced(traffic.pages(0.14), rate, 6), 128)
 
         def is_recommended() -> bool:
             """In most replies, since some come from the experiment's other variant."""
             return sum(target.id in orp.decode_reply(feed.post(question).body) for _ in range(9)) > 4
 
-        feed.post(wire.to_form(target))
+        feed.post(encoder.to_form(target))
         send(system.feed_url, views[:_BURST])
         time.sleep(1)
         if is_recommended():

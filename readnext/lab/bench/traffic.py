@@ -9,9 +9,9 @@ from random import Random
 from typing import Any
 
 from readnext.errors import UserError
-from readnext.feed import form, logs, orp
+from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
-from readnext.lab import wire
+from readnext.feed.orp import encoder, form, logs
 
 ARTICLES = 3000
 _READERS = 200_000
@@ -75,7 +75,7 @@ class Traffic:
         now = time.time_ns() // 1_000_000
         for article in self.articles:
             article.time = now
-            yield wire.to_form(article)
+            yield encoder.to_form(article)
 
     def pages(self, request_share: float) -> Iterator[bytes]:
         random = self._random

@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.history import Readers
 from readnext.errors import UserError
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab.studies.logs import one_publisher
@@ -21,8 +22,7 @@ from readnext.recommenders.algorithms.cold_start.features import FEATURES, Artic
 from readnext.recommenders.algorithms.cold_start.regression import read_with
 from readnext.recommenders.base import Batch, Publisher
 from readnext.recommenders.learner import Learner
-from readnext.recommenders.postings import best_rows
-from readnext.recommenders.readers import Readers
+from readnext.recommenders.text.postings import best_rows
 
 _LEVELS = range(5, 31, 5)
 _MIN_READERS = 2

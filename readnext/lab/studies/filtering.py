@@ -15,7 +15,7 @@ from readnext.lab.studies import reuters
 from readnext.lab.studies.filtering_task import Setting, Task, means
 from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Distribution, Document
+from readnext.recommenders.lm.models import Distribution, DocumentModel
 from readnext.recommenders.lm.profiles import Bauto, Fixed, Lauto
 from readnext.recommenders.lm.protocol import Sketch
 
@@ -73,7 +73,7 @@ def study(path: Path) -> Iterator[Table]:
 
 def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
     models = {topic: public.public_model(words) for topic, words in task.topics.items()}
-    matches: dict[str, list[Document]] = {topic: [] for topic in models}
+    matches: dict[str, list[DocumentModel]] = {topic: [] for topic in models}
     profiles = public.PublicProfiles()
     for topic, model in models.items():
         profiles.add(topic, model)
@@ -81,7 +81,7 @@ def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
         for topic in profiles.matching(document):
             matches[topic].append(document)
 
-    def row(name: str, size: Callable[[Document, Distribution], int]) -> Row:
+    def row(name: str, size: Callable[[DocumentModel, Distribution], int]) -> Row:
         outcomes = []
         sketches: list[Sketch] = []
         for (topic, documents), setting in zip(matches.items(), tuned, strict=True):
@@ -89,7 +89,7 @@ def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
             for whole in documents:
                 counts = public.top_terms(whole, size(whole, models[topic]))
                 sketches.append(Sketch(len(sketches) + 1, whole.length, counts))
-                sent[whole] = Document(counts, whole.length, whole.background)
+                sent[whole] = DocumentModel(counts, whole.length, whole.background)
             outcomes.append(task.run(topic, setting, sent))
         terms = round(sum(len(sketch.counts) for sketch in sketches) / max(len(sketches), 1))
         size_in_bytes = len(json.encode(sketches)) // max(len(sketches), 1)
@@ -101,7 +101,7 @@ def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
     ]
 
 
-def _always(size: int, _document: Document, _public: Distribution) -> int:
+def _always(size: int, _document: DocumentModel, _public: Distribution) -> int:
     return size
 
 
@@ -115,6 +115,6 @@ def _matching(task: Task) -> Row:
     times, matched = [], []
     for document, story in random.choices(task.stream, k=300):
         start = process_time()
-        matched.append(len(profiles.matching(Document.of(story.terms(), document.background))))
+        matched.append(len(profiles.matching(DocumentModel.of(story.terms(), document.background))))
         times.append((process_time() - start) * 1000)
     return {"median CPU ms": median(times), "slowest": max(times), "mean matches": round(fmean(matched))}

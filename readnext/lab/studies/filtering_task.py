@@ -9,14 +9,14 @@ from readnext.errors import UserError
 from readnext.lab.studies import reuters
 from readnext.lab.studies.rocchio import Rocchio, TfIdf
 from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Background, Document
+from readnext.recommenders.lm.models import Background, DocumentModel
 from readnext.recommenders.lm.profiles import Filter, Fixed, Profile
 
 
 class Learner(Protocol):
-    def accepts(self, document: Document) -> bool: ...
-    def like(self, document: Document) -> None: ...
-    def dislike(self, document: Document) -> None: ...
+    def accepts(self, document: DocumentModel) -> bool: ...
+    def like(self, document: DocumentModel) -> None: ...
+    def dislike(self, document: DocumentModel) -> None: ...
 
 
 class Outcome(NamedTuple):
@@ -43,10 +43,10 @@ class Variant(Filter):
     share: float | None = None
     absolute_on: Background | None = None
 
-    def score(self, document: Document) -> float:
+    def score(self, document: DocumentModel) -> float:
         return super().score(document) - self._offset
 
-    def like(self, document: Document, share: float | None = None) -> None:
+    def like(self, document: DocumentModel, share: float | None = None) -> None:
         super().like(document, self.share)
 
     def _revise(self) -> None:
@@ -67,7 +67,7 @@ class Task:
             background.add(text)
         self.tf_idf = TfIdf(texts[:start])
         later = zip(texts[start:], stories[start:], strict=True)
-        self.stream = [(Document.of(text, background), story) for text, story in later if text]
+        self.stream = [(DocumentModel.of(text, background), story) for text, story in later if text]
         self.outcome = cache(self.run)
 
     def learner(self, words: list[str], setting: Setting) -> Learner:
@@ -79,7 +79,9 @@ class Task:
             profile, setting.threshold(), setting.aversion, share=setting.share, absolute_on=absolute_on
         )
 
-    def run(self, topic: str, setting: Setting, sent: dict[Document, Document] | None = None) -> Outcome:
+    def run(
+        self, topic: str, setting: Setting, sent: dict[DocumentModel, DocumentModel] | None = None
+    ) -> Outcome:
         """If `sent` is given, the filter decides on those sketches and hears of no other story."""
         learner = self.learner(self.topics[topic], setting)
         hits = accepted = relevant = 0

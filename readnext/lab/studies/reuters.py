@@ -7,7 +7,7 @@ import msgspec
 
 from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
-from readnext.recommenders.text import terms
+from readnext.recommenders.text.tokenizer import terms
 
 MIN_STORIES = 20
 

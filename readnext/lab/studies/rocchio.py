@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from math import fsum, hypot, log
 
-from readnext.recommenders.lm.models import Document, likeliest
+from readnext.recommenders.lm.models import DocumentModel, likeliest
 from readnext.recommenders.lm.profiles import Fixed
 
 Vector = dict[str, float]
@@ -28,7 +28,7 @@ class TfIdf:
         size, frequencies = self._size, self._frequencies
         return _unit({t: (1 + log(n)) * log((size + 2) / (frequencies[t] + 1)) for t, n in counts.items()})
 
-    def _of(self, document: Document) -> Vector:
+    def _of(self, document: DocumentModel) -> Vector:
         return self.vector(document.counts)
 
 
@@ -40,25 +40,25 @@ class Rocchio:
         self._disliked: Vector = {}
         self._likes = self._dislikes = 0
 
-    def accepts(self, document: Document) -> bool:
+    def accepts(self, document: DocumentModel) -> bool:
         vector, profile = self._tf_idf.of(document), self._profile
         cosine = fsum([profile[term] * vector[term] for term in profile.keys() & vector.keys()])
         self._threshold.note_decision(is_accepted := cosine > self._threshold.value)
         return is_accepted
 
-    def like(self, document: Document) -> None:
+    def like(self, document: DocumentModel) -> None:
         self._likes += 1
         self._add(self._liked, document)
         self._liked = likeliest(self._liked, 4 * self._size)
         self._revise()
 
-    def dislike(self, document: Document) -> None:
+    def dislike(self, document: DocumentModel) -> None:
         self._threshold.note_mistake()
         self._dislikes += 1
         self._add(self._disliked, document)
         self._revise()
 
-    def _add(self, total: Vector, document: Document) -> None:
+    def _add(self, total: Vector, document: DocumentModel) -> None:
         for term, weight in self._tf_idf.of(document).items():
             total[term] = total.get(term, 0) + weight
 

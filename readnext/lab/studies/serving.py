@@ -6,20 +6,20 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from readnext.catalogue.history import VISIT
 from readnext.durations import NEVER
 from readnext.errors import UserError
+from readnext.evaluation.ground_truth import GroundTruth
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed import orp
 from readnext.feed.files import refuse
 from readnext.feed.messages import Message, Request
-from readnext.lab import replay
-from readnext.lab.client import Answer
-from readnext.lab.evaluation.future import Future
-from readnext.lab.offline import OfflineSite
-from readnext.lab.sender import Outgoing, send
+from readnext.lab.load import log_replay
+from readnext.lab.load.connection import Answer
+from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.studies.tables import Table
 from readnext.lab.system import System
 from readnext.recommenders.base import Publisher
-from readnext.recommenders.readers import VISIT
 from readnext.storage import health
 
 _PATIENCE_SECONDS = 120
@@ -27,7 +27,7 @@ _GATEWAYS_FOLLOW_SECONDS = 0.02
 
 
 def study(path: Path, start: int | None, end: int | None) -> Table:
-    posts = list(replay.read([path], start, end, refuse, lambda _: None))
+    posts = list(log_replay.read([path], start, end, refuse, lambda _: None))
     # A long deadline, since a busy machine's degraded replies are not what is measured here.
     with (
         TemporaryDirectory() as folder,
@@ -48,7 +48,7 @@ def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
         system.settings.publish_every,
     )
     scored = offline_hits = served_hits = 0
-    for message, moment in Future(VISIT).follow((message for message, _ in posts), 0, NEVER):
+    for message, moment in GroundTruth(VISIT).follow((message for message, _ in posts), 0, NEVER):
         site.add(message)
         if moment and moment.next_read and isinstance(message, Request):
             scored += 1
@@ -74,7 +74,7 @@ def _serve(system: System, posts: Sequence[tuple[Message, bytes]]) -> dict[int, 
     expected = set(dict(system.settings.of(publisher).chain()))
     with system.stores() as stores:
         for _, interval in groupby(posts, lambda post: post[0].time // system.settings.publish_every):
-            send(system.feed_url, replay.schedule(iter(interval), None, None), 4, keep)
+            send(system.feed_url, log_replay.schedule(iter(interval), None, None), 4, keep)
             give_up = time.monotonic() + _PATIENCE_SECONDS
             while True:
                 lags = {

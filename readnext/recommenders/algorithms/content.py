@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, HOUR, Duration
-from readnext.recommenders.neighbours import Counts, Neighbours
-from readnext.recommenders.text import language_of, terms, text_of
+from readnext.recommenders.text.neighbours import Counts, Neighbours
+from readnext.recommenders.text.tokenizer import language_of, terms, text_of
 
 
 class Content(Neighbours, frozen=True):

@@ -8,10 +8,10 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from readnext.catalogue.entry import Entry
-from readnext.recommenders import language_models
 from readnext.recommenders.algorithms.content import Content
-from readnext.recommenders.neighbours import Counts
-from readnext.recommenders.text import is_english, language_of, terms, text_of
+from readnext.recommenders.text import transformers
+from readnext.recommenders.text.neighbours import Counts
+from readnext.recommenders.text.tokenizer import is_english, language_of, terms, text_of
 
 TAGGER = "Davlan/distilbert-base-multilingual-cased-ner-hrl"
 TRANSLATOR = "Helsinki-NLP/opus-mt-mul-en"
@@ -24,7 +24,7 @@ class ContentEntities(Content, frozen=True):
     tagger: str = field(default_factory=lambda: os.environ.get("READNEXT_TAGGER") or TAGGER)
 
     def prepare(self) -> None:
-        language_models.check_installed()
+        transformers.check_installed()
 
     def count_terms(self, entries: Sequence[Entry], language: str | None) -> Iterable[Counts]:
         for entry in entries:
@@ -36,7 +36,7 @@ class ContentEntities(Content, frozen=True):
 
     def _count(self, text: str, language: str | None) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for start, end in language_models.find_entities(text, self.tagger):
+        for start, end in transformers.find_entities(text, self.tagger):
             # The whole name and its parts, so that "Merkel" meets "Angela Merkel".
             parts = terms(text[start:end], language) or [text[start:end].casefold()]
             counts.update(dict.fromkeys([" ".join(parts), *parts], 1))
@@ -58,7 +58,7 @@ class ContentEntitiesEnglish(ContentEntities, frozen=True):
 
     def _count(self, text: str, language: str | None) -> Counter[str]:
         if not is_english(text, language):
-            text = language_models.to_english(text, self.translator)
+            text = transformers.to_english(text, self.translator)
         return super()._count(text, "en")
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
+from readnext.catalogue.history import MAX_HISTORY, VISIT
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.base import LIST_LENGTH
-from readnext.recommenders.readers import MAX_HISTORY, VISIT
 
 Counts = NDArray[np.float64]
 Similarity = Literal["tanimoto", "llr"]

@@ -14,14 +14,14 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from readnext.catalogue.entry import Entry
+from readnext.catalogue.history import MEMORY, VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
-from readnext.recommenders.attention import Attention
 from readnext.recommenders.counting import best
-from readnext.recommenders.lm.models import Distribution, Document, likeliest, normalised
+from readnext.recommenders.lm.models import Distribution, DocumentModel, likeliest, normalised
 from readnext.recommenders.lm.profiles import Profile
-from readnext.recommenders.pool import Pool
-from readnext.recommenders.readers import MEMORY, VISIT
+from readnext.recommenders.popularity import DecayedPopularity
+from readnext.recommenders.text.candidate_pool import CandidatePool
 
 _CANDIDATES = 400
 _LISTED = 15
@@ -31,12 +31,12 @@ _RELISTED_AT_ONCE = 200
 _PENALTY = ""  # no term is empty, so this place in a vector is free for the document's length penalty
 
 
-class Documents(Pool):
+class Documents(CandidatePool):
     def admits(self, entry: Entry) -> bool:
         return entry.update is not None and bool(self.words(entry))
 
     def vector(self, entry: Entry, words: list[str]) -> dict[str, float]:
-        document = Document.of(words, self.background)
+        document = DocumentModel.of(words, self.background)
         return document.gains | {_PENALTY: document.penalty}
 
     def listed_for(self, profile: Distribution) -> dict[str, float]:
@@ -54,7 +54,7 @@ class Reader(Struct, array_like=True):
 
 class LanguageModelFilterModel(Model):
     profile_size: int
-    attention: Attention
+    attention: DecayedPopularity
     pool: Documents
     topics: dict[str, Distribution] = {}
     """The feedback models of the pool's articles that have been read."""
@@ -100,7 +100,7 @@ class LanguageModelFilterModel(Model):
         changes["views"] = self.attention.counts()
         for article in read:
             if article not in self.topics:
-                document = Document.of(pool.words(batch.catalogue.entries[article]), pool.background)
+                document = DocumentModel.of(pool.words(batch.catalogue.entries[article]), pool.background)
                 self.topics[article] = normalised(likeliest(document.topic, self.profile_size))
             if self.editions.get(article) != pool.edition:
                 self.editions[article] = pool.edition
@@ -136,7 +136,7 @@ class LanguageModelFilter(Recommender, frozen=True):
 
     def model(self) -> Model:
         return LanguageModelFilterModel(
-            self.profile_size, Attention(self.half_life_views), Documents(_CANDIDATES)
+            self.profile_size, DecayedPopularity(self.half_life_views), Documents(_CANDIDATES)
         )
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:

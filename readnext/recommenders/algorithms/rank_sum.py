@@ -9,11 +9,12 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct, structs
 
+from readnext import packing
+from readnext.catalogue.history import MAX_READERS
 from readnext.errors import UserError
-from readnext.recommenders import packing, registry
+from readnext.recommenders import registry
 from readnext.recommenders.base import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
-from readnext.recommenders.neighbours import Neighbours
-from readnext.recommenders.readers import MAX_READERS
+from readnext.recommenders.text.neighbours import Neighbours
 
 _PAPERS_MEMBERS = (
     "popular",

@@ -46,7 +46,7 @@ class Background(Struct):
         return fsum(p * log(p / self.probability(term)) for term, p in profile.items() if p)
 
 
-class Document:
+class DocumentModel:
     """A document's model with Dirichlet smoothing (equation 2). A sketch has the whole one's length."""
 
     def __init__(self, counts: Mapping[str, int], length: int, background: Background) -> None:
@@ -57,7 +57,7 @@ class Document:
         self.gains = {term: log1p(n / (mu * background.probability(term))) for term, n in counts.items()}
 
     @classmethod
-    def of(cls, terms: list[str], background: Background) -> "Document":
+    def of(cls, terms: list[str], background: Background) -> "DocumentModel":
         return cls(Counter(terms), len(terms), background)
 
     def score(self, profile: Distribution) -> float:

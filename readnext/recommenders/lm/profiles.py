@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from readnext.recommenders.lm.models import Distribution, Document, likeliest, normalised
+from readnext.recommenders.lm.models import Distribution, DocumentModel, likeliest, normalised
 
 # Terms kept for each one that scores. Without a reserve, no new term could ever gather enough weight.
 _RESERVE = 4
@@ -94,19 +94,19 @@ class Filter(Struct, dict=True):
     def __post_init__(self) -> None:
         self._revise()
 
-    def score(self, document: Document) -> float:
+    def score(self, document: DocumentModel) -> float:
         return document.score(self._model)
 
-    def accepts(self, document: Document) -> bool:
+    def accepts(self, document: DocumentModel) -> bool:
         is_accepted = self.score(document) > self.threshold.value
         self.threshold.note_decision(is_accepted)
         return is_accepted
 
-    def like(self, document: Document, share: float | None = None) -> None:
+    def like(self, document: DocumentModel, share: float | None = None) -> None:
         self.profile.learn(document.topic, share)
         self._revise()
 
-    def dislike(self, document: Document) -> None:
+    def dislike(self, document: DocumentModel) -> None:
         self.threshold.note_mistake()
         if self.aversion:
             self.disliked.learn(document.topic)

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from readnext.errors import UserError
-from readnext.recommenders.lm.models import Background, Document
-from readnext.recommenders.text import terms
+from readnext.recommenders.lm.models import Background, DocumentModel
+from readnext.recommenders.text.tokenizer import terms
 
 MAX_WORDS = 200
 """The length of a public profile, in characters."""
@@ -52,8 +52,8 @@ class SharedBackground(Struct):
     def terms(self, text: str) -> list[str]:
         return terms(text, self.language)
 
-    def document(self, text: str) -> Document:
-        return Document.of(self.terms(text), self.model)
+    def document(self, text: str) -> DocumentModel:
+        return DocumentModel.of(self.terms(text), self.model)
 
 
 class Registration(Struct, forbid_unknown_fields=True):

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 from msgspec import Struct, field
 
-from readnext.recommenders.lm.models import Distribution, Document, normalised
-from readnext.recommenders.postings import Postings
+from readnext.recommenders.lm.models import Distribution, DocumentModel, normalised
+from readnext.recommenders.text.postings import Postings
 
 THRESHOLD = 0.0
 """An article matches if it explains a profile's words better than the background does."""
@@ -27,12 +27,12 @@ class PublicProfiles(Struct):
         self.names.append(name)
         self.postings.add(profile)
 
-    def matching(self, document: Document) -> list[str]:
+    def matching(self, document: DocumentModel) -> list[str]:
         scores = self.postings.dot(document.gains) + document.penalty
         return [self.names[row] for row in np.flatnonzero(scores > THRESHOLD).tolist()]
 
 
-def sketch_size(document: Document, public: Distribution, error: float = SKETCH_ERROR) -> int:
+def sketch_size(document: DocumentModel, public: Distribution, error: float = SKETCH_ERROR) -> int:
     """The fewest top terms for which the bound of equation 15 is within `error`.
 
     The private profile in that bound is unknown here. It is estimated as the public one would be
@@ -50,5 +50,5 @@ def sketch_size(document: Document, public: Distribution, error: float = SKETCH_
     return size
 
 
-def top_terms(document: Document, size: int) -> dict[str, int]:
+def top_terms(document: DocumentModel, size: int) -> dict[str, int]:
     return {term: document.counts[term] for term in document.ranked_terms[:size]}

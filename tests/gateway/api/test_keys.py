@@ -5,10 +5,10 @@ from secrets import token_hex
 import pytest
 
 from readnext.feed.messages import Article, View
-from readnext.gateway.api import guards
+from readnext.gateway.api import limits
 from readnext.gateway.api.operations import OPERATIONS
-from readnext.storage import keys
-from readnext.storage.api_keys import KEYS, ApiKeys
+from readnext.storage.mongo.api_keys import KEYS, ApiKeys
+from readnext.storage.redis import keys
 from tests.api_support import Api
 from tests.support import eventually
 
@@ -142,10 +142,10 @@ def test_one_client_cannot_add_an_article_or_lift_one(api):
     ],
 )
 def test_crawlers_are_told_from_readers(agent, is_crawler):
-    assert guards.is_crawler(agent) == is_crawler
+    assert limits.is_crawler(agent) == is_crawler
 
 
 def test_an_ipv6_network_is_one_client():
-    assert guards.client_at("2001:db8::1") == guards.client_at("2001:db8::ffff:2")
-    assert guards.client_at("2001:db8::1") != guards.client_at("2001:db8:0:1::1")
-    assert guards.client_at("::ffff:192.0.2.1") != guards.client_at("::ffff:192.0.2.2")
+    assert limits.client_at("2001:db8::1") == limits.client_at("2001:db8::ffff:2")
+    assert limits.client_at("2001:db8::1") != limits.client_at("2001:db8:0:1::1")
+    assert limits.client_at("::ffff:192.0.2.1") != limits.client_at("::ffff:192.0.2.2")

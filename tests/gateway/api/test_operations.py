@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from readnext.feed import logs
 from readnext.feed.messages import Article, Click, Request, View
+from readnext.feed.orp import logs
 from tests.api_support import Api
 from tests.support import eventually
 

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from readnext.feed.messages import Click, Request, Shown, View
-from readnext.lab import demo_site
+from readnext.lab.demo import demo_site
 from tests.api_support import Website
 from tests.support import eventually
 

@@ -8,15 +8,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
+from readnext import packing
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request
-from readnext.lab.newsroom import Newsroom
-from readnext.lab.offline import OfflineSite
-from readnext.recommenders import packing, registry
+from readnext.lab.simulator import SimulatedSite
+from readnext.recommenders import registry
 from readnext.recommenders.algorithms import adaptive
-from readnext.recommenders.algorithms.adaptive import features, ledger, network, records, slate, trainer
+from readnext.recommenders.algorithms.adaptive import (
+    article_tables,
+    candidates,
+    features,
+    network,
+    records,
+    trainer,
+)
 from readnext.recommenders.base import Publisher
-from readnext.recommenders.explanation import explain
+from readnext.serving.explanation import explain
 from tests.recommenders.desk import START, Desk
 
 
@@ -78,7 +86,7 @@ def test_it_learns_that_readers_follow_a_subject_to_articles_without_views():
 
 @pytest.mark.parametrize("page_every", [SECOND, 30 * SECOND])
 def test_from_an_empty_start_it_is_as_good_as_read_next(page_every):
-    rooms = [Newsroom(seed=seed, readers=300, article_every=20 * page_every) for seed in range(10, 14)]
+    rooms = [SimulatedSite(seed=seed, readers=300, article_every=20 * page_every) for seed in range(10, 14)]
     logs = [list(room.log(START, 800, page_every)) for room in rooms]
     ours, theirs = (sum(hit_rate(spec, log) for log in logs) for spec in ("adaptive", "read-next"))
     assert ours >= 0.98 * theirs
@@ -91,12 +99,12 @@ def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
         desk.site.add(message)
     coach, published = desk.model.trainer, desk.site.shelf["adaptive"]
     champion, challenger = (network.first_weights(), coach.champion)[:: 1 if is_better else -1]
-    coach.champion, published[slate.RANKER] = champion, champion
+    coach.champion, published[candidates.RANKER] = champion, champion
     coach.trial = trainer.Trial(challenger, length=40)
     for number, message in enumerate(regional_visits(60)):
         desk.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
-        assert number > 60 or published[slate.RANKER] is champion
-    assert published[slate.RANKER] is (challenger if is_better else champion)
+        assert number > 60 or published[candidates.RANKER] is champion
+    assert published[candidates.RANKER] is (challenger if is_better else champion)
 
 
 def test_it_trains_on_the_features_that_were_served():
@@ -104,7 +112,7 @@ def test_it_trains_on_the_features_that_were_served():
     for message in regional_visits(50):
         desk.site.add(message)
     desk.site.add(request := Request("1", START + HOUR, reader="1", article="front", region="2"))
-    served = slate.gather(request, desk.site.learner.readers.histories["1"], desk.site.shelf["adaptive"])
+    served = candidates.gather(request, desk.site.learner.readers.histories["1"], desk.site.shelf["adaptive"])
     desk.now = START + HOUR + MINUTE
     for _ in range(2):
         desk.view("2-0")
@@ -142,7 +150,7 @@ def test_articles_without_views_share_a_bounded_chance():
     desk.now += DAY
     desk.view("old 0")
     desk.site.publish()
-    assert desk.site.shelf["adaptive"][slate.UNSEEN] == []
+    assert desk.site.shelf["adaptive"][candidates.UNSEEN] == []
 
 
 def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
@@ -154,7 +162,9 @@ def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
     site.publish()
     site.add(Article("1", START, id="new"))
     site.publish()
-    assert slate.RECORD + "new" in slate.gather(Request("1", START), {}, site.shelf["adaptive"]).names
+    assert (
+        candidates.RECORD + "new" in candidates.gather(Request("1", START), {}, site.shelf["adaptive"]).names
+    )
 
 
 def test_an_imported_archive_does_not_push_out_what_is_being_read():
@@ -179,12 +189,12 @@ def test_its_state_and_each_publication_are_bounded():
 
 
 def test_a_row_that_is_reused_inherits_no_links():
-    book = ledger.Ledger()
+    book = article_tables.ArticleTables()
     for article in "ab":
         book.open(article)
     book.links["keys"][book.rows["a"], records.AFTER, 0] = book.articles["key"][book.rows["b"]]
     book.links["counts"][book.rows["a"], records.AFTER, :, 0] = 1
-    assert book.near(book.rows["a"]) == [slate.RECORD + "b"]
+    assert book.near(book.rows["a"]) == [candidates.RECORD + "b"]
     book.close("b")
     book.open("c")
     assert book.near(book.rows["a"]) == []
@@ -208,7 +218,7 @@ def test_features_stay_finite_whatever_the_order_of_events(views):
         desk.site.publish()
         request = Request("1", desk.now, reader=reader, article=article)
         history = desk.site.learner.readers.histories.get(reader, {})
-        offered = slate.gather(request, history, desk.site.shelf["adaptive"])
+        offered = candidates.gather(request, history, desk.site.shelf["adaptive"])
         assert offered is None or np.abs(offered.features).max() < 100
 
 

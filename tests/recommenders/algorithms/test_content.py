@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.durations import DAY, HOUR, MINUTE
-from readnext.recommenders.memory_index import MemoryIndex
+from readnext.recommenders.text.memory_index import MemoryIndex
 from tests.recommenders.desk import Desk
 
 

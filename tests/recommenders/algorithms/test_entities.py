@@ -7,7 +7,8 @@ from importlib.util import find_spec
 import pytest
 
 from readnext.errors import UserError
-from readnext.recommenders import language_models, registry
+from readnext.recommenders import registry
+from readnext.recommenders.text import transformers
 from tests.recommenders.desk import Desk
 
 TAGGER = "tagger=dslim/bert-base-NER"
@@ -76,10 +77,10 @@ def test_each_version_of_an_article_is_read_once_even_across_a_restart():
     desk = Desk(f"content-entities:{TAGGER}")
 
     def readings_after(text, **fields):
-        language_models.find_entities.cache_clear()
+        transformers.find_entities.cache_clear()
         desk.write("a", text, **fields)
         desk.site.publish()
-        return language_models.find_entities.cache_info().misses
+        return transformers.find_entities.cache_info().misses
 
     assert readings_after("Snow in Oslo") == 1
     desk.site.learner.load(desk.site.learner.dump())
@@ -90,7 +91,7 @@ def test_each_version_of_an_article_is_read_once_even_across_a_restart():
 @with_extra
 def test_text_longer_than_the_model_takes_is_read_to_its_end():
     text = "x y z " * 200 + "said Barack Obama"
-    *_, (start, end) = language_models.find_entities(text, "dslim/bert-base-NER")
+    *_, (start, end) = transformers.find_entities(text, "dslim/bert-base-NER")
     assert text[start:end] == "Barack Obama"
 
 
@@ -114,14 +115,14 @@ def test_a_folder_serves_as_a_model_and_an_empty_one_is_refused(tmp_path):
 def test_the_ensemble_goes_on_without_a_model_that_cannot_be_had(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("READNEXT_TAGGER", str(tmp_path))
     monkeypatch.setattr(registry, "create", registry.create.__wrapped__)
-    desk, tried = Desk("rank-sum:n=77", language="en"), language_models.find_entities.cache_info().misses
+    desk, tried = Desk("rank-sum:n=77", language="en"), transformers.find_entities.cache_info().misses
     desk.write("a", "Snow in Oslo")
     desk.write("b", "Oslo votes")
     assert all(desk.ask("a") == ["b"] for _ in range(100))
     assert [record.args[0] for record in caplog.records] == [
         f"content-entities{kind}" for kind in ("", "-en", "-context")
     ]
-    assert language_models.find_entities.cache_info().misses - tried < 30
+    assert transformers.find_entities.cache_info().misses - tried < 30
 
 
 @with_extra
@@ -133,4 +134,4 @@ def test_text_that_a_model_makes_nothing_of_holds_up_no_other():
         desk.write(text, text)
     desk.site.publish()
     assert desk.ask("a") == ["b"]
-    assert language_models.find_entities("", "dslim/bert-base-NER") == ()
+    assert transformers.find_entities("", "dslim/bert-base-NER") == ()

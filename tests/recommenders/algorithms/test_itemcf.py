@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
-from readnext.lab.offline import OfflineSite
 from readnext.recommenders import registry
 from readnext.recommenders.algorithms import itemcf
 from readnext.recommenders.base import Publisher

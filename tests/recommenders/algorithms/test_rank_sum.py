@@ -3,14 +3,14 @@ from msgspec import structs
 
 from readnext.durations import SECOND
 from readnext.errors import UserError
+from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Request
-from readnext.lab.newsroom import Newsroom
-from readnext.lab.offline import OfflineSite
+from readnext.lab.simulator import SimulatedSite
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher, Query
 from tests.recommenders.desk import START, Desk
 
-LOG = list(Newsroom(seed=2, readers=60).log(START, pages=500))
+LOG = list(SimulatedSite(seed=2, readers=60).log(START, pages=500))
 
 
 def replay(*specs):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from readnext.recommenders import packing
+from readnext import packing
 from readnext.recommenders.algorithms.rectree import tree
 from readnext.recommenders.algorithms.rectree.votes import Topics
 from tests.recommenders.desk import Desk

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Background, Document
+from readnext.recommenders.lm.models import Background, DocumentModel
 from readnext.recommenders.lm.profiles import Bauto, Filter, Fixed, Lauto, Profile
 
 BACKGROUND = Background()
@@ -17,7 +17,7 @@ words = st.lists(st.sampled_from([*BACKGROUND.counts, "frost", "brazil", "cup"])
 
 
 def document(text):
-    return Document.of(text.split(), BACKGROUND)
+    return DocumentModel.of(text.split(), BACKGROUND)
 
 
 def smoothed(term, text):
@@ -28,7 +28,7 @@ def smoothed(term, text):
 def test_a_score_is_the_negative_kl_divergence_plus_a_constant_of_the_profile(query, text):
     profile = public.public_model(query)
     divergence = sum(p * log(p / smoothed(term, text)) for term, p in profile.items())
-    score = Document.of(text, BACKGROUND).score(profile)
+    score = DocumentModel.of(text, BACKGROUND).score(profile)
     assert score - BACKGROUND.divergence(profile) == pytest.approx(-divergence, abs=1e-9)
 
 
@@ -46,7 +46,7 @@ def test_feedback_reaches_the_mixture_models_maximum_likelihood():
 @given(words, st.lists(words, min_size=1, max_size=6), st.floats(0, 1))
 def test_all_relevant_documents_weigh_the_same_and_the_public_profile_alpha(query, texts, alpha):
     profile = Profile(20, alpha, public.public_model(query))
-    topics = [Document.of(text, BACKGROUND).topic for text in texts]
+    topics = [DocumentModel.of(text, BACKGROUND).topic for text in texts]
     for topic in topics:
         profile.learn(topic)
     for term, weight in profile.weights.items():
@@ -102,7 +102,7 @@ def test_likes_and_dislikes_move_the_scores_of_similar_documents():
 
 @given(st.lists(words, max_size=8), words)
 def test_the_index_matches_the_profiles_that_scoring_each_would(queries, text):
-    profiles, article = public.PublicProfiles(), Document.of(text, BACKGROUND)
+    profiles, article = public.PublicProfiles(), DocumentModel.of(text, BACKGROUND)
     scores = {}
     for number, query in enumerate(queries):
         profiles.add(str(number), model := public.public_model(query))
@@ -113,13 +113,13 @@ def test_the_index_matches_the_profiles_that_scoring_each_would(queries, text):
 
 @given(words, words, st.floats(0, 2))
 def test_a_sketch_is_the_shortest_whose_error_is_within_the_bound(query, text, error):
-    whole, model = Document.of(text, BACKGROUND), public.public_model(query)
+    whole, model = DocumentModel.of(text, BACKGROUND), public.public_model(query)
     estimate = {term: 0.3 * model.get(term, 0) + 0.7 * text.count(term) / len(text) for term in text}
 
     def error_at(size):
-        return whole.score(estimate) - Document(public.top_terms(whole, size), len(text), BACKGROUND).score(
-            estimate
-        )
+        return whole.score(estimate) - DocumentModel(
+            public.top_terms(whole, size), len(text), BACKGROUND
+        ).score(estimate)
 
     size = public.sketch_size(whole, model, error)
     assert error_at(size) <= error + 1e-9

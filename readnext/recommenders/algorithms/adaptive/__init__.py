@@ -10,13 +10,13 @@ import numpy as np
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Request
 from readnext.recommenders import Lists, Model, Query, Recommender
-from readnext.recommenders.algorithms.adaptive import network, slate
+from readnext.recommenders.algorithms.adaptive import candidates, network
 from readnext.recommenders.algorithms.adaptive.features import GROUP_OF, GROUPS
 from readnext.recommenders.algorithms.adaptive.model import AdaptiveModel
 from readnext.recommenders.algorithms.adaptive.trainer import Trainer
 from readnext.recommenders.base import Publisher
-from readnext.recommenders.explanation import Reasons
 from readnext.recommenders.learner import Learner
+from readnext.recommenders.reasons import Reasons
 
 TRY_OUT_EVERY = 20
 """One reply in this many gives its last slot to an article that has no views yet."""
@@ -34,24 +34,24 @@ class Adaptive(Recommender, frozen=True):
         return AdaptiveModel(Trainer(self.without))
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
-        if not (offered := slate.gather(query.request, query.history, lists, self.without)):
+        if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return
         newcomer, ahead = _newcomer(query.request, lists), query.request.limit - 1
-        for row in (-network.score(lists[slate.RANKER], offered.features)).argsort().tolist():
+        for row in (-network.score(lists[candidates.RANKER], offered.features)).argsort().tolist():
             if newcomer and ahead == 0:
                 yield newcomer
-            yield (article := slate.article_of(offered.names[row]))
+            yield (article := candidates.article_of(offered.names[row]))
             ahead -= article not in query.history and article != query.request.article
 
     def reasons(self, query: Query, lists: Lists) -> dict[str, Reasons]:
         """A group's gain is what a candidate would lose if those features were the average candidate's."""
-        if not (offered := slate.gather(query.request, query.history, lists, self.without)):
+        if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return {}
-        articles = list(map(slate.article_of, offered.names))
+        articles = list(map(candidates.article_of, offered.names))
         is_open = [id not in query.history and id != query.request.article for id in articles]
         if not any(is_open):
             return {}
-        rows, ranker = offered.features[is_open], lists[slate.RANKER]
+        rows, ranker = offered.features[is_open], lists[candidates.RANKER]
         scores = network.score(ranker, rows)
         odds = np.exp(scores - scores.max())
         chances = (odds / odds.sum()).tolist()
@@ -77,7 +77,7 @@ class Adaptive(Recommender, frozen=True):
 
 def _newcomer(request: Request, lists: Lists) -> str | None:
     """Drawn evenly from the articles without views, by a hash, so that a replay gives the same replies."""
-    if not (unseen := lists[slate.UNSEEN]):
+    if not (unseen := lists[candidates.UNSEEN]):
         return None
     which, turn = divmod(crc32(f"{request.time} {request.reader} {request.article}".encode()), TRY_OUT_EVERY)
-    return None if turn else slate.article_of(unseen[which % len(unseen)])
+    return None if turn else candidates.article_of(unseen[which % len(unseen)])

@@ -6,8 +6,9 @@ Each is scaled to lie near zero and to vary by about one. None is a gap between 
 import numpy as np
 from numpy import float32
 
+from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE
-from readnext.recommenders.algorithms.adaptive import taste
+from readnext.recommenders.algorithms.adaptive import embeddings
 from readnext.recommenders.algorithms.adaptive.records import (
     AFTER,
     BESIDE,
@@ -28,7 +29,6 @@ from readnext.recommenders.algorithms.adaptive.records import (
     inner,
     log2,
 )
-from readnext.recommenders.readers import VISIT
 
 GROUPS = {
     "popularity": {"views": PACES, "onward": PACES, "total": 1, "spent": 1},
@@ -159,10 +159,10 @@ def _counted(rows: Array, candidates: Array, site: Record, current: Record, slot
 def _tastes(
     rows: Array, candidates: Array, site: Record, trail: Array, visit: int, contexts: Array, slots: Array
 ) -> None:
-    parts = taste.reader_vectors(trail, np.arange(len(trail)), visit, contexts, slots)
+    parts = embeddings.reader_vectors(trail, np.arange(len(trail)), visit, contexts, slots)
     reader, audience = np.empty(DIMENSIONS, float32), np.empty(DIMENSIONS, float32)
     for at in range(DIMENSIONS):
-        reader[at] = parts[taste.THIS_VISIT, at] + parts[taste.EARLIER, at] - site.audience[at]
+        reader[at] = parts[embeddings.THIS_VISIT, at] + parts[embeddings.EARLIER, at] - site.audience[at]
     reader_size, current_size = _size(reader), _size(trail[0].appeal)
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]

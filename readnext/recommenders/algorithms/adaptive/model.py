@@ -10,10 +10,10 @@ from msgspec import field
 from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.recommenders import Batch, Changes, Model
-from readnext.recommenders.algorithms.adaptive import slate
-from readnext.recommenders.algorithms.adaptive.ledger import Ledger
+from readnext.recommenders.algorithms.adaptive import candidates
+from readnext.recommenders.algorithms.adaptive.article_tables import ArticleTables
+from readnext.recommenders.algorithms.adaptive.hashed_terms import HashedTerms
 from readnext.recommenders.algorithms.adaptive.trainer import Trainer
-from readnext.recommenders.algorithms.adaptive.wording import Wording
 
 DEBUT = DAY
 """How long an article without views is offered."""
@@ -24,8 +24,8 @@ _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
 
 class AdaptiveModel(Model):
     trainer: Trainer
-    ledger: Ledger = field(default_factory=Ledger)
-    wording: Wording = field(default_factory=Wording)
+    ledger: ArticleTables = field(default_factory=ArticleTables)
+    wording: HashedTerms = field(default_factory=HashedTerms)
     lists: dict[str, Any] = {}
     """As the gateways have them, so that training sees just what serving does."""
     unsent: dict[str, int] = {}
@@ -46,11 +46,11 @@ class AdaptiveModel(Model):
         self.ledger.count(batch.views)
         self._send_records(batch, changes)
         self._send_candidates(batch, changes)
-        if self.trainer.champion is not champion or slate.RANKER not in self.lists:
-            changes[slate.RANKER] = self.trainer.champion
+        if self.trainer.champion is not champion or candidates.RANKER not in self.lists:
+            changes[candidates.RANKER] = self.trainer.champion
         # Last, and numbered: a gateway takes it as the sign that a new publication is whole.
         self.ledger.site["key"] += 1
-        changes[slate.SITE] = self.ledger.site.tobytes()
+        changes[candidates.SITE] = self.ledger.site.tobytes()
         for name, value in changes.items():
             if value is None:
                 self.lists.pop(name, None)
@@ -90,7 +90,7 @@ class AdaptiveModel(Model):
             elif entry.id not in newest and entry.id in self.ledger.rows:
                 self._forget(entry.id, changes)
         self.unseen = list(newest)
-        changes[slate.UNSEEN] = [slate.RECORD + article for article in newest]
+        changes[candidates.UNSEEN] = [candidates.RECORD + article for article in newest]
 
     def _describe(self, entry: Entry, batch: Batch, changes: dict[str, Any]) -> None:
         ledger = self.ledger
@@ -106,7 +106,9 @@ class AdaptiveModel(Model):
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
         self.ledger.close(article)
         self.unsent.pop(article, None)
-        changes |= dict.fromkeys(prefix + article for prefix in (slate.RECORD, slate.LINKS_OF, slate.NEAR))
+        changes |= dict.fromkeys(
+            prefix + article for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEAR)
+        )
 
     def _send_records(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Under heavy traffic the most changed go first, and the rest wait for a later batch."""
@@ -114,33 +116,35 @@ class AdaptiveModel(Model):
         room = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.sent_at, 5 * MINUTE) // SECOND
         self.sent_at = now
         # These are candidates already, and have no views to bring them to the head of the queue.
-        newest = filter(self.unsent.__contains__, self.unseen[: slate.NEWEST])
+        newest = filter(self.unsent.__contains__, self.unseen[: candidates.NEWEST])
         for article in dict.fromkeys(
             [*newest, *heapq.nlargest(room, self.unsent, key=self.unsent.__getitem__)]
         ):
             del self.unsent[article]
             row = ledger.rows[article]
             changes[ledger.names[row]] = ledger.articles[row : row + 1].tobytes()
-            changes[slate.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
-            changes[slate.NEAR + article] = ledger.near(row)
-        changes[slate.CONTEXTS] = ledger.contexts.copy()
-        if ledger.slots != self.lists.get(slate.SLOT_OF):
-            changes[slate.SLOT_OF] = [dict(known) for known in ledger.slots]
+            changes[candidates.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
+            changes[candidates.NEAR + article] = ledger.near(row)
+        changes[candidates.CONTEXTS] = ledger.contexts.copy()
+        if ledger.slots != self.lists.get(candidates.SLOT_OF):
+            changes[candidates.SLOT_OF] = [dict(known) for known in ledger.slots]
 
     def _send_candidates(self, batch: Batch, changes: dict[str, Any]) -> None:
         ledger, now, allowed = self.ledger, batch.catalogue.now, batch.catalogue.recommendable
         is_survey = now // _SURVEY_EVERY != self.surveyed
         if is_survey or batch.changed or batch.dropped:
-            articles = ledger.rows if is_survey else map(slate.article_of, self.lists.get(slate.TOP, ()))
+            articles = (
+                ledger.rows if is_survey else map(candidates.article_of, self.lists.get(candidates.TOP, ()))
+            )
             kept = [ledger.rows[id] for id in articles if id in allowed and id in ledger.rows]
         else:
             kept = self.top
         viewed = [ledger.rows.get(view.article, 0) for view in batch.views if view.article in allowed]
         rows = np.fromiter(dict.fromkeys(kept + viewed), np.int64)
         top = ledger.hottest(rows, _TOP)
-        self.top, changes[slate.TOP] = top.tolist(), ledger.names_of(top)
+        self.top, changes[candidates.TOP] = top.tolist(), ledger.names_of(top)
         if is_survey:
             self.surveyed = now // _SURVEY_EVERY
             rows = ledger.hottest(rows, _SURVEYED)
             for slot in ledger.slots[0].values():
-                changes[f"{slate.LOCAL}{slot}"] = ledger.names_of(ledger.hottest(rows, _LOCAL, slot))
+                changes[f"{candidates.LOCAL}{slot}"] = ledger.names_of(ledger.hottest(rows, _LOCAL, slot))

@@ -5,11 +5,11 @@ from itertools import takewhile
 import numpy as np
 from msgspec import Struct, field
 
+from readnext.catalogue.history import VISIT, Reading
 from readnext.durations import SECOND
 from readnext.recommenders import Lists
-from readnext.recommenders.algorithms.adaptive import network, slate
+from readnext.recommenders.algorithms.adaptive import candidates, network
 from readnext.recommenders.algorithms.adaptive.records import Array, compiled
-from readnext.recommenders.readers import VISIT, Reading
 
 MAX_WAITING = MAX_KEPT = 2048
 _REPLAYS = 4
@@ -21,7 +21,7 @@ _STEP = np.float32(1 / 16)
 """Features are stored as multiples of this, a byte each."""
 
 
-class Allowance(Struct):
+class TrainingBudget(Struct):
     """Limits work by message time, so that it is the same however the messages are batched."""
 
     every: int
@@ -35,7 +35,7 @@ class Allowance(Struct):
         return True
 
 
-class Question(Struct, array_like=True, gc=False):
+class PendingExample(Struct, array_like=True, gc=False):
     """A request as it stood, waiting for its reader's next view."""
 
     time: int
@@ -76,12 +76,12 @@ class Trainer(Struct):
     champion: Array = field(default_factory=network.first_weights)
     state: Array = field(default_factory=_first_state)
     trial: Trial | None = None
-    waiting: dict[str, Question] = {}
+    waiting: dict[str, PendingExample] = {}
     """By reader, oldest first."""
     kept: list[tuple[Array, int]] = []
     """Recent examples, which a quiet site has the time to learn from again."""
-    questions: Allowance = field(default_factory=lambda: Allowance(SECOND, 1000))
-    lessons: Allowance = field(default_factory=lambda: Allowance(SECOND * 2 // 3, 1500))
+    questions: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
+    lessons: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
     examples: int = 0
     gradients: int = 0
 
@@ -102,13 +102,15 @@ class Trainer(Struct):
             del waiting[gone]
         if len(waiting) == MAX_WAITING:
             return
-        if offered := slate.gather(view.message, view.history, lists, self.without):
-            waiting[reader] = Question(view.time, view.article, offered.names, _packed(offered.features))
+        if offered := candidates.gather(view.message, view.history, lists, self.without):
+            waiting[reader] = PendingExample(
+                view.time, view.article, offered.names, _packed(offered.features)
+            )
 
-    def _answer(self, question: Question, view: Reading) -> None:
-        if (name := slate.RECORD + view.article) not in question.names:
+    def _answer(self, question: PendingExample, view: Reading) -> None:
+        if (name := candidates.RECORD + view.article) not in question.names:
             return
-        read = {slate.RECORD + article for article in view.history if article != view.article}
+        read = {candidates.RECORD + article for article in view.history if article != view.article}
         is_open = ~np.fromiter(map(read.__contains__, question.names), bool)
         packed, chosen = question.features[is_open], int(is_open[: question.names.index(name)].sum())
         features = packed * _STEP

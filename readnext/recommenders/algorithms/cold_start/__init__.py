@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Meta, field
 
 from readnext.catalogue.entry import Entry
+from readnext.catalogue.history import VISIT
 from readnext.durations import HOUR, MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles, has_traits
 from readnext.recommenders.algorithms.cold_start.regression import Regression
-from readnext.recommenders.algorithms.read_next import ReadNext, ReadNextModel
-from readnext.recommenders.postings import Floats
-from readnext.recommenders.readers import VISIT
+from readnext.recommenders.algorithms.counting.read_next import ReadNext, ReadNextModel
+from readnext.recommenders.text.postings import Floats
 
 WEIGHTS = "weights"
 """The name of the published list of features, each with its weight and boost."""

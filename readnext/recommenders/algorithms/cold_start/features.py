@@ -10,8 +10,8 @@ from readnext.catalogue.entry import Entry
 from readnext.durations import HOUR
 from readnext.recommenders.base import Batch
 from readnext.recommenders.lm.models import likeliest
-from readnext.recommenders.pool import Pool
-from readnext.recommenders.postings import Floats
+from readnext.recommenders.text.candidate_pool import CandidatePool
+from readnext.recommenders.text.postings import Floats
 
 _SIMILARITIES = ("text", "categories", "keywords", "author", "language")
 FEATURES = (*_SIMILARITIES, "freshness", "same_age", "source_freshness", "constant")
@@ -30,7 +30,7 @@ def _freshness(age: Floats | int) -> Floats:
     return 1 / (1 + np.abs(age) / (6 * HOUR))
 
 
-class Articles(Pool):
+class Articles(CandidatePool):
     births: bytearray = bytearray()
     views: bytearray = bytearray()
     """Like `births`, a float for each row."""

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.history import VISIT, Reading
 from readnext.durations import MINUTE
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
-from readnext.recommenders.readers import VISIT, Reading
 
 _ROUND_VIEWS = 200
 _ROUND_TIME = 5 * MINUTE

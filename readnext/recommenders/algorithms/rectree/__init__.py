@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from readnext.catalogue.history import History, Reading
 from readnext.durations import DAY
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.rectree import tree
 from readnext.recommenders.algorithms.rectree.tree import Tree
 from readnext.recommenders.algorithms.rectree.votes import Topics, topics_of
-from readnext.recommenders.attention import Attention
 from readnext.recommenders.counting import best
-from readnext.recommenders.readers import History, Reading
+from readnext.recommenders.popularity import DecayedPopularity
 
 _MIN_LEAF = 20
 _FIRST_BUILD = 200
@@ -27,7 +27,7 @@ class RecTreeModel(Model):
     depth: int
     topic_count: int
     most_readers: int
-    everyone: Attention
+    everyone: DecayedPopularity
     histories: dict[str, History] = {}
     """Of the most recently active readers, the latest last."""
     recent: list[tuple[str, str]] = []
@@ -37,7 +37,7 @@ class RecTreeModel(Model):
     """For articles that have no topic yet, the topics of those read just before."""
     arrays: list[Any] = []
     """The tree."""
-    leaves: list[Attention] = []
+    leaves: list[DecayedPopularity] = []
     placed: dict[str, int] = {}
     views_to_build: int = _FIRST_BUILD
     views: int = 0
@@ -93,7 +93,9 @@ class RecTreeModel(Model):
         ballots = self.topics.ballots(histories)
         depth = min(self.depth, (len(ballots) // _MIN_LEAF).bit_length() - 1)
         self.arrays = list(tree.build(ballots, depth)) if depth >= 0 else []
-        self.leaves = [Attention(self.everyone.half_life) for _ in range(2**depth if self.arrays else 0)]
+        self.leaves = [
+            DecayedPopularity(self.everyone.half_life) for _ in range(2**depth if self.arrays else 0)
+        ]
         self.views_to_build = max(_FIRST_BUILD, sum(map(len, histories)) // 4)
         self.views, self.built_at = 0, batch.catalogue.now
 
@@ -136,7 +138,7 @@ class RecTree(Recommender, frozen=True):
     """How far the predicted vote for an article's topic counts, as an exponent."""
 
     def model(self) -> RecTreeModel:
-        return RecTreeModel(self.depth, self.topics, self.readers, Attention(self.half_life_views))
+        return RecTreeModel(self.depth, self.topics, self.readers, DecayedPopularity(self.half_life_views))
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         everyone: dict[str, float] = lists.get("everyone", {})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from readnext.recommenders.postings import Floats
+from readnext.recommenders.text.postings import Floats
 
 _MOST_STEPS = 30
 

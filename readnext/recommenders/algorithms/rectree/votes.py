@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from readnext.catalogue.entry import Entry
+from readnext.catalogue.history import History
 from readnext.recommenders.algorithms.rectree.tree import unit
-from readnext.recommenders.postings import Floats
-from readnext.recommenders.readers import History
+from readnext.recommenders.text.postings import Floats
 
 TOP_VOTE = 10
 LATEST = 50

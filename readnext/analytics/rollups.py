@@ -1,0 +1,218 @@
+"""Turns a ledger's decisions into changes to tables of counts."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import repeat
+from operator import add
+from typing import NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from readnext.analytics.attribution import AttributedClick, Context, ServedList
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.experiments import bandit
+from readnext.experiments.verdict import Moments
+from readnext.feed.messages import Article, ErrorNotice, Message, Reply
+
+TICK = 5 * SECOND
+SPAN_OF_GRAIN = {TICK: 10 * MINUTE, MINUTE: HOUR, HOUR: DAY}
+"""Traffic is kept in three grains, each in sheets that cover a span of time."""
+SPANS = (HOUR, DAY)
+"""Every breakdown is kept in sheets of both."""
+
+LATENCY_MS = (0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 25, 50, 75, 100, 250, 1000, float("inf"))
+
+COUNTS = ("requests", "slots", "clicks")
+_SERVING = ("other_clicks", "errors", "replies", "degraded", "with_fallback", "latency_us")
+BUCKETS = tuple(f"up_to_{limit}" for limit in LATENCY_MS)
+UNKNOWN = tuple(f"unknown_{name}" for name in COUNTS)
+EVIDENCE = ("weights", "squares", "hits")
+SET_ASIDE = ("set_aside_requests", "set_aside_clicks")
+"""What was over an address's daily allowance, and is in no other count."""
+SURPLUS = tuple(f"surplus_{name}" for name in COUNTS)
+"""The part of a phase's counts that comes from an address's readers beyond those that a verdict takes."""
+
+BY_PAGE = ("hour", "weekday", "device", "region", "category", "widget")
+BY_SLOT = ("slot", "article", "filler")
+COLUMNS = {
+    **dict.fromkeys((*BY_PAGE, *BY_SLOT, "transition"), COUNTS),
+    "error": ("errors",),
+    "traffic": (*COUNTS, *_SERVING, *BUCKETS, *SET_ASIDE),
+    "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed", *SET_ASIDE, *SURPLUS),
+}
+"""A row is named by a recommender and a value. Traffic has times for values; a phase, variants and times.
+
+Columns are stored by position: add one only at the end.
+"""
+
+_OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS, _SET_ASIDE = map(
+    COLUMNS["traffic"].index, ("other_clicks", "errors", "replies", BUCKETS[0], SET_ASIDE[0])
+)
+_MAX_CATEGORY = 100
+
+K = TypeVar("K")
+Rows = dict[tuple[str, str], list[float]]
+
+
+class Rollup(NamedTuple):
+    """Names one table's rows for one span of time, or for one phase, whose number is then the start."""
+
+    table: str
+    span: int
+    start: int
+
+
+class RollupChanges(Struct):
+    sheets: dict[Rollup, Rows] = {}
+    readers: dict[tuple[int, str, str], list[int]] = {}
+    """Requests, slots and clicks, by phase, reader and variant."""
+    senders: dict[tuple[int, str], str | None] = {}
+    """By phase and reader, in order of arrival: who sent the first of those requests."""
+    headlines: dict[str, str] = {}
+
+
+class RollupBuilder:
+    """Listens to a ledger. Alike replies are counted first and broken down later, which is much cheaper."""
+
+    def __init__(self, timezone: str, chosen: Sequence[str] = ()) -> None:
+        """`chosen` are those who may fill a slot without being a fallback."""
+        self._zone, self._chosen = ZoneInfo(timezone), chosen
+        self._begin()
+
+    def add(self, message: Message) -> None:
+        """For what needs no ledger."""
+        if isinstance(message, Reply):
+            row = self._ticks[message.time // TICK, message.recommender]
+            row[_REPLIES] += 1
+            row[_REPLIES + 1] += message.degraded
+            row[_REPLIES + 2] += not {message.recommender, *self._chosen}.issuperset(message.filled_by)
+            row[_REPLIES + 3] += message.latency_us
+            row[_BUCKETS + bisect_left(LATENCY_MS, message.latency_us / 1000)] += 1
+        elif isinstance(message, ErrorNotice):
+            self._ticks[message.time // TICK, ""][_ERRORS] += 1
+            self._hours[message.time // HOUR, ""].setdefault(("error", message.code), [0])[0] += 1
+        elif isinstance(message, Article) and message.title:
+            self._changes.headlines[message.id] = message.title[:300]
+
+    def count(self, offer: ServedList, sign: int) -> None:
+        if offer.is_set_aside:
+            self._set_aside(offer, sign, 0)
+            return
+        self._lists[offer.time // TICK, offer.context, offer.articles, offer.filled_by] += sign
+        if offer.context.phase:
+            self._add_to_phase(offer, (sign, sign * len(offer.articles), 0))
+
+    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+        if offer is None:
+            self._ticks[claim.time // TICK, ""][_OTHER_CLICKS] += sign
+            return
+        if claim.is_set_aside:
+            self._set_aside(offer, 0, sign)
+            return
+        # A click counts at the time of its reply, so that every CTR is of one set of replies.
+        tick, context, counts = offer.time // TICK, offer.context, (0, 0, sign)
+        slot = offer.articles.index(claim.article)
+        move = f"{context.category[:_MAX_CATEGORY]}\0{claim.category[:_MAX_CATEGORY]}"
+        values = zip(BY_SLOT, (str(slot + 1), claim.article, offer.filled_by[slot]), strict=True)
+        self._add_page(tick, context, counts)
+        self._break_down(tick, context.recommender, [*values, ("transition", move)], counts)
+        if context.phase:
+            self._add_to_phase(offer, counts)
+
+    def take(self) -> RollupChanges:
+        """All that has changed since the last call."""
+        fillings: Counter[tuple[int, str, tuple[str, ...]]] = Counter()
+        for (tick, context, articles, filled_by), times in self._lists.items():
+            if times:
+                self._add_page(tick, context, (times, times * len(articles), 0))
+                self._break_down(tick, context.recommender, zip(repeat("article"), articles), (0, times, 0))
+                fillings[tick, context.recommender, filled_by] += times
+        for (tick, recommender, filled_by), times in fillings.items():
+            for slot, filler in enumerate(filled_by, 1):
+                self._break_down(tick, recommender, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
+        changes = self._changes
+        for (hour, recommender), rows in self._hours.items():
+            for span in SPANS:
+                sheets = {table: Rollup(table, span, hour * HOUR // span * span) for table in COLUMNS}
+                for (table, value), counts in rows.items():
+                    add_row(changes.sheets.setdefault(sheets[table], {}), (recommender, value), counts)
+        for (tick, recommender), counts in self._ticks.items():
+            for grain, span in SPAN_OF_GRAIN.items():
+                sheet, time = (
+                    Rollup("traffic", span, tick * TICK // span * span),
+                    tick * TICK // grain * grain,
+                )
+                add_row(changes.sheets.setdefault(sheet, {}), (recommender, str(time)), counts)
+        self._begin()
+        return changes
+
+    def _begin(self) -> None:
+        self._changes = RollupChanges()
+        self._lists: Counter[tuple[int, Context, tuple[str, ...], tuple[str, ...]]] = Counter()
+        self._hours: dict[tuple[int, str], Rows] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
+        self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
+
+    def _add_page(self, tick: int, context: Context, counts: tuple[int, int, int]) -> None:
+        row = self._ticks[tick, context.recommender]
+        for column, count in enumerate(counts):
+            row[column] += count
+        about = context.device, context.region, context.category, context.widget
+        values = zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True)
+        self._break_down(tick, context.recommender, values, counts)
+
+    def _break_down(
+        self, tick: int, recommender: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
+    ) -> None:
+        """Each value comes after the name of its table."""
+        rows, (requests, slots, clicks) = self._hours[tick * TICK // HOUR, recommender], counts
+        for value in values:
+            row = rows[value]
+            row[0] += requests
+            row[1] += slots
+            row[2] += clicks
+
+    def _add_to_phase(self, offer: ServedList, counts: tuple[int, int, int]) -> None:
+        context, (requests, _, clicks) = offer.context, counts
+        row: list[float] = [*counts, 0, 0, 0] if offer.reader else [0, 0, 0, *counts]
+        # Without ids, nothing says which unknown reader's list was clicked, so it teaches a bandit nothing.
+        is_exact = offer.reader or offer.reports_shown
+        row += bandit.evidence(context.share, requests, clicks) if is_exact else (0, 0, 0)
+        self._add_to_variant(context, phase_row("requests", row))
+        if offer.reader:
+            self._changes.senders.setdefault((context.phase, offer.reader), offer.phase_sender)
+            key = context.phase, offer.reader, context.variant
+            self._changes.readers[key] = list(map(add, self._changes.readers.get(key, (0, 0, 0)), counts))
+
+    def _set_aside(self, offer: ServedList, requests: int, clicks: int) -> None:
+        row = self._ticks[offer.time // TICK, offer.context.recommender]
+        row[_SET_ASIDE] += requests
+        row[_SET_ASIDE + 1] += clicks
+        if offer.context.phase:
+            self._add_to_variant(offer.context, phase_row(SET_ASIDE[0], (requests, clicks)))
+
+    def _add_to_variant(self, context: Context, row: list[float]) -> None:
+        add_row(
+            self._changes.sheets.setdefault(Rollup("phase", 0, context.phase), {}), (context.variant, ""), row
+        )
+
+
+def phase_row(first: str, counts: Sequence[float]) -> list[float]:
+    """A row of a phase that has `counts` from the column `first` on, and is 0 elsewhere."""
+    row, at = [0.0] * len(COLUMNS["phase"]), COLUMNS["phase"].index(first)
+    row[at : at + len(counts)] = counts
+    return row
+
+
+def add_row(rows: dict[K, list[float]], name: K, counts: Sequence[float]) -> None:
+    row = rows.get(name)
+    rows[name] = list(counts) if row is None else list(map(add, row, counts))
+
+
+@lru_cache(maxsize=1024)
+def _local_time(tick: int, zone: ZoneInfo) -> tuple[str, str]:
+    moment = datetime.fromtimestamp(tick * TICK // SECOND, zone)
+    return str(moment.hour), str(moment.isoweekday())

@@ -1,0 +1,108 @@
+"""Commands that look after a system's data and health."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from readnext import __version__
+from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.errors import UserError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def forget(
+    readers: Annotated[list[str], typer.Argument(help="Their ids, as the feed or the API gave them.")],
+    folder: Dir = None,
+    config: Config = None,
+    publisher: Annotated[str | None, typer.Option(help="Only at this publisher.")] = None,
+) -> None:
+    """Erase readers from every store, for good."""
+    from readnext.local.stores import opened
+    from readnext.operations import erasure
+
+    if "" in (*readers, publisher):
+        raise UserError("an id cannot be empty")
+    settings = load_settings(folder, config)
+    with opened(settings) as stores:
+        erased = erasure.forget(stores, settings, readers, publisher)
+    if not erased.publishers:
+        print("Nothing was stored under that id.")
+        return
+    print(f"Erased {erased.messages:,} messages and replies, and all that was kept about the reader.")
+    print(f"The models learn again from the archive, for: {', '.join(map(repr, erased.publishers))}")
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The ZIP file to write.")],
+    folder: Dir = None,
+    config: Config = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite the file if it exists.")] = False,
+) -> None:
+    """Save all that cannot be rebuilt. The system may be running."""
+    from readnext.local.stores import opened
+    from readnext.operations import backups
+    from readnext.operations.draining import drain_spool
+
+    if file.is_dir() or not file.parent.is_dir():
+        raise UserError(f"{file} must name a file, in a folder that exists")
+    if file.exists() and not replace:
+        raise UserError(f"{file} exists: add --replace to overwrite it")
+    with opened(settings := load_settings(folder, config)) as stores:
+        drain_spool(stores, settings)
+        manifest = backups.back_up(stores, file)
+    print(
+        f"Saved {manifest.messages:,} messages and replies to {file} ({file.stat().st_size / 1e6:,.1f} MB)."
+    )
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `readnext backup` wrote.")],
+    folder: Dir = None,
+    config: Config = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Delete what the stores hold now.")] = False,
+) -> None:
+    """Load a backup into a system that is new or stopped."""
+    from readnext.local.stores import opened
+    from readnext.operations import backups
+
+    settings, manifest = load_settings(folder, config), backups.verify(file)
+    with opened(settings, create=True) as stores:
+        backups.restore(stores, file, manifest, replace)
+    print(f"Restored {manifest.messages:,} messages and replies. The models are rebuilt at the next start.")
+
+
+@commands.command()
+def migrate(folder: Dir = None, config: Config = None) -> None:
+    """Bring the stored data up to this version's format. `up` does so by itself."""
+    from readnext.local.stores import opened
+    from readnext.storage import formats
+
+    with opened(load_settings(folder, config)):  # opening the stores migrates them
+        print(f"The data has format {formats.MONGODB}, which readnext {__version__} uses.")
+
+
+@commands.command()
+def doctor(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Check each setting and service, and say what to do. Exits with 1 if there is a problem."""
+    import msgspec
+
+    from readnext.operations.doctor import Finding, examine
+
+    findings = []
+    try:
+        for finding in examine(load_settings(folder, config)):
+            findings.append(finding)
+    except UserError as error:
+        findings.append(Finding("problem", "Settings", str(error), "Correct the file or the variable."))
+    if as_json:
+        print(msgspec.json.encode(findings).decode())
+    for finding in () if as_json else findings:
+        print(f"{finding.level:8} {finding.subject}: {finding.text}")
+        if finding.remedy:
+            print(f"{'':8} -> {finding.remedy}")
+    raise typer.Exit(any(finding.level == "problem" for finding in findings))

@@ -1,0 +1,188 @@
+"""One phase of an experiment: its counts, its verdict and how the lift came about."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
+from readnext.analytics.rollups import COLUMNS, COUNTS
+from readnext.dashboard.metrics_query import ALLOWANCE
+from readnext.dashboard.tables import Column, Table, ratio
+from readnext.errors import UserError
+from readnext.experiments.phases import Phase
+from readnext.experiments.verdict import BAD_SPLIT, MAX_REQUESTS, Lift, Moments, judge, lifts
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.mongo.metrics.columnar import OTHERS
+
+_COLUMNS = COLUMNS["phase"]
+_MOMENTS = [_COLUMNS.index(name) for name in Moments._fields]
+_MAX_POINTS = 200
+
+_VARIANT = Column("variant", "Variant")
+_COUNTS = [
+    Column("requests", "Requests", "count"),
+    Column("clicks", "Clicks", "count"),
+    Column("ctr", "CTR", "rate"),
+    Column("slots", "Slots", "count"),
+    Column("slot_ctr", "CTR per slot", "rate"),
+]
+
+
+class PhaseResults:
+    def __init__(self, figures: MetricsStore, phase: Phase) -> None:
+        self.phase = phase
+        grid = figures.of_phase(phase.publisher, phase.number)
+        times = [0 if value == OTHERS else int(value) for value in grid.values]
+        self._times, at = np.unique(times, return_inverse=True)
+        places = {variant.name: place for place, variant in enumerate(phase.variants)}
+        steps = np.zeros((len(self._times) or 1, len(places), len(_COLUMNS)))
+        if times:
+            steps[at, [places[owner] for owner in grid.owners]] = grid.counts
+        self._history = steps.cumsum(0)
+        self._totals = [dict(zip(_COLUMNS, row, strict=True)) for row in self._history[-1].tolist()]
+        if phase.floor is None:  # so that the counts are those behind the verdict
+            self._totals = list(map(_without_surplus, self._totals))
+        self.mixed = round(sum(totals["mixed"] for totals in self._totals))
+        self.verdict = judge(phase, self._moments(-1), self.mixed)
+
+    def history(self) -> list[tuple[int, dict[str, Lift], list[float]]]:
+        """At some times: the lifts as they then stood, and each variant's requests until then."""
+        count = len(self._times)
+        steps = np.unique(np.linspace(0, count - 1, min(count, _MAX_POINTS)).round().astype(int))
+        requests = self._history[:, :, [_COLUMNS.index("requests"), _COLUMNS.index("unknown_requests")]].sum(
+            2
+        )
+        return [
+            (int(self._times[step]), lifts(self.phase, self._moments(step)), requests[step].tolist())
+            for step in steps
+            if self._times[step]
+        ]
+
+    def variants(self) -> Table:
+        rows = []
+        for variant, share, totals in zip(self.phase.variants, self.phase.shares, self._totals, strict=True):
+            lift = self.verdict.lifts.get(variant.name, (None, None, None))
+            row = {"variant": variant.name, "recommender": variant.recommender, "share": share}
+            rows.append(row | _rates(totals) | dict(zip(("lift", "low", "high"), lift, strict=True)))
+        columns = [_VARIANT, Column("recommender", "Recommender")]
+        if self.phase.floor is not None:
+            return Table("variants", "Known readers", [*columns, *_COUNTS], rows)
+        columns += [Column("share", "Weight", "share"), Column("readers", "Readers", "count"), *_COUNTS]
+        columns += [
+            Column("lift", "Lift", "lift"),
+            Column("low", "From", "lift"),
+            Column("high", "To", "lift"),
+        ]
+        return Table("variants", "Known readers", columns, rows, note=self._checks())
+
+    def weighed(self) -> Table | None:
+        """The totals behind the lift, where they differ from the exact ones."""
+        if self.phase.floor is not None or not any(totals["heavy"] for totals in self._totals):
+            return None
+        rows = [
+            totals
+            | {"variant": variant.name, "ctr": ratio(totals["m"], totals["d"])}
+            | {"weighed_requests": totals["d"], "weighed_clicks": totals["m"]}
+            for variant, totals in zip(self.phase.variants, self._totals, strict=True)
+        ]
+        columns = [
+            _VARIANT,
+            Column("heavy", "Heavy readers", "count"),
+            Column("weighed_requests", "Requests", "count"),
+            Column("weighed_clicks", "Clicks", "number"),
+            Column("ctr", "CTR", "rate"),
+        ]
+        note = (
+            f"The lift compares these: a reader with over {MAX_REQUESTS} requests weighs as {MAX_REQUESTS}. "
+            f"With a public key, a reader weighs at most {MAX_READER_CLICKS} clicks."
+        )
+        return Table("weighed", "With heavy readers scaled down", columns, rows, note=note)
+
+    def unknown(self) -> Table:
+        rows = [
+            {"variant": variant.name}
+            | _rates({key.removeprefix("unknown_"): totals[key] for key in _COLUMNS[3:6]})
+            for variant, totals in zip(self.phase.variants, self._totals, strict=True)
+        ]
+        note = "They are dealt afresh with each request, and have no part in the verdict."
+        return Table("unknown", "Unknown readers", [_VARIANT, *_COUNTS], rows, note=note)
+
+    def set_aside(self) -> Table | None:
+        rows = [
+            {"variant": variant.name} | {key: totals[f"set_aside_{key}"] for key in ("requests", "clicks")}
+            for variant, totals in zip(self.phase.variants, self._totals, strict=True)
+        ]
+        if not any(row["requests"] or row["clicks"] for row in rows):
+            return None
+        note = ALLOWANCE
+        if self.phase.floor is None:
+            note += f" The verdict takes only its first {MAX_READERS} readers."
+        return Table("set_aside", "Set aside", [_VARIANT, *_COUNTS[:2]], rows, note=note)
+
+    def tables(self) -> list[Table]:
+        return [
+            table for table in (self.variants(), self.weighed(), self.unknown(), self.set_aside()) if table
+        ]
+
+    def _moments(self, step: int) -> list[Moments]:
+        return [Moments(*row) for row in self._history[step][:, _MOMENTS].tolist()]
+
+    def _checks(self) -> str:
+        chance = self.verdict.split_p
+        if chance is None:
+            return "There are too few readers to check the split."
+        fit = "does not fit" if chance < BAD_SPLIT else "fits"
+        mixed = f"Readers seen in several variants: {self.mixed:,}."
+        return f"The split {fit} the weights (p = {chance:.2g}). {mixed}"
+
+
+def tested_phase(log: Sequence[Phase], number: int | None) -> Phase | None:
+    """The phase of that number or, without one, the latest that served an experiment or is about to."""
+    tested = [phase for phase in log if phase.variants]
+    if number is None:
+        return next((phase for phase in reversed(tested) if phase.opened or not phase.ended), None)
+    for phase in tested:
+        if phase.number == number:
+            return phase
+    raise UserError(f"no experiment ran in phase {number}")
+
+
+def state_of(phase: Phase) -> str:
+    if phase.ended:
+        return "ended" if phase.opened else "never served"
+    return "serving" if phase.opened else "warming up"
+
+
+def log_table(log: Sequence[Phase]) -> Table:
+    def serves(phase: Phase) -> str:
+        if phase.floor is not None:
+            return f"a bandit over {', '.join(variant.name for variant in phase.variants)}"
+        split = ", ".join(
+            f"{v.name} {share:.0%}" for v, share in zip(phase.variants, phase.shares, strict=True)
+        )
+        return split or phase.promoted or "the recommender in the settings"
+
+    rows = [
+        {"phase": phase.number, "serves": serves(phase), "state": state_of(phase)}
+        | {key: getattr(phase, key) for key in ("publisher", "changed", "by", "action", "experiment")}
+        for phase in reversed(log)
+    ]
+    columns = [
+        Column(key, key.capitalize()) for key in ("phase", "by", "action", "experiment", "serves", "state")
+    ]
+    return Table("log", "Log of changes", [columns[0], Column("changed", "Time", "time"), *columns[1:]], rows)
+
+
+def _without_surplus(totals: dict[str, float]) -> dict[str, float]:
+    kept = {key: totals[key] - totals[f"surplus_{key}"] for key in COUNTS}
+    aside = {
+        f"set_aside_{key}": totals[f"set_aside_{key}"] + totals[f"surplus_{key}"]
+        for key in ("requests", "clicks")
+    }
+    return totals | kept | aside
+
+
+def _rates(totals: dict[str, Any]) -> dict[str, Any]:
+    clicks = totals["clicks"]
+    return totals | {"ctr": ratio(clicks, totals["requests"]), "slot_ctr": ratio(clicks, totals["slots"])}

@@ -1,0 +1,60 @@
+"""The two halves of each recommender, joined by a dict in place of Redis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from readnext.catalogue.cards import Cards
+from readnext.catalogue.history import MEMORY
+from readnext.errors import UserError
+from readnext.feed.messages import Message, Request
+from readnext.recommenders.base import Chain, NoteFor, Publisher
+from readnext.recommenders.learner import PUBLISH_EVERY, Learner
+from readnext.recommenders.newest import NEWEST
+from readnext.serving.reply import CARDS, Slots, choose
+
+
+class OfflineSite:
+    """One publisher, served without servers."""
+
+    def __init__(
+        self, publisher: Publisher, chains: Mapping[str, Chain], publish_every: int = PUBLISH_EVERY
+    ) -> None:
+        self.chains = chains
+        running = {name: link for chain in chains.values() for name, link in chain if name != NEWEST}
+        self.learner = Learner(publisher, running, publish_every, MEMORY)
+        self.shelf: dict[str, dict[str, Any]] = {name: {} for name in running}
+        self.shelf[CARDS] = self.cards = Cards()
+        self.notes: dict[str, dict[str, Any]] = {}
+
+    def add(self, message: Message) -> None:
+        if self.learner.is_due(message.time):
+            self.publish()
+        self.learner.add(message)
+
+    def publish(self) -> None:
+        for name, changes in self.learner.publish().items():
+            if not isinstance(changes, Mapping):
+                raise UserError(
+                    f"{name}: learn() must return its changed lists by name, or {{}} if there are none"
+                )
+            lists = self.shelf[name]
+            for key, value in changes.items():
+                if isinstance(key, NoteFor):
+                    self.notes.setdefault(key.reader, {})[name] = value
+                elif value is None:
+                    lists.pop(key, None)
+                else:
+                    lists[key] = value
+        catalogue = self.learner.catalogue
+        self.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
+
+    def ask(self, request: Request, chain: str) -> Slots:
+        reader = request.reader or ""
+        return choose(
+            request,
+            self.learner.readers.histories.get(reader, {}),
+            self.notes.get(reader, {}),
+            self.chains[chain],
+            self.shelf,
+            self.learner.publisher.max_age,
+        )

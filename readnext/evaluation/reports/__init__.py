@@ -1,0 +1,1 @@
+"""An evaluation's result as text and as HTML."""

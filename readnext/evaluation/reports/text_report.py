@@ -1,0 +1,130 @@
+"""Results as tables: aligned for a terminal, and valid Markdown as they stand."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from rich.cells import cell_len
+
+from readnext.evaluation.metrics import COMPARED, HEADINGS, Estimate, Scores
+from readnext.evaluation.run import Result
+from readnext.feed.markup import printable
+from readnext.recommenders import registry
+
+Table = list[list[str]]
+"""Rows of cells, the headings first."""
+
+
+def sections(result: Result) -> Iterator[tuple[str, Scores]]:
+    if len(result.publishers) == 1:
+        yield f"Publisher {next(iter(result.publishers))}", result.overall
+        return
+    yield "All publishers", result.overall
+    yield from ((f"Publisher {name}", scores) for name, scores in result.publishers.items())
+
+
+def extent(scores: Scores) -> str:
+    return (
+        f"{scores.scored_requests:,} scored requests by {scores.readers:,} readers, "
+        f"{scores.ctr_requests:,} requests for the CTR, {scores.articles:,} articles"
+    )
+
+
+def figures(scores: Scores) -> Table:
+    rows = [
+        [row.recommender, *(_figure(*pair) for pair in row.metrics.items())] for row in scores.recommenders
+    ]
+    return [["Recommender", *HEADINGS.values()], *rows]
+
+
+def differences(scores: Scores) -> Table:
+    """Empty if there is only one contender."""
+    first, *others = scores.recommenders
+    rows = [[row.recommender, *(_difference(*pair) for pair in row.differences.items())] for row in others]
+    return (
+        [[f"Minus {first.recommender} [95% interval]", *map(HEADINGS.__getitem__, COMPARED)], *rows]
+        if rows
+        else []
+    )
+
+
+def verdict(scores: Scores) -> str:
+    if not (lead := scores.lead):
+        return ""
+    margin = _difference("hr@6", lead.margin)
+    if lead.margin.low is not None and lead.margin.low > 0:
+        return f"{lead.best} has the best HR@6, ahead of {lead.runner_up} by {margin}."
+    return f"{lead.best} and {lead.runner_up} have the best HR@6, and are too close to call: {margin}."
+
+
+def remarks(result: Result) -> list[str]:
+    left_out: dict[str, list[str]] = {}
+    for name, reason in result.skipped.items():
+        left_out.setdefault(reason, []).append(name)
+    return [f"Left out ({reason}): {', '.join(names)}." for reason, names in left_out.items()] + result.notes
+
+
+def report(result: Result) -> str:
+    parts = []
+    for title, scores in sections(result):
+        parts += [
+            f"{printable(title)}: {extent(scores)}",
+            *map(_markdown, (figures(scores), differences(scores))),
+        ]
+        parts.append(printable(verdict(scores)))
+    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, remarks(result)))]))
+
+
+def side_by_side(results: Mapping[str, Result]) -> str:
+    """One row for each recommender, and a few columns for each data set."""
+    metrics = ("hr@6", "ndcg@20", "coverage", "own_slots")
+    cells: dict[str, dict[str, list[str]]] = {}
+    for data, result in results.items():
+        for row in result.overall.recommenders:
+            cells.setdefault(row.recommender, {})[data] = [
+                _figure(name, row.metrics[name]) for name in metrics
+            ]
+        for name, reason in result.skipped.items():
+            cells.setdefault(name, {})[data] = [reason] + [""] * (len(metrics) - 1)
+    order = {name: place for place, name in enumerate(registry.names())}
+    table = [["Recommender", *(f"{data} {HEADINGS[name]}" for data in results for name in metrics)]]
+    for name in sorted(cells, key=lambda spec: order.get(spec.partition(":")[0], len(order))):
+        table.append(
+            [f"`{name}`", *(cell for data in results for cell in cells[name].get(data, [""] * len(metrics)))]
+        )
+    return _markdown(table)
+
+
+def to_json(result: Result | Mapping[str, Result]) -> str:
+    return msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode()
+
+
+def format_value(metric: str, value: float, sign: str = "") -> str:
+    if metric in COMPARED:
+        return f"{value:{sign}.3%}" if metric == "ctr" else f"{value:{sign}.4f}"
+    return f"{value:.1%}"
+
+
+def _figure(metric: str, estimate: Estimate | None) -> str:
+    return format_value(metric, estimate.value) if estimate else "-"
+
+
+def _difference(metric: str, estimate: Estimate | None) -> str:
+    if not estimate:
+        return "-"
+    bounds = [
+        format_value(metric, bound, "+") for bound in (estimate.low, estimate.high) if bound is not None
+    ]
+    return format_value(metric, estimate.value, "+") + (f" [{', '.join(bounds)}]" if bounds else "")
+
+
+def _markdown(table: Table) -> str:
+    if not table:
+        return ""
+    table = [[printable(cell).replace("|", "\\|") for cell in row] for row in table]
+    widths = [max(3, *map(cell_len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    lines = []
+    for row in table:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append(" | ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+    return "\n".join(f"| {line} |" for line in lines)

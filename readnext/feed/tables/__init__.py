@@ -1,0 +1,1 @@
+"""A publisher's own tables of views and articles."""

@@ -1,0 +1,207 @@
+"""What the API takes and gives. These types both check each call and make the OpenAPI description."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from fast_query_parsers import parse_query_string
+from msgspec import Meta, Struct
+
+from readnext.durations import SECOND
+from readnext.errors import UserError
+from readnext.feed import links
+from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
+
+T = TypeVar("T")
+
+MAX_BATCH = 1000
+_MAX_STRINGS = 150 * MAX_BATCH
+"""More than any valid call has."""
+_EARLIEST = 10**11 + 1  # 1973; in an export, ORP would take less to be seconds
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+Label = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
+Link = Annotated[str, Meta(max_length=links.MAX_LENGTH)]
+Line = Annotated[str, Meta(max_length=1000)]
+ArticleName = Annotated[
+    Link,
+    Meta(
+        description="An article's id, or its web address if that serves as its id.",
+        extra_json_schema={"anyOf": [{"maxLength": MAX_ID_LENGTH}, {"pattern": "^https?://[^/?#]"}]},
+    ),
+]
+ArticleId = Annotated[ArticleName, Meta(min_length=1)]
+Time = Annotated[
+    datetime,
+    Meta(examples=["2027-01-02T09:30:00+01:00"], extra_json_schema={"format": "date-time"}),
+]
+
+
+class Refusal(UserError):
+    def __init__(self, status: int, reason: str, field: str | None = None) -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.status, self.field = status, field
+
+
+class Article(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The whole of an article: it replaces what was sent before."""
+
+    title: Annotated[Line, Meta(min_length=1, description="Plain text.")]
+    url: Link | None = None
+    image: Link | None = None
+    text: (
+        Annotated[str, Meta(max_length=100_000, description="A teaser or the body, as plain text.")] | None
+    ) = None
+    kicker: Line | None = None
+    author: Label | None = None
+    language: Label | None = None
+    categories: Annotated[list[Id], Meta(max_length=20)] | None = None
+    keywords: Annotated[list[Id], Meta(max_length=100)] | None = None
+    published_at: Time | None = None
+    expires_at: Time | None = None
+    withdrawn: bool = False
+
+
+class ListedArticle(Article, kw_only=True):
+    """An article with its id."""
+
+    id: ArticleId
+
+
+class Event(Struct, kw_only=True, forbid_unknown_fields=True, tag_field="type"):
+    id: Annotated[Id, Meta(description="Your own. An event that is sent again counts once.")] | None = None
+    reader: Label | None = None
+    time: Annotated[Time, Meta(title="When it happened. A public key cannot set it.")] | None = None
+    widget: Label | None = None
+    region: Label | None = None
+    device: Label | None = None
+    os: Label | None = None
+    referrer: Label | None = None
+    user_agent: Annotated[Line, Meta(description="The reader's, by which crawlers are told.")] | None = None
+
+
+class View(Event, kw_only=True, tag="view"):
+    """A reader opened an article."""
+
+    article: ArticleId
+
+
+class Shown(Event, kw_only=True, tag="shown"):
+    """A list of recommendations became visible."""
+
+    articles: Annotated[list[ArticleId], Meta(max_length=MAX_LIMIT)] = []
+    reply: Annotated[Id, Meta(description="The id that came with the list.")] | None = None
+    source: ArticleId | None = None
+
+
+class Click(Event, kw_only=True, tag="click"):
+    """A reader clicked a recommended `article`, on the page of `source`."""
+
+    article: ArticleId
+    reply: Annotated[Id, Meta(description="The id that came with the list.")] | None = None
+    source: ArticleId | None = None
+
+
+Articles = Annotated[list[ListedArticle], Meta(max_length=MAX_BATCH)]
+Events = Annotated[list[View | Shown | Click], Meta(max_length=MAX_BATCH)]
+
+
+class RecommendationQuery(Struct, forbid_unknown_fields=True, gc=False):
+    reader: Annotated[Label, Meta(description="What this reader has read is left out.")] = ""
+    article: ArticleName = ""
+    limit: Annotated[int, Meta(ge=1, le=MAX_LIMIT)] = 6
+    category: Annotated[Label, Meta(description="Only articles of this category.")] = ""
+    exclude: Annotated[
+        list[ArticleName], Meta(max_length=MAX_LIMIT, description="Repeat it, or put commas between ids.")
+    ] = []
+    widget: Annotated[Label, Meta(description="Your name for the place on the page.")] = ""
+    reports_shown: Annotated[
+        bool, Meta(description="The reply is to count only once it is reported as shown, or is clicked.")
+    ] = False
+    region: Label = ""
+    device: Label = ""
+    os: Label = ""
+    referrer: Label = ""
+    user_agent: Annotated[Line, Meta(description="The reader's, by which crawlers are told.")] = ""
+
+
+class Item(Struct, gc=False):
+    id: str
+    title: Annotated[str, Meta(description="Plain text: escape it.")]
+    url: Annotated[str, Meta(description="Empty unless it is http, https or a path.")]
+    image: str
+    categories: tuple[str, ...]
+    published_at: Annotated[datetime, Meta(tz=True)]
+
+
+class Recommendations(Struct, gc=False):
+    id: Annotated[str, Meta(description="Send it as `reply` with events about this list.")]
+    items: list[Item]
+
+
+class Receipt(Struct):
+    accepted: int
+    ignored: Annotated[
+        int, Meta(description="Crawlers' events, and a public key's about a withdrawn article.")
+    ]
+
+
+class Problem(Struct, omit_defaults=True):
+    error: str
+    field: str | None = None
+
+
+_COMPLAINT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_NAMED = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
+
+
+def read_body(decode: Callable[[bytes], T], content: bytes) -> T:
+    # msgspec checks a list's length only once it has built the whole of it.
+    if len(content) > 2 * _MAX_STRINGS < content.count(b'"') - content.count(b'\\"'):
+        raise Refusal(400, f"holds over {_MAX_STRINGS:,} strings: send fewer articles or keywords", "body")
+    try:
+        return decode(content)
+    except msgspec.ValidationError as error:
+        raise _explained(error) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refusal(400, f"the body is not valid JSON in UTF-8: {error}") from None
+
+
+def read_question(query: str) -> RecommendationQuery:
+    """A parameter without a value is as good as absent."""
+    fields: dict[str, Any] = {}
+    for name, value in parse_query_string(query.encode("latin-1"), "&"):
+        if name == "exclude":
+            fields.setdefault(name, []).append(value)
+        elif name in fields:
+            raise Refusal(400, "is given twice", name)
+        elif value:
+            fields[name] = value
+    try:
+        return msgspec.convert(fields, RecommendationQuery, strict=False)
+    except msgspec.ValidationError as error:
+        raise _explained(error) from None
+
+
+def article_id(name: str, field: str) -> str:
+    try:
+        return links.article_id(name)
+    except UserError as error:
+        raise Refusal(400, str(error), field) from None
+
+
+def to_time(moment: datetime, latest: int = MAX_TIME - 1) -> int:
+    time = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)
+    return max(_EARLIEST, min(time, latest))
+
+
+def _explained(error: msgspec.ValidationError) -> Refusal:
+    found = _COMPLAINT.fullmatch(str(error))
+    assert found
+    reason, field = found[1], found[2] or ""
+    if named := _NAMED.fullmatch(reason):
+        field = f"{field}.{named[1]}".removeprefix(".")
+        reason = "is required" if reason.startswith("Object missing") else "is not a known field"
+    return Refusal(400, reason[:1].lower() + reason[1:200], field[:200] or "body")

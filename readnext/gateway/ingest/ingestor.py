@@ -1,0 +1,182 @@
+"""Makes deliveries safe: in a stream by the deadline, or else in the spool. What it cannot, it refuses.
+
+An article is first synced to a spool of its own, which keeps it until it is archived.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import closing, suppress
+
+from readnext.feed.messages import Article, Reply, Request
+from readnext.feed.stamps import MAX_LEAD
+from readnext.gateway.ingest.article_spool import ArticleSpool
+from readnext.gateway.ingest.batcher import AppendBatcher, Batch, OnStored, now
+from readnext.gateway.ingest.spool import Spool
+from readnext.process import log
+from readnext.storage.connect import OUTAGES, AsyncRedis, connectors
+from readnext.storage.mongo import erased_readers
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import Delivery, ReaderContext, appending
+from readnext.storage.redis.streams.appending import Admission, AppendConnection
+
+__all__ = ["Ingestor", "OnStored", "now"]
+
+_DRAIN_BATCH = 200
+_WARN_SECONDS = 10
+
+
+class Ingestor:
+    def __init__(self, redis: AsyncRedis, spool: Spool, articles: Spool, deadline: int) -> None:
+        self.spool = spool
+        self.articles = ArticleSpool(redis, articles, self._route, self._refuse)
+        self.admission = Admission()
+        self.refusal = ""
+        """Why the latest delivery to be refused was."""
+        self.shed = 0
+        self.unloaded: Collection[int] = ()
+        """The partitions whose lists this gateway has yet to see. Another should answer their requests."""
+        self.is_thrifty = False
+        """While the workers are behind, events go in fewer rounds, which leaves the workers more CPU."""
+        self._redis, self._deadline = redis, deadline
+        self._loop = asyncio.get_running_loop()
+        self._closed = AppendBatcher(None, deadline, self._divert)
+        self._lanes = [self._closed] * keys.PARTITIONS
+        self._by_server: dict[str, AppendBatcher] = {}
+        self._no_events = self._no_appends = self._no_spool = ""
+        """Each a reason, while it holds."""
+        self._is_behind = False
+        self._warn_at: dict[str, float] = {}
+
+    def limit(self, backlog: float, spool: float) -> None:
+        """Takes how full each is, as a share of its bound. Events give way first, for the replies' sake."""
+        self._no_spool = "the spool is full" if spool >= 1 else ""
+        self._no_appends = "the archive is too far behind" if backlog >= 1.5 else ""
+        if backlog >= 1:
+            self._no_events = "the archive is too far behind to take events"
+        else:
+            self._no_events = "the spool is too full to take events" if spool >= 0.75 else ""
+
+    def submit(self, delivery: Delivery, on_stored: OnStored) -> None:
+        message = delivery.message
+        message.timed = message.time > 0
+        message.time = min(message.time, delivery.received + MAX_LEAD)
+        if type(message) is Article:
+            message.received = delivery.received
+            message.is_direct = not message.timed or message.source == delivery.kind == "api"
+            if self._no_spool:
+                self._refuse([(delivery, on_stored)], self._no_spool)
+            else:
+                self.articles.add(delivery, on_stored)
+        else:
+            self._route(delivery, on_stored)
+
+    def _route(self, delivery: Delivery, on_stored: OnStored) -> None:
+        message = delivery.message
+        partition = keys.partition_of(message.publisher)
+        if self._no_events and not isinstance(message, Request | Article | Reply):
+            self._refuse([(delivery, on_stored)], self._no_events)
+        elif partition in self.unloaded and type(message) is Request:
+            self._refuse([(delivery, on_stored)], "this gateway has no lists until Redis answers")
+        elif self._no_appends:
+            self._divert([(delivery, on_stored)], self._no_appends)
+        else:
+            can_wait = self.is_thrifty and type(message) is not Request
+            self._lanes[partition].submit(partition, delivery, on_stored, can_wait)
+
+    def record(self, delivery: Delivery) -> None:
+        """Keeps one of our own replies without a second wait on Redis: it goes by way of the spool."""
+        if self._spool((delivery,)):
+            partition = keys.partition_of(delivery.message.publisher)
+            self._loop.call_soon(self._lanes[partition].submit, partition, delivery, _ignore)
+
+    async def connect(self) -> None:
+        """Opens a lane to each server that lacks one."""
+        if all(lane.is_open for lane in self._lanes):
+            return
+        async with asyncio.timeout(3):
+            found = await connectors(self._redis, [names.stream for names in keys.OF])
+        servers = dict(found)
+        for server in self._by_server.keys() - servers.keys():
+            self._by_server.pop(server).close(ConnectionError("its partitions have moved"))
+        for server, connector in servers.items():
+            if not self._by_server.get(server, self._closed).is_open:
+                with suppress(*OUTAGES):
+                    async with asyncio.timeout(2):
+                        pipe = await AppendConnection.open(connector(), self.admission)
+                    self._by_server[server] = AppendBatcher(pipe, self._deadline, self._divert)
+        self._lanes = [self._by_server.get(server, self._closed) for server, _ in found]
+
+    async def drain(self) -> None:
+        """Moves the spool into the streams. Raises if Redis does not take it."""
+        if not self._no_appends and any(lane.is_open for lane in self._lanes):
+            # Sealing only once the older files are gone keeps an outage from making many small ones.
+            if self._is_behind:
+                await self._drain_sealed()
+            self.spool.seal()
+            await self._drain_sealed()
+
+    async def _drain_sealed(self) -> None:
+        self._is_behind = True
+        with closing(self.spool.take()) as files:
+            for deliveries in files:
+                await self._append(await self._without_forgotten(deliveries))
+        self._is_behind = False
+
+    async def reconcile(self) -> None:
+        """Lets go of the articles that are archived, and appends again those that Redis has lost."""
+        await self.articles.reconcile(self._append)
+
+    async def _append(self, deliveries: list[Delivery]) -> None:
+        if self._no_appends:
+            raise BlockingIOError(self._no_appends)
+        by_partition = defaultdict(list)
+        for delivery in deliveries:
+            by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
+        for partition, batch in by_partition.items():
+            for start in range(0, len(batch), _DRAIN_BATCH):
+                async with asyncio.timeout(2):
+                    part = batch[start : start + _DRAIN_BATCH]
+                    await appending.append(self._redis, partition, part, self.admission)
+
+    async def _without_forgotten(self, deliveries: list[Delivery]) -> list[Delivery]:
+        oldest = min((delivery.received for delivery in deliveries), default=now())
+        if now() - oldest < erased_readers.NOTICE:
+            return deliveries
+        async with asyncio.timeout(2):
+            marks = await erased_readers.since(self._redis, oldest)
+        return [each for each in deliveries if not erased_readers.covers(marks, each.message, each.received)]
+
+    def _divert(self, batch: Batch, cause: object) -> None:
+        self._warn("answering from memory and spooling: %s", cause)
+        if failure := self._spool([delivery for delivery, _ in batch]):
+            self._refuse(batch, f"Redis did not take the message, and {failure}")
+            return
+        for _, on_stored in batch:
+            on_stored(True, None)
+
+    def _spool(self, deliveries: Collection[Delivery]) -> str:
+        """Returns why not, if they could not be spooled."""
+        try:
+            if not self._no_spool:
+                self.spool.add(deliveries)
+        except OSError as error:
+            return f"the spool cannot be written: {error.strerror or error}"
+        return self._no_spool
+
+    def _refuse(self, batch: Batch, reason: str) -> None:
+        self._warn("refusing messages: %s", reason)
+        self.refusal = reason
+        self.shed += len(batch)
+        for _, on_stored in batch:
+            on_stored(False, None)
+
+    def _warn(self, text: str, cause: object) -> None:
+        if time.monotonic() >= self._warn_at.get(text, 0):
+            self._warn_at[text] = time.monotonic() + _WARN_SECONDS
+            log.warning(text, cause)
+
+
+def _ignore(_is_safe: bool, _known: ReaderContext | None) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The demo: a simulated site and its readers."""

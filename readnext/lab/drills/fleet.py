@@ -1,0 +1,105 @@
+"""A system spread over hosts, started by the same commands that a deployment uses."""
+
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import Self
+
+import msgspec
+
+from readnext import process, settings
+from readnext.lab.drills.servers import until
+from readnext.lab.load.connection import Connection
+from readnext.lab.system import free_port
+from readnext.local.supervisor import ChildProcess
+from readnext.storage.stores import Stores
+
+
+class Fleet:
+    def __init__(self, folder: Path, **values: object) -> None:
+        """`values` are its settings. The caller's own variables are left out: they might name real stores."""
+        self.folder, self.parts = folder, dict[str, ChildProcess]()
+        self._values = {"feed_secret": token_hex(12), "dashboard_login": f"drill:{token_hex(12)}"} | values
+        self._env = {key: value for key, value in os.environ.items() if key not in settings.VARIABLES}
+        self._env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self.configure()
+        self.stores = Stores(self.settings.redis, self.settings.mongodb)
+        self._stack = ExitStack()
+        self._stack.enter_context(self.stores)
+        self.ports: list[int] = []
+
+    def configure(self, **values: object) -> None:
+        self._values |= values
+        lines = (f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in self._values.items())
+        (file := self.folder / settings.FILE_NAME).write_text("".join(lines))
+        self.settings = settings.Settings(**settings.read_file(file), dir=self.folder)
+
+    def start(
+        self, name: str, *arguments: str, on: Sequence[str] = (), folder: Path | None = None
+    ) -> ChildProcess:
+        """`on` is a host's prefix."""
+        where = [
+            "--config",
+            str(self.folder / settings.FILE_NAME),
+            "--dir",
+            str(folder or self.folder / name),
+        ]
+        command = [*on, *process.COMMAND, *arguments, *where]
+        part = self.parts[name] = ChildProcess(name, command, self.folder / f"{name}.log", self._env)
+        part.is_background = arguments[0] == "worker"  # the hosts share this machine's cores
+        part.start()
+        self._stack.callback(part.kill)
+        return part
+
+    def start_nginx(self, name: str) -> None:
+        self.ports.append(free_port())
+        self.start(name, "nginx", f"--port={self.ports[-1]}")
+
+    def await_parts(self) -> None:
+        """Until each part that lives is on the roster, and each NGINX knows each gateway."""
+
+        def is_ready() -> bool:
+            members = self.stores.roster.members()
+            living = {name: part for name, part in self.parts.items() if part.child.poll() is None}
+            gateways = [member.address for member in members if member.role == "gateway"]
+            files = [
+                self.folder / name / "nginx" / "nginx.conf" for name in living if name.startswith("nginx")
+            ]
+            return {part.child.pid for part in living.values()} <= {m.pid for m in members} and all(
+                address in file.read_text() for file in files for address in gateways
+            )
+
+        until(is_ready, "the parts to join")
+        for port in self.ports:
+            until(lambda port=port: socket.create_connection(("127.0.0.1", port)).close() or 1, "NGINX")  # type: ignore[misc,func-returns-value]
+
+    @property
+    def feed_url(self) -> str:
+        return f"http://127.0.0.1:{self.ports[0]}/orp/{self.settings.feed_secret}"
+
+    def connect(self, url: str) -> Connection:
+        return _Balanced(url, self.ports)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+
+class _Balanced(Connection):
+    """Like a load balancer, it tries the next NGINX if one refuses it, and never sends a message twice."""
+
+    def __init__(self, url: str, ports: list[int]) -> None:
+        super().__init__(url)
+        self._ports = ports
+
+    def _connect(self) -> socket.socket:
+        for self._port in self._ports[:-1]:  # noqa: B020
+            with suppress(ConnectionError):
+                return super()._connect()
+        self._port = self._ports[-1]
+        return super()._connect()

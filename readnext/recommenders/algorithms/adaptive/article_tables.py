@@ -1,0 +1,139 @@
+"""The worker's tables: a record and links for each article of late, and what page views do to them."""
+
+from functools import cache
+from itertools import islice, repeat
+
+import numpy as np
+from msgspec import Struct, field
+from numpy import float32
+
+from readnext.catalogue.history import Reading
+from readnext.recommenders.algorithms.adaptive import candidates, counts, embeddings
+from readnext.recommenders.algorithms.adaptive.features import visit_length
+from readnext.recommenders.algorithms.adaptive.records import (
+    ARTICLE,
+    CONTEXT_SLOTS,
+    DIMENSIONS,
+    LINKS,
+    MAX_ARTICLES,
+    SLOTS,
+    TRAIL,
+    Array,
+    compiled,
+)
+
+_RECENT_VIEWS = 1000
+
+
+def _small_vectors(seed: int, *shape: int) -> Array:
+    return np.random.default_rng(seed).normal(0, 0.1, shape).astype(float32)
+
+
+class ArticleTables(Struct):
+    """Row 0 stays blank, and stands for any article without a row."""
+
+    site: Array = field(default_factory=lambda: np.zeros(1, ARTICLE))
+    articles: Array = field(default_factory=lambda: np.zeros(1, ARTICLE))
+    links: Array = field(default_factory=lambda: np.zeros(1, LINKS))
+    contexts: Array = field(
+        default_factory=lambda: np.pad(_small_vectors(0, SLOTS, DIMENSIONS), ((0, 0), (0, 1)))
+    )
+    """Each slot's vector, and then its strain."""
+    slots: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in CONTEXT_SLOTS])
+    recent: Array = field(default_factory=lambda: np.zeros(_RECENT_VIEWS, np.int64))
+    """The rows of the latest views."""
+    views: int = 0
+    rows: dict[str, int] = {}
+    """Least recently used first."""
+    names: list[str] = field(default_factory=lambda: [""])
+    """What each row's record is published as."""
+    free: list[int] = []
+
+    def __post_init__(self) -> None:
+        # A snapshot keeps an array's bytes, but not the names of its fields.
+        self.site, self.articles = self.site.view(ARTICLE), self.articles.view(ARTICLE)
+        self.links = self.links.view(LINKS)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.rows) == MAX_ARTICLES - 1
+
+    def open(self, article: str) -> None:
+        if not self.free:
+            size = len(self.names)
+            self.articles, self.links = (np.pad(table, (0, size)) for table in (self.articles, self.links))
+            self.articles["key"][size:] = range(size, 2 * size)
+            self.names += [""] * size
+            self.free += range(2 * size - 1, size - 1, -1)
+        row = self.rows[article] = self.free.pop()
+        self.names[row], record = candidates.RECORD + article, self.articles[row]
+        record["as_current"], record["as_read"] = _small_vectors(record["key"], 2, DIMENSIONS)
+
+    def close(self, article: str) -> None:
+        row = self.rows.pop(article)
+        key = int(self.articles["key"][row])
+        self.articles[row] = self.links[row] = 0
+        self.articles["key"][row] = (key + MAX_ARTICLES) % 2**31
+        self.names[row] = ""
+        self.free.append(row)
+
+    def count(self, views: list[Reading]) -> None:
+        get, trails, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
+        slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
+        for view in views:
+            history = view.history or {view.article: view.time}
+            trails += map(get, islice(reversed(history), TRAIL + 1), repeat(0))
+            times += islice(reversed(history.values()), TRAIL + 1)
+            ends.append(len(trails))
+            slots += slots_of(candidates.context_of(view.message))
+        columns = (np.array(column, np.int64) for column in (trails, times, ends, slots))
+        _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, *columns)
+        self.views += len(views)
+
+    def hottest(self, among: Array, length: int, slot: int = -1) -> Array:
+        heat = counts.heat(self.site, self.articles, among, slot)
+        best = (-heat).argsort(kind="stable")[: min(length, np.count_nonzero(heat))]
+        return among[best]
+
+    def names_of(self, rows: Array) -> list[str]:
+        return list(map(self.names.__getitem__, rows.tolist()))
+
+    def near(self, row: int) -> list[str]:
+        """The articles most often read after this one or beside it."""
+        return self.names_of(counts.strongest(self.articles, self.links, row))
+
+    def _slots(self, context: tuple[str, ...]) -> list[int]:
+        for value, known, first, size in zip(
+            context, self.slots, candidates.FIRST_SLOTS, CONTEXT_SLOTS, strict=True
+        ):
+            if value not in known and len(known) < size:
+                known[value] = first + len(known)
+        return candidates.slots_of(context, self.slots)
+
+
+@compiled
+def _count(
+    sites: Array,
+    articles: Array,
+    links: Array,
+    contexts: Array,
+    recent: Array,
+    counted: int,
+    trails: Array,
+    times: Array,
+    ends: Array,
+    slots: Array,
+) -> None:
+    rivals, fields = np.empty(embeddings.RIVALS, np.int64), len(CONTEXT_SLOTS)
+    for view in range(len(ends) - 1):
+        start, end, number = ends[view], ends[view + 1], counted + view
+        trail, own_slots = trails[start:end], slots[view * fields : (view + 1) * fields]
+        if not trail[0]:
+            continue
+        visit = visit_length(times[start:end])
+        counts.count_view(sites[0], articles, links, trail, visit, own_slots, times[start])
+        recent[number % _RECENT_VIEWS] = trail[0]
+        if visit > 1:
+            for at in range(len(rivals)):  # strides that wander evenly over the recent views
+                rivals[at] = recent[(number * len(rivals) + at) * 7919 % min(number + 1, _RECENT_VIEWS)]
+            embeddings.learn_step(sites[0], articles, trail, visit, contexts, own_slots, rivals)

@@ -1,0 +1,107 @@
+"""Gathers one request's candidates and their features from the published lists."""
+
+from itertools import filterfalse, islice
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from readnext.catalogue.history import History
+from readnext.feed.messages import PageMessage
+from readnext.recommenders import Lists
+from readnext.recommenders.algorithms.adaptive import features
+from readnext.recommenders.algorithms.adaptive.network import MAX_CANDIDATES
+from readnext.recommenders.algorithms.adaptive.records import ARTICLE, CONTEXT_SLOTS, LINKS, TRAIL, Array
+
+# The names of the lists. Those that end in a colon are followed by an article's id or a context's slot.
+SITE, CONTEXTS, SLOT_OF, RANKER, TOP, UNSEEN = "site", "contexts", "slots", "ranker", "top", "unseen"
+RECORD, LINKS_OF, NEAR, LOCAL = "a:", "l:", "n:", "local:"
+
+FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
+NEWEST = 12
+"""How many articles without views are candidates."""
+_LINKED_TRAIL = 12
+_MAX_FRONTS = 64
+_NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
+
+
+class Candidates(NamedTuple):
+    names: list[str]
+    """Of the candidates' records."""
+    features: Array
+
+
+def article_of(name: str) -> str:
+    return name.removeprefix(RECORD)
+
+
+def context_of(message: PageMessage) -> tuple[str, str, str]:
+    return message.region or "", f"{message.device} {message.os}", message.referrer or ""
+
+
+def slots_of(context: tuple[str, ...], known: list[dict[str, int]]) -> list[int]:
+    """The first values of each field to be seen get a slot each, and later ones share by hash."""
+    return [
+        slots[value] if value in slots else first + crc32(value.encode()) % size
+        for value, slots, first, size in zip(context, known, FIRST_SLOTS, CONTEXT_SLOTS, strict=True)
+    ]
+
+
+class _Front:
+    """The candidates that all requests share until the next publication, with room behind them for more."""
+
+    def __init__(self, lists: Lists) -> None:
+        self.edition = lists[SITE]
+        self.site = np.frombuffer(self.edition, ARTICLE)
+        # Some records are yet to be published, or have just been forgotten.
+        offered = dict.fromkeys([*lists[TOP], *lists[UNSEEN][:NEWEST]])
+        self.names = list(filter(lists.__contains__, offered))
+        self._offers = offered.__contains__
+        room = bytes((MAX_CANDIDATES - len(self.names)) * ARTICLE.itemsize)
+        self._memory = bytearray().join([*map(lists.__getitem__, self.names), room])
+        self._records = np.frombuffer(self._memory, ARTICLE)
+
+    def joined_by(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
+        """The records hold until the next call."""
+        new = filter(lists.__contains__, filterfalse(self._offers, dict.fromkeys(others)))
+        added = list(islice(new, MAX_CANDIDATES - len(self.names)))
+        start, records = len(self.names) * ARTICLE.itemsize, b"".join(map(lists.__getitem__, added))
+        self._memory[start : start + len(records)] = records
+        return self.names + added, self._records[: len(self.names) + len(added)]
+
+
+_fronts: dict[int, _Front] = {}
+"""By the identity of their lists."""
+
+
+def _front_of(lists: Lists) -> _Front:
+    front = _fronts.get(id(lists))
+    if front is None or front.edition is not lists[SITE]:
+        if len(_fronts) > _MAX_FRONTS:
+            _fronts.clear()
+        front = _fronts[id(lists)] = _Front(lists)
+    return front
+
+
+def gather(page: PageMessage, history: History, lists: Lists, without: str = "") -> Candidates | None:
+    if SITE not in lists:
+        return None
+    front, current, get = _front_of(lists), page.article or "", lists.get
+    slots = slots_of(context_of(page), lists[SLOT_OF])
+    names, candidates = front.joined_by([*get(NEAR + current, ()), *get(f"{LOCAL}{slots[0]}", ())], lists)
+    if not names:
+        return None
+    earlier = [article for article in islice(reversed(history), TRAIL) if article != current][: TRAIL - 1]
+    trail = [current, *earlier]
+    rows = features.describe(
+        front.site,
+        lists[CONTEXTS],
+        candidates,
+        np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in trail]), ARTICLE),
+        np.frombuffer(b"".join([get(LINKS_OF + each, _NO_LINKS) for each in trail[:_LINKED_TRAIL]]), LINKS),
+        np.array([page.time, *map(history.__getitem__, earlier)]),
+        np.array(slots),
+    )
+    if without:
+        rows[:, without == features.GROUP_OF] = 0
+    return Candidates(names, rows)

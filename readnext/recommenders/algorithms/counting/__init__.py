@@ -1,0 +1,1 @@
+"""The recommenders that only count views and clicks."""

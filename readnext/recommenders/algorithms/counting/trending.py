@@ -1,0 +1,32 @@
+"""What is being read right now."""
+
+from readnext.catalogue.history import VISIT
+from readnext.durations import MINUTE, Duration
+from readnext.recommenders import Batch, Changes, Model, Recommender
+from readnext.recommenders.counting import Levels, add_event, refresh_top
+
+
+class TrendingModel(Model):
+    half_life: int
+    levels: Levels = {}
+    top: list[str] = []
+
+    def learn(self, batch: Batch) -> Changes:
+        for article in batch.dropped:
+            self.levels.pop(article, None)
+        for view in batch.views:
+            add_event(self.levels, view.article, view.time / self.half_life)
+        self.top = refresh_top(self.top, self.levels, [view.article for view in batch.views], batch)
+        return {"top": self.top}
+
+
+class Trending(Recommender, frozen=True):
+    """The most viewed articles, with views fading by half every three minutes."""
+
+    half_life: Duration = Duration(3 * MINUTE)
+
+    fallback = ()
+    memory = VISIT
+
+    def model(self) -> Model:
+        return TrendingModel(self.half_life)

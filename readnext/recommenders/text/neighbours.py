@@ -1,0 +1,261 @@
+"""What the content recommenders share: for each article, a list of the articles most like it.
+
+Likeness is TF-IDF in the form "lnc.ltc": rarity weighs only the article being read. A stored document
+therefore depends on no other, and the index need not be rewritten as the catalogue changes.
+"""
+
+import heapq
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from math import hypot, log
+from typing import Annotated, NamedTuple, Self
+from zlib import crc32
+
+from msgspec import Meta, json, structs
+
+from readnext import packing
+from readnext.catalogue.catalogue import MAX_ARTICLES
+from readnext.catalogue.entry import Entry
+from readnext.catalogue.history import VISIT
+from readnext.durations import MINUTE
+from readnext.recommenders.base import Batch, Changes, Lists, Model, Query, Recommender
+from readnext.recommenders.text.index_sync import IndexSync
+from readnext.recommenders.text.memory_index import MemoryIndex
+from readnext.recommenders.text.search import IndexedArticle, Search, SearchUnavailable, TextIndex
+
+_SEARCH_TERMS = 128
+_DOCUMENT_TERMS = 1000
+_REFRESH_AFTER = MINUTE
+
+Counts = Mapping[str, float]
+"""How often each term occurs in an article."""
+
+
+class _Listing(NamedTuple):
+    articles: list[str]
+    last_times: list[int] | None
+    """Under an age limit, until when each may be recommended."""
+
+
+class Neighbours(Recommender, frozen=True):
+    """A subclass says what an article is made of, and may limit the age of those recommended."""
+
+    neighbours: Annotated[int, Meta(ge=1, le=1000)] = 30
+
+    memory = VISIT
+    version = 2
+
+    def source(self, entry: Entry) -> str:
+        """All that `count_terms` depends on, which runs again only when this changes. Empty for nothing."""
+        raise NotImplementedError
+
+    def count_terms(self, entries: Sequence[Entry], language: str | None) -> Iterable[Counts]:
+        raise NotImplementedError
+
+    def time_of(self, entry: Entry) -> int:
+        return entry.born
+
+    @property
+    def age_limit(self) -> int | None:
+        """For how long after `time_of` an article may be recommended."""
+        return None
+
+    @property
+    def reads_per_batch(self) -> int:
+        return MAX_ARTICLES
+
+    def model(self) -> Model:
+        return NeighboursModel().working_for(self)
+
+    def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
+        packed = lists.get(query.request.article or "")
+        if packed is None:
+            return ()
+        articles, last_times = packing.unpack(packed, _Listing)
+        if last_times is None:
+            return articles
+        return [id for id, last in zip(articles, last_times, strict=True) if query.request.time <= last]
+
+
+class NeighboursModel(Model):
+    """An article's list is made when it changes, when a like one arrives, and when it is read while stale.
+
+    Each batch does a bounded amount of that work, the latest need first, and leaves the rest queued.
+    """
+
+    language: str | None = ""
+    """The one the articles were read in. No publisher's is empty, so the first batch reads them all."""
+    sources: dict[str, int] = {}
+    """Checksums of the versions that were read."""
+    documents: dict[str, IndexedArticle] = {}
+    withheld: set[str] = set()
+    """The documents that were not recommendable when they last changed."""
+    frequencies: dict[int, int] = {}
+    """How many documents have each term."""
+    unread: dict[str, None] = {}
+    due: dict[str, int] = {}
+    """Articles that need a new list; for one that others should learn of, the edition it came in."""
+    listed: dict[str, tuple[int, int]] = {}
+    """The edition and time of each article's list."""
+    edition: int = 0
+    """Rises with every change to the documents."""
+
+    def working_for(self, recommender: Neighbours) -> Self:
+        self._recommender = recommender
+        self._mirror: IndexSync | None = None
+        self._changes: dict[str, bytes | None] = {}
+        self._attempts = 0
+        return self
+
+    def load(self, state: bytes) -> Self:
+        return super().load(state).working_for(self._recommender)
+
+    def learn(self, batch: Batch) -> Changes:
+        mirror = self._mirror = self._mirror or IndexSync(self._open_index(batch))
+        for article in batch.dropped:
+            self._forget(article, mirror)
+        self._note_views(batch)
+        self._note_changes(batch, mirror)
+        if self.unread:
+            # Reading raises if a language model cannot be had. It is then tried ever more seldom.
+            self._attempts += 1
+            if self._attempts.bit_count() == 1:
+                self._read(batch, mirror)
+                self._attempts = 0
+        if mirror.needs_attention() or self.due:
+            try:
+                if mirror.sync(self.documents, batch.catalogue.recommendable):
+                    self._renew_lists(batch, mirror.index)
+            except SearchUnavailable:  # the last lists stay published, and the work stays queued
+                mirror.forget()
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def _open_index(self, batch: Batch) -> TextIndex:
+        if batch.publisher.open_index is None:
+            return MemoryIndex()
+        settings = json.encode(structs.asdict(self._recommender), enc_hook=int).decode()
+        return batch.publisher.open_index(f"{type(self._recommender).__name__} {settings}")
+
+    def _note_views(self, batch: Batch) -> None:
+        if not (self.documents or self.unread):
+            return
+        stale_before = batch.catalogue.now - _REFRESH_AFTER
+        for view in batch.views + batch.repeats:
+            if view.article in self.unread:
+                self.unread[view.article] = self.unread.pop(view.article)
+            elif view.article in self.documents:
+                edition, time = self.listed.get(view.article, (0, stale_before))
+                if edition < self.edition and time <= stale_before:
+                    self.due[view.article] = self.due.pop(view.article, 0)
+
+    def _note_changes(self, batch: Batch, mirror: IndexSync) -> None:
+        changed = batch.changed
+        if self.language != batch.publisher.language:
+            self.language, self.sources = batch.publisher.language, {}
+            changed = list(batch.catalogue.entries.values())
+        for entry in changed:
+            if not (source := self._recommender.source(entry)):
+                self._forget(entry.id, mirror)
+                continue
+            if crc32(source.encode()) != self.sources.get(entry.id):
+                self.unread[entry.id] = self.unread.pop(entry.id, None)
+            # An announcement costs a search for each neighbour, and most changes are only of labels.
+            if document := self.documents.get(entry.id):
+                time = self._recommender.time_of(entry)
+                is_withheld = entry.id not in batch.catalogue.recommendable
+                if time != document.time or is_withheld != (entry.id in self.withheld):
+                    self.documents[entry.id] = IndexedArticle(document.pairs, time)
+                    self._announce(entry.id, batch, mirror)
+
+    def _read(self, batch: Batch, mirror: IndexSync) -> None:
+        recommender = self._recommender
+        latest = list(islice(reversed(self.unread), recommender.reads_per_batch))
+        entries = [batch.catalogue.entries[id] for id in reversed(latest)]
+        for entry, counts in zip(entries, recommender.count_terms(entries, self.language), strict=True):
+            weights = _weigh(counts)
+            self._forget(entry.id, mirror, keep_list=bool(weights))
+            self.sources[entry.id] = crc32(recommender.source(entry).encode())
+            if weights:
+                self.documents[entry.id] = IndexedArticle.of(weights, recommender.time_of(entry))
+                for term in weights:
+                    self.frequencies[term] = self.frequencies.get(term, 0) + 1
+                self._announce(entry.id, batch, mirror)
+
+    def _announce(self, article: str, batch: Batch, mirror: IndexSync) -> None:
+        (self.withheld.discard if article in batch.catalogue.recommendable else self.withheld.add)(article)
+        self.edition += 1
+        self.due.pop(article, None)
+        self.due[article] = self.edition
+        mirror.touch(article)
+
+    def _forget(self, article: str, mirror: IndexSync, keep_list: bool = False) -> None:
+        for state in (self.sources, self.unread, self.due):
+            state.pop(article, None)
+        self.withheld.discard(article)
+        if article in self.listed and not keep_list:
+            del self.listed[article]
+            self._changes[article] = None
+        if document := self.documents.pop(article, None):
+            self.edition += 1
+            mirror.touch(article)
+            for term in document.terms:
+                if count := self.frequencies.pop(term) - 1:
+                    self.frequencies[term] = count
+
+    def _renew_lists(self, batch: Batch, index: TextIndex) -> None:
+        now, age_limit = batch.catalogue.now, self._recommender.age_limit
+        length, budget = self._recommender.neighbours, index.searches_per_batch
+        since = None if age_limit is None else now - age_limit
+        while articles := list(islice(reversed(self.due), max(budget, 0))):
+            searches = {id: Search(self._search_weights(id), length + 1, since) for id in articles}
+            found = alike = dict(zip(articles, index.search(list(searches.values())), strict=True))
+            arrivals = [id for id in articles if self.due[id] and id in batch.catalogue.recommendable]
+            budget -= len(articles)
+            if since is not None:  # old articles list new ones too
+                arrivals = [id for id in arrivals if self.documents[id].time >= since]
+                at_any_age = [searches[id]._replace(since=None) for id in arrivals]
+                alike = dict(zip(arrivals, index.search(at_any_age), strict=True))
+                budget -= len(arrivals)
+            editions = {id: self.due.pop(id) for id in articles}
+            for id in articles:
+                self.listed[id] = self.edition, now
+                self._changes[id] = self._pack([other for other in found[id] if other != id][:length])
+            for id in arrivals:
+                for other in reversed(alike[id]):
+                    if other in self.listed and self.listed[other][0] < editions[id]:
+                        self.due.setdefault(other, 0)
+
+    def _search_weights(self, article: str) -> dict[int, float]:
+        document, total = self.documents[article], len(self.documents) + 1
+        weights = {
+            term: weight * (1 + log(total / (frequency + 1)))
+            for term, weight in zip(document.terms, document.weights.tolist(), strict=True)
+            if (frequency := self.frequencies[term]) > 1
+        }
+        return _heaviest(weights, _SEARCH_TERMS)
+
+    def _pack(self, articles: list[str]) -> bytes | None:
+        """As bytes, a catalogue's worth of lists takes far less memory in every gateway."""
+        articles = [id for id in articles if id in self.documents]
+        age_limit = self._recommender.age_limit
+        last_times = None if age_limit is None else [self.documents[id].time + age_limit for id in articles]
+        return packing.pack(_Listing(articles, last_times)) if articles else None
+
+
+def _weigh(counts: Counts) -> dict[int, float]:
+    """Dampens the counts, numbers the terms and scales the whole to length one."""
+    weights = {
+        crc32(term.encode()): 1 + log(count) if count > 1 else count
+        for term, count in counts.items()
+        if 1e-9 < count < 1e15  # a feed's own counts may be zero, or not numbers at all
+    }
+    weights = _heaviest(weights, _DOCUMENT_TERMS)
+    length = hypot(*weights.values())
+    return {term: weight / length for term, weight in weights.items()}
+
+
+def _heaviest(weights: dict[int, float], most: int) -> dict[int, float]:
+    if len(weights) <= most:
+        return weights
+    return {term: weights[term] for term in heapq.nlargest(most, weights, key=weights.__getitem__)}

@@ -1,0 +1,1 @@
+"""From published lists to a reply."""

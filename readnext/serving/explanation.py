@@ -1,0 +1,69 @@
+"""A reply, with what raised each entry and what was filtered out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from readnext.catalogue.history import History
+from readnext.feed.messages import Request
+from readnext.recommenders.base import Chain, Query
+from readnext.recommenders.reasons import Reasoning, Reasons
+from readnext.serving.frequency_cap import giving_way
+from readnext.serving.reply import Shelf, cards_in, choose
+
+
+class Listed(Reasons, kw_only=True):
+    article: str
+    title: str
+    filled_by: str
+
+
+class Filtered(Struct):
+    article: str
+    title: str
+    reason: str
+
+
+class Explanation(Struct):
+    recommender: str
+    articles_read: int
+    listed: list[Listed]
+    filtered: list[Filtered]
+
+
+def explain(
+    request: Request,
+    history: History,
+    notes: Mapping[str, Any],
+    chain: Chain,
+    shelf: Shelf,
+    max_age: int | None = None,
+    resting: frozenset[str] = frozenset(),
+) -> Explanation:
+    cards, skipped = cards_in(shelf), list[tuple[str, str]]()
+    slots = choose(request, history, notes, giving_way(chain, resting), shelf, max_age, None, skipped)
+    unrested = choose(request, history, notes, chain, shelf, max_age).articles
+    passed = dict.fromkeys(filter(resting.__contains__, unrested), "often shown, not clicked") | dict(skipped)
+    reasons = {
+        (name, article): each
+        for name, link in chain
+        if isinstance(link, Reasoning)
+        for article, each in link.reasons(
+            Query(request, history, cards, notes.get(name)), shelf.get(name, {})
+        ).items()
+    }
+    listed = []
+    for article, name in zip(slots.articles, slots.filled_by, strict=True):
+        why = reasons.get((name, article), Reasons())
+        listed.append(
+            Listed(
+                why.chance, why.gains, why.remark, article=article, title=cards[article].title, filled_by=name
+            )
+        )
+    filtered = [
+        Filtered(article, cards[article].title if article in cards else "", reason)
+        for article, reason in passed.items()
+        if article not in slots.articles
+    ]
+    return Explanation(chain[0][0], len(history), listed, filtered)

@@ -1,0 +1,219 @@
+"""The record: every message and reply, in MongoDB."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from pymongo import IndexModel, WriteConcern
+from pymongo.errors import BulkWriteError
+
+from readnext.durations import NEVER, SECOND
+from readnext.feed.messages import AnyMessage, Article, PageMessage
+from readnext.storage.connect import Mongo
+from readnext.storage.formats import refuse_newer
+from readnext.storage.redis import keys
+from readnext.storage.redis.streams import (
+    REPLY,
+    UNREADABLE,
+    Delivery,
+    RawEntry,
+    encode,
+    position_at,
+    with_source,
+)
+
+FORMAT = 1
+DURABLE = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
+_DUPLICATE_KEY = 11000
+_MAX_BYTES = 15_000_000
+_STRETCH = 5000
+_ARTICLES = [("publisher", 1), ("is_article", 1), ("position", 1)]
+_decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
+
+Document = dict[str, Any]
+
+
+class Archive:
+    def __init__(self, mongo: Mongo) -> None:
+        self.messages = mongo.get_collection("messages", write_concern=DURABLE)
+        """One document for each delivery, under the delivery's id. Grows until a retention is set."""
+        self.unreadable = mongo.get_collection("unreadable", write_concern=DURABLE)
+        """Stream entries that could not be decoded, set aside as they were."""
+
+    def create_indexes(self) -> None:
+        self.messages.create_indexes(
+            [
+                IndexModel("position"),
+                IndexModel([("publisher", 1), ("position", 1)]),
+                IndexModel(_ARTICLES, partialFilterExpression={"is_article": True}),
+            ]
+        )
+
+    def add(self, entries: Mapping[int, Sequence[RawEntry]]) -> dict[int, list[Delivery]]:
+        """Both are by partition. Returns the readable ones once all are on disk. A repeat does nothing."""
+        deliveries, documents = defaultdict(list), []
+        for partition, own in entries.items():
+            for entry in own:
+                try:
+                    documents.append(_document(partition, entry.position, delivery := entry.delivery()))
+                    deliveries[partition].append(delivery)
+                except (*UNREADABLE, OverflowError, OSError) as error:
+                    aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
+                    aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
+                    self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
+        try:
+            if documents:
+                self.messages.insert_many(documents, ordered=False)
+        except BulkWriteError as error:
+            if not are_duplicates(error):
+                raise
+        return deliveries
+
+    def deliveries(
+        self,
+        publisher: str | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        replies: bool | None = None,
+    ) -> Iterator[Delivery]:
+        """In order of arrival, narrowed by publisher, stamp, and whether they are replies."""
+        query: Document = {}
+        if publisher is not None:
+            query["publisher"] = publisher
+        if stamps := {bound: time for bound, time in (("$gte", start), ("$lt", end)) if time is not None}:
+            query["stamp"] = stamps
+        if replies is not None:
+            query["kind"] = REPLY if replies else {"$ne": REPLY}
+        with self.messages.find(query).sort("position") as documents:
+            for found in documents:
+                message, body = _message(found), found.get("body", "")
+                yield Delivery(found["_id"], _received(found), found["kind"], message, body)
+
+    def between(
+        self, publisher: str, after: int, until: int | None, only_articles: bool = False
+    ) -> Iterator[tuple[int, AnyMessage]]:
+        """A publisher's messages and replies with their positions, for a worker that is behind the stream."""
+        query: Document = {"publisher": publisher, "position": {"$gt": after}}
+        if until is not None:
+            query["position"]["$lte"] = until
+        if only_articles:
+            query["is_article"] = True
+        fields = ["position", "kind", "message", "format"]
+        with self.messages.find(query, fields, batch_size=5000).sort("position") as documents:
+            for found in documents:
+                yield int(found["position"]), with_source(_message(found), found["kind"])
+
+    def imported(self, publisher: str) -> Iterator[AnyMessage]:
+        """In order of time, with which their ids begin."""
+        query = {"_id": {"$gte": "import:", "$lt": "import;"}, "publisher": publisher}
+        with self.messages.find(query, ["message", "format"], batch_size=5000, hint="_id_") as documents:
+            for found in documents.sort("_id"):
+                yield with_source(_message(found), "import")
+
+    def position_before_last(self, publisher: str, count: int) -> int:
+        """The position after which the publisher has this many documents; 0 if it has no more than that."""
+        found = self.messages.find_one(
+            {"publisher": publisher}, {"position": 1, "_id": 0}, sort=[("position", -1)], skip=count
+        )
+        return int(found["position"]) if found else 0
+
+    def last_position(self, partition: int, above: int) -> int:
+        """The partition's, or 0 if it has none above that one."""
+        query: Document = {"position": {"$gt": above}}
+        if not self.messages.find_one(query, ["position"]):
+            return 0
+        own = [id for id in self.messages.distinct("publisher") if keys.partition_of(id) == partition]
+        found = self.messages.find_one(
+            query | {"publisher": {"$in": own}}, ["position"], sort=[("position", -1)]
+        )
+        return int(found["position"]) if found else 0
+
+    def last_received(self, publisher: str) -> int:
+        """0 if the archive has nothing of the publisher's."""
+        found = self.messages.find_one({"publisher": publisher}, ["received"], sort=[("position", -1)])
+        return _received(found) if found else 0
+
+    def before(self, publishers: list[str], position: int, count: int) -> list[tuple[int, int, AnyMessage]]:
+        """These publishers' messages, newest first, each after its position and time of receipt."""
+        query = {"publisher": {"$in": publishers}, "position": {"$lt": position}}
+        documents = self.messages.find(query, ["position", "received", "message", "format"], limit=count)
+        return [(int(d["position"]), _received(d), _message(d)) for d in documents.sort("position", -1)]
+
+    def expire(self, after: int, until: int, before: int) -> int:
+        """Deletes all but articles from before a time, in the first stretch between two positions.
+
+        Returns the stretch's end.
+        """
+        span: Document = {"$gt": after, "$lte": until}
+        last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
+        end = int(last["position"]) if last else until
+        self.messages.delete_many(
+            {"position": span | {"$lte": end}, "is_article": {"$ne": True}} | _older(before)
+        )
+        self.unreadable.delete_many({"position": {"$lte": min(end, position_at(before))}})
+        return end
+
+    def expire_articles(self, until: int, before: int) -> None:
+        query = {"is_article": True, "position": {"$lte": until}} | _older(before)
+        self.messages.delete_many(query, hint=_ARTICLES)
+
+    def of_readers(self, readers: list[str], publisher: str | None) -> dict[str, list[str]]:
+        """The ids of their messages and replies, by publisher. It reads the publisher's whole archive."""
+        query: Document = {"reader": {"$in": readers}} | ({"publisher": publisher} if publisher else {})
+        found = defaultdict(list)
+        for document in self.messages.find(query, ["publisher"]):
+            found[document["publisher"]].append(document["_id"])
+        return found
+
+    def erase(self, ids: list[str]) -> None:
+        for start in range(0, len(ids), _STRETCH):
+            self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
+
+
+def are_duplicates(error: BulkWriteError) -> bool:
+    """Whether all that failed was that some ids were taken."""
+    codes = {failure["code"] for failure in error.details["writeErrors"]}
+    return codes == {_DUPLICATE_KEY} and not error.details["writeConcernErrors"]
+
+
+def _document(partition: int, position: int, delivery: Delivery) -> Document:
+    message = delivery.message
+    if abs(message.time) > NEVER or len(packed := encode(message)) + 4 * len(delivery.body) > _MAX_BYTES:
+        raise OverflowError("its stamp or its size is more than MongoDB takes")
+    document = {
+        "_id": delivery.id,
+        "format": FORMAT,
+        "partition": partition,
+        "position": position,
+        "stamp": message.time,
+        "received": datetime.fromtimestamp(delivery.received / SECOND, UTC),
+        "kind": delivery.kind,
+        "publisher": message.publisher,
+        "message": packed,
+    }
+    if delivery.body:  # as text: valid JSON can be invalid BSON
+        document["body"] = delivery.body
+    if isinstance(message, PageMessage):
+        document["reader"] = message.reader
+    elif isinstance(message, Article):
+        document["is_article"] = True
+    return document
+
+
+def _older(time: int) -> Document:
+    """An import is as old as its position, and what followed a jump of the clock is older than that."""
+    received = datetime.fromtimestamp(max(time, 0) / SECOND, UTC)
+    return {"$or": [{"position": {"$lte": position_at(time)}}, {"received": {"$lt": received}}]}
+
+
+def _received(document: Document) -> int:
+    received: datetime = document["received"]
+    return round(received.timestamp() * SECOND)
+
+
+def _message(document: Document) -> AnyMessage:
+    refuse_newer("an archived message", document["format"], FORMAT)
+    message: AnyMessage = _decode_message(document["message"])
+    return message

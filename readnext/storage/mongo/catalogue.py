@@ -1,0 +1,82 @@
+"""The catalogue's records in MongoDB. They outlive the messages that made them."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+from pymongo import DeleteOne, ReplaceOne, ReturnDocument
+from pymongo.errors import BulkWriteError
+
+from readnext.catalogue.entry import Entry
+from readnext.durations import NEVER
+from readnext.storage.connect import Mongo
+from readnext.storage.formats import refuse_newer
+from readnext.storage.mongo.archive import DURABLE, are_duplicates
+
+FORMAT = 1
+_CHUNK = 2000
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Checkpoint(Struct):
+    """How far the records reach. They may reach further, since a message can safely be applied again."""
+
+    position: int = 0
+    import_edition: int = 0
+    declared_since: int = NEVER
+
+
+class CatalogueRecords:
+    def __init__(self, mongo: Mongo, publisher: str) -> None:
+        self._publisher, self._prefix = publisher, f"{len(publisher)}:{publisher}:"
+        # A backup reads collections in the order of their names, and must have the checkpoints first.
+        self._checkpoints = mongo.get_collection("catalogue_checkpoints", write_concern=DURABLE)
+        """One document for each publisher."""
+        self._entries = mongo.get_collection("catalogue_entries", write_concern=DURABLE)
+        """One document for each entry of a `Catalogue`, which bounds them."""
+        self._generation = 0
+
+    def claim(self) -> Checkpoint:
+        """From now on, no earlier claimant can overwrite what this one saves."""
+        change = {"$inc": {"generation": 1}, "$max": {"format": FORMAT}}
+        found: Any = self._checkpoints.find_one_and_update(
+            {"_id": self._publisher}, change, upsert=True, return_document=ReturnDocument.AFTER
+        )
+        refuse_newer("the catalogue", found["format"], FORMAT)
+        self._generation = found["generation"]
+        return Checkpoint(
+            **{name: int(found[name]) for name in Checkpoint.__struct_fields__ if name in found}
+        )
+
+    def entries(self) -> Iterator[Entry]:
+        with self._entries.find({"_id": {"$gte": self._prefix, "$lt": self._prefix[:-1] + ";"}}) as documents:
+            for document in documents:
+                refuse_newer("an entry of the catalogue", document["format"], FORMAT)
+                yield _decode(document["entry"])
+
+    def save(self, entries: Mapping[str, Entry | None], checkpoint: Checkpoint) -> None:
+        """Deletions come last, since another entry may have taken over a deleted one's withdrawal."""
+        about = {"format": FORMAT, "generation": self._generation}
+        self._write(
+            ReplaceOne(self._own(id), about | {"entry": _encode(entry)}, upsert=True)
+            for id, entry in entries.items()
+            if entry
+        )
+        self._write(DeleteOne(self._own(id)) for id, entry in entries.items() if not entry)
+        own = {"_id": self._publisher, "generation": self._generation}
+        self._checkpoints.update_one(own, {"$set": structs.asdict(checkpoint)})
+
+    def _own(self, id: str) -> dict[str, Any]:
+        return {"_id": self._prefix + id, "generation": {"$lte": self._generation}}
+
+    def _write(self, operations: Iterator[Any]) -> None:
+        while chunk := list(islice(operations, _CHUNK)):
+            try:
+                self._entries.bulk_write(chunk, ordered=False)
+            except BulkWriteError as error:
+                if not are_duplicates(error):  # those are a later claimant's
+                    raise

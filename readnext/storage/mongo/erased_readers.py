@@ -1,0 +1,71 @@
+"""Who has been forgotten and when, by a digest of their id, so that an old message cannot bring them back."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from typing import Any
+
+from readnext.durations import SECOND
+from readnext.feed.messages import Message, PageMessage
+from readnext.storage.connect import AsyncRedis, Mongo, Redis
+from readnext.storage.redis import keys
+
+FORMAT = 1
+COLLECTION = "forgotten"
+NOTICE = SECOND
+"""A gateway passes on any message younger than this unchecked, so `forget` waits longer before it erases."""
+
+Marks = Mapping[str, float]
+"""The time of forgetting, by digest."""
+
+
+def digest(reader: str, publisher: str | None) -> str:
+    """Without a publisher, it stands for that id at every publisher."""
+    return sha256(keys.reader(publisher or "", reader).encode()).hexdigest()[:32]
+
+
+def covers_reader(marks: Marks, publisher: str, reader: str | None, received: int) -> bool:
+    if not marks or reader is None:
+        return False
+    return any(received <= marks.get(digest(reader, whose), -1) for whose in (publisher, None))
+
+
+def covers(marks: Marks, message: Message, received: int) -> bool:
+    """Whether the message is from a reader who was forgotten after it came."""
+    return isinstance(message, PageMessage) and covers_reader(
+        marks, message.publisher, message.reader, received
+    )
+
+
+async def since(redis: AsyncRedis, time: int) -> Marks:
+    found: Any = await redis.zrangebyscore(keys.FORGOTTEN, time, "+inf", withscores=True)
+    return {name.decode(): at for name, at in found}
+
+
+class ErasedReaders:
+    def __init__(self, redis: Redis, mongo: Mongo) -> None:
+        self._redis = redis
+        self.documents = mongo[COLLECTION]
+        """One small document for each reader forgotten, kept for good."""
+
+    def add(self, digests: Iterable[str], time: int) -> None:
+        for name in digests:
+            self.documents.update_one({"_id": name}, {"$max": {"time": time, "format": FORMAT}}, upsert=True)
+        self.publish()
+
+    def unfinished(self, digests: list[str], publishers: Iterable[str]) -> list[str]:
+        """Adds to the publishers whose models may know these readers, and returns them all."""
+        these = {"_id": {"$in": digests}}
+        self.documents.update_many(these, {"$addToSet": {"unfinished": {"$each": list(publishers)}}})
+        return self.documents.distinct("unfinished", these)
+
+    def finish(self, digests: list[str]) -> None:
+        self.documents.update_many({"_id": {"$in": digests}}, {"$unset": {"unfinished": ""}})
+
+    def marks(self) -> dict[str, int]:
+        return {found["_id"]: found["time"] for found in self.documents.find()}
+
+    def publish(self) -> None:
+        """Copies the latest to Redis, where gateways look before they drain an old spool."""
+        if latest := {d["_id"]: d["time"] for d in self.documents.find().sort("time", -1).limit(100_000)}:
+            self._redis.zadd(keys.FORGOTTEN, latest)
+            self._redis.zremrangebyrank(keys.FORGOTTEN, 0, -len(latest) - 1)

@@ -1,0 +1,90 @@
+"""The record of experiments in MongoDB: one small document for each phase, kept for good."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import structs
+from pymongo import IndexModel
+from pymongo.errors import DuplicateKeyError
+
+from readnext import packing
+from readnext.errors import UserError
+from readnext.experiments.phases import PLAN, Phase, Plan
+from readnext.recommenders import registry
+from readnext.storage.connect import Mongo, Redis
+from readnext.storage.formats import refuse_newer
+from readnext.storage.redis import keys
+
+FORMAT = 1
+_MAX_PUBLISHER = 200
+
+
+class ExperimentStore:
+    def __init__(self, mongo: Mongo) -> None:
+        self._phases = mongo["experiment_phases"]
+        self._simulated = mongo["simulated_publishers"]
+
+    def change(self, publisher: str, by: str, step: Callable[[Phase], Phase]) -> Phase:
+        """Logs the phase that `step` makes of the latest. It begins to serve once a conductor opens it."""
+        if not 0 < len(publisher) <= _MAX_PUBLISHER:
+            raise UserError(f"a publisher's id has between 1 and {_MAX_PUBLISHER} characters")
+        self._phases.create_indexes([IndexModel([("publisher", 1), ("number", 1)]), IndexModel("ended")])
+        phase = structs.replace(step(self.latest(publisher)), by=by, changed=time.time_ns() // 1_000_000)
+        if phase.action == "start":
+            for spec in phase.recommenders:
+                registry.create(spec)  # refuses a wrong name or setting
+        try:
+            self._phases.insert_one({"_id": _id(phase), "format": FORMAT, **msgspec.to_builtins(phase)})
+        except DuplicateKeyError:
+            raise UserError("someone else has just changed this experiment: look again") from None
+        return phase
+
+    def latest(self, publisher: str) -> Phase:
+        found = self._phases.find_one({"publisher": publisher}, sort=[("number", -1)])
+        return _phase(found) if found else Phase(publisher)
+
+    def log(self, publisher: str | None = None) -> list[Phase]:
+        """Each publisher's phases, oldest first."""
+        return self._find({} if publisher is None else {"publisher": publisher})
+
+    def current(self, ended_since: int) -> list[Phase]:
+        """Those that serve, wait to, or did until lately."""
+        return self._find({"$or": [{"ended": None}, {"ended": {"$gte": ended_since}}]})
+
+    def open(self, phase: Phase, now: int) -> None:
+        """Ends the phases before it. Doing it again changes nothing."""
+        self._phases.update_one({"_id": _id(phase), "opened": None, "ended": None}, {"$set": {"opened": now}})
+        earlier = {"publisher": phase.publisher, "number": {"$lt": phase.number}, "ended": None}
+        self._phases.update_many(earlier, {"$set": {"ended": now}})
+
+    def publishers(self) -> list[str]:
+        return self._phases.distinct("publisher")
+
+    def mark_simulated(self, publisher: str) -> None:
+        self._simulated.replace_one({"_id": publisher}, {"format": FORMAT}, upsert=True)
+
+    def simulated(self) -> list[str]:
+        """The publishers whose figures hold simulated traffic."""
+        return self._simulated.distinct("_id")
+
+    def _find(self, query: dict[str, Any]) -> list[Phase]:
+        return sorted(
+            map(_phase, self._phases.find(query)), key=lambda phase: (phase.publisher, phase.number)
+        )
+
+
+def read_plan(redis: Redis, publisher: str) -> Plan | None:
+    """The one that the gateways have been given."""
+    packed: Any = redis.hget(keys.of_publisher(publisher).lists(publisher, PLAN), PLAN)
+    return packing.unpack(packed, Plan) if packed else None
+
+
+def _id(phase: Phase) -> str:
+    return f"{phase.number}:{phase.publisher}"
+
+
+def _phase(document: dict[str, Any]) -> Phase:
+    refuse_newer("the log of experiments", document["format"], FORMAT)
+    return msgspec.convert(document, Phase)

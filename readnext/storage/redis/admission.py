@@ -1,0 +1,32 @@
+"""The publishers who have room however full their partition is, and those who found none."""
+
+from readnext.durations import DAY
+from readnext.storage.connect import Mongo
+from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.mongo.experiments import ExperimentStore
+from readnext.storage.mongo.imports import Imports
+from readnext.storage.redis import keys
+from readnext.storage.stores import Stores
+
+REMEDY = "Give it a key, name it in the settings, or raise publishers_per_partition."
+
+
+def registered(mongo: Mongo) -> set[str]:
+    """Those whom an operator has given a key, rules, an experiment or an import."""
+    return {
+        *mongo[ApiKeys.collection].distinct("publisher", {"revoked": None}),
+        *mongo[RuleStore.collection].distinct("publisher"),
+        *ExperimentStore(mongo).publishers(),
+        *mongo[Imports.collection].distinct("_id"),
+    }
+
+
+def turned_away(stores: Stores) -> list[str]:
+    """Those who found no room in the last day, and have none yet. The latest come first."""
+    since, admitted = stores.roster.now() - DAY, stores.streams.clocks()
+    with stores.redis.pipeline(transaction=False) as pipeline:
+        for names in keys.OF:
+            pipeline.zrangebyscore(names.turned_away, since, "+inf", withscores=True)
+        times = {id.decode(): at for page in pipeline.execute() for id, at in page}
+    return sorted(times.keys() - admitted.keys(), key=lambda id: (-times[id], id))

@@ -1,0 +1,84 @@
+"""Readers' records in Redis, off the gateways' path: their number, their rebuilding and their erasure."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from readnext.catalogue.history import MAX_HISTORY, MEMORY
+from readnext.feed.messages import Message, PageMessage
+from readnext.storage.connect import Redis
+from readnext.storage.redis import keys
+from readnext.storage.redis.clock import TOLERANCE
+from readnext.storage.redis.streams import encode
+
+_CHUNK = 5000
+_READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
+
+_ADD = """
+local most, memory, lead, histories = unpack(cmsgpack.unpack(ARGV[1]))
+local now = redis.call('TIME')[1] * 1000
+for number, history in ipairs(histories) do
+  for article, time in pairs(history) do redis.call('ZADD', KEYS[number], 'GT', time, article) end
+  -- What was read while the clock was ahead must not stay the latest.
+  for _, article in ipairs(redis.call('ZRANGE', KEYS[number], now + lead, '+inf', 'BYSCORE')) do
+    redis.call('ZADD', KEYS[number], now, article)
+  end
+  redis.call('ZREMRANGEBYRANK', KEYS[number], 0, -most - 1)
+  redis.call('PEXPIRE', KEYS[number], memory)
+end
+"""
+
+Receipts = Iterable[tuple[int, Message]]
+"""Messages, each after the time that it was received."""
+
+
+class Histories:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def touch(self, partition: int, receipts: Receipts) -> None:
+        """Notes who was active, so that `trim` knows who was not."""
+        active = {
+            keys.reader(message.publisher, message.reader): received
+            for received, message in receipts
+            if isinstance(message, PageMessage) and message.reader is not None
+        }
+        if active:
+            self._redis.zadd(keys.OF[partition].readers, active, gt=True)
+
+    def add(self, partition: int, receipts: Receipts) -> None:
+        """Records views as a gateway would have. Their order does not matter."""
+        receipts = list(receipts)
+        self.touch(partition, receipts)
+        histories: dict[str, dict[str, int]] = defaultdict(dict)
+        for _, view in receipts:
+            if isinstance(view, PageMessage) and view.is_view and view.reader and view.article:
+                history = histories[keys.OF[partition].history(view.publisher, view.reader)]
+                history[view.article] = max(view.time, history.get(view.article, 0))
+        names = list(histories)
+        for start in range(0, len(names), _READERS_AT_ONCE):
+            some = names[start : start + _READERS_AT_ONCE]
+            packed = encode((MAX_HISTORY, MEMORY, TOLERANCE, [histories[name] for name in some]))
+            self._redis.eval(_ADD, len(some), *some, packed)
+
+    def count(self, partition: int) -> int:
+        return int(self._redis.zcard(keys.OF[partition].readers))
+
+    def trim(self, partition: int, most: int, idle_since: int) -> bool:
+        """Drops some readers who are idle, or are the idlest of too many. True if more are to go."""
+        index = keys.OF[partition].readers
+        with self._redis.pipeline(transaction=False) as pipeline:
+            pipeline.zcard(index)
+            pipeline.zcount(index, 0, idle_since)
+            count, idle = pipeline.execute()
+        if (excess := max(count - most, idle)) > 0:
+            idlest: Any = self._redis.zrange(index, 0, min(excess, _CHUNK) - 1)
+            self.erase(partition, [reader.decode() for reader in idlest])
+        return bool(excess > _CHUNK)
+
+    def erase(self, partition: int, readers: list[str]) -> int:
+        """Takes readers as `keys.reader` names them. Returns how many keys they had."""
+        names = keys.OF[partition]
+        erased = self._redis.delete(*(key for reader in readers for key in names.records(reader)))
+        self._redis.zrem(names.readers, *readers)
+        return int(erased)

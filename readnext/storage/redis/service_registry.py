@@ -1,0 +1,88 @@
+"""The running processes, by their heartbeats. NGINX finds the gateways here."""
+
+import os
+import socket
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from readnext.durations import MINUTE, SECOND
+from readnext.storage.connect import Redis
+from readnext.storage.redis import keys
+
+BEAT_SECONDS = 1
+LIFETIME = 5 * SECOND
+"""Of a heartbeat, and of a lease."""
+
+# Even when Redis is full, since only a worker on the roster can free it.
+_BEAT = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+
+
+class ServiceInstance(Struct):
+    role: str
+    duties: list[str]
+    """A gateway's pools, or a worker's kinds of work."""
+    address: str = ""
+    host: str = field(default_factory=socket.gethostname)
+    pid: int = field(default_factory=os.getpid)
+    seen: int = 0
+    figures: dict[str, int] = {}
+    offers: dict[str, list[int]] = {}
+    """The jobs that a worker's duties and settings call for, each with its partitions."""
+    skew: int = 0
+    """How far its clock is ahead of Redis's."""
+    proxy: str | None = None
+    """Where a gateway finds a proxy that hides the readers' addresses."""
+
+    @property
+    def name(self) -> str:
+        return self.address or f"{self.host}:{self.pid}"
+
+
+def proxy_warning(members: Iterable[ServiceInstance]) -> str | None:
+    proxies = sorted({member.proxy for member in members if member.proxy})
+    if not proxies:
+        return None
+    return (
+        f"Readers come through a proxy at {' or '.join(proxies)} that trusted_proxies does not name. "
+        "They all count as one address: they share one rate limit, and most of their traffic is set aside."
+    )
+
+
+class ServiceRegistry:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def beat(self, member: ServiceInstance) -> None:
+        member.seen = self.now()
+        member.skew = time.time_ns() // 1_000_000 - member.seen
+        self._redis.eval(_BEAT, 1, keys.ROSTER, member.name, msgspec.json.encode(member))
+
+    def leave(self, member: ServiceInstance) -> None:
+        self._redis.hdel(keys.ROSTER, member.name)
+
+    def members(self) -> list[ServiceInstance]:
+        stored: Any = self._redis.hvals(keys.ROSTER)
+        members = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
+        now = self.now()  # a heartbeat from the future came before the clock was put back
+        for member in members:
+            if abs(now - member.seen) > LIFETIME + MINUTE:
+                self.leave(member)
+        return sorted((m for m in members if abs(now - m.seen) <= LIFETIME), key=lambda m: (m.role, m.name))
+
+    def confirmed_members(self) -> list[ServiceInstance]:
+        """Those whose heartbeat comes next, if any does. A killed process stays listed for some seconds."""
+        listed, give_up = self.members(), time.monotonic() + LIFETIME / SECOND
+        while (members := self.members()) and time.monotonic() < give_up:
+            if confirmed := [member for member in members if member not in listed]:
+                return confirmed
+            time.sleep(0.1)
+        return []
+
+    def now(self) -> int:
+        """Redis's clock, which every host shares."""
+        seconds, microseconds = self._redis.time()
+        return seconds * SECOND + microseconds // 1000

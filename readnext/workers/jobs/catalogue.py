@@ -1,0 +1,118 @@
+"""The job that keeps a publisher's catalogue: its records in MongoDB, and its cards for the gateways."""
+
+import time
+from typing import NamedTuple
+
+from msgspec import structs
+
+from readnext.catalogue.catalogue import Catalogue
+from readnext.catalogue.entry import Entry, without_text
+from readnext.durations import MINUTE
+from readnext.feed.messages import Article, Message, PageMessage
+from readnext.serving.reply import CARDS
+from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
+from readnext.storage.mongo.imports import Imports
+from readnext.storage.redis import lists
+from readnext.storage.redis.leases import Lease
+from readnext.storage.stores import Stores
+from readnext.workers.jobs.model import WARM_UP
+
+_SAVE_SECONDS = 10
+_CLOCK_SECONDS = 5
+
+
+class _Unsaved(NamedTuple):
+    entries: dict[str, Entry | None]
+    checkpoint: Checkpoint
+
+
+class CatalogueJob:
+    """It holds no reader and runs no model, so that neither an erasure nor learning delays a withdrawal."""
+
+    def __init__(self, stores: Stores, publisher: str, lease: Lease) -> None:
+        self.publisher, self.position = publisher, 0
+        self.catalogue = Catalogue()
+        self._stores, self._records = stores, CatalogueRecords(stores.mongo, publisher)
+        self._writer = lists.ListWriter(stores.redis, publisher, CARDS, lease)
+        self._imports, self._edition = Imports(stores, publisher), 0
+        self._unsent: set[str] = set()
+        self._unsaved: set[str] = set()
+        self._saving: set[str] = set()
+        self._saved = Checkpoint()
+        self._save_at = self._read_clock_at = 0.0
+
+    def restore(self) -> None:
+        """Loads the records. Without any, it prepares to read the archive."""
+        archive, self._edition = self._stores.archive, self._imports.edition()
+        self._saved = saved = self._records.claim()
+        self._follow_clock()
+        self.catalogue.declared_since = saved.declared_since
+        self.catalogue.restore(self._records.entries())
+        self._settle()
+        self._unsaved.clear()
+        if not saved.position and (start := archive.position_before_last(self.publisher, WARM_UP)):
+            for position, article in archive.between(self.publisher, 0, start, only_articles=True):
+                self.add(position, article)
+            self.position = start
+        elif saved.position:
+            for message in archive.imported(self.publisher) if saved.import_edition < self._edition else ():
+                self.add(0, message)
+            self.position = saved.position
+
+    def is_outdated(self) -> bool:
+        """Whether history was imported since this job began."""
+        return self._imports.announced() > self._edition
+
+    def add(self, position: int, message: Message) -> None:
+        self.position, self._read_clock_at = position, 0
+        if isinstance(message, Article) and message.id:
+            self.catalogue.add_update(without_text(message))
+            self._save_at = 0
+        elif isinstance(message, PageMessage) and message.article and message.is_view:
+            id = self.catalogue.add_view(message, message.article)
+            if id is not None:
+                self._unsaved.add(id)
+
+    def flush(self) -> None:
+        if time.monotonic() >= self._read_clock_at:
+            self._follow_clock()
+        self._settle()
+        self._writer.write({id: self.catalogue.card(id) for id in self._unsent}, self.position)
+        self._unsent.clear()
+
+    def checkpoint(self, is_last: bool = False) -> _Unsaved | None:
+        """Copies of the entries to `save`, if it is time."""
+        reached = Checkpoint(self.position, self._edition, self.catalogue.declared_since)
+        is_due = is_last or time.monotonic() >= self._save_at
+        if not (is_due and (self._unsaved or self._saving or reached != self._saved)):
+            return None
+        self._save_at = time.monotonic() + _SAVE_SECONDS
+        self._settle()
+        self._saving, self._unsaved = self._saving | self._unsaved, set()
+        entries = {id: self.catalogue.get(id) for id in self._saving}
+        return _Unsaved(
+            {id: entry and structs.replace(entry, keywords={}) for id, entry in entries.items()}, reached
+        )
+
+    def save(self, snapshot: _Unsaved) -> None:
+        self._records.save(*snapshot)
+        self._saving, self._saved = set(), snapshot.checkpoint
+
+    def retire(self) -> None:
+        """The records stay, for a publisher that returns."""
+        if unsaved := self.checkpoint(is_last=True):
+            self.save(unsaved)
+        self._writer.withdraw()
+
+    def _settle(self) -> None:
+        self.catalogue.settle()
+        self._unsent.update(self.catalogue.touched)
+        self._unsaved.update(self.catalogue.touched)
+
+    def _follow_clock(self) -> None:
+        """The catalogue's time is the publisher's, by which requests are stamped, and not any message's."""
+        now = lists.read_reader(self._stores.redis, self.publisher, None, time.time_ns() // 1_000_000).time
+        if now < self.catalogue.now - MINUTE:
+            self.catalogue.rewind(now)
+        self.catalogue.now = max(self.catalogue.now, now)
+        self._read_clock_at = time.monotonic() + _CLOCK_SECONDS

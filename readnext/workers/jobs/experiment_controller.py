@@ -1,0 +1,113 @@
+"""Opens each phase once its models are warm, steers bandits, and keeps the gateways' plans up to date."""
+
+import time
+from collections import defaultdict
+from itertools import count
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from readnext.analytics.rollups import COLUMNS, EVIDENCE
+from readnext.durations import SECOND
+from readnext.experiments import bandit
+from readnext.experiments.phases import PLAN, Phase, Plan
+from readnext.process import log
+from readnext.recommenders import registry
+from readnext.settings import Settings
+from readnext.storage.mongo.experiments import ExperimentStore
+from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.mongo.metrics.columnar import OTHERS, ColumnarRollup
+from readnext.storage.redis import lists
+from readnext.storage.stores import Stores
+
+_GRACE = 15 * SECOND  # a phase's models outlive it, for gateways that have yet to move on
+_FRESH = 10 * SECOND
+_STEER_SECONDS = 2
+_NEVER_BEHIND = 2**62  # a plan follows no stream
+
+
+class ExperimentController:
+    """Several may run at once: they all work from what MongoDB holds."""
+
+    def __init__(self, stores: Stores, settings: Settings) -> None:
+        self._stores, self._settings = stores, settings
+        self._experiments, self._figures = ExperimentStore(stores.mongo), MetricsStore(stores.mongo)
+        self._variants: dict[str, list[str]] = {}
+        self._writers: dict[str, lists.ListWriter] = {}
+        self._steered: dict[str, tuple[float, Phase]] = {}
+        self._unusable: set[str] = set()
+
+    def recommenders_of(self, publisher: str) -> list[str]:
+        """All that must run. The settings' own always do, since they answer whenever no plan is at hand."""
+        own = registry.with_models(self._settings.of(publisher).chain())
+        return list(dict.fromkeys([*own, *self._variants.get(publisher, ())]))
+
+    def step(self) -> None:
+        now = self._stores.roster.now()
+        phases = defaultdict(list)
+        for phase in self._experiments.current(now - _GRACE):
+            phases[phase.publisher].append(phase)
+        self._variants = {
+            publisher: [name for phase in its for name in self._needs(phase) or ()]
+            for publisher, its in phases.items()
+        }
+        for publisher, its in phases.items():
+            plan = self._plan([phase for phase in its if phase.ended is None], now)
+            if publisher not in self._writers:
+                self._writers[publisher] = lists.ListWriter(self._stores.redis, publisher, PLAN)
+            self._writers[publisher].write({PLAN: msgspec.to_builtins(plan)}, _NEVER_BEHIND)
+
+    def _plan(self, phases: list[Phase], now: int) -> Plan:
+        latest = phases[-1]
+        if latest.opened is None and not self._is_warm(latest, now):
+            serving = next((phase for phase in reversed(phases) if phase.opened), Phase(latest.publisher))
+            return Plan(self._steer(serving), latest.recommenders)
+        if latest.opened is None or len(phases) > 1:
+            self._experiments.open(latest, now)
+        return Plan(self._steer(latest))
+
+    def _needs(self, phase: Phase) -> list[str] | None:
+        """Its recommenders and their fallbacks; None if one of them cannot run here."""
+        fallback, names = self._settings.of(phase.publisher).fallback, []
+        for spec in phase.recommenders:
+            try:
+                names += registry.with_models(registry.chain_for(spec, fallback))
+            except Exception as error:  # the other publishers' experiments must go on
+                if spec not in self._unusable:
+                    self._unusable.add(spec)
+                    log.warning(
+                        "phase %d of publisher %r cannot run: %s", phase.number, phase.publisher, error
+                    )
+                return None
+        return names
+
+    def _is_warm(self, phase: Phase, now: int) -> bool:
+        """A model publishes nothing until it has caught up."""
+        standings = lists.standings(self._stores.redis, phase.publisher)
+        warm = {standing.owner for standing in standings if abs(now - standing.published_at) < _FRESH}
+        needs = self._needs(phase)
+        return needs is not None and warm.issuperset(needs)
+
+    def _steer(self, phase: Phase) -> Phase:
+        if phase.floor is None:
+            return phase
+        due, steered = self._steered.get(phase.publisher, (0, phase))
+        if steered.number != phase.number or time.monotonic() >= due:
+            shares = _bandit_shares(phase, phase.floor, self._figures.of_phase(phase.publisher, phase.number))
+            variants = (structs.replace(v, weight=w) for v, w in zip(phase.variants, shares, strict=True))
+            steered = structs.replace(phase, variants=tuple(variants))
+            self._steered[phase.publisher] = time.monotonic() + _STEER_SECONDS, steered
+        return steered
+
+
+def _bandit_shares(phase: Phase, floor: float, grid: ColumnarRollup) -> list[float]:
+    totals = np.zeros((len(phase.variants), len(EVIDENCE)))
+    rows = [
+        (at, owner, int(time)) for at, owner, time in zip(count(), grid.owners, grid.values) if time != OTHERS
+    ]
+    latest, first = max((time for _, _, time in rows), default=0), COLUMNS["phase"].index(EVIDENCE[0])
+    for index, variant in enumerate(phase.variants):
+        if own := {at: latest - time for at, owner, time in rows if owner == variant.name}:
+            totals[index] = bandit.fade([*own.values()], grid.counts[[*own], first : first + len(EVIDENCE)])
+    return bandit.shares(totals, floor, phase.shares)

@@ -1,0 +1,147 @@
+"""Polls the feeds that the settings name, and passes on the entries that are new or changed."""
+
+import asyncio
+import time
+from hashlib import sha256
+from importlib.metadata import version
+from secrets import token_hex
+
+from tornado.httpclient import HTTPResponse
+from tornado.simple_httpclient import HTTPStreamClosedError, SimpleAsyncHTTPClient
+
+from readnext.durations import DAY, HOUR, SECOND
+from readnext.errors import UserError
+from readnext.feed.messages import REMIND_AFTER
+from readnext.process import log
+from readnext.settings import Settings
+from readnext.storage.redis import keys
+from readnext.storage.redis.clock import TOLERANCE
+from readnext.storage.redis.feed_states import Feed, FeedState, FeedStates
+from readnext.storage.redis.streams import Delivery, appending, encode
+from readnext.storage.stores import Stores
+from readnext.workers import feed_parser
+
+KIND = "rss"
+MAX_BYTES = 8 * 1024 * 1024
+PATIENCE_SECONDS = 15
+
+_AT_ONCE = 8
+_FIRST_RETRY = 15 * SECOND
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_HEADERS = {
+    "User-Agent": f"readnext/{version('readnext')} (feed reader)",
+    "Accept": "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.5",
+}
+
+
+def feeds_in(settings: Settings) -> list[Feed]:
+    return [
+        Feed(publisher, url, own.feed_ids == "guid")
+        for publisher, own in settings.publishers.items()
+        for url in dict.fromkeys(own.feeds)
+    ]
+
+
+class FeedPoller:
+    def __init__(self, stores: Stores, settings: Settings, patience: float = PATIENCE_SECONDS) -> None:
+        self._stores, self._settings, self._patience = stores, settings, patience
+        self._states = FeedStates(stores.mongo)
+        self._due = dict.fromkeys(feeds_in(settings), 0)
+        self._looked = 0
+
+    def step(self) -> None:
+        """Polls some feeds that are due, no two of them on one host."""
+        by_host: dict[str, tuple[Feed, FeedState]] = {}
+        if _now() < self._looked:  # the clock has been put back
+            self._due = dict.fromkeys(self._due, 0)
+        self._looked = _now()
+        for feed in sorted(self._due, key=self._due.__getitem__):
+            if self._due[feed] > _now() or len(by_host) == _AT_ONCE:
+                break
+            state = self._states.load(feed)  # another worker may have polled it meanwhile
+            self._due[feed] = (
+                0 if state.polled > _now() + TOLERANCE else state.polled + self._pause(feed, state)
+            )
+            if self._due[feed] <= _now():
+                by_host.setdefault(feed.name.split("/")[2], (feed, state))
+        if due := list(by_host.values()):
+            for feed, _ in due:  # so that an outage of our own stores does not make us hammer it
+                self._due[feed] = _now() + min(self._settings.of(feed.publisher).poll_every, _FIRST_RETRY)
+            for (feed, state), response in zip(due, asyncio.run(self._fetch_all(due)), strict=True):
+                self._take(feed, state, response)
+
+    def _pause(self, feed: Feed, state: FeedState) -> int:
+        usual = self._settings.of(feed.publisher).poll_every
+        if not state.failures:
+            return usual
+        backed_off = min(usual, _FIRST_RETRY) << min(state.failures - 1, 20)
+        return max(min(backed_off, max(usual, HOUR)), state.retry_after)
+
+    async def _fetch_all(self, due: list[tuple[Feed, FeedState]]) -> list[HTTPResponse | BaseException]:
+        client = SimpleAsyncHTTPClient(force_instance=True, max_body_size=MAX_BYTES)
+        fetches = (
+            client.fetch(
+                feed.url,
+                headers=_HEADERS | ({} if _has_stale(state) else state.validators),
+                request_timeout=self._patience,
+                follow_redirects=False,  # nothing is fetched that the settings do not name
+                raise_error=False,
+            )
+            for feed, state in due
+        )
+        try:
+            return await asyncio.gather(*fetches, return_exceptions=True)
+        finally:
+            client.close()
+
+    def _take(self, feed: Feed, state: FeedState, response: HTTPResponse | BaseException) -> None:
+        state.polled, state.retry_after = _now(), 0
+        try:
+            if isinstance(response, BaseException):
+                is_cut = isinstance(response, HTTPStreamClosedError)
+                raise UserError(f"it was cut short, or is over {MAX_BYTES >> 20} MiB" if is_cut else response)
+            if (wait := response.headers.get("Retry-After", "")).isdecimal():
+                state.retry_after = min(int(wait[:9]) * SECOND, DAY)
+            if response.code == 200:
+                self._pass_on(feed, state, response)
+            elif place := response.headers.get("Location"):
+                raise UserError(f"it has moved: name {place.partition('?')[0][:200]!r} in the settings")
+            elif response.code != 304:
+                raise UserError(f"the server answered {response.code}")
+        except UserError as error:
+            if state.problem != str(error):
+                log.warning("cannot read the feed %s: %s", feed.name, error)
+            state.failures, state.problem = state.failures + 1, str(error)
+        else:
+            state.failures, state.problem = 0, ""
+        self._states.save(feed, state)
+
+    def _pass_on(self, feed: Feed, state: FeedState, response: HTTPResponse) -> None:
+        content_type, now = response.headers.get("Content-Type", ""), _now()
+        articles = feed_parser.articles(feed.publisher, feed.name, response.body, content_type, feed.by_guid)
+        sent, deliveries = {}, []
+        for place, article in enumerate(articles):
+            digest = sha256(encode(article)).hexdigest()[:16]
+            sent[digest] = state.sent.get(digest, 0)
+            if now - sent[digest] > REMIND_AFTER:
+                sent[digest] = now
+                # Entries without a date are as new as their place in the feed says.
+                article.time = now if article.created_at else now - place
+                article.received, article.is_direct = now, True
+                deliveries.append(Delivery(token_hex(16), now, KIND, article))
+        if deliveries:
+            appending.append_and_await_archive(
+                self._stores.redis, keys.partition_of(feed.publisher), deliveries
+            )
+        state.sent = sent
+        given = response.headers
+        state.validators = {ours: given[theirs] for theirs, ours in _VALIDATORS.items() if theirs in given}
+
+
+def _has_stale(state: FeedState) -> bool:
+    """Whether the catalogue may be about to make an entry inactive that is still in the feed."""
+    return any(_now() - time > REMIND_AFTER for time in state.sent.values())
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

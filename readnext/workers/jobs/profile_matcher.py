@@ -1,0 +1,82 @@
+"""A job: matches each of a publisher's new articles against its readers' public profiles."""
+
+import time
+from pathlib import Path
+from typing import cast
+
+from readnext.catalogue.entry import Entry, embargo_of
+from readnext.durations import DAY, MINUTE
+from readnext.feed.messages import Article, Message
+from readnext.recommenders.lm.protocol import FullText, SharedBackground
+from readnext.recommenders.lm.public import PublicProfiles
+from readnext.recommenders.text.tokenizer import text_of
+from readnext.settings import Settings
+from readnext.storage.redis.profiles import LIMITS, MatchedArticle, MatchedArticles
+from readnext.storage.redis.streams import position_at
+from readnext.storage.stores import Stores
+
+MATCHER = "the matcher of public profiles"
+
+_NEWS_FOR = 7 * DAY
+_TIDY_SECONDS = 10
+
+
+class ProfileMatcher:
+    def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
+        self.publisher = publisher
+        self.position = 0
+        self._stores, self._offers = stores, MatchedArticles(stores.redis, publisher)
+        self._background = SharedBackground.load(cast(Path, settings.of(publisher).filter_background))
+        self._profiles, self._known_up_to = PublicProfiles(), 0
+        self._waiting: dict[str, Article] = {}
+        self._embargoed: dict[str, Article] = {}
+        self._tidy_at = 0.0
+
+    def restore(self) -> None:
+        self.position = self._offers.position() or position_at(self._stores.roster.now() - MINUTE)
+
+    def add(self, position: int, message: Message) -> None:
+        self.position = position
+        if isinstance(message, Article) and message.id:
+            self._embargoed.pop(message.id, None)
+            if message.withdrawn:
+                self._waiting.pop(message.id, None)
+            elif embargo_of(message):
+                self._waiting.pop(message.id, None)
+                self._embargoed[message.id] = message
+            elif message.time - (message.created_at or message.time) <= _NEWS_FOR:
+                self._waiting[message.id] = message
+                if len(self._waiting) > LIMITS.ring:
+                    del self._waiting[next(iter(self._waiting))]
+
+    def flush(self) -> None:
+        now = time.time_ns() // 1_000_000
+        for id in [id for id, article in self._embargoed.items() if embargo_of(article) <= now]:
+            self._waiting[id] = self._embargoed.pop(id)
+        if self._waiting:
+            for moment, name, profile in self._offers.profiles_since(self._known_up_to):
+                self._profiles.add(name, profile.model)
+                self._known_up_to = moment
+        for article in list(self._waiting.values()):
+            text = text_of(Entry(article.id, article.time, article.time, article))
+            document = self._background.document(text)
+            offer = MatchedArticle(
+                article.id, dict(document.counts), FullText(article.title, article.url, text)
+            )
+            self._offers.offer(offer, self._profiles.matching(document))
+            del self._waiting[article.id]
+
+    def checkpoint(self, is_last: bool = False) -> None:
+        """The position is the only state, and it is kept in Redis beside the offers."""
+        if self._waiting or not (is_last or time.monotonic() >= self._tidy_at):
+            return
+        self._tidy_at = time.monotonic() + _TIDY_SECONDS
+        self._offers.mark(self.position)
+        if len(self._profiles.names) > self._offers.count_profiles() * 5 // 4:  # many have left
+            self._profiles, self._known_up_to = PublicProfiles(), 0
+
+    def save(self, snapshot: None) -> None:
+        """There is never a snapshot."""
+
+    def retire(self) -> None:
+        """Its keys expire by themselves."""

@@ -1,0 +1,1 @@
+"""How work is assigned to workers, and supplied with messages."""

@@ -1,0 +1,113 @@
+"""How workers share out the work with no leader: each makes the same plan, and leases make it safe."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+
+from readnext.storage.redis.leases import Lease, WorkUnit, holder_of
+from readnext.storage.redis.service_registry import BEAT_SECONDS, ServiceInstance
+from readnext.storage.stores import Stores
+
+_SETTLE_SECONDS = 1
+_WIND_UP_SECONDS = 30
+
+Offers = Mapping[str, Mapping[str, Collection[int]]]
+"""By worker, the jobs that it would run, and on which partitions."""
+
+
+def plan(offers: Offers, holders: Mapping[WorkUnit, str]) -> dict[WorkUnit, str]:
+    """Spreads each job's partitions, and each partition's jobs. Work moves only if that evens things out."""
+    candidates = defaultdict(list)
+    for worker in sorted(offers):
+        for name, partitions in offers[worker].items():
+            for partition in partitions:
+                candidates[WorkUnit(name, partition)].append(worker)
+    loads: dict[str, Counter[str | int | None]] = defaultdict(Counter)
+    owners = {unit: worker for unit, worker in holders.items() if worker in candidates.get(unit, ())}
+    for unit, worker in owners.items():
+        loads[worker].update((*unit, None))
+
+    def place(unit: WorkUnit) -> bool:
+        if (former := owners.get(unit)) is not None:
+            loads[former].subtract((*unit, None))
+        burdens = {
+            w: loads[w][unit.name] + loads[w][unit.partition] + loads[w][None] for w in candidates[unit]
+        }
+        owners[unit] = min(burdens, key=lambda worker: (burdens[worker], worker != former))
+        loads[owners[unit]].update((*unit, None))
+        return owners[unit] != former
+
+    # Each move lowers the sum of the squared loads, so this ends.
+    units = sorted(candidates, key=lambda unit: (unit in owners, unit))
+    while sum(map(place, units)):
+        pass
+    return owners
+
+
+class PartitionAssignor:
+    """One worker's heartbeat and leases."""
+
+    def __init__(self, stores: Stores, member: ServiceInstance) -> None:
+        self.held: dict[WorkUnit, Lease] = {}
+        """Replaced and never changed, so that any thread may read it."""
+        self.changed_at = time.monotonic()
+        """When the work on offer, or who holds it, last changed."""
+        self._roster, self._leases, self._member = stores.roster, stores.leases, member
+        self._beaten_at: float | None = None
+        self._wary_until = 0.0
+        self._planned: tuple[Offers, dict[WorkUnit, str], dict[WorkUnit, str]] = {}, {}, {}
+        self._disowned_at: dict[WorkUnit, float] = {}
+
+    def partitions(self, name: str) -> list[int]:
+        return [unit.partition for unit, lease in self.held.items() if unit.name == name and lease.is_held]
+
+    def step(self, offers: dict[str, list[int]]) -> None:
+        began, me = time.monotonic(), self._member
+        others = {m.name: m.offers for m in self._roster.members() if m.role == "worker"}
+        was_missed = others.pop(me.name, None) is None
+        if self._beaten_at is not None and (was_missed or began - self._beaten_at > 3 * BEAT_SECONDS):
+            # After an outage or a wipe, the others only seem to have gone.
+            self._wary_until = began + _SETTLE_SECONDS
+        if was_missed or offers != me.offers or began - (self._beaten_at or 0) >= BEAT_SECONDS:
+            me.offers = offers
+            self.beat()
+        tokens = self._leases.tokens(self._roster.now())
+        for unit, lease in self.held.items():
+            lease.is_lost |= tokens.get(unit) not in (None, lease.token)
+        self.held = {unit: lease for unit, lease in self.held.items() if not lease.is_lost}
+        if began >= self._wary_until:
+            holders = {unit: holder_of(token) for unit, token in tokens.items() if token}
+            self._follow(self._plan(others | {me.name: offers}, holders), holders, began)
+
+    def beat(self) -> None:
+        self._leases.renew([lease for lease in self.held.values() if not lease.is_lost])
+        self._roster.beat(self._member)
+        self._beaten_at = time.monotonic()
+
+    def leave(self) -> None:
+        self._roster.leave(self._member)
+        self._leases.release(list(self.held.values()))
+
+    def _plan(self, offers: Offers, holders: dict[WorkUnit, str]) -> dict[WorkUnit, str]:
+        if (offers, holders) != self._planned[:2]:
+            self._planned = offers, holders, plan(offers, holders)
+            self.changed_at = time.monotonic()
+        return self._planned[2]
+
+    def _follow(self, owners: dict[WorkUnit, str], holders: dict[WorkUnit, str], now: float) -> None:
+        me = self._member.name
+        # Only what has been another's for a while is given up: plans differ for a moment at each change.
+        self._disowned_at = {u: self._disowned_at.get(u, now) for u in self.held if owners.get(u) != me}
+        for unit, since in self._disowned_at.items():
+            if now - since >= _SETTLE_SECONDS and self.held[unit].leaving_since is None:
+                self.held[unit].leaving_since = now
+        self._leases.release(
+            [
+                lease
+                for lease in self.held.values()
+                if lease.leaving_since and (lease.is_wound_up or now - lease.leaving_since > _WIND_UP_SECONDS)
+            ]
+        )
+        free = [u for u, owner in owners.items() if owner == me and u not in holders and u not in self.held]
+        taken = self._leases.take(free, me)
+        self.held = {lease.unit: lease for lease in (*self.held.values(), *taken) if not lease.is_lost}

@@ -13,7 +13,7 @@ from readnext import cli, settings
 from readnext.recommenders import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -59,7 +59,7 @@ def test_sample_settings_are_valid():
 
 
 def test_every_setting_and_recommender_is_described():
-    page = (ROOT / "docs" / "settings.md").read_text()
+    page = (ROOT / "docs" / "reference" / "settings.md").read_text()
     assert [key for key in settings.Settings.model_fields if f"`{key}`" not in page] == ["publishers"]
     manual = "".join(page.read_text() for page in PAGES)
     assert not [name for name in registry.names() if f"`{name}`" not in manual]

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes, after making the Secret: see docs/deploy.md.
+# kubectl apply -k deploy/kubernetes, after making the Secret: see docs/reference/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [nginx.yaml, gateway.yaml, worker.yaml, catalogue.yaml, dashboard.yaml]

@@ -28,11 +28,11 @@ def run_first_example(page, publisher, site):
 
 
 def test_the_feed_answers_as_shown(site):
-    shown = re.search(r"The reply is `(.*?)`", (ROOT / "docs" / "feed.md").read_text())[1]
-    eventually(lambda: run_first_example("feed.md", "1677", site) == json.loads(shown))
+    shown = re.search(r"The reply is `(.*?)`", (ROOT / "docs" / "guides/feed.md").read_text())[1]
+    eventually(lambda: run_first_example("guides/feed.md", "1677", site) == json.loads(shown))
 
 
 def test_the_api_answers_as_shown(site):
-    shown = json.loads(blocks(ROOT / "docs" / "api.md", "json")[0])["items"][0]
-    [item] = eventually(lambda: run_first_example("api.md", "gazette", site).get("items"))
+    shown = json.loads(blocks(ROOT / "docs" / "reference/api.md", "json")[0])["items"][0]
+    [item] = eventually(lambda: run_first_example("reference/api.md", "gazette", site).get("items"))
     assert item | {"published_at": None} == shown | {"published_at": None}

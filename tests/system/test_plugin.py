@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="module")
 def with_plugin(tmp_path_factory):
     source, installed = tmp_path_factory.mktemp("sticky"), tmp_path_factory.mktemp("installed")
-    manual = (ROOT / "docs" / "plugins.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "plugins.md").read_text()
     for name, content in re.findall(r"^`([\w.]+)`:\n\n```\w+\n(.*?)^```", manual, re.DOTALL | re.MULTILINE):
         (source / name).write_text(content)
     install = ["uv", "pip", "install", "--quiet", "--python", sys.executable, "--target", installed, source]

@@ -1,4 +1,4 @@
-"""Follows docs/site-guide.md as it is written. Only the two ports differ."""
+"""Follows docs/guides/site.md as it is written. Only the two ports differ."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from readnext.lab.system import free_port
 from tests.api_support import Website
 from tests.support import eventually
 
-GUIDE = Path(__file__).parents[2] / "docs" / "site-guide.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "site.md"
 HEADLINES = ["Harbour reopens", "Council backs the tram", "Choir wins again"]
 
 

@@ -8,8 +8,8 @@ import msgspec
 
 from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
-from readnext.recommenders.lm.models import Background
-from readnext.recommenders.lm.protocol import SharedBackground
+from readnext.recommenders.language_models.models import Background
+from readnext.recommenders.language_models.protocol import SharedBackground
 from readnext.recommenders.text.tokenizer import terms
 
 MAX_TERMS = 200_000

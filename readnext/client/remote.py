@@ -8,11 +8,11 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 import msgspec
 
+from readnext.catalogue.full_text import FullText
 from readnext.errors import UserError
 from readnext.feed.markup import printable
-from readnext.recommenders.lm.protocol import (
+from readnext.recommenders.language_models.protocol import (
     MAX_BYTES,
-    FullText,
     Registration,
     SharedBackground,
     Sketches,

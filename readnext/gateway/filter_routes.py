@@ -14,9 +14,15 @@ from tornado.web import Finish, RequestHandler
 from readnext import access
 from readnext.catalogue.cards import Card
 from readnext.gateway.services import Services
-from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import DocumentModel
-from readnext.recommenders.lm.protocol import Registration, SharedBackground, Sketch, Sketches, Ticket
+from readnext.recommenders.language_models import public
+from readnext.recommenders.language_models.models import DocumentModel
+from readnext.recommenders.language_models.protocol import (
+    Registration,
+    SharedBackground,
+    Sketch,
+    Sketches,
+    Ticket,
+)
 from readnext.serving.reply import cards_in
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis.profiles import Collected, PublicProfile, Subscriptions

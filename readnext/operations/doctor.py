@@ -14,7 +14,6 @@ from msgspec import Struct
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, summary
 from readnext.gateway.ingest.spool import ARTICLES, Spool
-from readnext.recommenders.text.search import SearchUnavailable
 from readnext.settings import FILE_NAME, Settings
 from readnext.storage import formats, health
 from readnext.storage.connect import OUTAGES, primaries
@@ -22,6 +21,7 @@ from readnext.storage.redis import admission, clock
 from readnext.storage.redis.service_registry import ServiceInstance, proxy_warning
 from readnext.storage.search import ping
 from readnext.storage.stores import Stores
+from readnext.text_index import SearchUnavailable
 from readnext.workers.main import DUTIES
 
 _LAG_SECONDS = 30

@@ -11,7 +11,7 @@ from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import MEMORY, History, Reading
 from readnext.feed.messages import Article, Click, Request
-from readnext.recommenders.text.search import TextIndex
+from readnext.text_index import TextIndex
 
 LIST_LENGTH = 100
 """Long enough to outlast the filters of nearly every reply."""

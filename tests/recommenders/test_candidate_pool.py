@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from readnext.durations import SECOND
 from readnext.recommenders.text.postings import Postings, best_rows
-from tests.recommenders.desk import Desk
+from tests.recommenders.harness import Harness
 
 vectors = st.dictionaries(st.sampled_from("abcde"), st.integers(-5, 5).map(float))
 
@@ -28,15 +28,15 @@ def test_the_best_rows_are_those_that_a_stable_sort_puts_first(scores, length):
 
 @pytest.mark.parametrize("name", ["lm-filter", "cold-start"])
 def test_a_pool_keeps_the_latest_articles_and_no_lists_for_the_rest(name):
-    desk = Desk(name)
-    desk.model.pool.capacity = 20
+    harness = Harness(name)
+    harness.model.pool.capacity = 20
     for number in range(200):
-        desk.now += SECOND
-        desk.write(str(number), f"word{number} word{number + 1}")
-        desk.write("0", f"edited {number}")
-        desk.site.publish()
-        assert len(desk.model.pool.ids) <= 25
-        assert desk.model.pool._words.keys() <= desk.model.pool.rows.keys()
-    assert desk.model.pool.words(desk.site.learner.catalogue.entries["0"]) == ["edit", "199"]
-    assert {"0", *map(str, range(182, 200))} <= desk.model.pool.rows.keys()
-    assert len(desk.site.shelf[name]) < 35
+        harness.now += SECOND
+        harness.write(str(number), f"word{number} word{number + 1}")
+        harness.write("0", f"edited {number}")
+        harness.site.publish()
+        assert len(harness.model.pool.ids) <= 25
+        assert harness.model.pool._words.keys() <= harness.model.pool.rows.keys()
+    assert harness.model.pool.words(harness.site.learner.catalogue.entries["0"]) == ["edit", "199"]
+    assert {"0", *map(str, range(182, 200))} <= harness.model.pool.rows.keys()
+    assert len(harness.site.shelf[name]) < 35

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from readnext.recommenders.lm.protocol import FullText
+from readnext.catalogue.full_text import FullText
 from readnext.storage.connect import open_async_redis, open_redis
 from readnext.storage.redis.profiles import (
     Limits,

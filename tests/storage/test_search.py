@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from readnext.errors import UserError
 from readnext.recommenders.text.memory_index import MemoryIndex
-from readnext.recommenders.text.search import IndexedArticle, Search, SearchUnavailable
 from readnext.storage import search
 from readnext.storage.search import index_opener
+from readnext.text_index import IndexedArticle, Search, SearchUnavailable
 from tests.opensearch import running_opensearch
-from tests.recommenders.desk import Desk, german_articles
+from tests.recommenders.harness import Harness, german_articles
 from tests.support import Running, eventually
 
 _publishers = count()
@@ -117,33 +117,33 @@ def test_it_agrees_with_plain_arithmetic_after_any_writes(index, batches, query,
     assert index.checksums() == {id: IndexedArticle.of(*parts).checksum for id, parts in held.items()}
 
 
-def settle(desk):
-    eventually(lambda: desk.site.publish() or not desk.model.due, seconds=240)
+def settle(harness):
+    eventually(lambda: harness.site.publish() or not harness.model.due, seconds=240)
 
 
 def test_the_nearest_german_article_is_mostly_from_the_same_section(open_index, shared):
     articles = german_articles(shared)
-    desk = Desk("content:neighbours=3", open_index=open_index)
+    harness = Harness("content:neighbours=3", open_index=open_index)
     for id, (_, text) in enumerate(articles):
-        desk.write(str(id), text)
-    settle(desk)
+        harness.write(str(id), text)
+    settle(harness)
     same = [
         articles[int(nearest)][0] == section
         for id, (section, _) in enumerate(articles)
-        for nearest in desk.served(str(id), 1)
+        for nearest in harness.served(str(id), 1)
     ]
     print(f"same section: {sum(same) / len(articles):.1%}")
     assert sum(same) / len(articles) > 0.72
 
 
 def stocked(open_index, spec="content"):
-    desk = Desk(spec, open_index=open_index)
-    desk.write("a", "Harbour strike stops ferries")
-    desk.write("b", "Harbour strike spreads")
-    desk.write("c", "Ferries sold")
-    settle(desk)
-    assert desk.served("a") == ["b", "c"]
-    return desk
+    harness = Harness(spec, open_index=open_index)
+    harness.write("a", "Harbour strike stops ferries")
+    harness.write("b", "Harbour strike spreads")
+    harness.write("c", "Ferries sold")
+    settle(harness)
+    assert harness.served("a") == ["b", "c"]
+    return harness
 
 
 def held_for(server, publisher):
@@ -152,14 +152,14 @@ def held_for(server, publisher):
 
 
 def test_the_server_holds_only_recommendable_articles(server, on_server, publisher):
-    desk = stocked(on_server)
-    desk.write("b", "Harbour strike spreads", withdrawn=True)
-    desk.write("d", "Strike ends", expires_at=desk.now + 1000)
-    assert desk.ask("b") == ["a", "d"]
+    harness = stocked(on_server)
+    harness.write("b", "Harbour strike spreads", withdrawn=True)
+    harness.write("d", "Strike ends", expires_at=harness.now + 1000)
+    assert harness.ask("b") == ["a", "d"]
     assert held_for(server, publisher) == 3
-    desk.now += 1000
-    desk.view("a")
-    desk.site.publish()
+    harness.now += 1000
+    harness.view("a")
+    harness.site.publish()
     assert held_for(server, publisher) == 2
 
 
@@ -173,18 +173,18 @@ def test_publishers_and_recommenders_do_not_share_an_index(server):
 
 def test_an_ensemble_has_indices_of_its_own(server, on_server, publisher):
     stocked(on_server)
-    desk = Desk("rank-sum:members=content,n=30", open_index=on_server)
-    desk.write("z", "Harbour")
-    desk.site.publish()
+    harness = Harness("rank-sum:members=content,n=30", open_index=on_server)
+    harness.write("z", "Harbour")
+    harness.site.publish()
     assert held_for(server, publisher) == 4
 
 
 def test_a_wiped_index_refills_while_nothing_happens(server, on_server, publisher):
-    desk = stocked(on_server)
+    harness = stocked(on_server)
     assert server.call("DELETE", f"/readnext-v1-{publisher}-*")["acknowledged"]
-    eventually(lambda: desk.site.publish() or held_for(server, publisher) == 3)
-    desk.write("d", "Ferries sold again")
-    assert desk.ask("d") == ["c", "a"]
+    eventually(lambda: harness.site.publish() or held_for(server, publisher) == 3)
+    harness.write("d", "Ferries sold again")
+    assert harness.ask("d") == ["c", "a"]
 
 
 def test_a_write_never_makes_an_index_without_its_mappings(server, on_server):
@@ -197,29 +197,29 @@ def test_a_write_never_makes_an_index_without_its_mappings(server, on_server):
 
 
 def test_a_worker_restored_from_an_older_snapshot_puts_the_index_right(server, on_server, publisher):
-    desk = stocked(on_server)
-    snapshot = desk.site.learner.dump()
-    desk.write("b", "Opera reopens")
-    desk.write("c", withdrawn=True)
-    desk.write("later", "Harbour strike")
-    settle(desk)
-    desk.site.learner.load(snapshot)
-    desk.write("d", "Strike spreads to ferries")
-    desk.site.publish()
-    assert set(desk.ask("d")) == {"a", "b"}  # c's card still says it is withdrawn
+    harness = stocked(on_server)
+    snapshot = harness.site.learner.dump()
+    harness.write("b", "Opera reopens")
+    harness.write("c", withdrawn=True)
+    harness.write("later", "Harbour strike")
+    settle(harness)
+    harness.site.learner.load(snapshot)
+    harness.write("d", "Strike spreads to ferries")
+    harness.site.publish()
+    assert set(harness.ask("d")) == {"a", "b"}  # c's card still says it is withdrawn
     assert held_for(server, publisher) == 4
 
 
 def test_lists_outlast_an_outage_and_then_catch_up(server, on_server, publisher, caplog):
-    desk = stocked(on_server)
+    harness = stocked(on_server)
     server.call("POST", f"/readnext-v1-{publisher}-*/_close")
-    desk.write("d", "Harbour strike stops ferries again")
+    harness.write("d", "Harbour strike stops ferries again")
     for _ in range(20):
-        assert (desk.ask("a"), desk.ask("d")) == (["b", "c"], [])
+        assert (harness.ask("a"), harness.ask("d")) == (["b", "c"], [])
     assert len(caplog.records) == 1
     server.call("POST", f"/readnext-v1-{publisher}-*/_open")
-    settle(desk)
-    assert desk.served("a")[0] == "d"
+    settle(harness)
+    assert harness.served("a")[0] == "d"
 
 
 def test_replies_go_on_while_the_server_hangs(server, tmp_path):
@@ -256,9 +256,9 @@ def test_a_dead_server_is_tried_once_for_all_publishers_and_its_password_is_not_
         if listening:
             dead.listen()
         url = f"http://user:secret@127.0.0.1:{dead.getsockname()[1]}"
-        desk = Desk("content", open_index=index_opener(url, "1"))
-        desk.write("a", "Harbour strike")
-        assert desk.ask("a") == []
+        harness = Harness("content", open_index=index_opener(url, "1"))
+        harness.write("a", "Harbour strike")
+        assert harness.ask("a") == []
         with pytest.raises(SearchUnavailable, match="a moment ago"):
             index_opener(url, "2")("content").count()
     assert len(caplog.records) == 1

@@ -14,10 +14,10 @@ from msgspec import json
 from readnext.lab.studies import reuters
 from readnext.lab.studies.filtering_task import Setting, Task, means
 from readnext.lab.studies.tables import Row, Table, margin
-from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Distribution, DocumentModel
-from readnext.recommenders.lm.profiles import Bauto, Fixed, Lauto
-from readnext.recommenders.lm.protocol import Sketch
+from readnext.recommenders.language_models import public
+from readnext.recommenders.language_models.models import Distribution, DocumentModel
+from readnext.recommenders.language_models.profiles import Bauto, Fixed, Lauto
+from readnext.recommenders.language_models.protocol import Sketch
 
 _ALPHA = 0.3
 _PATIENCE = 200

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 from readnext.errors import UserError
 from readnext.lab.studies import reuters
 from readnext.lab.studies.rocchio import Rocchio, TfIdf
-from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Background, DocumentModel
-from readnext.recommenders.lm.profiles import Filter, Fixed, Profile
+from readnext.recommenders.language_models import public
+from readnext.recommenders.language_models.models import Background, DocumentModel
+from readnext.recommenders.language_models.profiles import Filter, Fixed, Profile
 
 
 class Learner(Protocol):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from math import fsum, hypot, log
 
-from readnext.recommenders.lm.models import DocumentModel, likeliest
-from readnext.recommenders.lm.profiles import Fixed
+from readnext.recommenders.language_models.models import DocumentModel, likeliest
+from readnext.recommenders.language_models.profiles import Fixed
 
 Vector = dict[str, float]
 

@@ -18,8 +18,8 @@ from readnext.catalogue.history import MEMORY, VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
 from readnext.recommenders.counting import best
-from readnext.recommenders.lm.models import Distribution, DocumentModel, likeliest, normalised
-from readnext.recommenders.lm.profiles import Profile
+from readnext.recommenders.language_models.models import Distribution, DocumentModel, likeliest, normalised
+from readnext.recommenders.language_models.profiles import Profile
 from readnext.recommenders.popularity import DecayedPopularity
 from readnext.recommenders.text.candidate_pool import CandidatePool
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from readnext.catalogue.entry import Entry
 from readnext.recommenders.base import Batch
-from readnext.recommenders.lm.models import Background
+from readnext.recommenders.language_models.models import Background
 from readnext.recommenders.text.postings import Floats, Postings, best_rows
 from readnext.recommenders.text.tokenizer import terms, text_of
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from itertools import islice
 
-from readnext.recommenders.text.search import IndexedArticle, TextIndex
+from readnext.text_index import IndexedArticle, TextIndex
 
 _IDLE_BATCHES_PER_CHECK = 5
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from readnext.catalogue.catalogue import MAX_ARTICLES
-from readnext.recommenders.text.search import IndexedArticle, Search
+from readnext.text_index import IndexedArticle, Search
 
 _POSTING = np.dtype([("slot", "<i4"), ("weight", "<f4")])
 _pack_posting = struct.Struct("<if").pack

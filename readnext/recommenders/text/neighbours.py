@@ -21,7 +21,7 @@ from readnext.durations import MINUTE
 from readnext.recommenders.base import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.text.index_sync import IndexSync
 from readnext.recommenders.text.memory_index import MemoryIndex
-from readnext.recommenders.text.search import IndexedArticle, Search, SearchUnavailable, TextIndex
+from readnext.text_index import IndexedArticle, Search, SearchUnavailable, TextIndex
 
 _SEARCH_TERMS = 128
 _DOCUMENT_TERMS = 1000

@@ -12,9 +12,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from readnext.catalogue.full_text import FullText
 from readnext.durations import DAY
-from readnext.recommenders.lm.models import Distribution
-from readnext.recommenders.lm.protocol import FullText
 from readnext.storage.connect import AsyncRedis, Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.streams import encode
@@ -42,7 +41,8 @@ LIMITS = Limits()
 
 
 class PublicProfile(Struct, array_like=True):
-    model: Distribution
+    model: dict[str, float]
+    """A probability for each term."""
     background: str
 
 

@@ -19,7 +19,7 @@ from elastic_transport import Transport, TransportError
 from elastic_transport.client_utils import url_to_node_config
 
 from readnext.errors import UserError
-from readnext.recommenders.text.search import IndexedArticle, Search, SearchUnavailable, TextIndex
+from readnext.text_index import IndexedArticle, Search, SearchUnavailable, TextIndex
 
 _PREFIX = "readnext-v1"
 _TIMEOUT = 3.0

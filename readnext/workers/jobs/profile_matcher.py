@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import cast
 
 from readnext.catalogue.entry import Entry, embargo_of
+from readnext.catalogue.full_text import FullText
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Article, Message
-from readnext.recommenders.lm.protocol import FullText, SharedBackground
-from readnext.recommenders.lm.public import PublicProfiles
+from readnext.recommenders.language_models.protocol import SharedBackground
+from readnext.recommenders.language_models.public import PublicProfiles
 from readnext.recommenders.text.tokenizer import text_of
 from readnext.settings import Settings
 from readnext.storage.redis.profiles import LIMITS, MatchedArticle, MatchedArticles

@@ -25,7 +25,7 @@ from readnext.recommenders.algorithms.adaptive import (
 )
 from readnext.recommenders.base import Publisher
 from readnext.serving.explanation import explain
-from tests.recommenders.desk import START, Desk
+from tests.recommenders.harness import START, Harness
 
 
 def new_site(spec="adaptive"):
@@ -94,30 +94,32 @@ def test_from_an_empty_start_it_is_as_good_as_read_next(page_every):
 
 @pytest.mark.parametrize("is_better", [True, False])
 def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
-    desk = Desk("adaptive")
+    harness = Harness("adaptive")
     for message in regional_visits(600):
-        desk.site.add(message)
-    coach, published = desk.model.trainer, desk.site.shelf["adaptive"]
+        harness.site.add(message)
+    coach, published = harness.model.trainer, harness.site.shelf["adaptive"]
     champion, challenger = (network.first_weights(), coach.champion)[:: 1 if is_better else -1]
     coach.champion, published[candidates.RANKER] = champion, champion
     coach.trial = trainer.Trial(challenger, length=40)
     for number, message in enumerate(regional_visits(60)):
-        desk.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
+        harness.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
         assert number > 60 or published[candidates.RANKER] is champion
     assert published[candidates.RANKER] is (challenger if is_better else champion)
 
 
 def test_it_trains_on_the_features_that_were_served():
-    desk = Desk("adaptive")
+    harness = Harness("adaptive")
     for message in regional_visits(50):
-        desk.site.add(message)
-    desk.site.add(request := Request("1", START + HOUR, reader="1", article="front", region="2"))
-    served = candidates.gather(request, desk.site.learner.readers.histories["1"], desk.site.shelf["adaptive"])
-    desk.now = START + HOUR + MINUTE
+        harness.site.add(message)
+    harness.site.add(request := Request("1", START + HOUR, reader="1", article="front", region="2"))
+    served = candidates.gather(
+        request, harness.site.learner.readers.histories["1"], harness.site.shelf["adaptive"]
+    )
+    harness.now = START + HOUR + MINUTE
     for _ in range(2):
-        desk.view("2-0")
-        desk.site.publish()
-    question = desk.model.trainer.waiting["1"]
+        harness.view("2-0")
+        harness.site.publish()
+    question = harness.model.trainer.waiting["1"]
     assert question.names == served.names
     assert question.features / 16 == pytest.approx(served.features, abs=1 / 31)
 
@@ -136,21 +138,21 @@ def test_neither_ids_nor_idle_batches_change_a_reply():
 
 
 def test_articles_without_views_share_a_bounded_chance():
-    desk = Desk("adaptive")
+    harness = Harness("adaptive")
     for article in range(30):
-        desk.write(f"new {article}")
+        harness.write(f"new {article}")
         for _ in range(20):
-            desk.view(f"old {article}")
-    desk.site.publish()
-    lists = [desk.served("old 0", reader=str(reader)) for reader in range(6000)]
+            harness.view(f"old {article}")
+    harness.site.publish()
+    lists = [harness.served("old 0", reader=str(reader)) for reader in range(6000)]
     assert not any(id.startswith("new") for articles in lists for id in articles[:5])
     tried = Counter(articles[5] for articles in lists if articles[5].startswith("new"))
     assert tried.total() == pytest.approx(len(lists) / adaptive.TRY_OUT_EVERY, rel=0.2)
     assert len(tried) == 30 and max(tried.values()) < 25
-    desk.now += DAY
-    desk.view("old 0")
-    desk.site.publish()
-    assert desk.site.shelf["adaptive"][candidates.UNSEEN] == []
+    harness.now += DAY
+    harness.view("old 0")
+    harness.site.publish()
+    assert harness.site.shelf["adaptive"][candidates.UNSEEN] == []
 
 
 def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
@@ -168,23 +170,23 @@ def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
 
 
 def test_an_imported_archive_does_not_push_out_what_is_being_read():
-    desk = Desk("adaptive")
-    desk.view("read")
+    harness = Harness("adaptive")
+    harness.view("read")
     for article in range(records.MAX_ARTICLES + 10):
-        desk.write(str(article))
-    assert desk.ask(None)[0] == "read"
-    assert len(desk.model.ledger.rows) == 201
+        harness.write(str(article))
+    assert harness.ask(None)[0] == "read"
+    assert len(harness.model.ledger.rows) == 201
 
 
 def test_its_state_and_each_publication_are_bounded():
-    desk, sizes = Desk("adaptive"), []
+    harness, sizes = Harness("adaptive"), []
     for view in range(3 * records.MAX_ARTICLES):
-        desk.now += 1
-        desk.view(str(view // 2), reader=str(view // 3), region=str(view))
+        harness.now += 1
+        harness.view(str(view // 2), reader=str(view // 3), region=str(view))
         if view % 250 == 0:
-            sizes.append(len(packing.pack(desk.site.learner.publish()["adaptive"])))
-    assert len(desk.model.ledger.articles) == records.MAX_ARTICLES
-    assert len(desk.model.trainer.waiting) <= trainer.MAX_WAITING
+            sizes.append(len(packing.pack(harness.site.learner.publish()["adaptive"])))
+    assert len(harness.model.ledger.articles) == records.MAX_ARTICLES
+    assert len(harness.model.trainer.waiting) <= trainer.MAX_WAITING
     assert max(sizes[1:]) < 130_000
 
 
@@ -211,14 +213,14 @@ def test_a_row_that_is_reused_inherits_no_links():
     )
 )
 def test_features_stay_finite_whatever_the_order_of_events(views):
-    desk = Desk("adaptive")
+    harness = Harness("adaptive")
     for step, reader, article in views:
-        desk.now += step
-        desk.view(article, reader=reader, categories=(article,))
-        desk.site.publish()
-        request = Request("1", desk.now, reader=reader, article=article)
-        history = desk.site.learner.readers.histories.get(reader, {})
-        offered = candidates.gather(request, history, desk.site.shelf["adaptive"])
+        harness.now += step
+        harness.view(article, reader=reader, categories=(article,))
+        harness.site.publish()
+        request = Request("1", harness.now, reader=reader, article=article)
+        history = harness.site.learner.readers.histories.get(reader, {})
+        offered = candidates.gather(request, history, harness.site.shelf["adaptive"])
         assert offered is None or np.abs(offered.features).max() < 100
 
 

@@ -1,33 +1,33 @@
 from readnext.feed.messages import Click
-from tests.recommenders.desk import Desk
+from tests.recommenders.harness import Harness
 
 
-def click(desk, *articles):
+def click(harness, *articles):
     for article in articles:
-        desk.site.learner.add(Click("1", desk.now, article="page", clicked=article))
+        harness.site.learner.add(Click("1", harness.now, article="page", clicked=article))
 
 
 def test_clicks_rank_and_views_do_not():
-    desk = Desk("clicked")
+    harness = Harness("clicked")
     for article in "abccc":
-        desk.view(article)
-    click(desk, "a", "b", "b", None)
-    assert desk.ask("page") == ["b", "a"]
-    desk.write("b", withdrawn=True)
-    assert desk.ask("page") == ["a"]
+        harness.view(article)
+    click(harness, "a", "b", "b", None)
+    assert harness.ask("page") == ["b", "a"]
+    harness.write("b", withdrawn=True)
+    assert harness.ask("page") == ["a"]
 
 
 def test_a_click_counts_though_its_article_is_first_seen_later():
-    desk = Desk("clicked")
-    click(desk, "a")
-    assert desk.ask("page") == []
-    desk.view("a")
-    assert desk.ask("page") == ["a"]
+    harness = Harness("clicked")
+    click(harness, "a")
+    assert harness.ask("page") == []
+    harness.view("a")
+    assert harness.ask("page") == ["a"]
 
 
 def test_clicks_on_articles_that_never_appear_do_not_pile_up():
-    desk = Desk("clicked")
-    desk.view("a")
-    click(desk, "a", *map(str, range(11_000)))
-    assert desk.ask("page") == ["a"]
-    assert desk.model.clicks == {"a": 1}
+    harness = Harness("clicked")
+    harness.view("a")
+    click(harness, "a", *map(str, range(11_000)))
+    assert harness.ask("page") == ["a"]
+    assert harness.model.clicks == {"a": 1}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from readnext.durations import DAY, HOUR, MINUTE
 from readnext.recommenders.text.memory_index import MemoryIndex
-from tests.recommenders.desk import Desk
+from tests.recommenders.harness import Harness
 
 
 @pytest.mark.parametrize(
@@ -20,21 +20,21 @@ from tests.recommenders.desk import Desk
 )
 def test_it_finds_the_like_article_with_or_without_a_language(language, texts):
     for setting in (language, None):
-        desk = Desk("content", language=setting)
+        harness = Harness("content", language=setting)
         for id, text in zip("abc", texts, strict=True):
-            desk.write(id, title=text)
-        assert desk.ask("a") == ["b"]
+            harness.write(id, title=text)
+        assert harness.ask("a") == ["b"]
 
 
 def test_an_articles_own_language_counts_where_the_publisher_has_none():
-    desk = Desk("content")
-    desk.write("a", "chevaux", language="fr")
-    desk.write("b", "cheval", language="fr")
-    assert desk.ask("a") == ["b"]
+    harness = Harness("content")
+    harness.write("a", "chevaux", language="fr")
+    harness.write("b", "cheval", language="fr")
+    assert harness.ask("a") == ["b"]
 
 
 def test_a_change_of_language_has_everything_read_again():
-    before, after = Desk("content"), Desk("content", language="fr")
+    before, after = Harness("content"), Harness("content", language="fr")
     before.write("a", "chevaux")
     before.write("b", "cheval")
     assert before.ask("a") == []
@@ -47,9 +47,9 @@ def test_a_change_of_language_has_everything_read_again():
     st.lists(st.lists(st.sampled_from(["k1", "k2", "k3", "k4", "k5"]), min_size=1), min_size=2, max_size=9)
 )
 def test_the_order_is_that_of_tf_idf(texts):
-    desk = Desk("content")
+    harness = Harness("content")
     for id, words in enumerate(texts):
-        desk.write(str(id), " ".join(words))
+        harness.write(str(id), " ".join(words))
     bags = [{word: 1 + log(n) for word, n in Counter(words).items()} for words in texts]
     rarity = {word: 1 + log((len(bags) + 1) / (sum(word in bag for bag in bags) + 1)) for word in bags[0]}
     scores = [
@@ -57,30 +57,33 @@ def test_the_order_is_that_of_tf_idf(texts):
         for bag in bags
     ]
     expected = sorted(filter(None, scores[1:]), reverse=True)
-    assert [scores[int(id)] for id in desk.ask("0", 20)] == pytest.approx(expected, rel=1e-5)
+    assert [scores[int(id)] for id in harness.ask("0", 20)] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["content", "content-fresh", "content-new"])
 def test_a_new_article_joins_an_old_ones_list_at_once(name):
-    desk = Desk(name)
-    desk.write("old", "Harbour strike")
-    assert desk.ask("old") == []
-    desk.now += 2 * DAY
-    desk.write("new", "Harbour strike is back")
-    assert desk.ask("old") == ["new"]
+    harness = Harness(name)
+    harness.write("old", "Harbour strike")
+    assert harness.ask("old") == []
+    harness.now += 2 * DAY
+    harness.write("new", "Harbour strike is back")
+    assert harness.ask("old") == ["new"]
 
 
 def test_fresh_goes_by_the_last_edit_and_new_by_publication():
     answers = {}
     for name in ("content", "content-fresh", "content-new"):
-        desk = Desk(name)
+        harness = Harness(name)
         for id, born, edited in [("old", 48, 48), ("edited", 48, 0), ("today", 5, 5), ("new", 0.5, 0.5)]:
-            times = {"created_at": desk.now - int(born * HOUR), "updated_at": desk.now - int(edited * HOUR)}
-            desk.write(id, "Harbour strike", **times)
-        desk.write("read", "Harbour", created_at=desk.now - 9 * DAY)
-        at_first = set(desk.ask("read"))
-        desk.now += 20 * HOUR  # with no word from the worker
-        answers[name] = at_first, set(desk.served("read"))
+            times = {
+                "created_at": harness.now - int(born * HOUR),
+                "updated_at": harness.now - int(edited * HOUR),
+            }
+            harness.write(id, "Harbour strike", **times)
+        harness.write("read", "Harbour", created_at=harness.now - 9 * DAY)
+        at_first = set(harness.ask("read"))
+        harness.now += 20 * HOUR  # with no word from the worker
+        answers[name] = at_first, set(harness.served("read"))
     assert answers == {
         "content": ({"old", "edited", "today", "new"},) * 2,
         "content-fresh": ({"edited", "today", "new"}, {"edited", "new"}),
@@ -89,67 +92,67 @@ def test_fresh_goes_by_the_last_edit_and_new_by_publication():
 
 
 def test_lists_follow_edits_withdrawals_and_returns():
-    desk = Desk("content:neighbours=1")
-    desk.write("a", "Harbour strike")
-    desk.write("b", "Harbour strike")
-    desk.write("c", "Harbour opera")
-    assert desk.ask("a") == ["b"]
-    desk.write("b", "Harbour strike", withdrawn=True)
-    assert (desk.ask("a"), desk.ask("b")) == ([], ["a"])
-    desk.now += MINUTE
-    desk.view("a")
-    assert desk.ask("a") == ["c"]
-    desk.write("b", "Harbour strike")
-    assert desk.ask("a") == ["b"]
-    desk.write("a", "Opera")
-    assert desk.ask("a") == ["c"]
+    harness = Harness("content:neighbours=1")
+    harness.write("a", "Harbour strike")
+    harness.write("b", "Harbour strike")
+    harness.write("c", "Harbour opera")
+    assert harness.ask("a") == ["b"]
+    harness.write("b", "Harbour strike", withdrawn=True)
+    assert (harness.ask("a"), harness.ask("b")) == ([], ["a"])
+    harness.now += MINUTE
+    harness.view("a")
+    assert harness.ask("a") == ["c"]
+    harness.write("b", "Harbour strike")
+    assert harness.ask("a") == ["b"]
+    harness.write("a", "Opera")
+    assert harness.ask("a") == ["c"]
     for nothing in ("?", ""):
-        desk.write("c", nothing)
-        assert desk.ask("c") == []
+        harness.write("c", nothing)
+        assert harness.ask("c") == []
 
 
 def test_a_change_of_labels_renews_no_list():
-    desk = Desk("content")
-    desk.write("a", "Harbour strike")
-    desk.write("b", "Harbour opera")
-    assert desk.ask("a") == ["b"]
-    desk.view("a", categories=("work",), keywords={"1": 1})
-    assert desk.site.learner.publish()["content"] == {}
+    harness = Harness("content")
+    harness.write("a", "Harbour strike")
+    harness.write("b", "Harbour opera")
+    assert harness.ask("a") == ["b"]
+    harness.view("a", categories=("work",), keywords={"1": 1})
+    assert harness.site.learner.publish()["content"] == {}
 
 
 def test_a_new_article_goes_ahead_of_a_backlog(monkeypatch):
     monkeypatch.setattr(MemoryIndex, "searches_per_batch", 3)
-    desk = Desk("content")
+    harness = Harness("content")
     for id in range(60):
-        desk.write(str(id), f"Harbour w{id}")
-    assert desk.ask("0") == []
-    desk.write("new", "w7")
-    desk.view("1")
-    assert desk.ask("new") == ["7"]
-    assert len(desk.served("1")) == 6
+        harness.write(str(id), f"Harbour w{id}")
+    assert harness.ask("0") == []
+    harness.write("new", "w7")
+    harness.view("1")
+    assert harness.ask("new") == ["7"]
+    assert len(harness.served("1")) == 6
     for _ in range(25):
-        desk.site.publish()
-    assert all(desk.served(str(id)) for id in range(60)) and not desk.model.due
+        harness.site.publish()
+    assert all(harness.served(str(id)) for id in range(60)) and not harness.model.due
 
 
 def test_nothing_is_left_of_articles_that_leave_the_catalogue():
-    desk = Desk("content")
-    desk.write("a", "Harbour strike")
-    desk.write("b", "Harbour opera")
-    assert desk.ask("a") == ["b"]
-    desk.now += 40 * DAY
-    desk.view("z")
-    desk.site.publish()
-    model = desk.model
+    harness = Harness("content")
+    harness.write("a", "Harbour strike")
+    harness.write("b", "Harbour opera")
+    assert harness.ask("a") == ["b"]
+    harness.now += 40 * DAY
+    harness.view("z")
+    harness.site.publish()
+    model = harness.model
     assert not any(
-        [desk.site.shelf["content"], model.documents, model.frequencies, model.sources, model.listed]
+        [harness.site.shelf["content"], model.documents, model.frequencies, model.sources, model.listed]
     )
 
 
 def test_keywords_come_from_views_and_are_weighed_by_count():
-    desk = Desk("content-keywords")
-    desk.view("a", keywords={"1": 5, "2": 1, "3": 0})
-    desk.view("weak", keywords={"2": 1, "9": 1})
-    desk.view("strong", keywords={"1": 1, "8": 1})
-    desk.view("odd", keywords={"3": 4, "1": -1, "2": float("nan"), "8": float("inf")})
-    assert desk.ask("a") == ["strong", "weak"]
+    harness = Harness("content-keywords")
+    harness.view("a", keywords={"1": 5, "2": 1, "3": 0})
+    harness.view("weak", keywords={"2": 1, "9": 1})
+    harness.view("strong", keywords={"1": 1, "8": 1})
+    harness.view("odd", keywords={"3": 4, "1": -1, "2": float("nan"), "8": float("inf")})
+    assert harness.ask("a") == ["strong", "weak"]

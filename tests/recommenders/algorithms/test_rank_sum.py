@@ -8,7 +8,7 @@ from readnext.feed.messages import Request
 from readnext.lab.simulator import SimulatedSite
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher, Query
-from tests.recommenders.desk import START, Desk
+from tests.recommenders.harness import START, Harness
 
 LOG = list(SimulatedSite(seed=2, readers=60).log(START, pages=500))
 
@@ -50,7 +50,7 @@ def test_by_default_its_members_are_the_popularity_and_content_recommenders_that
                 installed.add(name)
         except UserError:
             assert name.startswith("content-entities")
-    assert Desk("rank-sum").model.models.keys() == installed
+    assert Harness("rank-sum").model.models.keys() == installed
     assert len(installed) in (10, 13)
 
 

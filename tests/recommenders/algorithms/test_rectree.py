@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from readnext import packing
 from readnext.recommenders.algorithms.rectree import tree
 from readnext.recommenders.algorithms.rectree.votes import Topics
-from tests.recommenders.desk import Desk
+from tests.recommenders.harness import Harness
 
 
 def test_votes_follow_chans_formula():
@@ -43,21 +43,21 @@ def test_a_vote_is_predicted_for_a_topic_that_the_reader_never_saw():
 
 @pytest.mark.parametrize("has_categories", [True, False])
 def test_a_clique_is_offered_the_fresh_article_that_it_reads(has_categories):
-    desk, random = Desk("rectree:depth=1,topics=4"), Random(0)
+    harness, random = Harness("rectree:depth=1,topics=4"), Random(0)
 
     def read(reader, article):
-        desk.view(article, reader=reader, categories=(article[0],) if has_categories else ())
+        harness.view(article, reader=reader, categories=(article[0],) if has_categories else ())
 
     for number in range(120):
         for article in random.sample(range(6), 3):
             read(f"{'ab'[number % 2]}{number}", f"{'ab'[number % 2]}{article}")
-    desk.site.publish()
+    harness.site.publish()
     for number in range(40):
         read(f"{'ab'[number % 2]}{number}", f"{'ab'[number % 2]}-fresh")
     for reader, other in ("a100", "b"), ("b101", "a"):
-        offered = desk.ask(None, 4, reader=reader)
+        offered = harness.ask(None, 4, reader=reader)
         assert f"{reader[0]}-fresh" in offered
         assert not any(article.startswith(other) for article in offered)
-    assert bool(desk.model.topics.categories) == has_categories
-    assert desk.model.topics.of("a-fresh") in {desk.model.topics.of(f"a{n}") for n in range(6)}
-    assert b"a100" not in packing.pack(desk.site.shelf[desk.spec])
+    assert bool(harness.model.topics.categories) == has_categories
+    assert harness.model.topics.of("a-fresh") in {harness.model.topics.of(f"a{n}") for n in range(6)}
+    assert b"a100" not in packing.pack(harness.site.shelf[harness.spec])

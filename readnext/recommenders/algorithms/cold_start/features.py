@@ -9,7 +9,7 @@ import numpy as np
 from readnext.catalogue.entry import Entry
 from readnext.durations import HOUR
 from readnext.recommenders.base import Batch
-from readnext.recommenders.lm.models import likeliest
+from readnext.recommenders.language_models.models import likeliest
 from readnext.recommenders.text.candidate_pool import CandidatePool
 from readnext.recommenders.text.postings import Floats
 

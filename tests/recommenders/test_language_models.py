@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from readnext.recommenders.lm import public
-from readnext.recommenders.lm.models import Background, DocumentModel
-from readnext.recommenders.lm.profiles import Bauto, Filter, Fixed, Lauto, Profile
+from readnext.recommenders.language_models import public
+from readnext.recommenders.language_models.models import Background, DocumentModel
+from readnext.recommenders.language_models.profiles import Bauto, Filter, Fixed, Lauto, Profile
 
 BACKGROUND = Background()
 for line in ("said said said market price", "said market bank rate", "said said price coffee year"):

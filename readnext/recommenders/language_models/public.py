@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from msgspec import Struct, field
 
-from readnext.recommenders.lm.models import Distribution, DocumentModel, normalised
+from readnext.recommenders.language_models.models import Distribution, DocumentModel, normalised
 from readnext.recommenders.text.postings import Postings
 
 THRESHOLD = 0.0

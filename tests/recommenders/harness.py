@@ -1,4 +1,4 @@
-"""A publisher to try one recommender on."""
+"""An offline site that runs one recommender, without fallbacks."""
 
 import csv
 import gzip
@@ -12,7 +12,7 @@ from readnext.recommenders.base import Publisher
 START = 1_700_000_000 * SECOND
 
 
-class Desk:
+class Harness:
     def __init__(self, spec, **publisher):
         self.spec, self.now = spec, START
         self.site = OfflineSite(Publisher("1", **publisher), {spec: [(spec, registry.create(spec))]})

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from readnext.recommenders.lm.models import Distribution, DocumentModel, likeliest, normalised
+from readnext.recommenders.language_models.models import Distribution, DocumentModel, likeliest, normalised
 
 # Terms kept for each one that scores. Without a reserve, no new term could ever gather enough weight.
 _RESERVE = 4

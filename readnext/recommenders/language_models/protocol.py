@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from readnext.errors import UserError
-from readnext.recommenders.lm.models import Background, DocumentModel
+from readnext.recommenders.language_models.models import Background, DocumentModel
 from readnext.recommenders.text.tokenizer import terms
 
 MAX_WORDS = 200
@@ -78,10 +78,3 @@ class Sketches(Struct):
     up_to: Number
     """Where to go on from."""
     has_more: bool
-
-
-class FullText(Struct):
-    title: str
-    url: str
-    text: str
-    """All the text that the sketch was made from, headline included."""

@@ -183,7 +183,7 @@ def _change(
 
     with opened(settings := load_settings(folder, config)) as stores:
         number = (phase := ExperimentStore(stores.mongo).change(publisher, "command line", step)).number
-        if not any("models" in member.duties for member in stores.roster.members()):
+        if not any("models" in member.duties for member in stores.registry.members()):
             print(f"Phase {number} is logged, and will begin once readnext runs.")
             return
         if publisher not in stores.streams.clocks():

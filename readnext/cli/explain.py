@@ -95,7 +95,7 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     if spec and not shelf.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
     request.article = cards.resolve(request.article or "") or request.article
-    known = lists.read_reader(stores.redis, publisher, request.reader, stores.roster.now(), request.article)
+    known = lists.read_reader(stores.redis, publisher, request.reader, stores.registry.now(), request.article)
     request.time = known.time
     if card := cards.get(request.article or ""):
         request.categories = card.categories

@@ -73,7 +73,7 @@ def feeds(folder: Dir = None, config: Config = None) -> None:
 
     from readnext.durations import SECOND
     from readnext.local.stores import opened
-    from readnext.storage.redis.feed_states import FeedStates
+    from readnext.storage.mongo.feed_states import FeedStates
     from readnext.workers.jobs.feed_poller import feeds_in
 
     settings = load_settings(folder, config)

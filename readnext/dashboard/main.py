@@ -70,9 +70,9 @@ async def _serve(settings: Settings, stores: Stores, address: str, stopping: Eve
     server.add_socket(listener)
     member = ServiceInstance("dashboard", [], address)
     await asyncio.to_thread(
-        process.repeat, "the heartbeat", lambda: stores.roster.beat(member), BEAT_SECONDS, stopping
+        process.repeat, "the heartbeat", lambda: stores.registry.beat(member), BEAT_SECONDS, stopping
     )
     server.stop()
     with suppress(*OUTAGES):
-        stores.roster.leave(member)
+        stores.registry.leave(member)
     await server.close_all_connections()

@@ -24,7 +24,7 @@ from readnext.storage.redis.service_registry import (
     ServiceRegistry,
     proxy_warning,
 )
-from readnext.storage.redis.streams import Streams
+from readnext.storage.redis.streams.store import Streams
 
 _DRAIN_SECONDS = 0.25
 _OUTAGE_SECONDS = 1

@@ -13,7 +13,7 @@ from readnext.storage import health
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.redis import keys, lists
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 
 _MODELS_SECONDS = 60
@@ -26,7 +26,7 @@ class Readiness:
 
     def __init__(self, supervisor: Supervisor, settings: Settings, stores: Stores) -> None:
         self._supervisor, self._settings, self._stores = supervisor, settings, stores
-        self._began = stores.roster.now()
+        self._began = stores.registry.now()
         self._heads: dict[int, int] = {}
 
     def await_safety(self) -> None:
@@ -44,7 +44,7 @@ class Readiness:
     def _prepare(self) -> bool:
         ApiKeys(self._stores).restore()
         RuleStore(self._stores).restore()
-        found = heads(self._stores.redis)
+        found = end_offsets(self._stores.redis)
         self._heads = {partition: head.position for partition, head in found.items()}
         return True
 

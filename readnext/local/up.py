@@ -143,7 +143,7 @@ def _check_port(settings: Settings) -> None:
 
 
 def _have_joined(parts: list[ChildProcess], stores: Stores) -> bool:
-    return {part.child.pid for part in parts} <= {member.pid for member in stores.roster.members()}
+    return {part.child.pid for part in parts} <= {member.pid for member in stores.registry.members()}
 
 
 def _is_listening(settings: Settings) -> bool:

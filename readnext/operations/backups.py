@@ -106,7 +106,7 @@ def verify(path: Path) -> Manifest:
 
 def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> None:
     """Readers whom these stores know to be forgotten stay so. Workers rebuild Redis and the models."""
-    if running := stores.roster.confirmed_members():
+    if running := stores.registry.confirmed_members():
         raise UserError(f"stop the system first: a {running[0].role} is running on {running[0].host}")
     has_data = stores.streams.backlog() or any(stores.mongo[name].find_one() for name in _records(stores))
     if has_data and not replace:

@@ -220,9 +220,9 @@ def _clocks(stores: Stores, members: list[ServiceInstance]) -> Findings:
     remedy, findings = "Keep every host in time with NTP.", []
     skews = {member.host: member.skew for member in sorted(members, key=lambda member: abs(member.skew))}
     with suppress(*OUTAGES):
-        before = stores.roster.now()
+        before = stores.registry.now()
         told = round(stores.mongo.command("hello")["localTime"].timestamp() * SECOND)
-        skews["MongoDB"] = told - min(max(before, told), stores.roster.now())
+        skews["MongoDB"] = told - min(max(before, told), stores.registry.now())
     for whose, skew in skews.items():
         if abs(skew) > SECOND:
             text = f"the clock of {whose} is {_length(skew)} {'ahead of' if skew > 0 else 'behind'} Redis's"
@@ -231,7 +231,7 @@ def _clocks(stores: Stores, members: list[ServiceInstance]) -> Findings:
             )
     if (record := clock.read(stores.redis)).jumps:
         jumps = ", then ".join(f"{_length(by)} {'ahead' if by > 0 else 'back'}" for by in record.jumps)
-        now = datetime.fromtimestamp(stores.roster.now() / SECOND, UTC)
+        now = datetime.fromtimestamp(stores.registry.now() / SECOND, UTC)
         text = f"Redis's clock jumped {jumps}, {_length(record.since_jump)} ago, and says {now:%F %H:%M} UTC"
         findings.append(Finding("warning", "Clocks", text, f"If that is wrong, set it. {remedy}"))
     yield from findings or [Finding("ok", "Clocks", "all agree, and none is known to have jumped")]

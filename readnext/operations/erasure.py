@@ -30,7 +30,7 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
     everywhere = [publisher] if publisher else list(stores.streams.clocks())
 
     # From here on no spool lets their messages through. Those already on their way arrive meanwhile.
-    stores.forgotten.add(digests, stores.roster.now())
+    stores.forgotten.add(digests, stores.registry.now())
     time.sleep(2 * erased_readers.NOTICE / SECOND)
     Archiver(stores).drain()
     for partition in {keys.partition_of(publisher)} if publisher else range(keys.PARTITIONS):

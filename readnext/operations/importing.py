@@ -50,7 +50,7 @@ class ImportCounts:
 
 class Importer:
     def __init__(self, stores: Stores) -> None:
-        self._stores, self._now = stores, stores.roster.now()
+        self._stores, self._now = stores, stores.registry.now()
         self._forgotten = stores.forgotten.marks()
         self._imports: dict[str, Imports] = {}
         self._positions: dict[str, int] = {}

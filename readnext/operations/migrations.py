@@ -23,7 +23,7 @@ def migrate(stores: Stores) -> None:
     if formats.of_mongodb(stores.mongo) < formats.MONGODB:
         with stores.leases.exclusive(_UNIT) as lease:
             while (found := formats.of_mongodb(stores.mongo)) < formats.MONGODB:
-                if running := stores.roster.confirmed_members():
+                if running := stores.registry.confirmed_members():
                     raise UserError(
                         f"the data must be migrated from format {found}, but a {running[0].role} is running "
                         f"on {running[0].host}: stop readnext on every host, then run `readnext migrate`"

@@ -13,7 +13,7 @@ from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.streams import time_at
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 
 RecommendersOf = Callable[[str], Iterable[str]]
@@ -67,12 +67,12 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     standings = [each for each in lists.standings(stores.redis) if not each.owner.startswith("_")]
     positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
     waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
-    now = stores.roster.now()
-    ends = heads(stores.redis)
+    now = stores.registry.now()
+    ends = end_offsets(stores.redis)
     times = (ends[partition].time for partition in (*(at for at, _ in positions), *ends))
     lags = [(time - time_at(at)) / SECOND if at else 0.0 for time, at in zip(times, waiting, strict=True)]
     health = Health(
-        stores.roster.members(),
+        stores.registry.members(),
         [
             ListHealth(standing.publisher, standing.owner, (now - standing.published_at) / SECOND, lag)
             for standing, lag in zip(standings, lags, strict=False)

@@ -10,7 +10,7 @@ from readnext.storage.mongo.snapshots import Snapshots
 from readnext.storage.redis.histories import Histories
 from readnext.storage.redis.leases import Leases
 from readnext.storage.redis.service_registry import ServiceRegistry
-from readnext.storage.redis.streams import Streams
+from readnext.storage.redis.streams.store import Streams
 
 
 class Stores:
@@ -18,7 +18,7 @@ class Stores:
         self.redis = open_redis(redis_url)
         self.mongo = open_mongo(mongodb_url, may_scan)
         self.streams = Streams(self.redis)
-        self.roster = ServiceRegistry(self.redis)
+        self.registry = ServiceRegistry(self.redis)
         self.archive = Archive(self.mongo)
         self.snapshots = Snapshots(self.mongo)
         self.leases = Leases(self.redis)

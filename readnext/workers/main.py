@@ -166,7 +166,7 @@ class Worker:
     def _sweep(self) -> None:
         """Removes the lists that no worker keeps up, of recommenders and publishers that are out of use."""
         stores = self._stores
-        now, partitions = stores.roster.now(), stores.streams.partitions()
+        now, partitions = stores.registry.now(), stores.streams.partitions()
         for publisher, owner, published_at, _ in lists.standings(stores.redis):
             partition = partitions[keys.partition_of(publisher)]
             if not publisher or partition.rebuilt is None or abs(now - published_at) < _ABANDONED:

@@ -9,7 +9,7 @@ from readnext.durations import SECOND
 from readnext.settings import Settings
 from readnext.storage.mongo.metrics import MetricsStore, Overtaken
 from readnext.storage.redis import keys, lists
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import Archiver
 from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
@@ -23,11 +23,11 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
 
     False if the worker is too far behind to wait for.
     """
-    began = stores.roster.now()
+    began = stores.registry.now()
     if _last_heartbeat(stores):
         time.sleep(0.25)  # replies reach the streams by way of the spools
     waiting = {"", *(id for id in stores.streams.clocks() if publisher in (None, id))}
-    ends = heads(stores.redis, set(map(keys.partition_of, waiting)))
+    ends = end_offsets(stores.redis, set(map(keys.partition_of, waiting)))
     while seen := _last_heartbeat(stores):
         is_alive = seen >= began  # a worker that was killed stays listed for some seconds
         reached = {s.publisher: s.position for s in lists.standings(stores.redis) if s.owner == STATISTICS}
@@ -35,7 +35,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
         following = zip(places, stores.streams.next_after(places), strict=True)
         if is_alive and all(at is None or at > ends[partition].position for (partition, _), at in following):
             return True
-        if stores.roster.now() > began + _PATIENCE:
+        if stores.registry.now() > began + _PATIENCE:
             return False
         time.sleep(0.05)
     for id in _archived(stores, publisher):
@@ -60,7 +60,9 @@ def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iter
 
 def _last_heartbeat(stores: Stores) -> int:
     """Of any statistics worker; 0 if none is listed."""
-    return max((member.seen for member in stores.roster.members() if STATISTICS in member.duties), default=0)
+    return max(
+        (member.seen for member in stores.registry.members() if STATISTICS in member.duties), default=0
+    )
 
 
 def _archived(stores: Stores, publisher: str | None) -> Sequence[str]:

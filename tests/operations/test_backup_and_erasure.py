@@ -112,7 +112,7 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
         # Newer than all that came through the streams, and in a partition that has had no message.
         unused = next(id for id in "abcdefg" if not stores.streams.archived()[keys.partition_of(id)])
         time.sleep(1.1)  # an import places nothing within the last second
-        late = View(unused, stores.roster.now(), article="1")
+        late = View(unused, stores.registry.now(), article="1")
         assert Importer(stores).run([late]).views == 1
         stores.redis.setbit(profiles.matches, 9, 1)
         stores.mongo["any_other"].insert_one(key := {"_id": "k", "format": 1, "x": 2**62})

@@ -34,7 +34,7 @@ def test_export_report_and_backup_hold_the_spool_and_the_streams(tmp_path):
         assert [json.loads(line)["request"] for line in lines] == ["both", "streamed", "spooled"]
 
         spool(reply("later"))
-        stores.roster.beat(ServiceInstance("worker", ["statistics"]))  # as one that was killed leaves it
+        stores.registry.beat(ServiceInstance("worker", ["statistics"]))  # as one that was killed leaves it
         done = system.run("report", "--json")
         assert ([row["requests"] for row in json.loads(done.stdout)], done.stderr) == ([4], "")
 

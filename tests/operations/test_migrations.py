@@ -89,8 +89,8 @@ def test_a_killed_migration_is_resumed(system, stores):
 
 def test_nothing_is_migrated_under_a_running_process_and_older_data_is_not_used(system, stores, monkeypatch):
     child, member = later(system, "migrate"), ServiceInstance("gateway", [], host="elsewhere")
-    eventually(lambda: stores.roster.beat(member) or child.poll() is not None)
-    stores.roster.leave(member)
+    eventually(lambda: stores.registry.beat(member) or child.poll() is not None)
+    stores.registry.leave(member)
     status, output = finish(child)
     assert (status, "a gateway is running on elsewhere" in output) == (1, True)
 

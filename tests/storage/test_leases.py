@@ -16,7 +16,7 @@ def unit(site):
 
 
 def expire(stores, lease):
-    ended = f"{stores.roster.now() - 1}:{lease.token}"
+    ended = f"{stores.registry.now() - 1}:{lease.token}"
     stores.redis.hset(keys.OF[lease.unit.partition].leases, lease.unit.name, ended)
 
 

@@ -60,7 +60,7 @@ def test_bad_input_is_refused_by_cause_and_disturbs_nothing(system, site, conten
 
 def test_nginx_sends_each_kind_to_its_own_pool(tmp_path):
     def accepted():
-        gateways = [member for member in stores.roster.members() if member.role == "gateway"]
+        gateways = [member for member in stores.registry.members() if member.role == "gateway"]
         return {gateway.duties[0]: gateway.figures.get("accepted") for gateway in gateways}
 
     with Running(tmp_path, 'gateways = 3\nrecommender = "trending"') as system, system.stores() as stores:

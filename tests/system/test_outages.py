@@ -150,13 +150,13 @@ def test_a_wiped_redis_gets_back_its_publishers_clocks_readers_and_lists(own, st
 
 def test_parts_started_by_hand_take_their_share_and_hand_it_back(own, stores):
     def holders():
-        tokens = stores.leases.tokens(stores.roster.now())
+        tokens = stores.leases.tokens(stores.registry.now())
         return {holder_of(token) for unit, token in tokens.items() if token and unit.name == registry.DEFAULT}
 
     def is_used(gateway):
         sites[0].view(1)
         views.append(1)
-        return any(m.pid == gateway.pid and m.figures.get("accepted") for m in stores.roster.members())
+        return any(m.pid == gateway.pid and m.figures.get("accepted") for m in stores.registry.members())
 
     sites, views = [own.site(), own.site()], []
     for site in sites:
@@ -202,7 +202,7 @@ def test_invented_publishers_are_archived_and_cost_nothing_else(own, stores):
 
 
 def test_every_key_expires_or_is_one_of_the_few_with_a_stated_bound(own, stores):
-    fixed = {keys.ROSTER, keys.FORMAT_KEY, keys.FORGOTTEN, keys.CLOCK}
+    fixed = {keys.REGISTRY, keys.FORMAT_KEY, keys.FORGOTTEN, keys.CLOCK}
     fixed |= {name for names in keys.OF for name in vars(names).values()}
     found = {key.decode() for key in stores.redis.scan_iter()}
     assert len(found - fixed) > 10

@@ -6,7 +6,7 @@ import pytest
 from readnext.durations import DAY
 from readnext.feed.messages import Article
 from readnext.settings import Settings
-from readnext.storage.redis.feed_states import FeedStates
+from readnext.storage.mongo.feed_states import FeedStates
 from readnext.workers.jobs.feed_poller import MAX_BYTES, FeedPoller, feeds_in
 from tests.api_support import Api, Website
 

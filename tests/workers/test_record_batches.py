@@ -8,7 +8,7 @@ from readnext.serving.reply import CARDS
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import Lease, WorkUnit
 from readnext.storage.redis.streams import time_at
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.archiver import Archiver
 from readnext.workers.jobs.catalogue import CatalogueJob
 from readnext.workers.runtime import record_batches
@@ -21,7 +21,7 @@ def stream(system, site):
     partition = keys.partition_of(site.publisher)
     with system.stores() as stores:
         site.view(9)
-        after = heads(stores.redis, [partition])[partition].position
+        after = end_offsets(stores.redis, [partition])[partition].position
         for article in (1, 2, 3):
             site.view(article, reader=7)
         yield stores, partition, after

@@ -50,7 +50,7 @@ class Preview(Page):
             raise UserError(f"an id has at most {MAX_ID_LENGTH} characters")
         article = article and (cards.resolve(article) or article_id(article))
         known = lists.read_reader(
-            self.stores.redis, self.publisher, reader, self.stores.roster.now(), article
+            self.stores.redis, self.publisher, reader, self.stores.registry.now(), article
         )
         read = len(known.history.keys() - {article})
         card = cards.get(article or "")

@@ -62,7 +62,7 @@ class Fleet:
         """Until each part that lives is on the roster, and each NGINX knows each gateway."""
 
         def is_ready() -> bool:
-            members = self.stores.roster.members()
+            members = self.stores.registry.members()
             living = {name: part for name, part in self.parts.items() if part.child.poll() is None}
             gateways = [member.address for member in members if member.role == "gateway"]
             files = [

@@ -9,7 +9,7 @@ from readnext.recommenders.base import NoteFor
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
 from readnext.storage.redis import keys, lists
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.model import site_of
 from readnext.workers.runtime.batch_boundaries import BatchBoundaries
@@ -31,7 +31,7 @@ class ReferenceWorker:
         for position, message in self._stores.archive.between(self._publisher, self._position, None):
             self._batches.add(position, message)
             self._position = position
-        self._batches.reach(heads(self._stores.redis)[keys.partition_of(self._publisher)].time)
+        self._batches.reach(end_offsets(self._stores.redis)[keys.partition_of(self._publisher)].time)
         published = lists.read_shelf(self._stores.redis, self._publisher)
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._shelf.items())
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from readnext.errors import UserError
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Streams
+from readnext.storage.redis.streams.store import Streams
 from readnext.storage.replicated_table import FORMAT, Document, ReplicatedTable
 
 KEYS = "_keys"

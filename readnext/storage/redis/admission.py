@@ -24,7 +24,7 @@ def registered(mongo: Mongo) -> set[str]:
 
 def turned_away(stores: Stores) -> list[str]:
     """Those who found no room in the last day, and have none yet. The latest come first."""
-    since, admitted = stores.roster.now() - DAY, stores.streams.clocks()
+    since, admitted = stores.registry.now() - DAY, stores.streams.clocks()
     with stores.redis.pipeline(transaction=False) as pipeline:
         for names in keys.OF:
             pipeline.zrangebyscore(names.turned_away, since, "+inf", withscores=True)

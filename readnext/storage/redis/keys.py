@@ -16,7 +16,7 @@ FORGOTTEN = f"{_PREFIX}:forgotten"
 """Sorted set: digests of the last 100,000 readers forgotten, by when."""
 CLOCK = f"{_PREFIX}:clock"
 """String: how Redis's clock has moved."""
-ROSTER = f"{_PREFIX}:roster"
+REGISTRY = f"{_PREFIX}:roster"
 """Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
 
 

@@ -59,13 +59,13 @@ class ServiceRegistry:
     def beat(self, member: ServiceInstance) -> None:
         member.seen = self.now()
         member.skew = time.time_ns() // 1_000_000 - member.seen
-        self._redis.eval(_BEAT, 1, keys.ROSTER, member.name, msgspec.json.encode(member))
+        self._redis.eval(_BEAT, 1, keys.REGISTRY, member.name, msgspec.json.encode(member))
 
     def leave(self, member: ServiceInstance) -> None:
-        self._redis.hdel(keys.ROSTER, member.name)
+        self._redis.hdel(keys.REGISTRY, member.name)
 
     def members(self) -> list[ServiceInstance]:
-        stored: Any = self._redis.hvals(keys.ROSTER)
+        stored: Any = self._redis.hvals(keys.REGISTRY)
         members = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
         now = self.now()  # a heartbeat from the future came before the clock was put back
         for member in members:

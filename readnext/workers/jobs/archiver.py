@@ -11,7 +11,7 @@ from readnext.durations import MINUTE, SECOND
 from readnext.storage import formats
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import time_at
-from readnext.storage.redis.streams.end_offsets import begin_at, heads
+from readnext.storage.redis.streams.end_offsets import begin_at, end_offsets
 from readnext.storage.stores import Stores
 
 ARCHIVE = "the archive"
@@ -46,7 +46,7 @@ class Archiver:
     def drain(self) -> None:
         """Archives all that the streams hold now."""
         # Not up to the present time: after the clock was ahead, positions are too.
-        ends = heads(self._stores.redis, self._partitions())
+        ends = end_offsets(self._stores.redis, self._partitions())
         while self._copy(ends):
             marks = zip(ends.items(), self._stores.streams.archived(ends), strict=True)
             ends = {partition: head for (partition, head), mark in marks if mark < head.position}
@@ -55,7 +55,7 @@ class Archiver:
         streams = self._stores.streams
         marks = {at: mark for at, mark in zip(partitions, streams.archived(partitions), strict=True) if mark}
         self._in_use.update(marks)
-        for partition, head in heads(self._stores.redis, marks).items():
+        for partition, head in end_offsets(self._stores.redis, marks).items():
             streams.trim(partition, min(time_at(marks[partition]), head.time - _KEPT))
 
     def _copy(self, partitions: Collection[int]) -> bool:
@@ -89,6 +89,8 @@ class Archiver:
         Jobs would otherwise take its entries for ones that they have seen.
         """
         redis = self._stores.redis
-        last = self._stores.archive.last_position(partition, heads(redis, [partition])[partition].position)
-        if last > heads(redis, [partition])[partition].position:  # or another archiver has been quicker
+        last = self._stores.archive.last_position(
+            partition, end_offsets(redis, [partition])[partition].position
+        )
+        if last > end_offsets(redis, [partition])[partition].position:  # or another archiver has been quicker
             begin_at(redis, partition, time_at(last) + _UNARCHIVED)

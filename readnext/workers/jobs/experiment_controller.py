@@ -44,7 +44,7 @@ class ExperimentController:
         return list(dict.fromkeys([*own, *self._variants.get(publisher, ())]))
 
     def step(self) -> None:
-        now = self._stores.roster.now()
+        now = self._stores.registry.now()
         phases = defaultdict(list)
         for phase in self._experiments.current(now - _GRACE):
             phases[phase.publisher].append(phase)

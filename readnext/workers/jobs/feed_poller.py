@@ -14,9 +14,9 @@ from readnext.errors import UserError
 from readnext.feed.messages import REMIND_AFTER
 from readnext.process import log
 from readnext.settings import Settings
+from readnext.storage.mongo.feed_states import Feed, FeedState, FeedStates
 from readnext.storage.redis import keys
 from readnext.storage.redis.clock import TOLERANCE
-from readnext.storage.redis.feed_states import Feed, FeedState, FeedStates
 from readnext.storage.redis.streams import Delivery, appending, encode
 from readnext.storage.stores import Stores
 from readnext.workers import feed_parser

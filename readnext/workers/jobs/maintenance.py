@@ -13,8 +13,9 @@ from readnext.storage import formats
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.mongo.publishers import Clocks, SavedPublishers
 from readnext.storage.redis import admission, clock, keys
-from readnext.storage.redis.streams import END, Partition, position_at
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams import END, position_at
+from readnext.storage.redis.streams.end_offsets import end_offsets
+from readnext.storage.redis.streams.store import Partition
 from readnext.storage.stores import Stores
 
 _REBUILD_BATCH = 5000
@@ -47,7 +48,7 @@ class Maintenance:
         """True if there is more to do."""
         if 0 in self._partitions():
             self._watch_clock()
-        now = min(self._stores.roster.now(), clock.read(self._stores.redis).trusted or NEVER)
+        now = min(self._stores.registry.now(), clock.read(self._stores.redis).trusted or NEVER)
         states = self._stores.streams.partitions()
         has_more, is_trim_due = False, time.monotonic() >= self._trim_at
         if time.monotonic() >= self._admit_at:
@@ -127,7 +128,7 @@ class Maintenance:
         streams, is_full = self._stores.streams, len(clocks) >= self._settings.publishers_per_partition
         since = now - (DAY if is_full else IDLE_LIMIT)
         [waiting] = streams.next_after([(partition, streams.archived()[partition])])
-        if waiting and waiting < position_at(heads(self._stores.redis)[partition].time - 5 * SECOND):
+        if waiting and waiting < position_at(end_offsets(self._stores.redis)[partition].time - 5 * SECOND):
             return False  # the archive cannot tell yet
         self._review_at[partition] = time.monotonic() + _REVIEW_SECONDS
         quiet = {id for id in clocks if self._stores.archive.last_received(id) < since}
@@ -156,5 +157,5 @@ class Maintenance:
 
     def _last_position(self, received: int) -> int:
         """The highest that a message received by this time can have."""
-        latest = max(head.time for head in heads(self._stores.redis).values())
-        return END if latest > self._stores.roster.now() + clock.TOLERANCE else position_at(received)
+        latest = max(head.time for head in end_offsets(self._stores.redis).values())
+        return END if latest > self._stores.registry.now() + clock.TOLERANCE else position_at(received)

@@ -18,7 +18,7 @@ from readnext.storage.mongo.imports import Imports
 from readnext.storage.mongo.snapshots import Snapshot
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.lists import ListWriter
-from readnext.storage.redis.streams.end_offsets import heads
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.batch_boundaries import BatchBoundaries
 from readnext.workers.runtime.stamp_guard import StampGuard
@@ -53,7 +53,7 @@ class ModelJob:
         self._learner = Learner(site, recommenders, settings.publish_every)
         partition = lease.unit.partition
         self._batches = BatchBoundaries(
-            name, self._learner, self._learn, heads(stores.redis, [partition])[partition].time
+            name, self._learner, self._learn, end_offsets(stores.redis, [partition])[partition].time
         )
         self._guard = StampGuard(stores)
         self._version = repr(

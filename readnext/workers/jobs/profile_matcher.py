@@ -34,7 +34,7 @@ class ProfileMatcher:
         self._tidy_at = 0.0
 
     def restore(self) -> None:
-        self.position = self._offers.position() or position_at(self._stores.roster.now() - MINUTE)
+        self.position = self._offers.position() or position_at(self._stores.registry.now() - MINUTE)
 
     def add(self, position: int, message: Message) -> None:
         self.position = position

@@ -52,7 +52,7 @@ class PartitionAssignor:
         """Replaced and never changed, so that any thread may read it."""
         self.changed_at = time.monotonic()
         """When the work on offer, or who holds it, last changed."""
-        self._roster, self._leases, self._member = stores.roster, stores.leases, member
+        self._roster, self._leases, self._member = stores.registry, stores.leases, member
         self._beaten_at: float | None = None
         self._wary_until = 0.0
         self._planned: tuple[Offers, dict[WorkUnit, str], dict[WorkUnit, str]] = {}, {}, {}

@@ -17,7 +17,7 @@ from readnext.storage.connect import OUTAGES
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import Lease, LeaseLost
 from readnext.storage.redis.streams import time_at
-from readnext.storage.redis.streams.end_offsets import EndOffset, heads
+from readnext.storage.redis.streams.end_offsets import EndOffset, end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.batch_boundaries import QUIET_SECONDS, TICK, tick_at
 from readnext.workers.runtime.record_batches import RecordBatch, RecordBatchCache, read_stretch
@@ -150,13 +150,13 @@ class StreamConsumer:
 
     def _heads(self, partitions: Collection[int]) -> dict[int, EndOffset]:
         try:
-            return heads(self._stores.redis, partitions)
+            return end_offsets(self._stores.redis, partitions)
         except OUTAGES as error:
             self._outage = error
         found: dict[int, EndOffset] = {}
         for partition in partitions if len(partitions) > 1 else ():  # a cluster's other shards may answer
             with suppress(*OUTAGES):
-                found |= heads(self._stores.redis, [partition])
+                found |= end_offsets(self._stores.redis, [partition])
         return found
 
     def _publish(self, seat: _Subscription, reached: int) -> None:
@@ -257,7 +257,7 @@ class StreamConsumer:
 
         while not seat.is_closed:
             try:
-                head = head or heads(self._stores.redis, [partition])[partition]
+                head = head or end_offsets(self._stores.redis, [partition])[partition]
                 if job is None:
                     restored = self._create(seat.publisher, seat.lease)
                     restored.restore()

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from readnext.feed.messages import Message
 from readnext.storage.redis.leases import NOTICE_SECONDS
-from readnext.storage.redis.streams import UNREADABLE, Streams
+from readnext.storage.redis.streams import UNREADABLE
+from readnext.storage.redis.streams.store import Streams
 
 _KEPT_SECONDS = NOTICE_SECONDS * 2 / 3  # so that no job learns again what `forget` has erased
 _MOST_KEPT = 32  # a follower with a backlog reads far more than the others will want

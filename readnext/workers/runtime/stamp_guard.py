@@ -61,4 +61,4 @@ class StampGuard:
     def _read(self) -> None:
         if time.monotonic() >= self._read_at:
             self._record = clock.read(self._stores.redis)
-            self._limit, self._read_at = self._stores.roster.now() + clock.TOLERANCE, time.monotonic() + 1
+            self._limit, self._read_at = self._stores.registry.now() + clock.TOLERANCE, time.monotonic() + 1

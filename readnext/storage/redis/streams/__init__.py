@@ -1,4 +1,4 @@
-"""The partitioned streams that every message and reply passes through."""
+"""The partitioned streams that every message and reply passes through: their entries and positions."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -17,32 +17,10 @@ from readnext.storage.redis import keys
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""
 
-_MOST = 500  # about a millisecond, for which Redis serves no gateway
-_PAGE_BYTES = 8_000_000
 _SEQUENCE_BITS = 20
 
 END = 2**63 - 1
 """Above every position."""
-
-_TRIM = """
-local floor = redis.call('HGET', KEYS[2], 'floor')
-if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
-  redis.call('XTRIM', KEYS[1], 'MINID', ARGV[1] .. '-1')
-  redis.call('HSET', KEYS[2], 'floor', ARGV[1] .. '-0')
-end
-"""
-_MOVE = """#!lua flags=allow-oom
-if (redis.call('HGET', KEYS[1], ARGV[1]) or '') == ARGV[2] then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-  redis.call('HSET', KEYS[1], 'backlog', math.max(0, (redis.call('HGET', KEYS[1], 'backlog') or 0) - ARGV[4]))
-end
-"""
-_ADMIT = """
-for at = 1, #ARGV, 2 do
-  local has, given = tonumber(redis.call('HGET', KEYS[1], ARGV[at])), tonumber(ARGV[at + 1])
-  if not has or given and given > has then redis.call('HSET', KEYS[1], ARGV[at], ARGV[at + 1]) end
-end
-"""
 
 
 class _Typed(Struct, array_like=True, gc=False):
@@ -109,129 +87,14 @@ def time_at(position: int) -> int:
     return position >> _SEQUENCE_BITS
 
 
-def position_of(entry_id: bytes) -> int:
-    time, _, sequence = entry_id.partition(b"-")
+def position_of(id: bytes) -> int:
+    time, _, sequence = id.partition(b"-")
     return int(time) << _SEQUENCE_BITS | int(sequence)
 
 
-def _entry_id(position: int) -> str:
+def entry_id(position: int) -> str:
     return f"{time_at(position)}-{position & (1 << _SEQUENCE_BITS) - 1}"
 
 
 def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
     return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
-
-
-class StreamPage(NamedTuple):
-    floor: int | None
-    """None until the stream begins. If it is above the position asked for, entries are missing."""
-    entries: list[RawEntry]
-    has_more: bool
-
-
-class Partition(NamedTuple):
-    clocks: Clocks
-    backlog: int
-    """The bytes that are not yet archived."""
-    rebuilt: int | None
-    """None until Redis has its publishers back, then the position above which it has its readers too."""
-
-
-class Streams:
-    """A worker's side."""
-
-    def __init__(self, redis: Redis) -> None:
-        self._redis = redis
-        self._trim = redis.register_script(_TRIM)
-        self._move = redis.register_script(_MOVE)
-        self._counts = [_MOST // 2] * keys.PARTITIONS
-
-    def read(self, partition: int, after: int) -> StreamPage:
-        """The next entries: as many as make a few megabytes, to judge by those last read."""
-        names, count = keys.OF[partition], self._counts[partition]
-        # The floor is read second: it only rises, so a trim in between cannot hide a gap.
-        with self._redis.pipeline(transaction=False) as pipeline:
-            pipeline.xrange(names.stream, _entry_id(after + 1), count=count)
-            pipeline.hget(names.marks, "floor")
-            found, floor = pipeline.execute()
-        entries = [
-            RawEntry(position_of(id), fields.get(b"t", b""), fields.get(b"d", b"")) for id, fields in found
-        ]
-        if entries:
-            self._counts[partition] = max(1, min(_MOST, _PAGE_BYTES * len(entries) // (_size(entries) + 1)))
-        return StreamPage(floor and position_of(floor), entries, len(entries) == count)
-
-    def partitions(self) -> list[Partition]:
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for names in keys.OF:
-                pipeline.hmget(names.marks, ["backlog", "rebuilt"])
-                pipeline.hgetall(names.clocks)
-            found = pipeline.execute()
-        return [
-            Partition(
-                {id.decode(): int(at) if at else None for id, at in clocks.items() if id},
-                int(backlog or 0),
-                rebuilt and int(rebuilt),
-            )
-            for (backlog, rebuilt), clocks in zip(found[::2], found[1::2], strict=True)
-        ]
-
-    def clocks(self) -> Clocks:
-        """Every publisher that has been admitted."""
-        return {id: clock for partition in self.partitions() for id, clock in partition.clocks.items()}
-
-    def admitted(self, partition: int) -> set[str]:
-        ids: Any = self._redis.hkeys(keys.OF[partition].clocks)
-        return {id.decode() for id in ids}
-
-    def backlog(self) -> int:
-        return sum(partition.backlog for partition in self.partitions())
-
-    def admit(self, partition: int, clocks: Clocks) -> None:
-        """A clock that Redis has already is only ever put forward."""
-        pairs = (part for id, clock in clocks.items() for part in (id, "" if clock is None else clock))
-        self._redis.eval(_ADMIT, 1, keys.OF[partition].clocks, *pairs)
-
-    def dismiss(self, publisher: str) -> None:
-        names = keys.of_publisher(publisher)
-        self._redis.hdel(names.clocks, publisher)
-        self._redis.hdel(names.marks, f"balance:{publisher}")
-
-    def archived(self, partitions: Iterable[int] = range(keys.PARTITIONS)) -> list[int]:
-        """For each partition, the position up to which the archive has it."""
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for partition in partitions:
-                pipeline.hget(keys.OF[partition].marks, "archived")
-            return [int(mark or 0) for mark in pipeline.execute()]
-
-    def next_after(self, positions: Sequence[tuple[int, int]]) -> list[int | None]:
-        """For each partition and position, the position of the entry that follows, if one does."""
-        distinct = list(set(positions))
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for partition, after in distinct:
-                pipeline.xrange(keys.OF[partition].stream, _entry_id(after + 1), count=1)
-            found = dict(zip(distinct, pipeline.execute(), strict=True))
-        return [position_of(found[place][0][0]) if found[place] else None for place in positions]
-
-    def mark_archived(self, partition: int, after: int, entries: Sequence[RawEntry]) -> None:
-        """Does nothing if the mark is no longer at `after`: another archiver has been quicker."""
-        self._move(
-            [keys.OF[partition].marks], ["archived", after or "", entries[-1].position, _size(entries)]
-        )
-
-    def mark_rebuilt(self, partition: int, above: int | None, position: int) -> None:
-        """Does nothing if the mark is no longer at `above`: Redis has been wiped again."""
-        self._move([keys.OF[partition].marks], ["rebuilt", "" if above is None else above, position, 0])
-
-    def trim(self, partition: int, before: int) -> None:
-        """Drops the entries appended before a time. They must all be archived."""
-        self._trim([keys.OF[partition].stream, keys.OF[partition].marks], [before - 1])
-
-    def erase(self, partition: int, positions: Sequence[int]) -> None:
-        """They must all be archived."""
-        if positions:
-            self._redis.xdel(keys.OF[partition].stream, *map(_entry_id, positions))
-
-
-def _size(entries: Sequence[RawEntry]) -> int:
-    return sum(len(entry.data) for entry in entries)

@@ -7,7 +7,7 @@ from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.streams import position_at
 
-_HEAD = scripts.read("head")
+_END_OFFSET = scripts.read("end_offset")
 _SHIFT = scripts.read("shift")
 
 
@@ -20,11 +20,11 @@ class EndOffset(NamedTuple):
     """
 
 
-def heads(redis: Redis, partitions: Collection[int] = range(keys.PARTITIONS)) -> dict[int, EndOffset]:
+def end_offsets(redis: Redis, partitions: Collection[int] = range(keys.PARTITIONS)) -> dict[int, EndOffset]:
     with redis.pipeline(transaction=False) as pipeline:
         for partition in partitions:
             names = keys.OF[partition]
-            pipeline.execute_command("EVAL", _HEAD, 2, names.stream, names.marks)  # type: ignore[no-untyped-call]
+            pipeline.execute_command("EVAL", _END_OFFSET, 2, names.stream, names.marks)  # type: ignore[no-untyped-call]
         found = pipeline.execute()
     return {
         partition: EndOffset(position_at(int(appended)) + int(sequence), time)

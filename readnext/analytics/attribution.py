@@ -94,8 +94,8 @@ class Impression(Struct, array_like=True, gc=False):
 class Listener(Protocol):
     """A sign of -1 takes back an earlier call."""
 
-    def count(self, offer: ServedList, sign: int) -> None: ...
-    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+    def count_request(self, offer: ServedList, sign: int) -> None: ...
+    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
         """Without an offer, the click is not ours."""
 
 
@@ -113,33 +113,33 @@ class AttributionState(Struct):
 
 class ClickAttributor:
     def __init__(self, window: int, listener: Listener, memory: AttributionState | None = None) -> None:
-        self.memory = memory or AttributionState()
+        self.state = memory or AttributionState()
         self._window, self._listener = window, listener
         self._offers_on: dict[str, list[ServedList]] = {}
         self._claims_on: dict[str, list[AttributedClick]] = {}
-        for offer in self.memory.offers.values():
+        for offer in self.state.offers.values():
             insort(self._offers_on.setdefault(offer.page, []), offer, key=_time)
-        for claim in self.memory.claims.values():
+        for claim in self.state.claims.values():
             if claim.page is not None:
                 insort(self._claims_on.setdefault(claim.page, []), claim, key=_time)
 
     def add(self, message: Message, arrived: int) -> bool:
         """False for a second reply to one delivery, which two gateways may both have answered."""
-        if arrived // SECOND != self.memory.swept:
-            self.memory.swept = arrived // SECOND
+        if arrived // SECOND != self.state.swept:
+            self.state.swept = arrived // SECOND
             self._sweep(arrived)
-        if message.time > self.memory.clock:
-            self.memory.clock = message.time
+        if message.time > self.state.clock:
+            self.state.clock = message.time
         if isinstance(message, View):
             if message.categories and message.article:
-                self.memory.categories[message.article] = message.categories[0]
+                self.state.categories[message.article] = message.categories[0]
             if message.shown:
                 self._add_showing(message, Impression(message.time, arrived, message.shown, RENDERING))
         elif isinstance(message, Reply):
-            if message.request in self.memory.offers:
+            if message.request in self.state.offers:
                 return False
             if message.categories and message.article:
-                self.memory.categories[message.article] = message.categories[0]
+                self.state.categories[message.article] = message.categories[0]
             self._add_reply(message, arrived)
         elif isinstance(message, Click):
             self._add_click(message, arrived)
@@ -150,13 +150,11 @@ class ClickAttributor:
             elif message.shown:
                 self._add_showing(message, showing)
         elif isinstance(message, Article) and message.categories:
-            self.memory.categories[message.id] = message.categories[0]
+            self.state.categories[message.id] = message.categories[0]
         return True
 
     def _add_reply(self, reply: Reply, arrived: int) -> None:
-        category = (
-            reply.categories[0] if reply.categories else self.memory.categories.get(reply.article or "")
-        )
+        category = reply.categories[0] if reply.categories else self.state.categories.get(reply.article or "")
         about = (value or "" for value in (reply.device, reply.region, reply.widget, category))
         context = _shared(Context(reply.recommender, reply.phase, reply.variant, reply.share, *about))
         page, own_page = _page_of(reply), _own_page(reply.request)
@@ -165,12 +163,12 @@ class ClickAttributor:
             reply.time, arrived, reply.request, page, reply.reader, context, *lists, reply.reports_shown
         )
         offer.sender, offer.phase_sender = reply.sender, reply.phase_sender
-        self.memory.offers[offer.id] = offer
+        self.state.offers[offer.id] = offer
         insort(offers := self._offers_on.setdefault(page, []), offer, key=_time)
-        if own_page in self.memory.showings:
+        if own_page in self.state.showings:
             offer.was_shown = True
-            _charge_to(self.memory.showings[own_page][0].sender, offer)
-        for showing in reversed(self.memory.showings.get(page, ())):
+            _charge_to(self.state.showings[own_page][0].sender, offer)
+        for showing in reversed(self.state.showings.get(page, ())):
             if offer.was_shown:
                 break
             if offer.was_shown is None or showing.articles[0] in offer.articles:
@@ -201,7 +199,7 @@ class ClickAttributor:
                 self._recount(offer)
 
     def _confirm(self, id: str, showing: Impression) -> None:
-        if offer := self.memory.offers.get(id):
+        if offer := self.state.offers.get(id):
             offer.was_shown = True
             _charge_to(showing.sender, offer)
             self._review(offer.page, offer.time - SKEW)
@@ -210,23 +208,23 @@ class ClickAttributor:
             self._keep(_own_page(id), showing)
 
     def _keep(self, page: str, showing: Impression) -> None:
-        kept = self.memory.showings[page] = self.memory.showings.pop(page, [])
+        kept = self.state.showings[page] = self.state.showings.pop(page, [])
         kept.append(showing)
         del kept[:-MAX_ON_PAGE]
 
     def _add_click(self, click: Click, arrived: int) -> None:
         page, article = _own_page(click.reply) if click.reply else _page_of(click), click.clicked or ""
         key = f"{page}\0{article}\0{click.time}"
-        if key in self.memory.claims:
+        if key in self.state.claims:
             return
-        if click.reply in self.memory.offers:
-            page = self.memory.offers[click.reply].page
-        category = self.memory.categories.get(article, "")
+        if click.reply in self.state.offers:
+            page = self.state.offers[click.reply].page
+        category = self.state.categories.get(article, "")
         claim = AttributedClick(
             click.time, arrived, page, click.reader is not None, article, category, click.reply
         )
         claim.sender = click.sender
-        self.memory.claims[key] = claim
+        self.state.claims[key] = claim
         self._file(claim, page)
         self._review(page, claim.time)
         if len(claims := self._claims_on[page]) > MAX_ON_PAGE:
@@ -268,7 +266,7 @@ class ClickAttributor:
     def _tell(self, claim: AttributedClick, sign: int) -> None:
         if claim.is_repeat:
             return
-        offer = self.memory.offers[claim.offer] if claim.offer else None
+        offer = self.state.offers[claim.offer] if claim.offer else None
         if offer:
             offer.clicks += sign
             _charge_to(claim.sender, offer)
@@ -277,7 +275,7 @@ class ClickAttributor:
                 claim.is_set_aside = offer.is_set_aside or not self._allowance(claim.sender).take_click()
             elif not claim.is_set_aside:
                 self._allowance(claim.sender).clicks += 1
-        self._listener.credit(claim, offer, sign)
+        self._listener.count_click(claim, offer, sign)
 
     def _recount(self, offer: ServedList) -> None:
         was_shown = not offer.reports_shown if offer.was_shown is None else offer.was_shown
@@ -285,12 +283,12 @@ class ClickAttributor:
             offer.counts = counts
             if offer.is_set_aside is None:
                 offer.is_set_aside = not self._allowance(offer.sender).take_request()
-            self._listener.count(offer, 1 if counts else -1)
+            self._listener.count_request(offer, 1 if counts else -1)
 
     def _allowance(self, sender: str | None) -> AddressQuota:
         """The publisher's own messages have no sender, and get a new one each time."""
-        allowance = AddressQuota(self.memory.swept * SECOND)
-        return self.memory.allowances.setdefault(sender, allowance) if sender else allowance
+        allowance = AddressQuota(self.state.swept * SECOND)
+        return self.state.allowances.setdefault(sender, allowance) if sender else allowance
 
     def _set_apart(self, offer: ServedList) -> None:
         """Moves a reply and its clicks off a page. From then on, only a click that names it can reach it."""
@@ -307,20 +305,20 @@ class ClickAttributor:
         """A click that earned credit takes its reply with it, whose slot would otherwise be free again."""
         if claim.page is not None:
             if claim.offer and not claim.is_repeat:
-                self._drop(self.memory.offers[claim.offer])
+                self._drop(self.state.offers[claim.offer])
             else:
                 _remove(self._claims_on, claim.page, claim)
                 claim.page = None
 
     def _drop(self, offer: ServedList) -> None:
-        del self.memory.offers[offer.id]
+        del self.state.offers[offer.id]
         _remove(self._offers_on, offer.page, offer)
         for claim in [claim for claim in self._claims_on.get(offer.page, ()) if claim.offer == offer.id]:
             _remove(self._claims_on, offer.page, claim)
             claim.page = None
 
     def _sweep(self, now: int) -> None:
-        memory = self.memory
+        memory = self.state
 
         def is_over(entry: Any, life: int = self._window + LATENESS) -> bool:
             # By both clocks, since neither a fast replay nor an outage should cut the window short.

@@ -33,7 +33,7 @@ class FrequencyCap(Struct):
     """Least recently active first."""
     changed: set[str] = set()
 
-    def count(self, offer: ServedList, sign: int) -> None:
+    def count_request(self, offer: ServedList, sign: int) -> None:
         if offer.reader is None or not self.limit:
             return
         seen = self.readers[offer.reader] = self.readers.pop(offer.reader, Exposure())
@@ -54,7 +54,7 @@ class FrequencyCap(Struct):
                 for article in list(islice(articles, len(articles) - MAX_ARTICLES)):
                     del articles[article]
 
-    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
         if sign > 0 and offer and offer.reader and (seen := self.readers.get(offer.reader)):
             seen.showings.pop(claim.article, None)
             if seen.tired.pop(claim.article, None):

@@ -98,7 +98,7 @@ class RollupBuilder:
         elif isinstance(message, Article) and message.title:
             self._changes.headlines[message.id] = message.title[:300]
 
-    def count(self, offer: ServedList, sign: int) -> None:
+    def count_request(self, offer: ServedList, sign: int) -> None:
         if offer.is_set_aside:
             self._set_aside(offer, sign, 0)
             return
@@ -106,7 +106,7 @@ class RollupBuilder:
         if offer.context.phase:
             self._add_to_phase(offer, (sign, sign * len(offer.articles), 0))
 
-    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
         if offer is None:
             self._ticks[claim.time // TICK, ""][_OTHER_CLICKS] += sign
             return

@@ -110,7 +110,7 @@ def show(
     """Show the verdict and the figures behind it."""
     import msgspec
 
-    from readnext.dashboard.phase_results import PhaseResults, state_of, tested_phase
+    from readnext.analytics.reports.phase_results import PhaseResults, state_of, tested_phase
     from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import ExperimentStore
 
@@ -145,8 +145,8 @@ def log(
     """List every change, the latest first."""
     import msgspec
 
-    from readnext.dashboard.phase_results import log_table
-    from readnext.dashboard.tables import Column
+    from readnext.analytics.reports.phase_results import log_table
+    from readnext.analytics.reports.tables import Column
     from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import ExperimentStore
 
@@ -172,7 +172,7 @@ def which(publisher: Publisher, reader: str, folder: Dir = None, config: Config 
         plan = read_plan(stores.redis, publisher)
     if plan is None or not plan.phase.variants:
         raise UserError(f"publisher {publisher!r} is serving no experiment")
-    print(plan.phase.variants[Split(plan.phase).place(reader)].name)
+    print(plan.phase.variants[Split(plan.phase).assign(reader)].name)
 
 
 def _change(

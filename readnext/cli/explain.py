@@ -90,7 +90,7 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
             {each.publisher for each in lists.standings(stores.redis)} - {"", publisher},
         )
     if spec is None and (plan := read_plan(stores.redis, publisher)) and plan.phase.recommenders:
-        spec = plan.phase.recommenders[Split(plan.phase).place(request.reader or "")]
+        spec = plan.phase.recommenders[Split(plan.phase).assign(request.reader or "")]
     chain = registry.chain_for(spec or own.recommender, own.fallback)
     if spec and not shelf.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")

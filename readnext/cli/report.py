@@ -13,7 +13,7 @@ from readnext.durations import NEVER
 from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
-    from readnext.dashboard.tables import Table
+    from readnext.analytics.reports.tables import Table
     from readnext.settings import Settings
     from readnext.storage.mongo.metrics import MetricsStore
     from readnext.storage.stores import Stores
@@ -45,7 +45,7 @@ def report(
     """Show requests, clicks and CTR. Times are widened to whole hours."""
     import msgspec
 
-    from readnext.dashboard.metrics_query import ALLOWANCE, TABLES, MetricsQuery
+    from readnext.analytics.reports.metrics_query import ALLOWANCE, TABLES, MetricsQuery
     from readnext.local.stores import opened
 
     if by not in TABLES:
@@ -94,7 +94,7 @@ def current_figures(
 
 
 def print_figures(table: "Table") -> None:
-    from readnext.dashboard.tables import show
+    from readnext.analytics.reports.tables import show
 
     if not table.rows:
         print(table.empty)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from readnext.dashboard.metrics_query import MetricsQuery, Row
+from readnext.analytics.reports.metrics_query import MetricsQuery, Row
 from readnext.durations import SECOND
 
 MAX_LINES = 8

@@ -14,9 +14,9 @@ from jinja2 import Environment
 from tornado.web import Finish, RequestHandler
 
 from readnext import access
+from readnext.analytics.reports.metrics_query import MetricsQuery
+from readnext.analytics.reports.tables import Table, show, show_period
 from readnext.analytics.rollups import TICK
-from readnext.dashboard.metrics_query import MetricsQuery
-from readnext.dashboard.tables import Table, show, show_period
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
 from readnext.feed.stamps import MAX_LEAD

@@ -10,8 +10,8 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.rollups import BUCKETS, LATENCY_MS
-from readnext.dashboard.metrics_query import MetricsQuery
 from readnext.dashboard.page import Guarded
 from readnext.durations import DAY, NEVER
 from readnext.storage import health

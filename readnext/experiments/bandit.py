@@ -22,7 +22,7 @@ def evidence(share: float, requests: int, clicks: int) -> tuple[float, float, fl
     return requests / share, requests / share**2, clicks / share
 
 
-def fade(ages: ArrayLike, amounts: ArrayLike) -> np.ndarray:
+def decayed_sum(ages: ArrayLike, amounts: ArrayLike) -> np.ndarray:
     """The sum of one variant's evidence, where the old counts less."""
     kept = 0.5 ** (np.asarray(ages, float)[:, None] / HALF_LIFE)
     total: np.ndarray = (np.reshape(amounts, (-1, 3)) * kept ** [1, 2, 1]).sum(0)

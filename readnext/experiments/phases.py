@@ -129,7 +129,7 @@ class Split:
         self._prefix = f"{phase.seed}:"
         self._edges = [round(edge * 2**53) for edge in accumulate(phase.shares[:-1])]
 
-    def place(self, reader: str) -> int:
+    def assign(self, reader: str) -> int:
         """The index of the reader's variant."""
         digest = blake2b((self._prefix + reader).encode(), digest_size=8).digest()
         return bisect_right(self._edges, int.from_bytes(digest) >> 11)

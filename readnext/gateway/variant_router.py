@@ -44,7 +44,7 @@ class VariantRouter:
         if lineup is None:
             return self._usual(publisher)
         split, arms = lineup
-        return arms[split.place(reader)]
+        return arms[split.assign(reader)]
 
     async def catch_up(self) -> None:
         while not self._look():

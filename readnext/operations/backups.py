@@ -111,7 +111,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     has_data = stores.streams.backlog() or any(stores.mongo[name].find_one() for name in _records(stores))
     if has_data and not replace:
         raise UserError("the stores already hold data: add --replace to delete it")
-    marks = stores.forgotten.marks()
+    marks = stores.erased_readers.times()
     stale = stores.redis.scan_iter(keys.PATTERN, count=_CHUNK)
     while some := list(islice(stale, _CHUNK)):
         stores.redis.unlink(*some)
@@ -126,7 +126,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     migrate(stores)
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
-    stores.forgotten.publish()
+    stores.erased_readers.publish()
 
 
 @contextmanager
@@ -166,7 +166,7 @@ def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
     return Saved(count, [msgspec.to_builtins(index.to_dict(), enc_hook=int) for index in indexes])  # type: ignore[attr-defined]
 
 
-def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_readers.Marks) -> None:
+def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_readers.ErasureTimes) -> None:
     collection = stores.mongo.get_collection(name, _RAW, write_concern=stores.archive.messages.write_concern)
     if saved.indexes:
         stores.mongo.command("createIndexes", name, indexes=saved.indexes)
@@ -181,7 +181,7 @@ def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_
                 collection.insert_many(chunk)
 
 
-def _is_forgotten(document: RawBSONDocument, marks: erased_readers.Marks) -> bool:
+def _is_forgotten(document: RawBSONDocument, marks: erased_readers.ErasureTimes) -> bool:
     received = int(document["received"].timestamp() * SECOND) if "received" in document else 0
     return erased_readers.covers_reader(
         marks, document.get("publisher", ""), document.get("reader"), received
@@ -204,7 +204,7 @@ def _read_profiles(stores: Stores) -> _Profiles:
     return profiles
 
 
-def _write_profiles(stores: Stores, profiles: _Profiles, marks: erased_readers.Marks) -> None:
+def _write_profiles(stores: Stores, profiles: _Profiles, marks: erased_readers.ErasureTimes) -> None:
     redis = stores.redis
     for publisher, contents in profiles.items():
         names = keys.of_publisher(publisher).filtering(publisher)

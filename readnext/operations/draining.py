@@ -33,7 +33,7 @@ def _drain(spool: Spool, stores: Stores, settings: Settings) -> None:
     archiver = Archiver(stores)
     with closing(spool.take()) as files:
         for deliveries in files:
-            marks, by_partition = stores.forgotten.marks(), defaultdict(list)
+            marks, by_partition = stores.erased_readers.times(), defaultdict(list)
             for delivery in deliveries:
                 if not erased_readers.covers(marks, delivery.message, delivery.received):
                     by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)

@@ -30,15 +30,15 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
     everywhere = [publisher] if publisher else list(stores.streams.clocks())
 
     # From here on no spool lets their messages through. Those already on their way arrive meanwhile.
-    stores.forgotten.add(digests, stores.registry.now())
-    time.sleep(2 * erased_readers.NOTICE / SECOND)
+    stores.erased_readers.add(digests, stores.registry.now())
+    time.sleep(2 * erased_readers.GRACE_PERIOD / SECOND)
     Archiver(stores).drain()
     for partition in {keys.partition_of(publisher)} if publisher else range(keys.PARTITIONS):
         _erase_from_stream(stores, partition, readers, publisher)
 
     found = stores.archive.of_readers(readers, publisher)
     recorded = [id for id in everywhere if _has_records(stores, id, readers)]
-    affected = stores.forgotten.unfinished(digests, {*found, *recorded})
+    affected = stores.erased_readers.unfinished(digests, {*found, *recorded})
     messages = [id for own in found.values() for id in own]
     stores.archive.erase(messages)
     _erase_from_wreckage(stores, settings, readers)
@@ -57,7 +57,7 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
         profiles.MatchedArticles(stores.redis, id).forget(ids)
     if not settings.redis_url:
         _rewrite_log(stores)
-    stores.forgotten.finish(digests)
+    stores.erased_readers.finish(digests)
     return Erased(len(messages), sorted(affected))
 
 

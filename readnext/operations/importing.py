@@ -22,7 +22,7 @@ from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.catalogue import CatalogueRecords
-from readnext.storage.mongo.imports import Imports
+from readnext.storage.mongo.imports import ImportTracker
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
@@ -51,8 +51,8 @@ class ImportCounts:
 class Importer:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._now = stores, stores.registry.now()
-        self._forgotten = stores.forgotten.marks()
-        self._imports: dict[str, Imports] = {}
+        self._forgotten = stores.erased_readers.times()
+        self._imports: dict[str, ImportTracker] = {}
         self._positions: dict[str, int] = {}
         self._catalogues: dict[str, Catalogue] = {}
         self._newest = 0
@@ -123,7 +123,7 @@ class Importer:
 
     def _prepare(self, publisher: str, deliveries: list[Delivery]) -> list[RawEntry]:
         """Adds what is new to the readers' histories, and gives it its place in the archive."""
-        imports = self._imports.get(publisher) or Imports(self._stores, publisher)
+        imports = self._imports.get(publisher) or ImportTracker(self._stores, publisher)
         self._imports[publisher] = imports
         known = imports.among([delivery.id for delivery in deliveries])
         new = [delivery for delivery in deliveries if delivery.id not in known]

@@ -23,7 +23,7 @@ class Stores:
         self.snapshots = Snapshots(self.mongo)
         self.leases = Leases(self.redis)
         self.histories = Histories(self.redis)
-        self.forgotten = ErasedReaders(self.redis, self.mongo)
+        self.erased_readers = ErasedReaders(self.redis, self.mongo)
 
     def check_formats(self) -> None:
         formats.check_redis(self.redis)

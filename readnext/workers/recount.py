@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from readnext.durations import SECOND
 from readnext.settings import Settings
-from readnext.storage.mongo.metrics import MetricsStore, Overtaken
+from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -41,7 +41,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
     for id in _archived(stores, publisher):
         job = StatisticsJob(stores, settings, id)
         job.restore()
-        with suppress(Overtaken):  # a worker has started meanwhile
+        with suppress(StaleWriter):  # a worker has started meanwhile
             _count(stores, job)
     return True
 

@@ -19,10 +19,10 @@ PAGE = {"reader": "r", "article": "page", "widget": "w"}
 class Counts(Counter):
     """Requests by reply, clicks by reply and article, and clicks that are not ours."""
 
-    def count(self, offer, sign):
+    def count_request(self, offer, sign):
         self[offer.id] += sign
 
-    def credit(self, claim, offer, sign):
+    def count_click(self, claim, offer, sign):
         self[(offer.id, claim.article) if offer else "other"] += sign
 
 
@@ -166,7 +166,7 @@ def test_a_ledger_goes_on_from_its_saved_memory(messages, cut):
     ledger = ClickAttributor(WINDOW, counts := Counts())
     for number, message in enumerate(messages):
         if number == cut:
-            saved = msgspec.msgpack.encode(ledger.memory)
+            saved = msgspec.msgpack.encode(ledger.state)
             ledger = ClickAttributor(WINDOW, counts, msgspec.msgpack.decode(saved, type=AttributionState))
         ledger.add(message, START + number)
     assert +counts == counted(messages)
@@ -189,7 +189,7 @@ def test_memory_levels_off_but_outlasts_an_outage():
             ledger.add(message, message.time)
         if at % 3000 == 2999:
             sizes.append(
-                (len(msgspec.msgpack.encode(ledger.memory)), len(ledger._offers_on), len(ledger._claims_on))
+                (len(msgspec.msgpack.encode(ledger.state)), len(ledger._offers_on), len(ledger._claims_on))
             )
     assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
     ledger.add(click(at + 1, "b", **new), START + 9 * HOUR)

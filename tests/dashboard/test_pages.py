@@ -55,7 +55,7 @@ def busy(system):
         experiments.mark_simulated(site.publisher)
         eventually(lambda: (plan := read_plan(stores.redis, site.publisher)) and plan.phase.number)
     system.settle()
-    readers = [[str(n) for n in range(1, 999) if split.place(str(n)) == place][:250] for place in (0, 1)]
+    readers = [[str(n) for n in range(1, 999) if split.assign(str(n)) == place][:250] for place in (0, 1)]
     about = {"device": "phone", "region": "north", "widget": "w", "categories": ("sport",)}
     for own, every in zip(readers, (10, 2), strict=True):
         for number, reader in enumerate(own):

@@ -19,7 +19,7 @@ def play(random, ctr_at, hours, steer=True, requests=2000, forged=(0, 0)):
         evidence[hour] = np.transpose(bandit.evidence(shares, served, clicked))
         if steer:
             ages = HOUR * np.arange(hour, -1, -1)
-            totals = [bandit.fade(ages, evidence[: hour + 1, variant]) for variant in range(3)]
+            totals = [bandit.decayed_sum(ages, evidence[: hour + 1, variant]) for variant in range(3)]
             shares = np.array(bandit.shares(totals, 0.05, [1 / 3] * 3))
             assert shares.min() >= 0.05
     return clicks, shares
@@ -63,4 +63,4 @@ def test_having_the_traffic_at_a_good_hour_is_no_merit():
 
 def test_the_first_weights_hold_until_there_are_clicks_and_old_clicks_fade():
     assert bandit.shares(np.zeros((2, 3)), 0.1, [0.75, 0.25]) == [0.7, 0.3]
-    assert list(bandit.fade([0, DAY], [(8, 8, 8), (8, 8, 8)])) == [12, 10, 12]
+    assert list(bandit.decayed_sum([0, DAY], [(8, 8, 8), (8, 8, 8)])) == [12, 10, 12]

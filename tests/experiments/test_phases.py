@@ -13,13 +13,15 @@ def test_assignment_never_changes():
     """The tenths come from `printf p:first:1:READER | b2sum -l 64`."""
     split = Split(Phase("p").start("first", [Variant(str(n), "ring") for n in range(10)]))
     readers = [*"12345678", "9007199254740993", "web:ü"]
-    assert list(map(split.place, readers)) == [9, 3, 0, 4, 4, 1, 4, 5, 2, 6]
+    assert list(map(split.assign, readers)) == [9, 3, 0, 4, 4, 1, 4, 5, 2, 6]
 
 
 def test_readers_follow_the_weights_and_each_experiment_deals_them_afresh():
     first = Phase("p").start("x", [*TWO, Variant("c", "ring", 0), Variant("d", "ring", 8)])
     splits = Split(first), Split(first.stop().start("x", TWO))
-    pairs = Counter((splits[0].place(str(reader)), splits[1].place(str(reader))) for reader in range(50_000))
+    pairs = Counter(
+        (splits[0].assign(str(reader)), splits[1].assign(str(reader))) for reader in range(50_000)
+    )
     table = [[pairs[old, new] for new in (0, 1)] for old in (0, 1, 3)]
     assert chisquare(list(map(sum, table)), [5000, 5000, 40_000]).pvalue > 0.01
     assert chi2_contingency(table).pvalue > 0.01
@@ -28,7 +30,7 @@ def test_readers_follow_the_weights_and_each_experiment_deals_them_afresh():
 def test_a_wider_rollout_takes_no_reader_back():
     narrow = Phase("p").start("x", TWO).reweight({"a": 9})
     before, after = Split(narrow), Split(narrow.reweight({"a": 1}))
-    assert all(before.place(str(reader)) <= after.place(str(reader)) for reader in range(2000))
+    assert all(before.assign(str(reader)) <= after.assign(str(reader)) for reader in range(2000))
 
 
 def test_a_promotion_outlasts_later_experiments_until_a_reset():

@@ -36,7 +36,7 @@ def test_start_reweight_and_promote_with_no_restart(system, site):
     system.settle()
     with system.stores() as stores:
         split = Split(ExperimentStore(stores.mongo).latest(site.publisher))
-    places = {reader: split.place(str(reader)) for reader in range(1, 41)}
+    places = {reader: split.assign(str(reader)) for reader in range(1, 41)}
     for reader, place in [*places.items()] * 2:
         assert site.ask(reader=reader, limit=1) == (MOST_READ, NEWEST)[place]
     assert run(site, "which", "7") == ("old", "most-recent")[places[7]]

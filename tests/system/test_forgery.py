@@ -40,7 +40,7 @@ class Trial:
     def readers(self, number, variant):
         """New ids that are dealt to a variant, which anyone can work out."""
         return list(
-            islice((id for id in self._ids if "ab"[self._split.place(f"web:{id}")] == variant), number)
+            islice((id for id in self._ids if "ab"[self._split.assign(f"web:{id}")] == variant), number)
         )
 
     def visit(self, source, reader="", clicks=0, query=""):

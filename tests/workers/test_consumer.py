@@ -169,7 +169,7 @@ def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system,
 def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, site, follow):
     saved = []
 
-    class Overtaken(ModelJob):
+    class StaleWriter(ModelJob):
         def save(self, snapshot):
             self._stores.leases.take(
                 [WorkUnit(self.name, keys.partition_of(self.publisher))], "x", by_force=True
@@ -178,6 +178,6 @@ def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, si
             saved.append(self._version)
 
     site.view(1)
-    follow([site], lambda _: saved, Overtaken)
+    follow([site], lambda _: saved, StaleWriter)
     with system.stores() as stores:
         assert stores.snapshots.load(site.publisher, "_fickle", saved[0]) is None

@@ -8,17 +8,17 @@ import pytest
 from msgspec.structs import replace
 from pymongo.errors import BulkWriteError
 
+from readnext.analytics.columnar import MAX_ROWS, OTHERS, ColumnarRollup
+from readnext.analytics.reports.metrics_query import TABLES, MetricsQuery
+from readnext.analytics.reports.phase_results import PhaseResults
 from readnext.analytics.rollups import COLUMNS, SET_ASIDE
-from readnext.dashboard.metrics_query import TABLES, MetricsQuery
-from readnext.dashboard.phase_results import PhaseResults
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import Moments
 from readnext.feed.messages import Article, Click, ErrorNotice, Reply
 from readnext.storage.mongo import metrics as stored
 from readnext.storage.mongo.api_keys import ApiKeys
-from readnext.storage.mongo.metrics import MetricsStore, Overtaken
-from readnext.storage.mongo.metrics.columnar import MAX_ROWS, OTHERS, ColumnarRollup
+from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
@@ -209,7 +209,7 @@ def test_a_batch_that_is_cut_short_is_finished_once(bench, undisturbed, is_resta
 def test_a_stalled_owner_cannot_count_again(bench, undisturbed):
     bench.feed(stalled := bench.job(), 400)
     bench.feed(bench.job())
-    with pytest.raises(Overtaken):
+    with pytest.raises(StaleWriter):
         bench.feed(stalled, 900)
     assert bench.everything() == undisturbed.everything()
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from readnext.dashboard.metrics_query import UNKNOWN
+from readnext.analytics.reports.metrics_query import UNKNOWN
+from readnext.analytics.reports.tables import Table
 from readnext.dashboard.page import Page
-from readnext.dashboard.tables import Table
 from readnext.durations import HOUR
 
 _MAX_CATEGORIES = 8

@@ -5,10 +5,10 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
+from readnext.analytics.reports.phase_results import PhaseResults, log_table, state_of, tested_phase
+from readnext.analytics.reports.tables import ratio
 from readnext.dashboard.charts import Chart, Line
 from readnext.dashboard.page import Page
-from readnext.dashboard.phase_results import PhaseResults, log_table, state_of, tested_phase
-from readnext.dashboard.tables import ratio
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
 from readnext.experiments.phases import FLOOR, HORIZON, Phase, Variant, read_number

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import structs
 
+from readnext.analytics.reports.metrics_query import MetricsQuery
+from readnext.analytics.reports.tables import Column, Table
 from readnext.dashboard.charts import lines_of, over_time
-from readnext.dashboard.metrics_query import MetricsQuery
 from readnext.dashboard.page import Page
-from readnext.dashboard.tables import Column, Table
 from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from readnext.analytics.reports.metrics_query import LIMIT_MS, MetricsQuery
+from readnext.analytics.reports.phase_results import PhaseResults
 from readnext.dashboard.charts import BLUE, RED, TEAL, ctr_lines, lines_of, over_time
-from readnext.dashboard.metrics_query import LIMIT_MS, MetricsQuery
 from readnext.dashboard.page import Page
-from readnext.dashboard.phase_results import PhaseResults
 from readnext.durations import HOUR, NEVER, SECOND
 
 _MAX_VERDICTS = 5

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 
 from readnext.analytics.frequency_cap import STATISTICS
+from readnext.analytics.reports.tables import Column, Table
 from readnext.dashboard.page import Page
-from readnext.dashboard.tables import Column, Table
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Split
@@ -70,7 +70,7 @@ class Preview(Page):
             ],
             "card": card,
             "read": read,
-            "variant": phase.variants[Split(phase).place(reader)] if reader and phase.variants else None,
+            "variant": phase.variants[Split(phase).assign(reader)] if reader and phase.variants else None,
             "newest": {id: cards[id].title for id in islice(cards.newest(known.time), _SUGGESTIONS)},
         }
 

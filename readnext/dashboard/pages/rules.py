@@ -4,8 +4,8 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any
 
+from readnext.analytics.reports.tables import Column, Table
 from readnext.dashboard.page import Page
-from readnext.dashboard.tables import Column, Table
 from readnext.durations import NEVER, Duration
 from readnext.errors import UserError
 from readnext.serving.editorial import ABOUT_ARTICLES, Rule

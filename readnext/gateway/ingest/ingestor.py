@@ -142,7 +142,7 @@ class Ingestor:
 
     async def _without_forgotten(self, deliveries: list[Delivery]) -> list[Delivery]:
         oldest = min((delivery.received for delivery in deliveries), default=now())
-        if now() - oldest < erased_readers.NOTICE:
+        if now() - oldest < erased_readers.GRACE_PERIOD:
             return deliveries
         async with asyncio.timeout(2):
             marks = await erased_readers.since(self._redis, oldest)

@@ -7,7 +7,7 @@ from random import Random
 
 from msgspec import Struct
 
-from readnext.dashboard.metrics_query import MetricsQuery
+from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.durations import NEVER, SECOND
 from readnext.feed import orp
 from readnext.feed.messages import Article, Click, PageMessage, Request, View

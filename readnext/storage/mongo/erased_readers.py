@@ -11,10 +11,10 @@ from readnext.storage.redis import keys
 
 FORMAT = 1
 COLLECTION = "forgotten"
-NOTICE = SECOND
+GRACE_PERIOD = SECOND
 """A gateway passes on any message younger than this unchecked, so `forget` waits longer before it erases."""
 
-Marks = Mapping[str, float]
+ErasureTimes = Mapping[str, float]
 """The time of forgetting, by digest."""
 
 
@@ -23,20 +23,20 @@ def digest(reader: str, publisher: str | None) -> str:
     return sha256(keys.reader(publisher or "", reader).encode()).hexdigest()[:32]
 
 
-def covers_reader(marks: Marks, publisher: str, reader: str | None, received: int) -> bool:
-    if not marks or reader is None:
+def covers_reader(times: ErasureTimes, publisher: str, reader: str | None, received: int) -> bool:
+    if not times or reader is None:
         return False
-    return any(received <= marks.get(digest(reader, whose), -1) for whose in (publisher, None))
+    return any(received <= times.get(digest(reader, whose), -1) for whose in (publisher, None))
 
 
-def covers(marks: Marks, message: Message, received: int) -> bool:
+def covers(times: ErasureTimes, message: Message, received: int) -> bool:
     """Whether the message is from a reader who was forgotten after it came."""
     return isinstance(message, PageMessage) and covers_reader(
-        marks, message.publisher, message.reader, received
+        times, message.publisher, message.reader, received
     )
 
 
-async def since(redis: AsyncRedis, time: int) -> Marks:
+async def since(redis: AsyncRedis, time: int) -> ErasureTimes:
     found: Any = await redis.zrangebyscore(keys.FORGOTTEN, time, "+inf", withscores=True)
     return {name.decode(): at for name, at in found}
 
@@ -61,7 +61,7 @@ class ErasedReaders:
     def finish(self, digests: list[str]) -> None:
         self.documents.update_many({"_id": {"$in": digests}}, {"$unset": {"unfinished": ""}})
 
-    def marks(self) -> dict[str, int]:
+    def times(self) -> dict[str, int]:
         return {found["_id"]: found["time"] for found in self.documents.find()}
 
     def publish(self) -> None:

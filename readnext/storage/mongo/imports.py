@@ -9,25 +9,25 @@ from readnext.storage.stores import Stores
 FORMAT = 1
 
 
-class Imports:
+class ImportTracker:
     collection = "imports"
 
     def __init__(self, stores: Stores, publisher: str) -> None:
         self._redis, self._publisher = stores.redis, publisher
         self._messages, self._streams = stores.archive.messages, stores.streams
-        self._editions = stores.mongo[self.collection]
+        self._documents = stores.mongo[self.collection]
         """One document for each publisher."""
         self._key = f"{keys.of_publisher(publisher).prefix}imported:{publisher}"
-        """String: the latest edition, for running workers, which must not wait on MongoDB. Lasts a week."""
+        """String: the latest version, for running workers, which must not wait on MongoDB. Lasts a week."""
         self._announced, self._ask_at = 0, 0.0
         self._has_begun = False
 
-    def edition(self) -> int:
-        found = self._editions.find_one({"_id": self._publisher})
+    def version(self) -> int:
+        found = self._documents.find_one({"_id": self._publisher})
         return found.get("edition", 0) if found else 0
 
     def announced(self) -> int:
-        """The edition as it was at most a second ago, or 0 if it is not news."""
+        """The version as it was at most a second ago, or 0 if no import is recent."""
         if time.monotonic() >= self._ask_at:
             self._announced, self._ask_at = int(self._redis.get(self._key) or 0), time.monotonic() + 1
         return self._announced
@@ -40,7 +40,7 @@ class Imports:
     def begin(self) -> None:
         """Notes that history is being added, so that a later run finishes what an interrupted one began."""
         change = {"$set": {"format": FORMAT, "is_open": True}}
-        self._editions.update_one({"_id": self._publisher}, change, upsert=True)
+        self._documents.update_one({"_id": self._publisher}, change, upsert=True)
         self._has_begun = True
 
     def finish(self) -> None:
@@ -48,7 +48,7 @@ class Imports:
         if self._has_begun:  # another import may have finished meanwhile
             self.begin()
         begun = {"_id": self._publisher, "is_open": True}
-        if self._editions.update_one(begun, {"$inc": {"edition": 1}}).matched_count:
+        if self._documents.update_one(begun, {"$inc": {"edition": 1}}).matched_count:
             self._streams.admit(keys.partition_of(self._publisher), {self._publisher: None})
-            self._redis.set(self._key, self.edition(), px=7 * DAY)
-            self._editions.update_one(begun, {"$set": {"is_open": False}})
+            self._redis.set(self._key, self.version(), px=7 * DAY)
+            self._documents.update_one(begun, {"$set": {"is_open": False}})

@@ -11,7 +11,7 @@ from readnext.durations import MINUTE
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.serving.reply import CARDS
 from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
-from readnext.storage.mongo.imports import Imports
+from readnext.storage.mongo.imports import ImportTracker
 from readnext.storage.redis import lists
 from readnext.storage.redis.leases import Lease
 from readnext.storage.stores import Stores
@@ -34,7 +34,7 @@ class CatalogueJob:
         self.catalogue = Catalogue()
         self._stores, self._records = stores, CatalogueRecords(stores.mongo, publisher)
         self._writer = lists.ListWriter(stores.redis, publisher, CARDS, lease)
-        self._imports, self._edition = Imports(stores, publisher), 0
+        self._imports, self._edition = ImportTracker(stores, publisher), 0
         self._unsent: set[str] = set()
         self._unsaved: set[str] = set()
         self._saving: set[str] = set()
@@ -43,7 +43,7 @@ class CatalogueJob:
 
     def restore(self) -> None:
         """Loads the records. Without any, it prepares to read the archive."""
-        archive, self._edition = self._stores.archive, self._imports.edition()
+        archive, self._edition = self._stores.archive, self._imports.version()
         self._saved = saved = self._records.claim()
         self._follow_clock()
         self.catalogue.declared_since = saved.declared_since

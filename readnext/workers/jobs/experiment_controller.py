@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
+from readnext.analytics.columnar import OTHERS, ColumnarRollup
 from readnext.analytics.rollups import COLUMNS, EVIDENCE
 from readnext.durations import SECOND
 from readnext.experiments import bandit
@@ -17,7 +18,6 @@ from readnext.recommenders import registry
 from readnext.settings import Settings
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.mongo.metrics.columnar import OTHERS, ColumnarRollup
 from readnext.storage.redis import lists
 from readnext.storage.stores import Stores
 
@@ -109,5 +109,7 @@ def _bandit_shares(phase: Phase, floor: float, grid: ColumnarRollup) -> list[flo
     latest, first = max((time for _, _, time in rows), default=0), COLUMNS["phase"].index(EVIDENCE[0])
     for index, variant in enumerate(phase.variants):
         if own := {at: latest - time for at, owner, time in rows if owner == variant.name}:
-            totals[index] = bandit.fade([*own.values()], grid.counts[[*own], first : first + len(EVIDENCE)])
+            totals[index] = bandit.decayed_sum(
+                [*own.values()], grid.counts[[*own], first : first + len(EVIDENCE)]
+            )
     return bandit.shares(totals, floor, phase.shares)

@@ -102,7 +102,7 @@ class Maintenance:
             self._stores.streams.admit(partition, clocks)
         if partition == 0:
             formats.check_redis(self._stores.redis)
-            self._stores.forgotten.publish()
+            self._stores.erased_readers.publish()
         self._stores.streams.mark_rebuilt(partition, None, END)
 
     def _rebuild_readers(self, partition: int, state: Partition, now: int) -> None:

@@ -14,7 +14,7 @@ from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
-from readnext.storage.mongo.imports import Imports
+from readnext.storage.mongo.imports import ImportTracker
 from readnext.storage.mongo.snapshots import Snapshot
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.lists import ListWriter
@@ -48,7 +48,7 @@ class ModelJob:
         self.publisher, self.name = publisher, (name := lease.unit.name)
         self.position = 0
         self._stores, self._failed = stores, failed
-        self._imports, self._edition = Imports(stores, publisher), 0
+        self._imports, self._edition = ImportTracker(stores, publisher), 0
         recommenders, site = {name: registry.create(name)}, site_of(publisher, settings)
         self._learner = Learner(site, recommenders, settings.publish_every)
         partition = lease.unit.partition
@@ -67,7 +67,7 @@ class ModelJob:
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, prepares to learn from the archive."""
-        self._edition = self._imports.edition()
+        self._edition = self._imports.version()
         self._version += f" import {self._edition}"
         try:
             snapshot = self._stores.snapshots.load(self.publisher, self.name, self._version)

@@ -23,7 +23,7 @@ from readnext.process import log
 from readnext.serving.editorial import PINNED
 from readnext.settings import Settings
 from readnext.storage.mongo.api_keys import ApiKeys
-from readnext.storage.mongo.metrics import MetricsStore, Overtaken
+from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.mongo.snapshots import Snapshot
 from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams import encode, position_at, time_at
@@ -51,11 +51,11 @@ class Counting:
         self._saved = self._sealed = self._added = self._rows = 0
         self._batches: deque[tuple[int, bytes]] = deque()
 
-    def count(self, offer: ServedList, sign: int) -> None:
-        self._tally.count(offer, sign)
+    def count_request(self, offer: ServedList, sign: int) -> None:
+        self._tally.count_request(offer, sign)
 
-    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
-        self._tally.credit(claim, offer, sign)
+    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+        self._tally.count_click(claim, offer, sign)
 
     def add(self, position: int, message: Message) -> None:
         """Messages that the figures hold already only rebuild the ledger."""
@@ -107,17 +107,17 @@ class StatisticsJob(Counting):
         self._snapshots, self._archive = stores.snapshots, stores.archive
         self._keys = ApiKeys(stores)
         self._fatigue = FrequencyCap(self._settings.max_showings)
-        self._overtaken: Overtaken | None = None
+        self._overtaken: StaleWriter | None = None
         self._save_at = -math.inf
         self._snapshot_position, self._snapshot_at = 0, time.monotonic() + _SNAPSHOT_SECONDS
 
-    def count(self, offer: ServedList, sign: int) -> None:
-        super().count(offer, sign)
-        self._fatigue.count(offer, sign)
+    def count_request(self, offer: ServedList, sign: int) -> None:
+        super().count_request(offer, sign)
+        self._fatigue.count_request(offer, sign)
 
-    def credit(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
-        super().credit(claim, offer, sign)
-        self._fatigue.credit(claim, offer, sign)
+    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
+        super().count_click(claim, offer, sign)
+        self._fatigue.count_click(claim, offer, sign)
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, from far enough back to fill the ledger again."""
@@ -160,16 +160,16 @@ class StatisticsJob(Counting):
             used_until = max(self._save_at, began - _PROMPT_SAVES * _SAVE_SECONDS)
             self._save_at = min(used_until, began) + _SAVE_SECONDS
             self.seal()
-        self._fatigue.sweep(min(self._ledger.memory.clock, time.time_ns() // 1_000_000))
+        self._fatigue.sweep(min(self._ledger.state.clock, time.time_ns() // 1_000_000))
         if self._added > self._snapshot_position and (is_last or began >= self._snapshot_at):
             self._snapshot_position, self._snapshot_at = self._added, began + _SNAPSHOT_SECONDS
-            return _Due(Snapshot(self._added, encode(_State(self._ledger.memory, self._fatigue)), {}))
+            return _Due(Snapshot(self._added, encode(_State(self._ledger.state, self._fatigue)), {}))
         return _Due() if self._batches else None
 
     def save(self, due: _Due) -> None:
         try:
             self.write()
-        except Overtaken as error:
+        except StaleWriter as error:
             self._overtaken = error
             return
         if due.snapshot:

@@ -20,6 +20,7 @@ from pymongo.errors import BulkWriteError, DuplicateKeyError
 from redis import RedisError
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
+from readnext.analytics.columnar import OTHERS, ColumnarRollup
 from readnext.analytics.rollups import (
     COLUMNS,
     SPAN_OF_GRAIN,
@@ -37,7 +38,6 @@ from readnext.experiments.verdict import Moments
 from readnext.serving.reply import CARDS
 from readnext.storage.connect import Mongo, Redis
 from readnext.storage.formats import refuse_newer
-from readnext.storage.mongo.metrics.columnar import OTHERS, ColumnarRollup
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import encode, time_at
 
@@ -51,7 +51,7 @@ _Totals = dict[str, list[int]]
 """One reader's requests and clicks in each variant. There should be only one."""
 
 
-class Overtaken(Exception):
+class StaleWriter(Exception):
     """Someone else has counted in the meantime."""
 
 
@@ -113,7 +113,7 @@ class MetricsStore:
         try:
             self._journal.update_one({"_id": publisher, "begun": after}, begun, upsert=True)
         except DuplicateKeyError:
-            raise Overtaken(f"another worker has counted for publisher {publisher!r}") from None
+            raise StaleWriter(f"another worker has counted for publisher {publisher!r}") from None
         self._apply(publisher, position, entry, ids - stored.keys())
 
     def progress(self) -> dict[str, Progress]:

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from readnext.dashboard.tables import Column, Table
+from readnext.analytics.reports.tables import Column, Table
 
 COLUMNS = [Column("id", "Id"), Column("headline", "Headline")]
 

@@ -1,20 +1,19 @@
 """Reads the figures for some publishers and a range of time. The pages and `readnext report` share it."""
 
 import calendar
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
 from readnext.analytics.address_quota import MAX_CLICKS, MAX_REQUESTS
+from readnext.analytics.columnar import OTHERS, ColumnarRollup
+from readnext.analytics.reports.tables import Column, Table, ratio
 from readnext.analytics.rollups import BUCKETS, COLUMNS, LATENCY_MS, SET_ASIDE, SPAN_OF_GRAIN
-from readnext.dashboard.tables import Column, Table, ratio
 from readnext.durations import DAY, HOUR
-from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.mongo.metrics.columnar import OTHERS
 
 LIMIT_MS = 100
 TOP_ARTICLES = 1000
@@ -43,10 +42,18 @@ _SET_ASIDE = [
 ]
 
 
+class RollupSource(Protocol):
+    def read(
+        self, table: str, publishers: Sequence[str], span: int, start: int, end: int
+    ) -> Iterator[tuple[str, ColumnarRollup]]: ...
+    def of_phase(self, publisher: str, number: int) -> ColumnarRollup: ...
+    def headlines(self, articles: Sequence[tuple[str, str]]) -> list[str]: ...
+
+
 class MetricsQuery:
     def __init__(
         self,
-        figures: MetricsStore,
+        figures: RollupSource,
         publishers: Sequence[str],
         start: int,
         end: int,

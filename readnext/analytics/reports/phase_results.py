@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
+from readnext.analytics.columnar import OTHERS
+from readnext.analytics.reports.metrics_query import ALLOWANCE, RollupSource
+from readnext.analytics.reports.tables import Column, Table, ratio
 from readnext.analytics.rollups import COLUMNS, COUNTS
-from readnext.dashboard.metrics_query import ALLOWANCE
-from readnext.dashboard.tables import Column, Table, ratio
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase
 from readnext.experiments.verdict import BAD_SPLIT, MAX_REQUESTS, Lift, Moments, judge, lifts
-from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.mongo.metrics.columnar import OTHERS
 
 _COLUMNS = COLUMNS["phase"]
 _MOMENTS = [_COLUMNS.index(name) for name in Moments._fields]
@@ -30,7 +29,7 @@ _COUNTS = [
 
 
 class PhaseResults:
-    def __init__(self, figures: MetricsStore, phase: Phase) -> None:
+    def __init__(self, figures: RollupSource, phase: Phase) -> None:
         self.phase = phase
         grid = figures.of_phase(phase.publisher, phase.number)
         times = [0 if value == OTHERS else int(value) for value in grid.values]

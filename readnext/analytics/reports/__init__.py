@@ -1,0 +1,1 @@
+"""The tables that both the dashboard and the command line show."""

@@ -1,16 +1,35 @@
-"""The command line. Each module here offers a Typer named `commands`, and imports lazily."""
+"""The command line. A folder holds one audience's commands, and its docstring is their heading in `--help`.
+
+Each module in a folder offers a Typer named `commands`, and imports lazily so that `--help` is instant.
+"""
 
 import gc
 import importlib
 import pkgutil
 import sys
-from typing import Annotated
+from itertools import groupby
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from readnext import __version__
 from readnext.cli.output import escape_output
 from readnext.errors import UserError
+
+_AUDIENCES = "start", "sites", "operators", "analysts", "researchers", "readers"
+
+
+class _GroupedHelp(TyperGroup):
+    """Typer groups commands only through rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        commands: dict[str, Any] = dict(self.commands)
+        width = max(map(len, commands))
+        for heading, names in groupby(commands, lambda name: commands[name].rich_help_panel):
+            with formatter.section(heading):
+                # The first sentence, wrapped and not cut short.
+                formatter.write_dl([(n.ljust(width), commands[n].get_short_help_str(200)) for n in names])
 
 
 def _print_version(is_asked: bool) -> None:
@@ -29,14 +48,19 @@ def _options(
 
 def build() -> typer.Typer:
     app = typer.Typer(
+        cls=_GroupedHelp,
         callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # they print local variables, secrets among them
         rich_markup_mode=None,
     )
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        if commands := getattr(importlib.import_module(module.name), "commands", None):
+    for audience in _AUDIENCES:
+        package = importlib.import_module(f"{__name__}.{audience}")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            commands = importlib.import_module(module.name).commands
+            for each in (*commands.registered_commands, *commands.registered_groups):
+                each.rich_help_panel = (package.__doc__ or audience).rstrip(".")
             app.add_typer(commands)
     return app
 

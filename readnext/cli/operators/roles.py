@@ -1,24 +1,16 @@
-"""Commands that run the system, or one role of it."""
+"""Commands that run one role of the system, for a deployment of your own."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from readnext.cli.options import Config, Dir, Gateways, Port, load_settings
+from readnext.cli.options import Config, Dir, Port, load_settings
 from readnext.errors import unknown
 
 commands = typer.Typer()
 
 Listen = Annotated[str, typer.Option(help="HOST:PORT, where port 0 is any, or unix:PATH.")]
-
-
-@commands.command()
-def up(folder: Dir = None, config: Config = None, port: Port = None, gateways: Gateways = None) -> None:
-    """Run the whole system, until Ctrl-C."""
-    from readnext.local import up
-
-    up.run(load_settings(folder, config, port=port, gateways=gateways), config)
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""Commands that look after a system's data and health."""
+"""Commands that erase, back up, restore and migrate the stored data."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from readnext import __version__
-from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.options import Config, Dir, load_settings
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -84,25 +84,3 @@ def migrate(folder: Dir = None, config: Config = None) -> None:
 
     with opened(load_settings(folder, config)):  # opening the stores migrates them
         print(f"The data has format {formats.MONGODB}, which readnext {__version__} uses.")
-
-
-@commands.command()
-def doctor(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Check each setting and service, and say what to do. Exits with 1 if there is a problem."""
-    import msgspec
-
-    from readnext.operations.doctor import Finding, examine
-
-    findings = []
-    try:
-        for finding in examine(load_settings(folder, config)):
-            findings.append(finding)
-    except UserError as error:
-        findings.append(Finding("problem", "Settings", str(error), "Correct the file or the variable."))
-    if as_json:
-        print(msgspec.json.encode(findings).decode())
-    for finding in () if as_json else findings:
-        print(f"{finding.level:8} {finding.subject}: {finding.text}")
-        if finding.remedy:
-            print(f"{'':8} -> {finding.remedy}")
-    raise typer.Exit(any(finding.level == "problem" for finding in findings))

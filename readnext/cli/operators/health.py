@@ -1,11 +1,10 @@
-"""Commands that look at a system: what it has stored, and how it is doing."""
-
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
-from readnext.cli.output import print_table, remark, write_bytes
+from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.output import print_table
+from readnext.errors import UserError, summary
 
 if TYPE_CHECKING:
     from readnext.storage.health import Health
@@ -14,52 +13,10 @@ commands = typer.Typer()
 
 
 @commands.command()
-def export(
-    folder: Dir = None,
-    config: Config = None,
-    publisher: Annotated[str | None, typer.Option(help="Only this publisher.")] = None,
-    start: From = None,
-    end: Until = None,
-    replies: Annotated[bool, typer.Option("--replies", help="Our replies instead, as JSON lines.")] = False,
-) -> None:
-    """Write the archived messages to standard output, as a log that replay and evaluate read."""
-    import msgspec
-
-    from readnext.feed.messages import Article, PageMessage
-    from readnext.feed.orp import encoder, logs
-    from readnext.local.stores import opened
-    from readnext.operations.draining import drain_spool
-    from readnext.workers.jobs.archiver import Archiver
-
-    times = read_time(start), read_time(end)
-    line = b""
-    with opened(settings := load_settings(folder, config)) as stores:
-        drain_spool(stores, settings)
-        Archiver(stores).drain()
-        for delivery in stores.archive.deliveries(publisher, *times, replies):
-            if replies:
-                fields = msgspec.structs.asdict(delivery.message)
-                del fields["sender"], fields["phase_sender"]  # addresses stay here, even as pseudonyms
-                line = msgspec.json.encode(fields) + b"\n"
-            else:
-                kind, body, message = delivery.kind, delivery.body, delivery.message
-                if not body and isinstance(message, Article | PageMessage):  # it did not come by ORP
-                    kind, body = encoder.to_exact_body(message)
-                line = logs.format_line(kind, body, message.time).encode()
-            write_bytes(line)
-    if not line:
-        hint = "`readnext status` lists the publishers, and times are UTC unless they name a zone"
-        remark(
-            f"Nothing matches: {hint}." if publisher or start or end else "There is nothing to export yet."
-        )
-
-
-@commands.command()
 def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
     """Show what runs, how far behind it is, and the platform's error notifications."""
     import msgspec
 
-    from readnext.errors import UserError, summary
     from readnext.storage import health
     from readnext.storage.connect import OUTAGES
     from readnext.storage.redis import admission
@@ -90,7 +47,7 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     ]
     print_table(("Part", "Duties", "Process", "Since it started"), members)
     publishers = {each.publisher for each in found.lists} | {publisher for publisher, _ in found.missing}
-    rows = (_standing(publisher, found) for publisher in sorted(publishers - {""}))
+    rows = (_lists_row(publisher, found) for publisher in sorted(publishers - {""}))
     print_table(("Publisher", "Lists", "Oldest", "Behind"), rows)
     if refused := list(map(repr, found.turned_away)):
         print(
@@ -108,9 +65,31 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     print(f"Error notifications: {sum(found.errors.values()):,}" + (f" ({codes})" if codes else ""))
 
 
-def _standing(publisher: str, found: "Health") -> tuple[str, ...]:
+def _lists_row(publisher: str, found: "Health") -> tuple[str, ...]:
     lists = [each for each in found.lists if each.publisher == publisher]
     behind = [f"{owner} is missing" for whose, owner in found.missing if whose == publisher]
     behind += [f"{each.owner} by {each.lag:.1f} s" for each in lists if each.lag >= 1]
     oldest = f"{max(each.age for each in lists):.1f} s" if lists else ""
     return publisher, " ".join(each.owner for each in lists), oldest, ", ".join(behind) or "none"
+
+
+@commands.command()
+def doctor(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Check each setting and service, and say what to do. Exits with 1 if there is a problem."""
+    import msgspec
+
+    from readnext.operations.doctor import Finding, examine
+
+    findings = []
+    try:
+        for finding in examine(load_settings(folder, config)):
+            findings.append(finding)
+    except UserError as error:
+        findings.append(Finding("problem", "Settings", str(error), "Correct the file or the variable."))
+    if as_json:
+        print(msgspec.json.encode(findings).decode())
+    for finding in () if as_json else findings:
+        print(f"{finding.level:8} {finding.subject}: {finding.text}")
+        if finding.remedy:
+            print(f"{'':8} -> {finding.remedy}")
+    raise typer.Exit(any(finding.level == "problem" for finding in findings))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from readnext.cli.analysts.report import Recompute, current_figures, print_figures
 from readnext.cli.options import AsJson, Config, Dir, load_settings
-from readnext.cli.report import Recompute, current_figures, print_figures
 from readnext.errors import UserError
 
 if TYPE_CHECKING:

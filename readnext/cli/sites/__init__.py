@@ -1,0 +1,1 @@
+"""For a site's developers and editors."""

@@ -20,15 +20,15 @@ def read(path: Path, overrides: dict[str, Any]) -> dict[str, EvaluationConfig]:
 
     try:
         tables = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), dict[str, dict[str, Any]])
-        jobs = {
+        configs = {
             name: msgspec.convert(_fields(table) | overrides, EvaluationConfig, dec_hook=convert)
             for name, table in tables.items()
         }
     except (tomllib.TOMLDecodeError, UnicodeError, msgspec.ValidationError, UserError) as error:
         raise UserError(f"{path}: {error}") from None
-    if not jobs:
+    if not configs:
         raise UserError(f"{path} names no data set")
-    return jobs
+    return configs
 
 
 def _fields(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""From a tally to figures, with 95% intervals in which the reader is the unit."""
+"""From a request log to metrics, with 95% intervals in which the reader is the unit."""
 
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from readnext.durations import DAY, HOUR, MINUTE
@@ -33,17 +33,17 @@ class Estimate(Struct):
     high: float | None = None
 
 
-class Standing(Struct):
-    """One contender's figures. A metric that does not apply is None."""
+class RecommenderScores(Struct):
+    """One recommender's metrics. A metric that does not apply is None."""
 
     recommender: str
     metrics: dict[str, Estimate | None]
     differences: dict[str, Estimate | None]
-    """From the first contender, on the same requests."""
+    """From the first recommender, on the same requests."""
     over_time: dict[str, list[float | None]]
 
 
-class Lead(Struct):
+class TopTwo(Struct):
     best: str
     runner_up: str
     margin: Estimate
@@ -60,79 +60,74 @@ class Scores(Struct):
     periods: list[int]
     """When each period of `over_time` begins."""
     scored_over_time: list[int]
-    recommenders: list[Standing]
-    lead: Lead | None
+    recommenders: list[RecommenderScores]
+    top_two: TopTwo | None = field(name="lead")
 
 
 class _Ratio:
-    """A sum over requests divided by another, and each reader's pull on it (the delta method)."""
+    """A sum over requests divided by another, and each reader's influence on it (the delta method)."""
 
     def __init__(self, gains: Values, readers: Values, weights: Values) -> None:
         total = weights.sum()
         self.value = float(gains.sum() / total)
-        self.pulls = (np.bincount(readers, gains, len(weights)) - self.value * weights) / total
+        self.influences = (np.bincount(readers, gains, len(weights)) - self.value * weights) / total
         self.readers = int(np.count_nonzero(weights))
 
     def estimate(self) -> Estimate:
-        return self._around(self.value, self.pulls, floor=0)
+        return self._around(self.value, self.influences, floor=0)
 
     def minus(self, other: "_Ratio") -> Estimate:
-        return self._around(self.value - other.value, self.pulls - other.pulls, floor=-1)
+        return self._around(self.value - other.value, self.influences - other.influences, floor=-1)
 
-    def _around(self, value: float, pulls: Values, floor: float) -> Estimate:
+    def _around(self, value: float, influences: Values, floor: float) -> Estimate:
         if self.readers < 2:
             return Estimate(value)
-        margin = _Z * float(np.sqrt(np.square(pulls).sum() * self.readers / (self.readers - 1)))
+        margin = _Z * float(np.sqrt(np.square(influences).sum() * self.readers / (self.readers - 1)))
         return Estimate(value, max(value - margin, floor), min(value + margin, 1.0))
 
 
-def scores(tally: RequestLog, publisher: str | None = None) -> Scores:
-    publishers = [publisher] if publisher else list(tally.articles)
-    rows = (
-        np.array(tally.publisher) == tally.publishers[publisher]
-        if publisher
-        else np.full(len(tally.time), True)
-    )
-    was_asked = np.array(tally.was_asked, bool)
+def scores(log: RequestLog, publisher: str | None = None) -> Scores:
+    publishers = [publisher] if publisher else list(log.articles)
+    rows = np.array(log.publisher) == log.publishers[publisher] if publisher else np.full(len(log.time), True)
+    was_asked = np.array(log.was_asked, bool)
     answered, asked = rows[was_asked], was_asked[rows]
-    is_scored, is_request = np.array(tally.is_scored)[rows], np.array(tally.is_request)[rows]
-    readers = np.unique(np.array(tally.reader)[rows], return_inverse=True)[1]
-    starts, periods = _periods(np.array(tally.time)[rows])
+    is_scored, is_request = np.array(log.is_scored)[rows], np.array(log.is_request)[rows]
+    readers = np.unique(np.array(log.reader)[rows], return_inverse=True)[1]
+    starts, periods = _periods(np.array(log.time)[rows])
     # Denominators, by reader and by period: slots for the CTR, and scored requests for the rest.
     by_scored, by_slots = (
         (np.bincount(readers, weights), np.bincount(periods, weights))
         for weights in (is_scored, is_request * SLOTS)
     )
     readers, periods = readers[asked], periods[asked]
-    catalogues = {name: tally.articles[name] - {None} for name in publishers}
+    catalogues = {name: log.articles[name] - {None} for name in publishers}
     articles = sum(map(len, catalogues.values()))
 
-    standings: list[Standing] = []
+    results: list[RecommenderScores] = []
     baseline: dict[str, _Ratio] = {}
-    leaders: list[tuple[str, _Ratio]] = []
-    for name, answers in tally.answers.items():
-        standing = Standing(name, dict.fromkeys(HEADINGS), dict.fromkeys(COMPARED if standings else ()), {})
-        table = np.frombuffer(answers.rows, np.uint8).reshape(-1, 3)[answered]
-        for metric, gains in _gains(table, answers.is_served).items():
+    hit_rates: dict[str, _Ratio] = {}
+    for name, outcomes in log.outcomes.items():
+        result = RecommenderScores(
+            name, dict.fromkeys(HEADINGS), dict.fromkeys(COMPARED if results else ()), {}
+        )
+        table = np.frombuffer(outcomes.rows, np.uint8).reshape(-1, 3)[answered]
+        for metric, gains in _gains(table, outcomes.is_served).items():
             by_reader, by_period = by_slots if metric == "ctr" else by_scored
             if not by_reader.any():
                 continue
             ratio = _Ratio(gains, readers, by_reader)
-            standing.metrics[metric] = ratio.estimate()
+            result.metrics[metric] = ratio.estimate()
             sums = zip(np.bincount(periods, gains, len(starts)).tolist(), by_period.tolist(), strict=True)
-            standing.over_time[metric] = [gain / weight if weight else None for gain, weight in sums]
-            if metric in standing.differences:
-                standing.differences[metric] = ratio.minus(baseline[metric])
+            result.over_time[metric] = [gain / weight if weight else None for gain, weight in sums]
+            if metric in result.differences:
+                result.differences[metric] = ratio.minus(baseline[metric])
             baseline.setdefault(metric, ratio)
             if metric == "hr@6":
-                leaders = sorted([*leaders, (name, ratio)], key=lambda leader: -leader[1].value)[:2]
+                hit_rates[name] = ratio
         if is_scored.any() and articles:
-            shown = sum(len(answers.shown[name] & catalogues[name]) for name in publishers)
-            standing.metrics["coverage"] = Estimate(shown / articles)
-        standings.append(standing)
-    lead = (
-        Lead(leaders[0][0], leaders[1][0], leaders[0][1].minus(leaders[1][1])) if len(leaders) == 2 else None
-    )
+            shown = sum(len(outcomes.shown[name] & catalogues[name]) for name in publishers)
+            result.metrics["coverage"] = Estimate(shown / articles)
+        results.append(result)
     return Scores(
         scored_requests=int(is_scored.sum()),
         ctr_requests=int(is_request.sum()),
@@ -140,9 +135,14 @@ def scores(tally: RequestLog, publisher: str | None = None) -> Scores:
         articles=articles,
         periods=starts,
         scored_over_time=by_scored[1].astype(int).tolist(),
-        recommenders=standings,
-        lead=lead,
+        recommenders=results,
+        top_two=_top_two(hit_rates),
     )
+
+
+def _top_two(hit_rates: dict[str, _Ratio]) -> TopTwo | None:
+    names = sorted(hit_rates, key=lambda name: -hit_rates[name].value)[:2]
+    return TopTwo(names[0], names[1], hit_rates[names[0]].minus(hit_rates[names[1]])) if names[1:] else None
 
 
 def _gains(table: Values, is_served: bool) -> dict[str, Values]:

@@ -40,7 +40,7 @@ def format_line(
 
 
 class Predictions:
-    """One contender's lists, made elsewhere."""
+    """One recommender's lists, made elsewhere."""
 
     def __init__(self) -> None:
         self.lists: defaultdict[Key, list[tuple[str, ...]]] = defaultdict(list)
@@ -67,7 +67,7 @@ def read(path: Path, on_bad_line: OnBadLine) -> dict[str, Predictions]:
                 continue
             is_official = line.startswith("prediction\t")
             try:
-                recommender, key, articles = _read_official(line) if is_official else _read_ours(line)
+                recommender, key, articles = _read_official(line) if is_official else _read_json(line)
             except UserError as error:
                 on_bad_line(UserError(f"{path}, line {number}: {error}"))
                 continue
@@ -80,7 +80,7 @@ def read(path: Path, on_bad_line: OnBadLine) -> dict[str, Predictions]:
     return found
 
 
-def _read_ours(text: str) -> tuple[str | None, Key, Sequence[str]]:
+def _read_json(text: str) -> tuple[str | None, Key, Sequence[str]]:
     try:
         line = _decode_line(text)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -102,7 +102,7 @@ def _read_official(text: str) -> tuple[None, Key, Sequence[str]]:
     try:
         articles = orp.decode_reply(fields[7])
     except (IndexError, msgspec.DecodeError, RecursionError, UserError):
-        articles = ()  # a missing or unreadable reply weighs six misses
+        articles = ()  # a missing or unreadable reply counts as six misses
     return None, (int(fields[2]), reader, article, fields[6]), articles
 
 
@@ -110,24 +110,24 @@ class OfficialRequests:
     """The official evaluator scores a file's own lines, whichever requests the log holds."""
 
     def __init__(self, files: Iterable[Predictions]) -> None:
-        self._left = Counter[Key]()
+        self._due = Counter[Key]()
         for file in files:
-            self._left |= Counter({key: len(lists) for key, lists in file.lists.items()})
+            self._due |= Counter({key: len(lists) for key, lists in file.lists.items()})
         self.found_in_log = 0
         self.unanswered = 0
         """Requests of the log that fall between two lines and have none."""
 
-    def among(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def merge_into(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Adds a request that opens no page for each line, just after the log's own if there is one."""
-        due = deque(sorted(self._left, key=lambda key: key[0]))
+        due = deque(sorted(self._due, key=lambda key: key[0]))
         for message in messages:
             while due and due[0][0] < message.time:
                 yield from self._requests(due.popleft())
             yield message
-            if isinstance(message, Request):
+            if self._due and isinstance(message, Request):
                 key = message.time, message.reader, message.article, message.publisher
-                if self._left[key]:
-                    self._left[key] -= 1
+                if self._due[key]:
+                    self._due[key] -= 1
                     self.found_in_log += 1
                     yield structs.replace(message, opens_page=False)
                 elif due and self.found_in_log:
@@ -137,4 +137,4 @@ class OfficialRequests:
 
     def _requests(self, key: Key) -> list[Request]:
         time, reader, article, publisher = key
-        return [Request(publisher or "", time, True, reader, article, opens_page=False)] * self._left.pop(key)
+        return [Request(publisher or "", time, True, reader, article, opens_page=False)] * self._due.pop(key)

@@ -1,4 +1,4 @@
-"""One pass over a log, in which every contender answers the same requests."""
+"""One pass over a log, in which every recommender replies to the same requests."""
 
 from collections.abc import Iterable, Mapping
 from typing import IO
@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 from readnext.errors import UserError
 from readnext.evaluation import predictions
 from readnext.evaluation.config import EvaluationConfig
-from readnext.evaluation.ground_truth import GroundTruth, Moment, only_asks
+from readnext.evaluation.ground_truth import GroundTruth, LabelledEvent, is_request_only
 from readnext.evaluation.offline import OfflineSite
 from readnext.evaluation.predictions import Predictions
-from readnext.evaluation.request_log import DEPTH, SLOTS, Answers, RequestLog
+from readnext.evaluation.request_log import DEPTH, SLOTS, Outcomes, RequestLog
 from readnext.feed.messages import Article, Message, PageMessage, Request
 from readnext.recommenders.base import Chain, Publisher
 
@@ -21,7 +21,7 @@ MAX_PUBLISHERS = 1000
 _PAGE_FIELDS = len(PageMessage.__struct_fields__)
 
 
-class Output(Struct):
+class PredictionsOutput(Struct):
     """Where the recommenders' predictions go, and how many of each list."""
 
     file: IO[bytes]
@@ -31,59 +31,64 @@ class Output(Struct):
 class Replay:
     def __init__(
         self,
-        job: EvaluationConfig,
+        config: EvaluationConfig,
         chains: Mapping[str, Chain],
         files: Mapping[str, Predictions],
-        output: Output | None = None,
+        output: PredictionsOutput | None = None,
     ) -> None:
-        self._job, self._chains, self._files, self._output = job, chains, files, output
-        self._zone = job.zone()
-        self._future = GroundTruth(job.ctr_window)
+        self._config, self._chains, self._files, self._output = config, chains, files, output
+        self._zone = config.zone()
+        self._truth = GroundTruth(config.ctr_window)
         self._is_official = any(file.is_official for file in files.values())
         self._sites: dict[str, OfflineSite] = {}
-        self.tally = RequestLog()
-        self.tally.answers = {name: Answers(name in chains) for name in (*chains, *files)}
+        self._log = RequestLog()
+        self._log.outcomes = {name: Outcomes(name in chains) for name in (*chains, *files)}
 
     def run(self, messages: Iterable[Message]) -> RequestLog:
-        tally, sites = self.tally, self._sites
-        for message, moment in self._future.follow(messages, *self._job.window()):
-            site = sites.get(message.publisher) or self._open(message.publisher)
+        log, sites = self._log, self._sites
+        for message, event in self._truth.label(messages, *self._config.window()):
+            site = sites.get(message.publisher) or self._add_site(message.publisher)
             if self._chains:
                 site.add(message)
             if isinstance(message, Article):
-                tally.articles[message.publisher].add(message.id or None)
+                log.articles[message.publisher].add(message.id or None)
             elif isinstance(message, PageMessage) and message.is_view:
-                tally.articles[message.publisher].add(message.article)
-                tally.views += 1
-            if moment and (not self._is_official or only_asks(message)) and self._is_sampled(moment.message):
-                self._score(moment, site)
-        return tally
+                log.articles[message.publisher].add(message.article)
+                log.views += 1
+            if (
+                event
+                and (not self._is_official or is_request_only(message))
+                and self._is_sampled(event.message)
+            ):
+                self._score(event, site)
+        return log
 
-    def _open(self, publisher: str) -> OfflineSite:
+    def _add_site(self, publisher: str) -> OfflineSite:
         if len(self._sites) == MAX_PUBLISHERS:
             raise UserError(
                 f"the log names over {MAX_PUBLISHERS} publishers: for one site, pass --column publisher="
             )
-        job = self._job
-        settings = Publisher(publisher, job.language and job.language.lower(), self._zone, job.max_age)
-        site = self._sites[publisher] = OfflineSite(settings, self._chains, job.publish_every)
+        config = self._config
+        language = config.language and config.language.lower()
+        settings = Publisher(publisher, language, self._zone, config.max_age)
+        site = self._sites[publisher] = OfflineSite(settings, self._chains, config.publish_every)
         return site
 
     def _is_sampled(self, page: PageMessage) -> bool:
-        share = self._job.sample
+        share = self._config.sample
         return share == 1 or crc32((page.reader or str(page.time)).encode()) < share * 2**32
 
-    def _score(self, moment: Moment, site: OfflineSite) -> None:
-        page, next_read = moment.message, moment.next_read
+    def _score(self, event: LabelledEvent, site: OfflineSite) -> None:
+        page, next_read = event.message, event.next_read
         is_scored, is_request = next_read is not None, isinstance(page, Request)
-        can_hit = is_request and moment.can_hit
+        can_hit = is_request and event.can_hit
         if is_scored or is_request:
-            self.tally.add_request(page, is_scored, is_request, is_scored or can_hit)
+            self._log.add_request(page, is_scored, is_request, is_scored or can_hit)
         if not (is_scored or can_hit):
             return  # every list would miss, so none is made
         request = Request(*structs.astuple(page)[:_PAGE_FIELDS])
         request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
-        for number, name in enumerate(self.tally.answers):
+        for number, name in enumerate(self._log.outcomes):
             if name in self._chains:
                 articles, filled_by = site.ask(request, name)
                 own = filled_by[:SLOTS].count(name)
@@ -92,11 +97,11 @@ class Replay:
             else:
                 given = self._files[name].take(page, uses_up=is_scored)
                 articles, own = list(given or ()), 0
-                self.tally.answers[name].missing += is_scored and given is None
-            hits = self._future.claim_hits(page, articles[:SLOTS], number) if can_hit else 0
-            self.tally.add_answer(name, page.publisher, next_read, articles, hits, own)
+                self._log.outcomes[name].missing += is_scored and given is None
+            hits = self._truth.claim_hits(page, articles[:SLOTS], number) if can_hit else 0
+            self._log.add_outcome(name, page.publisher, next_read, articles, hits, own)
 
-    def _write(self, output: Output, page: PageMessage, articles: list[str], name: str) -> None:
-        publisher = page.publisher if page.publisher != self._job.publisher else None
+    def _write(self, output: PredictionsOutput, page: PageMessage, articles: list[str], name: str) -> None:
+        publisher = page.publisher if page.publisher != self._config.publisher else None
         recommender = name if len(self._chains) > 1 else None
         output.file.write(predictions.format_line(page, articles[: output.length], publisher, recommender))

@@ -11,8 +11,8 @@ DEPTH = 20
 """How far down a list NDCG looks."""
 
 
-class Answers:
-    """How one contender did at each request that was put to it."""
+class Outcomes:
+    """How one recommender did at each request that was put to it."""
 
     def __init__(self, is_served: bool) -> None:
         self.is_served = is_served
@@ -28,7 +28,7 @@ class RequestLog:
         self.publishers: dict[str, int] = {}
         self.articles: defaultdict[str, set[str | None]] = defaultdict(set)
         """Every article that the log has named, by publisher."""
-        self.answers: dict[str, Answers] = {}
+        self.outcomes: dict[str, Outcomes] = {}
         self.views = 0
         # A row for each request. Readers are numbered, and an unknown one is a new number every time.
         self.time, self.reader, self.publisher = array("q"), array("I"), array("H")
@@ -46,19 +46,13 @@ class RequestLog:
         self.is_request.append(is_request)
         self.was_asked.append(was_asked)
 
-    def add_answer(
-        self,
-        contender: str,
-        publisher: str,
-        next_read: str | None,
-        articles: Sequence[str],
-        hits: int,
-        own: int,
+    def add_outcome(
+        self, name: str, publisher: str, next_read: str | None, articles: Sequence[str], hits: int, own: int
     ) -> None:
-        answers = self.answers[contender]
+        outcomes = self.outcomes[name]
         if next_read is None:
-            answers.rows.extend((0, hits, 0))
+            outcomes.rows.extend((0, hits, 0))
             return
         rank = articles.index(next_read) + 1 if next_read in articles else 0
-        answers.rows.extend((rank, hits, own))
-        answers.shown[publisher].update(articles[:SLOTS])
+        outcomes.rows.extend((rank, hits, own))
+        outcomes.shown[publisher].update(articles[:SLOTS])

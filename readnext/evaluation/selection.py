@@ -12,17 +12,19 @@ from readnext.recommenders.base import Chain
 NOT_INSTALLED = "not installed"
 
 
-def choose(job: EvaluationConfig, notes: list[str]) -> tuple[dict[str, Chain], dict[str, str]]:
+def choose(config: EvaluationConfig, notes: list[str]) -> tuple[dict[str, Chain], dict[str, str]]:
     """The chains to run, and the reasons why `all` leaves the others out."""
-    specs = [spec for given in job.recommenders for spec in (registry.names() if given == ALL else [given])]
-    chains = {spec: registry.chain_for(spec) for spec in job.recommenders if spec != ALL}
+    specs = [
+        spec for given in config.recommenders for spec in (registry.names() if given == ALL else [given])
+    ]
+    chains = {spec: registry.chain_for(spec) for spec in config.recommenders if spec != ALL}
     needs, skipped = {}, {}
     for name in specs:
         with suppress(UserError):  # told below
             needs[name] = "" if name in chains else registry.find(name).needs
-    lacking = _lacking(job, set(needs.values()) - {""})
+    missing = _missing_inputs(config, set(needs.values()) - {""})
     for name in specs:
-        if needs.get(name) in lacking:
+        if needs.get(name) in missing:
             skipped[name] = f"no {needs[name]}"
             continue
         try:
@@ -33,23 +35,17 @@ def choose(job: EvaluationConfig, notes: list[str]) -> tuple[dict[str, Chain], d
     return {spec: chains[spec] for spec in specs if spec in chains}, skipped
 
 
-def _lacking(job: EvaluationConfig, needs: set[str]) -> set[str]:
+def _missing_inputs(config: EvaluationConfig, needs: set[str]) -> set[str]:
     """Those of the inputs that the log never gives."""
-    for message in sources.read(job.data, job, lambda _: None) if needs else ():
+    for message in sources.read(config.data, config, lambda _: None) if needs else ():
         if isinstance(message, Article):
-            if message.title or message.text:
-                needs.discard("text")
+            given: dict[str, object] = {"text": message.title or message.text}
         elif isinstance(message, PageMessage):
-            if message.region:
-                needs.discard("regions")
-            if isinstance(message, Click):
-                needs.discard("clicks")
+            given = {"regions": message.region, "clicks": isinstance(message, Click)}
         else:
             continue
-        if message.keywords:
-            needs.discard("keywords")
-        if message.categories:
-            needs.discard("categories")
+        given |= {"keywords": message.keywords, "categories": message.categories}
+        needs = {need for need in needs if not given.get(need)}
         if not needs:
             break
     return needs

@@ -60,7 +60,7 @@ def decompressed(file: io.BufferedReader) -> Iterator[IO[bytes]]:
         raise UserError(f"{file.name} is damaged: {error}") from None
 
 
-def opening(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     """Enough of a file's content to tell its format."""
     with decompressing(path) as file:
         return file.read(1 << 16)

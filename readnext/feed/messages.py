@@ -1,4 +1,4 @@
-"""What a feed can say, whichever protocol said it.
+"""The messages of a feed, independent of its protocol.
 
 Ids are opaque, non-empty strings, and None means "unknown". These structs are stored by position:
 add a field only at the end of a class that has no subclass, and give it a default.
@@ -14,7 +14,7 @@ REMIND_AFTER = 29 * DAY
 """The catalogue drops an idle article's text soon after this, so whoever still has it must send it again."""
 
 Source = Literal["orp", "api", "rss", "import", "page"]
-"""Who tells of an article. With "page" nobody does: a table of views gave the title of a page."""
+"""Where an article came from. "page" is no catalogue: a table of views gave the title of a page."""
 
 
 class Message(Struct, array_like=True, tag=str.lower, gc=False):
@@ -77,7 +77,7 @@ class View(PageMessage):
     shown: tuple[str, ...] = ()
     """The recommendations that the page displayed, whoever made them."""
     discounted: bool = False
-    """Its sender has had its say on this article: the view only joins the reader's history."""
+    """Over its sender's limit for this article, so it only joins the reader's history."""
     is_public: bool = False
     """Anyone could have sent it, so it does not show that there is such an article."""
 
@@ -129,7 +129,7 @@ class OtherEvent(PageMessage):
 
 
 class ErrorNotice(Message):
-    """The platform's complaint about an earlier reply."""
+    """The platform's error report on an earlier reply."""
 
     code: str = ""
     text: str = ""

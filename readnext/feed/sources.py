@@ -10,14 +10,14 @@ from msgspec import structs
 
 from readnext.errors import UserError
 from readnext.feed import orp
-from readnext.feed.files import OnBadLine, OnProgress, files_in, opening, refuse
+from readnext.feed.files import OnBadLine, OnProgress, files_in, first_bytes, refuse
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.feed.orp import logs
 from readnext.feed.tables import globo, table_reader
 from readnext.feed.tables.table_reader import Layout
 
 REORDER_WITHIN = 100_000
-"""How many messages early or late a line of an ORP log may stand."""
+"""How many messages early or late a line of an ORP log may be."""
 
 _ORP = re.compile(
     rb'"simple" *: *[{\[]|^item[-_]\w+\t.*\{|^(?=.*"domainid")(?=.*"(flag|img|version)")', re.MULTILINE
@@ -57,7 +57,7 @@ def read(
 
 def is_orp(paths: Sequence[Path]) -> bool:
     files = _files(paths)
-    return not globo.hourly_files(files) and any(_ORP.search(opening(file)) for file in files)
+    return not globo.hourly_files(files) and any(_ORP.search(first_bytes(file)) for file in files)
 
 
 def timezone(paths: Sequence[Path], layout: Layout) -> str:

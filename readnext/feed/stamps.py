@@ -1,4 +1,4 @@
-"""The rule that tells the replay of an old log from a live feed with a stray timestamp.
+"""The thresholds that tell the replay of an old log from a live feed with a stray timestamp.
 
 While a publisher's clock is unset or in the past, a timestamp counts one up and an untimed view one down.
 """

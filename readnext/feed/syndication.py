@@ -204,10 +204,10 @@ def _json_entries(content: bytes) -> list[_Entry]:
 
 def _time(text: str | None) -> int | None:
     try:
-        moment = datetime.fromisoformat(text or "")
+        when = datetime.fromisoformat(text or "")
     except ValueError:
         return None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)
+    return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * SECOND)
 
 
 def _absolute(link: str, base: str) -> str:
@@ -219,7 +219,7 @@ def _absolute(link: str, base: str) -> str:
     return url if links.is_web(url) else ""
 
 
-class _TextOf(HTMLParser):
+class _TextExtractor(HTMLParser):
     _BREAKS = frozenset(("p", "br", "div", "li", "td", "h1", "h2", "h3", "h4", "blockquote", "figcaption"))
 
     def __init__(self) -> None:
@@ -242,7 +242,7 @@ class _TextOf(HTMLParser):
 
 
 def _plain(markup: str) -> str:
-    parser = _TextOf()
+    parser = _TextExtractor()
     parser.feed(markup[: 10 * _MAX_TEXT])
     parser.close()
     return " ".join("".join(parser.parts).split())

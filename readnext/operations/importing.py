@@ -42,8 +42,8 @@ class ImportCounts:
     views: int = 0
     articles: int = 0
     repeated: int = 0
-    future: int = 0
-    forgotten: int = 0
+    in_future: int = 0
+    erased: int = 0
     is_stale: bool = False
     """Whether all that was added is too old for the catalogue."""
 
@@ -51,68 +51,66 @@ class ImportCounts:
 class Importer:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._now = stores, stores.registry.now()
-        self._forgotten = stores.erased_readers.times()
+        self._erased = stores.erased_readers.times()
         self._imports: dict[str, ImportTracker] = {}
         self._positions: dict[str, int] = {}
         self._catalogues: dict[str, Catalogue] = {}
         self._newest = 0
-        self._tally = ImportCounts()
+        self._counts = ImportCounts()
 
     def run(self, messages: Iterable[Message]) -> ImportCounts:
         """The messages come in time order. All but articles and page views are passed over."""
         self._stores.archive.create_indexes()
         deliveries = self._deliveries(messages)
         archiving: Future[None] | None = None
-        with ThreadPoolExecutor(1) as aside:  # MongoDB takes one chunk while the next is read
+        with ThreadPoolExecutor(1) as writer:  # MongoDB takes one chunk while the next is read
             while chunk := list(islice(deliveries, _CHUNK)):
                 by_publisher = defaultdict(list)
                 for delivery in chunk:
                     by_publisher[delivery.message.publisher].append(delivery)
-                entries = {
-                    publisher: self._prepare(publisher, own) for publisher, own in by_publisher.items()
-                }
+                entries = {name: self._prepare(name, own) for name, own in by_publisher.items()}
                 if archiving:
                     archiving.result()
-                archiving = aside.submit(self._archive, entries)
+                archiving = writer.submit(self._archive, entries)
         if archiving:
             archiving.result()
         for imports in self._imports.values():
             imports.finish()
-        self._tally.publishers = list(self._imports)
-        self._tally.is_stale = 0 < self._newest < self._now - IDLE_LIMIT
-        return self._tally
+        self._counts.publishers = list(self._imports)
+        self._counts.is_stale = 0 < self._newest < self._now - IDLE_LIMIT
+        return self._counts
 
     def _deliveries(self, messages: Iterable[Message]) -> Iterator[Delivery]:
         """Ids come from the content, and begin with the time so that a chunk's are neighbours."""
-        moment, alike = 0, Counter[bytes]()
+        time, seen = 0, Counter[bytes]()
         for given in messages:
             message: Article | View
             if isinstance(given, Article) and given.id:
                 message = structs.replace(given, id=_article_id(given.id))
                 message.source = "page" if given.source == "page" else "import"
-                essence = encode(("article", *structs.astuple(message)[:_DIGESTED_FIELDS]))
+                content = encode(("article", *structs.astuple(message)[:_DIGESTED_FIELDS]))
                 if message.source == "page":
                     message.id = self._resolve(message.publisher, message.id)
             elif isinstance(given, PageMessage) and given.is_view and given.article:
                 message = View(*structs.astuple(given)[:_PAGE_FIELDS])
                 message.article = _article_id(given.article)
-                essence = encode((message.publisher, message.reader, message.article))
+                content = encode((message.publisher, message.reader, message.article))
                 message.article = self._resolve(message.publisher, message.article)
             else:
                 continue
             if message.categories:  # a table's labels have no limit, and an export's do
                 message.categories = tuple(name[:MAX_ID_LENGTH] for name in message.categories)
             if message.time > self._now:
-                self._tally.future += 1
-            elif self._forgotten and erased_readers.covers(self._forgotten, message, message.time):
-                self._tally.forgotten += 1
+                self._counts.in_future += 1
+            elif self._erased and erased_readers.covers(self._erased, message, message.time):
+                self._counts.erased += 1
             else:
-                if message.time != moment:
-                    moment = message.time
-                    alike.clear()
-                rank = alike[essence] = alike.get(essence, 0) + 1  # unknown readers' views can be alike
-                digest = blake2b(b"%d:%b" % (rank, essence), digest_size=8).hexdigest()
-                yield Delivery(f"import:{max(moment, 0):011x}{digest}", self._now, KIND, message)
+                if message.time != time:
+                    time = message.time
+                    seen.clear()
+                rank = seen[content] = seen.get(content, 0) + 1  # unknown readers' views can be alike
+                digest = blake2b(b"%d:%b" % (rank, content), digest_size=8).hexdigest()
+                yield Delivery(f"import:{max(time, 0):011x}{digest}", self._now, KIND, message)
 
     def _resolve(self, publisher: str, name: str) -> str:
         """Models learn the past before they hear of today's articles, so a view needs its id now."""
@@ -128,18 +126,16 @@ class Importer:
         known = imports.among([delivery.id for delivery in deliveries])
         new = [delivery for delivery in deliveries if delivery.id not in known]
         articles = sum(type(delivery.message) is Article for delivery in new)
-        self._tally.repeated += len(deliveries) - len(new)
-        self._tally.articles += articles
-        self._tally.views += len(new) - articles
+        self._counts.repeated += len(deliveries) - len(new)
+        self._counts.articles += articles
+        self._counts.views += len(new) - articles
         if not new:
             return []
         imports.begin()
         self._newest = max(self._newest, new[-1].message.time)
         partition = keys.partition_of(publisher)
-        remembered = [
-            (each.message.time, each.message) for each in new if each.message.time > self._now - MEMORY
-        ]
-        self._stores.histories.add(partition, remembered)
+        recent = [(each.message.time, each.message) for each in new if each.message.time > self._now - MEMORY]
+        self._stores.histories.add(partition, recent)
         # Workers read the archive only up to the stream's floor. A second has room for 10^9 positions.
         floor = self._stores.streams.read(partition, 0).floor or position_at(self._now)
         ceiling, position, entries = floor - position_at(SECOND), self._positions.get(publisher, 0), []

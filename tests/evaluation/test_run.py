@@ -13,7 +13,7 @@ from readnext.errors import UserError
 from readnext.evaluation import metrics
 from readnext.evaluation.config import EvaluationConfig
 from readnext.evaluation.predictions import Predictions
-from readnext.evaluation.replay import Output, Replay
+from readnext.evaluation.replay import PredictionsOutput, Replay
 from readnext.evaluation.reports import html_report, text_report
 from readnext.evaluation.run import evaluate
 from readnext.feed.messages import Article, Request
@@ -33,9 +33,9 @@ def values(scores, place=0):
     return {name: figure and figure.value for name, figure in scores.recommenders[place].metrics.items()}
 
 
-def predict(job, length=6):
-    output = Output(io.BytesIO(), length)
-    return evaluate(job, output), output.file.getvalue().decode().splitlines()
+def predict(config, length=6):
+    output = PredictionsOutput(io.BytesIO(), length)
+    return evaluate(config, output), output.file.getvalue().decode().splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +98,8 @@ def test_the_metrics_are_those_of_a_plain_reading_of_their_definitions(log, draw
 def test_a_small_log_worked_by_hand(tmp_path):
     views = [("", item, T + n) for n, item in enumerate("abcdefghij")]
     views += [("1", "a", T + MINUTE), ("1", "j", T + 2 * MINUTE), ("1", "b", T + 20 * MINUTE)]
-    job = EvaluationConfig(data=[write_table(tmp_path / "views.csv", views)], recommenders=["ring:size=4"])
-    result, lines = predict(job)
+    config = EvaluationConfig(data=[write_table(tmp_path / "views.csv", views)], recommenders=["ring:size=4"])
+    result, lines = predict(config)
     assert json.loads(lines[0]) == {
         "time_ms": T + MINUTE, "user": "1", "item": "a", "recs": list("jihgfe"),
     }  # fmt: skip
@@ -120,8 +120,8 @@ def test_intervals_are_paired_and_count_readers_rather_than_requests(log):
                     file.lists[view.time, view.reader, view.article, None] = [
                         (str(n + 1),) * (reader < hitters)
                     ]
-        tally = Replay(EvaluationConfig(data=[log]), {}, {"first": first, "second": second}).run(views)
-        found = metrics.scores(tally).recommenders[1].differences["hr@6"]
+        request_log = Replay(EvaluationConfig(data=[log]), {}, {"first": first, "second": second}).run(views)
+        found = metrics.scores(request_log).recommenders[1].differences["hr@6"]
         return found.low, found.value, found.high
 
     margin = 1.96 * np.std([1] * 8 + [0] * 32, ddof=1) / np.sqrt(40)
@@ -175,19 +175,19 @@ def test_official_predictions_are_scored_as_the_official_evaluator_means_to(tmp_
         + prediction(70, 0, 1, [3])  # an unknown reader never hits
         + prediction(85, 7, 2, None)
     )
-    job = EvaluationConfig(data=[tmp_path / "log"], score=[tmp_path / "predictions"])
-    scores = evaluate(job).overall
+    config = EvaluationConfig(data=[tmp_path / "log"], score=[tmp_path / "predictions"])
+    scores = evaluate(config).overall
     assert (scores.ctr_requests, values(scores)["ctr"], values(scores)["hr@6"]) == (4, 2 / 24, 2 / 3)
-    job.ctr_window = Duration.parse("10m")
-    assert values(evaluate(job).overall)["ctr"] == 3 / 24
+    config.ctr_window = Duration.parse("10m")
+    assert values(evaluate(config).overall)["ctr"] == 3 / 24
 
 
 def test_publishers_are_scored_apart_and_their_names_stay_text(rows, log, tmp_path):
     twice = [(site, *row) for row in rows for site in ("<script>x", "b")]
-    job = EvaluationConfig(
+    config = EvaluationConfig(
         data=[write_table(tmp_path / "two.csv", twice, f"site,{HEADER}")], recommenders=["ring"]
     )
-    both, alone = evaluate(job), evaluate(EvaluationConfig(data=[log], recommenders=["ring"])).overall
+    both, alone = evaluate(config), evaluate(EvaluationConfig(data=[log], recommenders=["ring"])).overall
     assert both.publishers == {"<script>x": alone, "b": alone}
     assert both.overall.scored_requests == 2 * alone.scored_requests
     assert "&lt;script&gt;x" in html_report.render(both)

@@ -62,8 +62,8 @@ def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):
     with system.stores() as stores:
         with pytest.raises(KeyboardInterrupt):
             importing.Importer(stores).run(interrupted())
-        tally = importing.Importer(stores).run(views)
-        assert (tally.repeated, tally.views, ImportTracker(stores, api.publisher).version()) == (6, 4, 1)
+        counts = importing.Importer(stores).run(views)
+        assert (counts.repeated, counts.views, ImportTracker(stores, api.publisher).version()) == (6, 4, 1)
     assert api.archived() == views
 
 
@@ -78,8 +78,8 @@ def test_only_past_articles_and_views_are_taken(system):
         View(p, now() + DAY, article="b"),
     ]
     with system.stores() as stores:
-        tally = importing.Importer(stores).run(given)
-    assert (tally.future, tally.is_stale) == (1, True)
+        counts = importing.Importer(stores).run(given)
+    assert (counts.in_future, counts.is_stale) == (1, True)
     a = "news.example/a"
     assert api.archived() == [
         Article(p, old, id=a, source="import"),

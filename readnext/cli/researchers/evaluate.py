@@ -71,7 +71,7 @@ def evaluate(
     """Replay a log, and score what each recommender would have shown. Needs no servers."""
     from readnext.evaluation import run
     from readnext.evaluation.config import EvaluationConfig
-    from readnext.evaluation.replay import Output
+    from readnext.evaluation.replay import PredictionsOutput
     from readnext.evaluation.reports import html_report, text_report
 
     job = EvaluationConfig(
@@ -101,7 +101,7 @@ def evaluate(
     inputs = [*data, *job.score, *filter(None, [articles])]
     with ExitStack() as stack:
         file = stack.enter_context(writing(predictions, inputs)) if predictions else None
-        output = Output(file, predictions_length) if file else None
+        output = PredictionsOutput(file, predictions_length) if file else None
         report = html and stack.enter_context(writing(html, inputs))
         with progress_bar("Replaying") as on_progress:
             result = run.evaluate(job, output, on_progress)

@@ -45,19 +45,19 @@ def import_history(
     settings = new_or_old(load_settings(folder, config))
     with opened(settings, create=True) as stores, progress_bar("Importing") as on_progress:
         messages = sources.read(data, layout, bad_lines if skip_bad_lines else refuse, on_progress)
-        tally = Importer(stores).run(messages)
-    whose = f" for {', '.join(tally.publishers)}" if tally.publishers else ""
-    print(f"Imported {tally.views:,} views and {tally.articles:,} articles{whose}")
+        counts = Importer(stores).run(messages)
+    whose = f" for {', '.join(counts.publishers)}" if counts.publishers else ""
+    print(f"Imported {counts.views:,} views and {counts.articles:,} articles{whose}")
     notes = {
-        "were there already": tally.repeated,
-        "were left out, as they are dated in the future: check --timezone": tally.future,
-        "were left out, as their readers have asked to be forgotten": tally.forgotten,
+        "were there already": counts.repeated,
+        "were left out, as they are dated in the future: check --timezone": counts.in_future,
+        "were left out, as their readers have asked to be forgotten": counts.erased,
         "lines could not be read": bad_lines.count,
     }
     for note, number in notes.items():
         if number:
             print(f"{number:,} {note}")
-    if tally.views or tally.articles:
+    if counts.views or counts.articles:
         print("The models learn from them while readnext runs: `readnext status` shows how far they are")
-    if tally.is_stale:
+    if counts.is_stale:
         print("All of it is over 30 days old: an article is recommended only once it is viewed or sent again")

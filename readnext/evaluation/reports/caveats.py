@@ -13,10 +13,10 @@ from readnext.evaluation.request_log import DEPTH, RequestLog
 from readnext.recommenders.base import Chain
 
 
-def on_log(tally: RequestLog) -> Iterator[str]:
-    if not any(tally.is_scored):
+def on_log(log: RequestLog) -> Iterator[str]:
+    if not any(log.is_scored):
         yield "No known reader went on to another article within 30 minutes, so there is no hit rate."
-    if (step := int(np.gcd.reduce(np.diff(tally.time)))) >= HOUR:
+    if (step := int(np.gcd.reduce(np.diff(log.time)))) >= HOUR:
         yield (
             f"The times are only exact to {Duration(step)}, which hides visits and the order of views: "
             "these figures mean little. Export the time of day too."
@@ -33,7 +33,7 @@ def on_recommenders(scores: metrics.Scores, chains: Mapping[str, Chain]) -> Iter
             )
 
 
-def on_file(name: str, file: Predictions, tally: RequestLog, official: OfficialRequests) -> list[str]:
+def on_file(name: str, file: Predictions, log: RequestLog, official: OfficialRequests) -> list[str]:
     notes, times = [], [key[0] for key in file.lists]
     span = f"{format_time(min(times))} to {format_time(max(times))}"
     if file.is_official and not official.found_in_log:
@@ -45,7 +45,7 @@ def on_file(name: str, file: Predictions, tally: RequestLog, official: OfficialR
             f"{name} ({span}) skips {official.unanswered:,} of the log's requests. "
             "As in the official evaluator, only its own lines count."
         )
-    if missing := tally.answers[name].missing:
+    if missing := log.outcomes[name].missing:
         if not file.matched:
             raise UserError(f"no line of {name} ({span}) has the time, user and item of a scored request")
         notes.append(f"{name} ({span}) has no line for {missing:,} scored requests, which count as misses.")

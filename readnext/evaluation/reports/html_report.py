@@ -1,5 +1,6 @@
 """A result as one HTML file, with no script and nothing to fetch."""
 
+from collections.abc import Iterator
 from importlib.resources import files
 from math import ceil, floor, log10
 
@@ -64,23 +65,15 @@ def _chart(scores: Scores, metric: str) -> _Chart:
     def y(value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * value / (steps * step), 1)
 
-    lines = [
-        [
-            _Point(
-                x(at),
-                y(value),
-                f"{dates[at]}: {text_report.format_value(metric, value)}",
-                at > 0 and values[at - 1] is not None,
-            )
-            for at, value in enumerate(values)
-            if value is not None
-        ]
-        for values in series
-    ]
+    def points(values: list[float | None]) -> Iterator[_Point]:
+        for at, value in enumerate(values):
+            if value is not None:
+                label = f"{dates[at]}: {text_report.format_value(metric, value)}"
+                yield _Point(x(at), y(value), label, at > 0 and values[at - 1] is not None)
+
     is_share = metric == "ctr" or metric not in COMPARED
     levels = [
         (y(n * step), f"{n * step * 100:.3g}%" if is_share else f"{n * step:.3g}") for n in range(steps + 1)
     ]
-    return _Chart(
-        HEADINGS[metric], levels, [(x(at), dates[at]) for at in sorted({0, last // 2, last})], lines
-    )
+    ticks = [(x(at), dates[at]) for at in sorted({0, last // 2, last})]
+    return _Chart(HEADINGS[metric], levels, ticks, [list(points(values)) for values in series])

@@ -22,41 +22,36 @@ def sections(result: Result) -> Iterator[tuple[str, Scores]]:
     yield from ((f"Publisher {name}", scores) for name, scores in result.publishers.items())
 
 
-def extent(scores: Scores) -> str:
+def sample_sizes(scores: Scores) -> str:
     return (
         f"{scores.scored_requests:,} scored requests by {scores.readers:,} readers, "
         f"{scores.ctr_requests:,} requests for the CTR, {scores.articles:,} articles"
     )
 
 
-def figures(scores: Scores) -> Table:
-    rows = [
-        [row.recommender, *(_figure(*pair) for pair in row.metrics.items())] for row in scores.recommenders
-    ]
+def metrics_table(scores: Scores) -> Table:
+    rows = [[row.recommender, *(_cell(*pair) for pair in row.metrics.items())] for row in scores.recommenders]
     return [["Recommender", *HEADINGS.values()], *rows]
 
 
-def differences(scores: Scores) -> Table:
-    """Empty if there is only one contender."""
+def differences_table(scores: Scores) -> Table:
+    """Empty if there is only one recommender."""
     first, *others = scores.recommenders
     rows = [[row.recommender, *(_difference(*pair) for pair in row.differences.items())] for row in others]
-    return (
-        [[f"Minus {first.recommender} [95% interval]", *map(HEADINGS.__getitem__, COMPARED)], *rows]
-        if rows
-        else []
-    )
+    headings = [f"Minus {first.recommender} [95% interval]", *map(HEADINGS.__getitem__, COMPARED)]
+    return [headings, *rows] if rows else []
 
 
 def verdict(scores: Scores) -> str:
-    if not (lead := scores.lead):
+    if not (top_two := scores.top_two):
         return ""
-    margin = _difference("hr@6", lead.margin)
-    if lead.margin.low is not None and lead.margin.low > 0:
-        return f"{lead.best} has the best HR@6, ahead of {lead.runner_up} by {margin}."
-    return f"{lead.best} and {lead.runner_up} have the best HR@6, and are too close to call: {margin}."
+    margin = _difference("hr@6", top_two.margin)
+    if top_two.margin.low is not None and top_two.margin.low > 0:
+        return f"{top_two.best} has the best HR@6, ahead of {top_two.runner_up} by {margin}."
+    return f"{top_two.best} and {top_two.runner_up} have the best HR@6, and are too close to call: {margin}."
 
 
-def remarks(result: Result) -> list[str]:
+def notes(result: Result) -> list[str]:
     left_out: dict[str, list[str]] = {}
     for name, reason in result.skipped.items():
         left_out.setdefault(reason, []).append(name)
@@ -66,12 +61,9 @@ def remarks(result: Result) -> list[str]:
 def report(result: Result) -> str:
     parts = []
     for title, scores in sections(result):
-        parts += [
-            f"{printable(title)}: {extent(scores)}",
-            *map(_markdown, (figures(scores), differences(scores))),
-        ]
-        parts.append(printable(verdict(scores)))
-    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, remarks(result)))]))
+        tables = map(_markdown, (metrics_table(scores), differences_table(scores)))
+        parts += [f"{printable(title)}: {sample_sizes(scores)}", *tables, printable(verdict(scores))]
+    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, notes(result)))]))
 
 
 def side_by_side(results: Mapping[str, Result]) -> str:
@@ -80,9 +72,7 @@ def side_by_side(results: Mapping[str, Result]) -> str:
     cells: dict[str, dict[str, list[str]]] = {}
     for data, result in results.items():
         for row in result.overall.recommenders:
-            cells.setdefault(row.recommender, {})[data] = [
-                _figure(name, row.metrics[name]) for name in metrics
-            ]
+            cells.setdefault(row.recommender, {})[data] = [_cell(name, row.metrics[name]) for name in metrics]
         for name, reason in result.skipped.items():
             cells.setdefault(name, {})[data] = [reason] + [""] * (len(metrics) - 1)
     order = {name: place for place, name in enumerate(registry.names())}
@@ -104,7 +94,7 @@ def format_value(metric: str, value: float, sign: str = "") -> str:
     return f"{value:.1%}"
 
 
-def _figure(metric: str, estimate: Estimate | None) -> str:
+def _cell(metric: str, estimate: Estimate | None) -> str:
     return format_value(metric, estimate.value) if estimate else "-"
 
 

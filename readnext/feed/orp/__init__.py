@@ -127,14 +127,12 @@ def decode(kind: str | None, body: str) -> tuple[str, AnyMessage]:
         kind = kind or _kind_by_fields(body)
         if kind == ITEM:
             item = _decode_item(body)
-            return kind, extra_fields.amend(_article(item), item.readnext) if item.readnext else _article(
-                item
-            )
+            article = _article(item)
+            return kind, extra_fields.amend(article, item.readnext) if item.readnext else article
         if kind == ERROR:
             error = _decode_error(body)
-            return kind, ErrorNotice(
-                "", to_time(error.timestamp) or 0, code=_id(error.code) or "0", text=error.message or ""
-            )
+            time = to_time(error.timestamp) or 0
+            return kind, ErrorNotice("", time, code=_id(error.code) or "0", text=error.message or "")
         page = _decode_page(body)
         message = _page_message(kind, page)
         return kind, extra_fields.amend(message, page.readnext) if page.readnext else message
@@ -166,8 +164,8 @@ def to_time(value: _Number, fold: int = 0) -> int | None:
             return None
         try:
             if not value.replace(".", "", 1).isdigit():
-                moment = datetime.fromisoformat(value)
-                time = round(moment.replace(tzinfo=moment.tzinfo or ZONE, fold=fold).timestamp() * SECOND)
+                when = datetime.fromisoformat(value)
+                time = round(when.replace(tzinfo=when.tzinfo or ZONE, fold=fold).timestamp() * SECOND)
                 return min(time, MAX_TIME - 1) if time > 0 else None  # 9999-12-31 is a common "never"
             value = float(value)
         except ValueError:

@@ -21,27 +21,22 @@ _VECTORS = {
 
 
 def to_form(message: Article | PageMessage) -> bytes:
-    kind, body = _fields(message)
-    return form.wrap(kind, _json(body))
+    return form.wrap(*_encode(message))
 
 
 def to_exact_body(message: Article | PageMessage) -> tuple[str, str]:
     """The kind and body of a message that came some other way. It decodes to the very same message."""
-    kind, body = _fields(message)
-    decoded = orp.decode(kind, text := _json(body))[1]
+    kind, body = _encode(message)
+    decoded = orp.decode(kind, body)[1]
     lost = decoded != message and extra_fields.lost(message, decoded)
-    return kind, _json(body | {"readnext": lost}) if lost else text
+    return _encode(message, readnext=lost) if lost else (kind, body)
 
 
-def _json(body: dict[str, Any]) -> str:
-    return msgspec.json.encode(body).decode()
-
-
-def _fields(message: Article | PageMessage) -> tuple[str, dict[str, Any]]:
+def _encode(message: Article | PageMessage, **extra: Any) -> tuple[str, str]:
     kind, body = _item(message) if isinstance(message, Article) else _page(message)
     if message.time:
         body["timestamp"] = message.time
-    return kind, body
+    return kind, msgspec.json.encode(body | extra).decode()
 
 
 def _id(id: str | None) -> int | str:

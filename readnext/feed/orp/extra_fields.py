@@ -1,4 +1,4 @@
-"""What an ORP body cannot say of a message, kept beside it so that an export loses nothing."""
+"""The fields of a message that ORP has no place for, kept beside it so that an export loses nothing."""
 
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ _Link = Annotated[str, Meta(min_length=1, max_length=2000)]
 _Time = Annotated[int, Meta(ge=-62_135_596_800_000, lt=253_402_300_800_000)]  # the years 1 to 9999
 
 # Whoever can send ORP can send these, so each is held to the limits of the rest of a body.
-_KINDS: dict[str, Any] = {
+_TYPES: dict[str, Any] = {
     **dict.fromkeys(("reader", "article", "clicked", "reply", "category"), _Id | None),
     **dict.fromkeys(("region", "device", "os", "referrer", "widget"), _Id | None),
     **dict.fromkeys(("categories", "shown", "exclude"), tuple[_Id, ...]),
@@ -27,21 +27,21 @@ _KINDS: dict[str, Any] = {
 
 
 def lost(original: Message, decoded: AnyMessage) -> dict[str, Any]:
-    """The fields of a message that did not survive its passage through ORP."""
+    """The fields of a message that encoding it as ORP loses."""
     changes = {"type": "shown"} if isinstance(original, Shown) else {}
     kept = structs.asdict(amend(decoded, changes))
     fields = structs.asdict(original).items()
-    return changes | {name: value for name, value in fields if name in _KINDS and value != kept[name]}
+    return changes | {name: value for name, value in fields if name in _TYPES and value != kept[name]}
 
 
 def amend(message: AnyMessage, changes: dict[str, Any]) -> AnyMessage:
-    """Undoes the loss. Raises msgspec's ValidationError for a value of the wrong kind."""
+    """Restores those fields. Raises msgspec's ValidationError for a value of the wrong kind."""
     if changes.get("type") == "shown":
         fields = structs.asdict(message)
         message = Shown(**{name: fields[name] for name in Shown.__struct_fields__ if name in fields})
-    for name in changes.keys() & _KINDS.keys() & {*message.__struct_fields__}:
+    for name in changes.keys() & _TYPES.keys() & {*message.__struct_fields__}:
         try:
-            setattr(message, name, msgspec.convert(changes[name], _KINDS[name]))
+            setattr(message, name, msgspec.convert(changes[name], _TYPES[name]))
         except msgspec.ValidationError as error:
             raise msgspec.ValidationError(f"readnext.{name}: {error}") from None
     return message

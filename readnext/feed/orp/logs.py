@@ -83,8 +83,8 @@ def _log_time(text: str | None, previous: int) -> int | None:
     if time is None:
         return None
     # When summer time ends an hour is written twice: take the reading nearer to the line before.
-    moment = datetime.fromtimestamp(time / SECOND, orp.ZONE)
-    later = round(moment.replace(fold=1).timestamp() * SECOND)
+    when = datetime.fromtimestamp(time / SECOND, orp.ZONE)
+    later = round(when.replace(fold=1).timestamp() * SECOND)
     return min(time, later, key=lambda reading: abs(reading - previous))
 
 

@@ -98,7 +98,7 @@ def to_time(cell: str, zone: tzinfo, time_format: str | None = None) -> int | No
             cell = f"{packed[1]}T{packed[2] or '00'}"
         elif is_missing(cell) or cell.startswith("0000-00-00"):
             return None
-        return _milliseconds(_moment(cell), zone)
+        return _milliseconds(_parse_datetime(cell), zone)
     except (ValueError, OverflowError):
         raise UserError(
             f"cannot tell what time {cell[:40]!r} is: write Unix time or 2024-03-31 18:45:00, "
@@ -118,7 +118,7 @@ def _unix_time(cell: str) -> int:
     return time
 
 
-def _moment(cell: str) -> datetime:
+def _parse_datetime(cell: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(cell)
     day, clock = cell, ""
@@ -134,11 +134,11 @@ def _moment(cell: str) -> datetime:
     raise ValueError
 
 
-def _milliseconds(moment: datetime, zone: tzinfo) -> int:
-    seconds = moment.replace(tzinfo=moment.tzinfo or zone, microsecond=0).timestamp()
+def _milliseconds(when: datetime, zone: tzinfo) -> int:
+    seconds = when.replace(tzinfo=when.tzinfo or zone, microsecond=0).timestamp()
     if seconds < 0:
         raise ValueError
-    return int(seconds) * SECOND + moment.microsecond // 1000
+    return int(seconds) * SECOND + when.microsecond // 1000
 
 
 class Labels:

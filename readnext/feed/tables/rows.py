@@ -11,7 +11,7 @@ from typing import IO, Any
 import msgspec
 
 from readnext.errors import UserError
-from readnext.feed.files import decompressing, opening
+from readnext.feed.files import decompressing, first_bytes
 
 FindColumns = Callable[[Sequence[str]], dict[str, int]]
 """From a header to the position of each role in it."""
@@ -27,7 +27,7 @@ _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def read(path: Path, find: FindColumns, encoding: str = "utf-8") -> Rows:
-    start = opening(path)
+    start = first_bytes(path)
     with decompressing(path) as content, io.TextIOWrapper(content, encoding, newline="") as file:
         try:
             if start.startswith(b"PAR1"):
@@ -63,11 +63,8 @@ def _csv(file: IO[str], find: FindColumns) -> Rows:
         for cells in reader:
             first_line, line = line + 1, skipped + reader.line_num
             if len(cells) > width and "".join(cells[width:]).strip():
-                yield (
-                    "line",
-                    first_line,
-                    UserError(f"{len(cells)} cells for {width} columns: is a quote missing?"),
-                )
+                problem = f"{len(cells)} cells for {width} columns: is a quote missing?"
+                yield "line", first_line, UserError(problem)
             elif cells != header and "".join(cells).strip():
                 cells += [""] * (width - len(cells))
                 yield "line", first_line, {role: cells[position] for role, position in columns}

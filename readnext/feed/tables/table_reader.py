@@ -54,9 +54,9 @@ def read(
     views = _load(files, columns.VIEWS, layout.columns, layout, on_bad_line)
     if not views:
         raise UserError(f"{files[0]} holds no views")
-    newsdesk = _ArticleUpdates(_listed_articles(views, layout, on_bad_line) if layout.articles else [])
+    updates = _ArticleUpdates(_listed_articles(views, layout, on_bad_line) if layout.articles else [])
     order = np.argsort(np.array(views["time"]), kind="stable")
-    told = [role for role in _FIELD_OF if role in views]
+    described = [role for role in _FIELD_OF if role in views]
     for start in range(0, len(order), 5000):
         on_progress(start / len(order))
         column = partial(_column, views, order[start : start + 5000].tolist())
@@ -70,11 +70,11 @@ def read(
             (names or () for names in column("categories")),
             (weights or {} for weights in column("keywords")),
         )
-        for request, *facts in zip(requests, *map(column, told), strict=True):
-            if told or layout.articles:
-                yield from newsdesk.news_before(request, told, facts)
+        for request, *values in zip(requests, *map(column, described), strict=True):
+            if described or layout.articles:
+                yield from updates.before(request, described, values)
             yield request
-    yield from reversed(newsdesk.scheduled)
+    yield from reversed(updates.scheduled)
 
 
 def _column(table: Table, positions: list[int], role: str) -> Iterator[Any]:
@@ -82,7 +82,7 @@ def _column(table: Table, positions: list[int], role: str) -> Iterator[Any]:
 
 
 class _ArticleUpdates:
-    """Announces an article when it is published, or else with the first view that tells of it."""
+    """Announces an article when it is published, or else with the first view that describes it."""
 
     def __init__(self, listed: list[Article]) -> None:
         self.scheduled = sorted((a for a in listed if a.time and a.publisher), key=lambda a: a.time)[::-1]
@@ -90,7 +90,7 @@ class _ArticleUpdates:
         self._announced: dict[tuple[str, str], Article] = {}
         self._last_seen: dict[tuple[str, str], int] = {}
 
-    def news_before(self, view: Request, roles: list[str], facts: list[Any]) -> Iterator[Article]:
+    def before(self, view: Request, roles: list[str], values: list[Any]) -> Iterator[Article]:
         while self.scheduled and self.scheduled[-1].time <= view.time:
             yield self._announce(self.scheduled.pop())
         if view.article is None:
@@ -100,9 +100,9 @@ class _ArticleUpdates:
         listed = known or self._unscheduled.get(key) or self._unscheduled.get(("", view.article))
         article = listed or Article(view.publisher, id=view.article, source="page")
         changes = {
-            field: fact
-            for role, fact in zip(roles, facts, strict=True)
-            if fact and fact != getattr(article, field := _FIELD_OF[role])
+            field: value
+            for role, value in zip(roles, values, strict=True)
+            if value and value != getattr(article, field := _FIELD_OF[role])
         }
         if changes or listed is not known:
             changes |= {"publisher": view.publisher, "updated_at": None}

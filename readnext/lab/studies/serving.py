@@ -48,12 +48,12 @@ def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
         system.settings.publish_every,
     )
     scored = offline_hits = served_hits = 0
-    for message, moment in GroundTruth(VISIT).follow((message for message, _ in posts), 0, NEVER):
+    for message, event in GroundTruth(VISIT).label((message for message, _ in posts), 0, NEVER):
         site.add(message)
-        if moment and moment.next_read and isinstance(message, Request):
+        if event and event.next_read and isinstance(message, Request):
             scored += 1
-            offline_hits += moment.next_read in site.ask(message, own.recommender).articles[:6]
-            served_hits += moment.next_read in served[id(message)][:6]
+            offline_hits += event.next_read in site.ask(message, own.recommender).articles[:6]
+            served_hits += event.next_read in served[id(message)][:6]
     if not offline_hits:
         raise UserError("that stretch is too short to score")
     rates = {"Offline HR@6": offline_hits / scored, "Served HR@6": served_hits / scored}

@@ -1,6 +1,5 @@
 """The partitioned streams that every message and reply passes through: their entries and positions."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,9 +9,6 @@ from readnext import packing
 from readnext.catalogue.entry import is_known_by_address
 from readnext.catalogue.history import History
 from readnext.feed.messages import AnyMessage, Article
-from readnext.storage.connect import Redis
-from readnext.storage.mongo.publishers import Clocks
-from readnext.storage.redis import keys
 
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""

@@ -84,13 +84,13 @@ def replies(paths: list[Path]) -> None:
                 f"Authorization: Bearer {keys[asked.publisher, route]}\r\n{BROWSER * (route == 'public')}\r\n"
             ).encode()
 
-        parts, spent = system.parts(), {route: Counter[str]() for route in ("ORP", "write", "public")}
+        processes, spent = system.processes(), {route: Counter[str]() for route in ("ORP", "write", "public")}
         for route in [*spent] * ROUNDS:
             requests = [as_route(route, content) for content in islice(traffic.pages(1), ROUND_SIZE)]
-            spent[route].subtract({name: cpu_seconds(each) for name, each in parts.items()})
+            spent[route].subtract({name: cpu_seconds(each) for name, each in processes.items()})
             exchange(system.port, iter(requests))
             time.sleep(1.5)  # for the replies to be stored, and learnt from
-            spent[route].update({name: cpu_seconds(each) for name, each in parts.items()})
+            spent[route].update({name: cpu_seconds(each) for name, each in processes.items()})
     for route, by_part in spent.items():
         figures = (
             f"{label} {own / ROUNDS / ROUND_SIZE * 1e6:.0f} us ({own / of_orp:.2f} of ORP's)"
@@ -108,8 +108,8 @@ def importing(paths: list[Path]) -> None:
     with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system:
         file = Path(folder, "views.csv")
         views.with_columns(pl.col("time") - pl.col("time").max() + int(time.time() * 1000)).write_csv(file)
-        parts = system.parts()
-        stores = parts["redis"] + parts["mongodb"]
+        processes = system.processes()
+        stores = processes["redis"] + processes["mongodb"]
         for _ in range(2):
             began, before = (
                 time.monotonic(),

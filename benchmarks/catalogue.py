@@ -71,7 +71,7 @@ def address(n: int) -> str:
 
 
 def await_rest(system: System) -> None:
-    workers = [each[0] for name, each in system.parts().items() if name.startswith("worker")]
+    workers = [each[0] for name, each in system.processes().items() if name.startswith("worker")]
     while True:
         before = cpu_seconds(workers)
         time.sleep(2)
@@ -107,7 +107,7 @@ def main(count: int) -> None:
             ("the newest 500 read", 100): usual.ask(limit=100, reader="avid"),
             ("500 blocked, and the section capped", 100): capped.ask(limit=100),
         }
-        gateways, spent, listed = system.parts()["gateway"], Counter[tuple[str, int]](), {}
+        gateways, spent, listed = system.processes()["gateway"], Counter[tuple[str, int]](), {}
         for case in [*cases] * ROUNDS:
             before = cpu_seconds(gateways)
             listed[case] = min(cases[case]() for _ in range(ROUND_SIZE))

@@ -48,7 +48,7 @@ def measure(system: System, texts: list[str]) -> None:
     )
     waits = [time_to_neighbours(len(texts) + twin, twin) for twin in range(2, TRIALS + 2)]
     print(f"A new article: median {statistics.median(waits):.2f} s, worst {max(waits):.2f} s")
-    for name, (process, *_) in system.parts().items():
+    for name, (process, *_) in system.processes().items():
         if "models" in name or name == "gateway":
             print(f"Memory of {name}: {process.memory_info().rss / 1e6:.0f} MB")
 

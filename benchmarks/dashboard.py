@@ -107,8 +107,8 @@ def load(url):
 
 
 def cpu_seconds(system):
-    parts = system.parts()
-    return sum(sum(part.cpu_times()[:2]) for part in parts["dashboard"] + parts["mongodb"])
+    processes = system.processes()
+    return sum(sum(each.cpu_times()[:2]) for each in processes["dashboard"] + processes["mongodb"])
 
 
 def keep_busy(system, stopping):

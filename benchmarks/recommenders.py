@@ -49,7 +49,7 @@ def start(folder: Path, spec: str) -> System:
 
 def settle(system: System, spec: str) -> None:
     """Until the recommender has learnt from everything, and has no work queued."""
-    worker = system.parts()["worker models"]
+    worker = system.processes()["worker models"]
     with system.stores() as stores:
         while True:
             before = cpu_seconds(worker)
@@ -77,22 +77,26 @@ def measure(history: Path, pages: traffic.Traffic, spec: str) -> Cost:
         shutil.copytree(history, folder, dirs_exist_ok=True)
         with start(Path(folder), spec) as system, system.stores() as stores:
             settle(system, spec)
-            parts = system.parts()
-            watched = parts["gateway"], parts["worker models"], [*parts["nginx"], psutil.Process()]
-            learning = cpu_seconds(parts["worker models"])
+            processes = system.processes()
+            watched = (
+                processes["gateway"],
+                processes["worker models"],
+                [*processes["nginx"], psutil.Process()],
+            )
+            learning = cpu_seconds(processes["worker models"])
             send(system.feed_url, requests(1), 128)
             messages, began = requests(SECONDS), time.time_ns() // 1_000_000
             before = list(map(cpu_seconds, watched))
-            tally = send(system.feed_url, messages, 128)
-            assert not tally.failures, tally.failures
+            stats = send(system.feed_url, messages, 128)
+            assert not stats.failures, stats.failures
             settle(system, spec)
             spent = [
-                (cpu_seconds(each) - was) / tally.sent for each, was in zip(watched, before, strict=True)
+                (cpu_seconds(each) - was) / stats.sent for each, was in zip(watched, before, strict=True)
             ]
             replies = stores.archive.deliveries(start=began, replies=True)
             fillers = Counter(name for reply in replies for name in reply.message.filled_by)
-            megabytes = parts["worker models"][0].memory_info().rss / 1e6
-    latencies = tally.milliseconds(50), tally.milliseconds(99)
+            megabytes = processes["worker models"][0].memory_info().rss / 1e6
+    latencies = stats.milliseconds(50), stats.milliseconds(99)
     return Cost(learning, *spent, *latencies, fillers[spec] / fillers.total(), megabytes)
 
 

@@ -91,10 +91,10 @@ class SimulatedSite:
 
     def open_page(self, now: int) -> Request:
         """Some reader follows their last click, or picks from the front page."""
-        seat = self._random.randrange(_AT_ONCE)
-        if self._visits[seat].clicked is None and self._random.random() < 0.4:
-            self._visits[seat] = self._new_visit()
-        visit = self._visits[seat]
+        slot = self._random.randrange(_AT_ONCE)
+        if self._visits[slot].clicked is None and self._random.random() < 0.4:
+            self._visits[slot] = self._new_visit()
+        visit = self._visits[slot]
         stories = list(self._stories.values())
         story = (
             visit.clicked or self._random.choices(stories, [self._pull(s, visit, now) for s in stories])[0]
@@ -142,9 +142,9 @@ class SimulatedSite:
 
     def _pull(self, story: _Story, visit: _Visit, now: int) -> float:
         age = now - (story.article.created_at or now)
-        taste = 5 if story.section == visit.reader % len(_SECTIONS) else 1
+        affinity = 5 if story.section == visit.reader % len(_SECTIONS) else 1
         novelty = 0.02 if story.article.id in visit.read else 1
-        return float(story.appeal * taste * novelty * 0.5 ** (age / max(20 * self._article_every, MINUTE)))
+        return float(story.appeal * affinity * novelty * 0.5 ** (age / max(20 * self._article_every, MINUTE)))
 
     def _write(self, now: int, created: int) -> Article:
         section = self._random.randrange(len(_SECTIONS))

@@ -72,17 +72,17 @@ class System:
         """Runs a readnext command on this system's folder."""
         return self.command(*arguments, "--dir", str(self.folder))
 
-    def parts(self) -> dict[str, list[psutil.Process]]:
+    def processes(self) -> dict[str, list[psutil.Process]]:
         """The processes by name: up, nginx, gateway, redis, mongodb, `worker models` and so on."""
         up = psutil.Process(self.process.pid)
-        parts = {"up": [up]}
+        processes = {"up": [up]}
         for child in up.children():
             with suppress(psutil.NoSuchProcess):
                 words = child.cmdline()[len(process.COMMAND) :]
                 name = {"redis-server": "redis", "mongod": "mongodb"}.get(child.name())
                 name = name or " ".join(word for word in words if word.isalpha())
-                parts.setdefault(name, []).extend([child, *child.children(recursive=True)])
-        return parts
+                processes.setdefault(name, []).extend([child, *child.children(recursive=True)])
+        return processes
 
     def __enter__(self) -> Self:
         self.start()

@@ -1,1 +1,1 @@
-"""The whole system on one machine: installing its servers and supervising its parts."""
+"""The whole system on one machine: installing its servers and supervising its processes."""

@@ -6,7 +6,7 @@ import sys
 from readnext import process
 from readnext.errors import UserError
 from readnext.local.locks import Locks, stop_when_unused
-from readnext.local.stores import await_stores, store_parts
+from readnext.local.stores import await_stores, store_processes
 from readnext.local.supervisor import Supervisor
 from readnext.settings import Settings
 from readnext.storage.stores import Stores
@@ -16,7 +16,7 @@ def run(settings: Settings) -> None:
     """It has inherited its locks from the command that started it, and holds them until it ends."""
     stopping, users = process.begin("stores"), Locks(settings.dir).users
     with Supervisor(stopping) as supervisor:
-        supervisor.start(store_parts(settings))
+        supervisor.start(store_processes(settings))
         with Stores(settings.redis, settings.mongodb) as stores:
             await_stores(supervisor, settings, stores)
         stop_when_unused(supervisor, users)

@@ -18,7 +18,7 @@ from readnext.storage.stores import Stores
 
 _MODELS_SECONDS = 60
 _REPORT_SECONDS = 5
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Readiness:
@@ -27,7 +27,7 @@ class Readiness:
     def __init__(self, supervisor: Supervisor, settings: Settings, stores: Stores) -> None:
         self._supervisor, self._settings, self._stores = supervisor, settings, stores
         self._began = stores.registry.now()
-        self._heads: dict[int, int] = {}
+        self._end_positions: dict[int, int] = {}
 
     def await_safety(self) -> None:
         """Until nothing withdrawn or blocked can be offered. A catalogue that Redis lacks offers nothing."""
@@ -35,24 +35,24 @@ class Readiness:
         self._await(lambda: _named(self._stale(), is_catalogue=True), "the port opens once these catch up")
 
     def await_lists(self) -> list[str]:
-        """Returns what is still being rebuilt when its patience ends. That is never a catalogue."""
+        """Returns what is still being rebuilt when the wait times out. That is never a catalogue."""
         self._await(lambda: _named(self._unready(), is_catalogue=True), "the port is open; rebuilding")
         left = self._await(self._models_and_readers, "serving what there is; rebuilding", _MODELS_SECONDS)
-        time.sleep(_LOOK_SECONDS)  # for the gateways to copy the last lists
+        time.sleep(_POLL_SECONDS)  # for the gateways to copy the last lists
         return left
 
     def _prepare(self) -> bool:
         ApiKeys(self._stores).restore()
         RuleStore(self._stores).restore()
         found = end_offsets(self._stores.redis)
-        self._heads = {partition: head.position for partition, head in found.items()}
+        self._end_positions = {partition: end.position for partition, end in found.items()}
         return True
 
     def _published(self) -> dict[tuple[str, str], bool]:
         """Whether each has been published since the start, from all that the streams then held."""
         return {
             (each.publisher, each.owner): each.published_at >= self._began
-            and each.position >= self._heads[keys.partition_of(each.publisher)]
+            and each.position >= self._end_positions[keys.partition_of(each.publisher)]
             for each in lists.standings(self._stores.redis)
         }
 
@@ -69,7 +69,7 @@ class Readiness:
         has_readers = all(each.rebuilt == 0 for each in self._stores.streams.partitions())
         return _named(self._unready(), is_catalogue=False) + ([] if has_readers else ["readers' histories"])
 
-    def _await(self, look: Callable[[], list[str]], text: str, seconds: float = math.inf) -> list[str]:
+    def _await(self, pending: Callable[[], list[str]], text: str, seconds: float = math.inf) -> list[str]:
         began = reported = time.monotonic()
         waiting: list[str] = []
 
@@ -77,14 +77,14 @@ class Readiness:
             nonlocal waiting, reported
             # Until a wiped Redis has its publishers back, it cannot tell what is missing.
             is_known = all(each.rebuilt is not None for each in self._stores.streams.partitions())
-            waiting = look() if is_known else ["the list of publishers"]
+            waiting = pending() if is_known else ["the list of publishers"]
             now = time.monotonic()
             if not waiting or now - began > seconds:
                 return True
             if now - reported > max(_REPORT_SECONDS, (now - began) / 4):
                 log.info("%s: %s", text, summary(waiting))
                 reported = now
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
             return False
 
         self._supervisor.wait_until(is_over, "a store", math.inf)

@@ -28,9 +28,9 @@ _COMPACT_SECONDS = 20
 _START_SECONDS = 300
 
 
-def store_parts(settings: Settings) -> list[ChildProcess]:
+def store_processes(settings: Settings) -> list[ChildProcess]:
     """The servers for which the settings give no URL."""
-    sockets, parts = private_folder(settings.sockets), []
+    sockets, servers = private_folder(settings.sockets), []
     if not settings.redis_url:
         redis = {
             "port": "0",
@@ -44,8 +44,8 @@ def store_parts(settings: Settings) -> list[ChildProcess]:
             "maxmemory": f"{round(1000 + 2 * settings.max_backlog_mb)}mb",
             "maxmemory-policy": "volatile-lru",  # evicts idle readers, never a stream
         }
-        parts.append(_server("redis", "redis-server", redis, settings))
-        parts[-1].before_stop = partial(_compact, settings)
+        servers.append(_server("redis", "redis-server", redis, settings))
+        servers[-1].before_stop = partial(_compact, settings)
     if not settings.mongodb_url:
         mongodb = {
             "bind_ip": sockets / "mongodb.sock",
@@ -56,14 +56,14 @@ def store_parts(settings: Settings) -> list[ChildProcess]:
             "slowms": "60000",
             "quiet": None,
         }
-        parts.append(_server("mongodb", "mongod", mongodb, settings))
-    return parts
+        servers.append(_server("mongodb", "mongod", mongodb, settings))
+    return servers
 
 
 def await_stores(supervisor: Supervisor, settings: Settings, stores: Stores) -> None:
     supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
     if not settings.mongodb_url:  # the driver would look only twice a second
-        supervisor.wait_until(lambda: _knock(settings.sockets / "mongodb.sock"), "MongoDB")
+        supervisor.wait_until(lambda: _is_listening(settings.sockets / "mongodb.sock"), "MongoDB")
     supervisor.wait_until(lambda: stores.mongo.command("ping"), "MongoDB", 5)
 
 
@@ -115,7 +115,7 @@ def _start(settings: Settings, locks: Locks, log: Path) -> "subprocess.Popen[byt
         if not (servers := locks.servers.take()):
             return None
         with servers:
-            store_parts(settings)  # installs what is missing, where the user sees it
+            store_processes(settings)  # installs what is missing, where the user sees it
             with log.open("wb") as output, TemporaryFile() as given:
                 pickle.dump(settings, given)
                 given.seek(0)
@@ -131,12 +131,12 @@ def _start(settings: Settings, locks: Locks, log: Path) -> "subprocess.Popen[byt
 
 def are_up(settings: Settings) -> bool:
     """False only while they start. Any other fault is for the command to meet and report."""
-    if not (settings.mongodb_url or _knock(settings.sockets / "mongodb.sock")):
+    if not (settings.mongodb_url or _is_listening(settings.sockets / "mongodb.sock")):
         return False
     if settings.redis_url:
         return True
     with suppress(*OUTAGES), open_redis(settings.redis) as redis:
-        return _knock(settings.sockets / "redis.sock") and not redis.info("persistence")["loading"]
+        return _is_listening(settings.sockets / "redis.sock") and not redis.info("persistence")["loading"]
     return True
 
 
@@ -155,10 +155,10 @@ def _server(name: str, program: str, options: dict[str, Any], settings: Settings
     log = private_folder(settings.dir / "logs") / f"{name}.log"
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".old"))
-    arguments = [part for key, value in options.items() for part in (f"--{key}", value) if part is not None]
+    arguments = [word for key, value in options.items() for word in (f"--{key}", value) if word is not None]
     return ChildProcess(name, [locate(program), *arguments], log, is_background=name == "mongodb")
 
 
-def _knock(path: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as door:
-        return door.connect_ex(str(path)) == 0
+def _is_listening(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0

@@ -27,9 +27,9 @@ class ChildProcess:
     """Where its output goes, if not to ours."""
     env: Mapping[str, str] | None = None
     is_background: bool = False
-    """No reply waits for it, so it yields the CPU to the parts that a reply does wait for."""
+    """No reply waits for it, so it yields the CPU to the processes that a reply does wait for."""
     before_stop: Callable[[], None] = lambda: None
-    child: "subprocess.Popen[bytes]" = field(init=False)
+    popen: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
     quick_deaths: int = 0
 
@@ -37,44 +37,44 @@ class ChildProcess:
         self.started_at = time.monotonic()
         command = ["nice", "-n", "15", *self.command] if self.is_background else self.command
         if self.log is None:
-            self.child = process.spawn(command, env=self.env)
+            self.popen = process.spawn(command, env=self.env)
         else:
             with self.log.open("ab") as log:
-                self.child = process.spawn(command, stdout=log, stderr=log, env=self.env)
+                self.popen = process.spawn(command, stdout=log, stderr=log, env=self.env)
 
     def restart_if_dead(self) -> None:
         """At once the first time; one that keeps dying waits longer each time."""
         age = time.monotonic() - self.started_at
-        if self.child.poll() is not None and age > min(self.quick_deaths / 2, 5):
-            process.log.warning("%s ended with status %d: restarting it", self.name, self.child.returncode)
+        if self.popen.poll() is not None and age > min(self.quick_deaths / 2, 5):
+            process.log.warning("%s ended with status %d: restarting it", self.name, self.popen.returncode)
             self.quick_deaths = self.quick_deaths + 1 if age < 10 else 0
             self.start()
 
     def kill(self) -> None:
-        self.child.kill()
-        self.child.wait()
+        self.popen.kill()
+        self.popen.wait()
 
     def await_end(self) -> None:
         try:
-            self.child.wait(_STOP_SECONDS)
+            self.popen.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
-                os.killpg(self.child.pid, signal.SIGKILL)
-            self.child.wait()
+                os.killpg(self.popen.pid, signal.SIGKILL)
+            self.popen.wait()
 
 
 class Supervisor:
-    """Starts groups of parts, and stops them in the opposite order."""
+    """Starts groups of processes, and stops them in the opposite order."""
 
     def __init__(self, stopping: Event) -> None:
         self.stopping = stopping
         self._groups: list[Sequence[ChildProcess]] = []
 
-    def start(self, parts: Sequence[ChildProcess]) -> None:
+    def start(self, children: Sequence[ChildProcess]) -> None:
         self._groups.append(started := [])
-        for part in parts:
-            part.start()
-            started.append(part)
+        for child in children:
+            child.start()
+            started.append(child)
 
     def wait_until(self, is_ready: Callable[[], object], what: str, seconds: float = 300) -> None:
         give_up = time.monotonic() + seconds
@@ -85,10 +85,10 @@ class Supervisor:
                 reason = "still starting"
             except OUTAGES as error:
                 reason = str(error)[:200]
-            for part in self._parts():
-                if part.quick_deaths >= _STARTUP_TRIES:
-                    raise UserError(f"{part.name} does not start: see {part.log or 'its messages above'}")
-                part.restart_if_dead()
+            for child in self._children():
+                if child.quick_deaths >= _STARTUP_TRIES:
+                    raise UserError(f"{child.name} does not start: see {child.log or 'its messages above'}")
+                child.restart_if_dead()
             if time.monotonic() > give_up:
                 raise UserError(f"{what} did not answer: {reason}")
         raise SystemExit(0)
@@ -98,11 +98,11 @@ class Supervisor:
             self.restart_dead()
 
     def restart_dead(self) -> None:
-        for part in self._parts():
-            part.restart_if_dead()
+        for child in self._children():
+            child.restart_if_dead()
 
-    def _parts(self) -> list[ChildProcess]:
-        return [part for group in self._groups for part in group]
+    def _children(self) -> list[ChildProcess]:
+        return [child for group in self._groups for child in group]
 
     def __enter__(self) -> Self:
         return self
@@ -114,9 +114,9 @@ class Supervisor:
         """Stops all but the first `keep` groups."""
         while len(self._groups) > keep:
             group = self._groups.pop()
-            for part in group:
-                part.child.send_signal(signal.SIGCONT)
-                part.before_stop()
-                part.child.terminate()
-            for part in group:
-                part.await_end()
+            for child in group:
+                child.popen.send_signal(signal.SIGCONT)
+                child.before_stop()
+                child.popen.terminate()
+            for child in group:
+                child.await_end()

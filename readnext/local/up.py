@@ -15,7 +15,7 @@ from readnext.errors import UserError, summary
 from readnext.local.locks import Locks, stop_when_unused
 from readnext.local.programs import locate
 from readnext.local.readiness import Readiness
-from readnext.local.stores import are_up, await_stores, store_parts
+from readnext.local.stores import are_up, await_stores, store_processes
 from readnext.local.supervisor import ChildProcess, Supervisor
 from readnext.nginx.config import POOLS
 from readnext.operations.migrations import migrate
@@ -63,10 +63,11 @@ def _claim(settings: Settings, locks: Locks, stopping: Event) -> FileIO:
 
 
 def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> None:
-    _check_port(settings)
+    if reason := why_cannot_listen(settings):
+        raise UserError(f"cannot listen on port {settings.port}: {reason}; choose another --port")
     _prepare_recommenders(settings)
     locate("nginx")
-    for library in ("OMP", "OPENBLAS"):  # the parts are the parallelism
+    for library in ("OMP", "OPENBLAS"):  # the processes are the parallelism
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
     def role(name: str, *arguments: str) -> ChildProcess:
@@ -81,15 +82,15 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
         options = f"--listen=unix:{settings.sockets}/gateway{n}.sock", *(f"--pool={pool}" for pool in pools)
         gateways.append(role(f"gateway {n}", "gateway", *options))
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
-    supervisor.start(store_parts(settings))
+    supervisor.start(store_processes(settings))
     with Stores(settings.redis, settings.mongodb, may_scan=True) as stores:
         await_stores(supervisor, settings, stores)
         migrate(stores)
         readiness = Readiness(supervisor, settings, stores)
         supervisor.start(workers)
         supervisor.start([*gateways, dashboard])
-        parts = [*workers, *gateways, dashboard]
-        supervisor.wait_until(lambda: _have_joined(parts, stores), "a gateway or worker")
+        children = [*workers, *gateways, dashboard]
+        supervisor.wait_until(lambda: _have_joined(children, stores), "a gateway or worker")
         readiness.await_safety()
         supervisor.start([role("nginx", "nginx", f"--port={settings.port}")])
         supervisor.wait_until(lambda: _is_listening(settings), "NGINX")
@@ -103,7 +104,7 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
 
 
 def _prepare_recommenders(settings: Settings) -> None:
-    """Once, here, or every part would compile the same code at the same time."""
+    """Once, here, or every process would compile the same code at the same time."""
     # That takes a second even when all is compiled, so it is skipped if this installation has done it.
     publishers = settings, *settings.publishers.values()
     named = [(each.recommender, each.fallback, each.filter_background) for each in publishers]
@@ -133,17 +134,17 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _check_port(settings: Settings) -> None:
+def why_cannot_listen(settings: Settings) -> str | None:
     family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
     try:
         socket.create_server((settings.address, settings.port), family=family).close()
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise UserError(f"cannot listen on port {settings.port}: {reason}; choose another --port") from None
+        return os.strerror(error.errno or 0).lower()
+    return None
 
 
-def _have_joined(parts: list[ChildProcess], stores: Stores) -> bool:
-    return {part.child.pid for part in parts} <= {member.pid for member in stores.registry.members()}
+def _have_joined(children: list[ChildProcess], stores: Stores) -> bool:
+    return {child.popen.pid for child in children} <= {member.pid for member in stores.registry.members()}
 
 
 def _is_listening(settings: Settings) -> bool:

@@ -1,1 +1,1 @@
-"""An operator's tools: care of the data, diagnosis and drills."""
+"""An operator's tools: backup, erasure, import, migration and diagnosis."""

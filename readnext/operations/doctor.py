@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from msgspec import Struct
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, summary
 from readnext.gateway.ingest.spool import ARTICLES, Spool
+from readnext.local.up import why_cannot_listen
 from readnext.settings import FILE_NAME, Settings
 from readnext.storage import formats, health
 from readnext.storage.connect import OUTAGES, primaries
@@ -141,11 +141,8 @@ def _stopped(settings: Settings) -> Findings:
     yield Finding(
         "warning", "System", f"nothing is running in {settings.dir}", "Start it with `readnext up`."
     )
-    try:
-        family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
-        socket.create_server((settings.address, settings.port), family=family).close()
-    except OSError as error:
-        text = f"cannot listen on {settings.port}: {os.strerror(error.errno or 0).lower()}"
+    if reason := why_cannot_listen(settings):
+        text = f"cannot listen on {settings.port}: {reason}"
         yield Finding("problem", "Port", text, "Choose another port, or stop what uses this one.")
 
 
@@ -201,10 +198,12 @@ def _processes(members: list[ServiceInstance]) -> Findings:
         yield Finding("problem", "Processes", f"no {command} is running", "Start one, on any host.")
     if not missing:
         yield Finding("ok", "Processes", f"{len(members)} are running, with every role and duty among them")
-    doors = {member.host for member in members if member.role == "nginx"}
+    nginx_hosts = {member.host for member in members if member.role == "nginx"}
     for member in members:
-        if member.address.startswith(("unix:", "127.", "[::1]")) and (afar := doors - {member.host}):
-            text = f"NGINX on {min(afar)} cannot reach the {member.role} at {member.address} on {member.host}"
+        if member.address.startswith(("unix:", "127.", "[::1]")) and (remote := nginx_hosts - {member.host}):
+            text = (
+                f"NGINX on {min(remote)} cannot reach the {member.role} at {member.address} on {member.host}"
+            )
             yield Finding(
                 "problem", "Processes", text, "Give --listen an address that other hosts can reach."
             )
@@ -221,8 +220,8 @@ def _clocks(stores: Stores, members: list[ServiceInstance]) -> Findings:
     skews = {member.host: member.skew for member in sorted(members, key=lambda member: abs(member.skew))}
     with suppress(*OUTAGES):
         before = stores.registry.now()
-        told = round(stores.mongo.command("hello")["localTime"].timestamp() * SECOND)
-        skews["MongoDB"] = told - min(max(before, told), stores.registry.now())
+        mongodb_time = round(stores.mongo.command("hello")["localTime"].timestamp() * SECOND)
+        skews["MongoDB"] = mongodb_time - min(max(before, mongodb_time), stores.registry.now())
     for whose, skew in skews.items():
         if abs(skew) > SECOND:
             text = f"the clock of {whose} is {_length(skew)} {'ahead of' if skew > 0 else 'behind'} Redis's"

@@ -41,7 +41,7 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
     affected = stores.erased_readers.unfinished(digests, {*found, *recorded})
     messages = [id for own in found.values() for id in own]
     stores.archive.erase(messages)
-    _erase_from_wreckage(stores, settings, readers)
+    _erase_undecodable(stores, settings, readers)
 
     partitions = set(map(keys.partition_of, affected))
     units = stores.leases.tokens(0)
@@ -86,7 +86,7 @@ def _erase_from_stream(stores: Stores, partition: int, readers: list[str], publi
         after = entries[-1].position
 
 
-def _erase_from_wreckage(stores: Stores, settings: Settings, readers: list[str]) -> None:
+def _erase_undecodable(stores: Stores, settings: Settings, readers: list[str]) -> None:
     """What cannot be decoded goes if it might be theirs."""
     for document in stores.archive.unreadable.find():
         if _names_any(document["data"], readers):

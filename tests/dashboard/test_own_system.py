@@ -48,7 +48,7 @@ def test_without_a_login_only_local_requests_are_served(system):
 
 
 def test_health_and_metrics_say_which_store_hangs(own):
-    [mongodb] = own.parts()["mongodb"]
+    [mongodb] = own.processes()["mongodb"]
     mongodb.suspend()
     try:
         with ThreadPoolExecutor() as pool:
@@ -74,9 +74,9 @@ def test_an_experiment_and_its_figures_outlive_a_wiped_redis_and_a_stop(own):
         assert eventually(lambda: read_plan(stores.redis, site.publisher)).phase.experiment == "x"
     own.send(Click(site.publisher, reader="1", clicked="1"))
     own.settle()
-    own.parts()["worker statistics"][0].suspend()
+    own.processes()["worker statistics"][0].suspend()
     site.ask(reader=1)
-    own.parts()["worker statistics"][0].kill()
+    own.processes()["worker statistics"][0].kill()
     own.stop()
     [row] = json.loads(own.run("report", "--json").stdout)
     assert (row["requests"], row["clicks"]) == (2, 1)

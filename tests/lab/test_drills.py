@@ -7,7 +7,7 @@ import pytest
 
 from readnext import packing, process
 from readnext.durations import HOUR
-from readnext.lab.drills import growth, hosts
+from readnext.lab.drills import hosts, memory_growth
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
@@ -34,7 +34,7 @@ def outcomes():
 )
 def test_nothing_is_lost_or_doubled(outcomes, fault):
     if fault not in outcomes:
-        pytest.skip(hosts.obstacle())
+        pytest.skip(hosts.why_unavailable())
     account = outcomes[fault]["account"]
     assert account["acknowledged"] > 100 and account["clicks"] > 0
     assert (account["lost"], account["doubled"], account["unacknowledged"]) == (0, 0, 0)
@@ -52,7 +52,7 @@ def test_the_system_goes_on_by_itself(outcomes, fault):
 def test_a_workers_state_levels_off_over_months_but_for_the_record_of_inactive_articles():
     recommenders = {registry.DEFAULT: registry.create(registry.DEFAULT)}
     learner, sizes = Learner(Publisher("1"), recommenders, publish_every=6 * HOUR), []
-    for number, message in enumerate(growth.months(80_000), 1):
+    for number, message in enumerate(memory_growth.months(80_000), 1):
         if learner.is_due(message.time):
             learner.publish()
         learner.add(message)
@@ -62,7 +62,7 @@ def test_a_workers_state_levels_off_over_months_but_for_the_record_of_inactive_a
     assert sizes[-1] < 1.05 * sizes[1]
 
 
-def test_the_memory_drill_samples_every_part():
+def test_the_memory_drill_samples_every_process():
     samples = json.loads(drill("memory", "--messages", "2000", "--json"))
     assert [sample["messages"] for sample in samples] == list(range(200, 2001, 200))
     assert {"gateway", "redis", "worker models"} <= samples[-1]["megabytes"].keys()

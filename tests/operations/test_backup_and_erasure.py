@@ -28,7 +28,7 @@ READER, OTHER = "31415926535", "27182818284"
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Running(tmp_path_factory.mktemp("care"), "gateways = 1") as running:
+    with Running(tmp_path_factory.mktemp("backups"), "gateways = 1") as running:
         yield running
 
 
@@ -163,7 +163,7 @@ def test_newer_data_is_refused_by_name(own):
 
 def test_a_command_waits_out_a_silent_scan(own, monkeypatch):
     monkeypatch.setattr(connect, "_MONGO_SILENCE_MS", 200)
-    [mongodb] = own.parts()["mongodb"]
+    [mongodb] = own.processes()["mongodb"]
     with opened(own.settings) as stores:
         mongodb.suspend()
         Timer(1.5, mongodb.resume).start()

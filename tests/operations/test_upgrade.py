@@ -177,20 +177,20 @@ def fill(old, folder):
 
 def crash(old):
     """Leaves one message in a stream that is not archived, and others in the spool."""
-    parts = old.system.parts()
-    parts["up"][0].suspend()  # or it would restart the parts
+    processes = old.system.processes()
+    processes["up"][0].suspend()  # or it would restart the processes
     try:
-        workers = [each for name, own in parts.items() if name.startswith("worker") for each in own]
+        workers = [each for name, own in processes.items() if name.startswith("worker") for each in own]
         end(workers, psutil.Process.terminate)
         old.event("impression", 2, STREAMED)
-        end(parts["redis"], psutil.Process.terminate)
+        end(processes["redis"], psutil.Process.terminate)
         old.event("impression", 2, SPOOLED)
         old.api("DELETE", "gazette", "articles/spooled")
         old.ask(ASKING, publisher=2)
-        end(parts["gateway"], psutil.Process.kill)
+        end(processes["gateway"], psutil.Process.kill)
     finally:
-        parts["up"][0].kill()  # and the remaining parts stop by themselves
-        end([each for own in parts.values() for each in own], lambda _: None)
+        processes["up"][0].kill()  # and the remaining processes stop by themselves
+        end([each for own in processes.values() for each in own], lambda _: None)
     assert b"%d" % SPOOLED in b"".join(file.read_bytes() for file in (old.system.folder / "spool").iterdir())
 
 

@@ -12,7 +12,7 @@ from tests.support import Running, now
 
 @pytest.fixture(scope="module")
 def system(tmp_path_factory):
-    # The log has no clicks, so every article shown would soon give way, which evaluation leaves out.
+    # The log has no clicks, so every article shown would soon be capped, which evaluation leaves out.
     toml = 'recommender = "adaptive"\npublish_every = "2m"\ngateways = 1\nmax_showings = 0'
     with Running(tmp_path_factory.mktemp("adaptive"), toml) as running:
         yield running

@@ -22,7 +22,7 @@ def click(site, clicked, article, reader, **fields):
     site.system.send(Click(site.publisher, clicked=str(clicked), **page, **fields))
 
 
-def test_counts_are_exact_with_resent_early_and_rival_clicks_and_a_killed_worker(system, site):
+def test_counts_are_exact_with_resent_early_and_third_party_clicks_and_a_killed_worker(system, site):
     time = now() - 400 * DAY  # an old log, which counts by the same route
     site.publish(*range(1, 5), time=time)
     system.settle()
@@ -41,7 +41,7 @@ def test_counts_are_exact_with_resent_early_and_rival_clicks_and_a_killed_worker
         if reader == 20:
             eventually(lambda: report(site, "--json")[0]["requests"] == 16)
         if reader == 23:
-            system.parts()["worker statistics"][0].kill()
+            system.processes()["worker statistics"][0].kill()
     system.settle()
     click(site, 2, 1, 2, time=time)  # resent after the restart
     click(site, 3, 1, 4, time=time)  # on a list from before it
@@ -63,7 +63,7 @@ def test_a_report_on_a_publisher_that_has_sent_nothing_is_empty_and_not_behind(s
     assert report(system.site(neighbour), "--json") == []
 
 
-def test_an_article_shown_again_and_again_gives_way_but_leaves_no_gap(system, site):
+def test_an_article_over_the_frequency_cap_is_demoted_but_leaves_no_gap(system, site):
     site.publish(1, 2, 3)
     for article in (1, 2, 3):
         site.view(article, times=12 - 3 * article)

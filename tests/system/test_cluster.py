@@ -3,7 +3,7 @@
 import pytest
 
 from readnext.errors import UserError
-from readnext.lab.drills.servers import Servers
+from readnext.lab.drills.replicated_stores import ReplicatedStores
 from readnext.storage.connect import open_redis
 from readnext.storage.redis import keys
 from tests.support import Running, eventually
@@ -16,9 +16,9 @@ def test_a_wrong_url_is_explained_and_not_repeated(url):
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_cluster_serves_through_a_failover_and_is_cared_for(tmp_path):
+def test_a_cluster_serves_through_a_failover_and_the_operators_commands_work_on_it(tmp_path):
     with (
-        Servers(tmp_path) as servers,
+        ReplicatedStores(tmp_path) as servers,
         Running(tmp_path / "up", f'redis_url = "{servers.start_cluster()}"') as system,
     ):
         with system.stores() as stores:

@@ -70,9 +70,9 @@ def test_a_withdrawal_is_appended_again_each_time_redis_loses_it_and_only_then(o
 
 
 def test_a_withdrawal_outlives_the_loss_of_every_process_and_of_redis(own, site):
-    own.parts()[ARCHIVER][0].suspend()
+    own.processes()[ARCHIVER][0].suspend()
     site.publish(2, withdrawn=True)
-    processes = [each for part in own.parts().values() for each in part]
+    processes = [each for group in own.processes().values() for each in group]
     for act in (psutil.Process.suspend, psutil.Process.kill):
         for each in processes:
             with suppress(psutil.NoSuchProcess):

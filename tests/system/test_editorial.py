@@ -8,7 +8,7 @@ from tests.support import eventually, now
 
 
 @pytest.fixture
-def newsroom(site):
+def site(site):
     """The lower an id, the newer its article."""
     for id, category in enumerate((7, 7, 7, 8, 9), 1):
         site.publish(id, created_at=now() - id * DAY + HOUR)
@@ -17,9 +17,9 @@ def newsroom(site):
     return site
 
 
-def test_the_commands_rule_orp_replies(newsroom):
+def test_rules_set_by_command_apply_to_orp_replies(site):
     def rule(verb, *words):
-        return newsroom.system.run("rule", verb, newsroom.publisher, *words)
+        return site.system.run("rule", verb, site.publisher, *words)
 
     for words, expected in (
         (("pin", "5", "--for", "1h"), [5, 1, 2, 3, 4]),
@@ -30,16 +30,16 @@ def test_the_commands_rule_orp_replies(newsroom):
         (("remove", "block-article", "1"), [1]),
     ):
         assert (rule(*words).stderr, words) == ("", words)
-        eventually(lambda: newsroom.ask() == expected)  # noqa: B023
+        eventually(lambda: site.ask() == expected)  # noqa: B023
     kinds = [each["kind"] for each in json.loads(rule("list", "--json").stdout)]
     assert kinds == ["pin", "cap", "block-category", "max-age"]
     assert "has no rule 'pin 4'" in rule("remove", "pin", "4").stderr
     assert "matches nothing yet: unknown category '88'" in rule("block", "--category", "88").stderr
 
 
-def test_the_dashboard_sets_and_removes_rules(newsroom, browser):
+def test_the_dashboard_sets_and_removes_rules(site, browser):
     with browser.new_page() as page:
-        page.goto(f"{newsroom.system.url}/rules?publisher={newsroom.publisher}")
+        page.goto(f"{site.system.url}/rules?publisher={site.publisher}")
         pin = page.locator("form", has=page.get_by_role("button", name="Pin"))
         pin.get_by_label("Article").fill("4")
         pin.get_by_label("For").fill("soon")
@@ -49,6 +49,6 @@ def test_the_dashboard_sets_and_removes_rules(newsroom, browser):
         pin.get_by_label("For").fill("2h")
         pin.get_by_role("button").click()
         expect(page.get_by_role("cell", name="Story 4")).to_be_visible()
-        eventually(lambda: newsroom.ask(limit=2) == [4, 1])
+        eventually(lambda: site.ask(limit=2) == [4, 1])
         page.get_by_role("button", name="Remove").click()
-        eventually(lambda: newsroom.ask(limit=2) == [1, 2])
+        eventually(lambda: site.ask(limit=2) == [1, 2])

@@ -62,7 +62,7 @@ def test_start_reweight_and_promote_with_no_restart(system, site):
 
 
 def test_a_phase_waits_for_its_models(system, site):
-    [models] = system.parts()["worker models"]
+    [models] = system.processes()["worker models"]
     with system.stores() as stores:
         models.suspend()
         try:

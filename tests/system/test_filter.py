@@ -159,7 +159,7 @@ def test_two_publishers_serve_one_private_profile_and_learn_nothing_of_it(publis
     assert stat.S_IMODE((tmp_path / "profile.json").stat().st_mode) == 0o600
 
 
-def test_a_profile_gets_only_standing_articles_that_match_it(publishing):
+def test_a_profile_gets_only_recommendable_articles_that_match_it(publishing):
     coffee, football = (
         {"Authorization": f"Bearer {json.loads(register(publishing, 3, words)[1])['token']}"}
         for words in ("coffee", "football")
@@ -183,7 +183,7 @@ def test_bad_registrations_are_refused(publishing):
     assert publishing.http("GET", "/filter/3/background", headers={"Host": "news.example"})[0] == 403
 
 
-def test_the_client_renews_a_lapsed_registration_and_outlives_a_silent_publisher(publishing, tmp_path):
+def test_the_client_renews_a_lapsed_registration_and_outlives_an_unresponsive_publisher(publishing, tmp_path):
     url = f"{publishing.url}/filter/4"
     with tap(publishing, []) as gone:
         readnext("filter", "subscribe", f"{gone}/filter/4", url, "--words", "coffee", "--dir", tmp_path)

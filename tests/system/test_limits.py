@@ -1,4 +1,4 @@
-"""Input past each limit that the manual states is refused, by parts that have little memory to spare."""
+"""Input past each limit that the manual states is refused, by processes that have little memory to spare."""
 
 import json
 import resource
@@ -17,15 +17,15 @@ MIB = 2**20
 
 @pytest.fixture(scope="module")
 def api(system):
-    api, parts = Api(system), system.parts()
-    capped = [part for name in ("nginx", "gateway", "dashboard") for part in parts[name]]
-    before = [part.rlimit(resource.RLIMIT_DATA) for part in capped]
+    api, processes = Api(system), system.processes()
+    capped = [each for name in ("nginx", "gateway", "dashboard") for each in processes[name]]
+    before = [each.rlimit(resource.RLIMIT_DATA) for each in capped]
     logged = len(system.log.read_text())
-    for part, (_, hard) in zip(capped, before, strict=True):
-        part.rlimit(resource.RLIMIT_DATA, (part.memory_info().data + SPARE, hard))
+    for each, (_, hard) in zip(capped, before, strict=True):
+        each.rlimit(resource.RLIMIT_DATA, (each.memory_info().data + SPARE, hard))
     yield api
-    for part, limits in zip(capped, before, strict=True):
-        part.rlimit(resource.RLIMIT_DATA, limits)
+    for each, limits in zip(capped, before, strict=True):
+        each.rlimit(resource.RLIMIT_DATA, limits)
     assert "MemoryError" not in system.log.read_text()[logged:]
     assert api.archived() == []
 

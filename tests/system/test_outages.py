@@ -1,4 +1,4 @@
-"""One system with small limits, whose stores go away and whose operator adds and removes parts."""
+"""One system with small limits, whose stores go away and whose operator adds and removes processes."""
 
 import json
 import select
@@ -44,12 +44,12 @@ def stores(own):
 
 @contextmanager
 def paused(system, name):
-    [part] = system.parts()[name]
-    part.suspend()
+    [paused] = system.processes()[name]
+    paused.suspend()
     try:
         yield
     finally:
-        part.resume()
+        paused.resume()
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def test_a_flood_of_events_is_shed_by_nginx_and_a_request_still_gets_through(own
 def test_a_gateway_that_starts_without_redis_takes_events_and_no_requests(own):
     site = own.site()
     with paused(own, "redis"):
-        own.parts()["gateway"][0].kill()
+        own.processes()["gateway"][0].kill()
         eventually(lambda: own.http("GET", "/readyz") == (503, "waiting for Redis\n"), 60)
         site.view(1)
         assert own.post(encoder.to_form(Request(site.publisher)))[0] == 503
@@ -140,7 +140,7 @@ def test_a_wiped_redis_gets_back_its_publishers_clocks_readers_and_lists(own, st
     clocks = stores.streams.clocks()
     eventually(lambda: any(site.publisher in dict(d["clocks"]) for d in stores.mongo.publishers.find()))
     with paused(own, "worker models"):
-        own.parts()["worker statistics"][0].kill()
+        own.processes()["worker statistics"][0].kill()
         stores.redis.flushall()
     eventually(lambda: all(partition.rebuilt == 0 for partition in stores.streams.partitions()))
     assert stores.streams.clocks() == clocks
@@ -148,7 +148,7 @@ def test_a_wiped_redis_gets_back_its_publishers_clocks_readers_and_lists(own, st
     assert sorted(site.ask(reader=7)) == [2, 3]
 
 
-def test_parts_started_by_hand_take_their_share_and_hand_it_back(own, stores):
+def test_processes_started_by_hand_take_over_partitions_and_give_them_back(own, stores):
     def holders():
         tokens = stores.leases.tokens(stores.registry.now())
         return {holder_of(token) for unit, token in tokens.items() if token and unit.name == registry.DEFAULT}

@@ -83,12 +83,12 @@ def test_the_port_waits_for_the_catalogue_and_ready_for_the_models_and_both_say_
     site.publish(1, 2)
     own.settle()
     with own.stores() as stores, ThreadPoolExecutor(1) as aside:
-        own.parts()["worker archive catalogue"][0].suspend()
+        own.processes()["worker archive catalogue"][0].suspend()
         site.publish(2, withdrawn=True)
-        own.parts()["up"][0].suspend()
-        own.parts()["worker archive catalogue"][0].kill()
+        own.processes()["up"][0].suspend()
+        own.processes()["worker archive catalogue"][0].kill()
         own.process.terminate()
-        own.parts()["up"][0].resume()
+        own.processes()["up"][0].resume()
         own.process.wait()
 
         def watch():

@@ -64,7 +64,7 @@ def test_a_withdrawal_needs_no_model(system, site):
     site.view(2)
     system.settle()
     assert site.ask() == [1, 2]
-    [models] = system.parts()["worker models"]
+    [models] = system.processes()["worker models"]
     models.send_signal(signal.SIGSTOP)
     try:
         site.publish(1, withdrawn=True)

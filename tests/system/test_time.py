@@ -76,7 +76,7 @@ def test_a_feed_that_is_untimed_after_a_few_old_timestamps_comes_back_to_today(s
     assert {2, 3, 4} & set(site.ask()) == {2, 4}
 
 
-def test_an_old_log_teaches_after_untimed_updates_and_requests(system, site):
+def test_an_old_log_is_learnt_after_untimed_updates_and_requests(system, site):
     site.publish(1, 2, 3, 4)
     site.ask(article=3)
     site.ask(article=3)
@@ -97,7 +97,7 @@ def test_todays_articles_outlast_the_first_live_view_after_an_old_log(system, si
 
 def test_one_gateway_whose_clock_is_ahead_changes_nothing(own, clock):
     site = taught(own)
-    for gateway in own.parts()["gateway"]:
+    for gateway in own.processes()["gateway"]:
         with clock.shifted(40 * DAY, only_pid=gateway.pid):
             site.view(3)
             site.publish(3)
@@ -137,7 +137,7 @@ def test_a_stream_that_is_ahead_of_the_clock_is_trimmed_and_shows_its_lag(own, c
     with clock.shifted(50 * DAY):
         site.view(3)
         own.settle()
-    [models], names = own.parts()["worker models"], keys.of_publisher(site.publisher)
+    [models], names = own.processes()["worker models"], keys.of_publisher(site.publisher)
     with own.stores() as stores:
         site.view(3)
         [(entry, _)] = stores.redis.xrevrange(names.stream, count=1)
@@ -157,7 +157,7 @@ def test_a_jump_outlives_neither_a_restart_nor_a_rebuild_nor_a_wiped_redis(own, 
         site.view(3)
         site.publish(4)
         time.sleep(1.5)
-        own.parts()["worker models"][0].kill()  # its leases seem good for 60 days
+        own.processes()["worker models"][0].kill()  # its leases seem good for 60 days
         own.stop()
     own.start()
     eventually(lambda: site.ask() == [1, 2, 3, 4])
@@ -168,10 +168,10 @@ def test_a_jump_outlives_neither_a_restart_nor_a_rebuild_nor_a_wiped_redis(own, 
         learns_on(site)
         own.settle()
         expected = site.ask()
-        own.parts()["worker models"][0].suspend()
+        own.processes()["worker models"][0].suspend()
         for job, _ in own.settings.chain():
             stores.snapshots.discard(site.publisher, job)
-        own.parts()["worker models"][0].kill()
+        own.processes()["worker models"][0].kill()
     site.view(9, times=20)
     eventually(lambda: site.ask() == [9, *(id for id in expected if id != 9)])
 
@@ -184,7 +184,7 @@ def test_retention_neither_follows_a_jump_nor_is_put_off_by_one(tmp_path):
         own.settle()
         with clock.shifted(40 * DAY):
             site.view(2)
-            time.sleep(5)  # the upkeep looks every three seconds
+            time.sleep(5)  # maintenance runs every three seconds
         site.view(3)
         own.settle()
         assert [view.message.article for view in stores.archive.deliveries()] == ["1", "2", "3"]

@@ -23,7 +23,7 @@ def own(tmp_path_factory):
 
 
 def everything(system):
-    return [process for processes in system.parts().values() for process in processes]
+    return [process for processes in system.processes().values() for process in processes]
 
 
 def are_gone(processes):
@@ -61,7 +61,7 @@ def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
     site = own.site()
     site.publish(1, 2)
     own.settle()
-    [redis] = own.parts()["redis"]
+    [redis] = own.processes()["redis"]
     redis.suspend()
     try:
         site.view(2, reader=1)
@@ -74,14 +74,14 @@ def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
     assert [reply["degraded"] for reply in own.replies(site.publisher)] == [True, True]
 
 
-def test_every_killed_part_comes_back_and_nothing_is_lost(own):
+def test_every_killed_process_comes_back_and_nothing_is_lost(own):
     site, sent = own.site(), 0
-    for name in [name for name in own.parts() if name != "up"]:
+    for name in [name for name in own.processes() if name != "up"]:
         site.ask(sent := sent + 1)
-        victim = own.parts()[name][-1 if name != "nginx" else 1]
+        victim = own.processes()[name][-1 if name != "nginx" else 1]
         victim.kill()
         eventually(lambda victim=victim: are_gone([victim]))
-        eventually(lambda name=name: name in own.parts() and own.is_ready())
+        eventually(lambda name=name: name in own.processes() and own.is_ready())
     own.settle()
     exported = own.exported("--publisher", site.publisher)
     assert sorted(body["context"]["simple"]["25"] for _, body in exported) == list(range(1, sent + 1))
@@ -90,7 +90,7 @@ def test_every_killed_part_comes_back_and_nothing_is_lost(own):
 
 
 def test_the_secret_is_in_no_log(own):
-    [up], gateways = own.parts()["up"], own.parts()["gateway"]
+    [up], gateways = own.processes()["up"], own.processes()["gateway"]
     up.suspend()  # so that the gateways stay dead until NGINX has complained
     try:
         for gateway in gateways:

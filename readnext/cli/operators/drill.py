@@ -41,15 +41,15 @@ def faults(
         if name not in (names := [fault.name for fault in FAULTS]):
             raise unknown("fault", name, names)
     chosen = [f for f in FAULTS if (f.name in only if only else f.is_in_short or not short)]
-    if obstacle := hosts.obstacle():
-        print(f"All on loopback, without partitions or full disks: {obstacle}.", file=sys.stderr)
+    if reason := hosts.why_unavailable():
+        print(f"All on loopback, without partitions or full disks: {reason}.", file=sys.stderr)
         chosen = [fault for fault in chosen if not fault.needs_root]
     else:
         hosts.isolate()
     registry.create(recommender := recommender or registry.DEFAULT)
     outcomes = []
     with _folder(keep) as folder:
-        for outcome in run(folder, chosen, not obstacle, rate, 0.5 if short else 5, recommender):
+        for outcome in run(folder, chosen, not reason, rate, 0.5 if short else 5, recommender):
             print(f"{outcome.fault}: {'BROKEN' if outcome.is_broken else 'as promised'}", file=sys.stderr)
             outcomes.append(outcome)
     if as_json:
@@ -86,24 +86,24 @@ def memory(
     keep: Keep = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show each part's memory, in megabytes, at every tenth of a long replay."""
+    """Show each process's memory, in megabytes, at every tenth of a long replay."""
     import msgspec
 
-    from readnext.lab.drills import growth
+    from readnext.lab.drills import memory_growth
 
-    if traffic not in growth.TRAFFIC:
-        raise unknown("traffic", traffic, growth.TRAFFIC)
+    if traffic not in memory_growth.TRAFFIC:
+        raise unknown("traffic", traffic, memory_growth.TRAFFIC)
     samples = []
     with _folder(keep) as folder:
-        for sample in growth.run(folder, traffic, messages, "\n".join(setting or ())):
+        for sample in memory_growth.run(folder, traffic, messages, "\n".join(setting or ())):
             print(f"{sample.messages:,} messages: {sum(sample.megabytes.values()):,.0f} MB", file=sys.stderr)
             samples.append(sample)
     if as_json:
         print(msgspec.json.encode(samples).decode())
         return
-    parts = list(samples[0].megabytes)
-    rows = [(f"{s.messages:,}", *(f"{s.megabytes.get(part, 0):,.0f}" for part in parts)) for s in samples]
-    print_table(("Messages", *parts), rows)
+    names = list(samples[0].megabytes)
+    rows = [(f"{s.messages:,}", *(f"{s.megabytes.get(name, 0):,.0f}" for name in names)) for s in samples]
+    print_table(("Messages", *names), rows)
 
 
 @drill.command()

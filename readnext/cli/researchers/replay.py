@@ -45,18 +45,18 @@ def replay(
 
         posts = log_replay.read(logs, *times, bad_lines, on_progress)
         messages = log_replay.schedule(posts, speed, rate)
-        tally = send(url, messages, connections, on_answer if predictions else None)
-        if not tally.sent:
+        stats = send(url, messages, connections, on_answer if predictions else None)
+        if not stats.sent:
             between = " between --from and --until, which are UTC unless they name a zone"
             raise UserError(f"there were no messages to send{between if start or end else ''}")
     print(
-        f"Sent {tally.sent:,} messages in {tally.seconds:.1f} s ({tally.sent / tally.seconds:,.0f} a second)"
+        f"Sent {stats.sent:,} messages in {stats.seconds:.1f} s ({stats.sent / stats.seconds:,.0f} a second)"
     )
-    p50, p90, p99, worst = map(tally.milliseconds, (50, 90, 99, 100))
+    p50, p90, p99, worst = map(stats.milliseconds, (50, 90, 99, 100))
     print(f"Latency: p50 {p50:.2f} ms, p90 {p90:.2f} ms, p99 {p99:.2f} ms, longest {worst:.2f} ms")
-    for reason, times_seen in tally.failures.most_common():
+    for reason, times_seen in stats.failures.most_common():
         print(f"Failed {times_seen:,} times: {reason!r}")
-    if bad_lines.count or tally.failures:
+    if bad_lines.count or stats.failures:
         raise UserError(
-            f"{bad_lines.count:,} lines could not be read, and {tally.failures.total():,} messages failed"
+            f"{bad_lines.count:,} lines could not be read, and {stats.failures.total():,} messages failed"
         )

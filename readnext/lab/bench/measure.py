@@ -146,29 +146,29 @@ def _settle(system: System) -> tuple[int, int]:
 
 def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float) -> Load:
     archived, degraded = _settle(system)
-    parts = system.parts() | {"(the load generator)": [psutil.Process()]}
-    before = {name: cpu_seconds(processes) for name, processes in parts.items()}
-    tally = send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128)
+    by_name = system.processes() | {"(the load generator)": [psutil.Process()]}
+    before = {name: cpu_seconds(processes) for name, processes in by_name.items()}
+    stats = send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128)
     usage = [
         Usage(
             name,
-            (cpu_seconds(processes) - before[name]) / tally.sent * 1e6,
+            (cpu_seconds(processes) - before[name]) / stats.sent * 1e6,
             sum(each.memory_info().rss for each in processes) / 1e6,
         )
-        for name, processes in parts.items()
+        for name, processes in by_name.items()
     ]
     with system.stores() as stores:
         lag = health.check(stores).lag
     archived_now, degraded_now = _settle(system)
-    latencies = tally.milliseconds(50), tally.milliseconds(99), tally.milliseconds(100)
-    counts = tally.sent, tally.failures.total(), archived_now - archived, degraded_now - degraded
-    return Load(mix, rate, tally.seconds, *latencies, *counts, lag, usage)
+    latencies = stats.milliseconds(50), stats.milliseconds(99), stats.milliseconds(100)
+    counts = stats.sent, stats.failures.total(), archived_now - archived, degraded_now - degraded
+    return Load(mix, rate, stats.seconds, *latencies, *counts, lag, usage)
 
 
 @contextmanager
 def _plain_tornado() -> Iterator[tuple[str, psutil.Process]]:
     port = free_port()
-    command = [sys.executable, "-P", "-m", "readnext.lab.bench.plain", str(port)]
+    command = [sys.executable, "-P", "-m", "readnext.lab.bench.plain_tornado", str(port)]
     with process.spawn(command, stdout=subprocess.PIPE) as plain:
         try:
             assert plain.stdout
@@ -181,17 +181,17 @@ def _plain_tornado() -> Iterator[tuple[str, psutil.Process]]:
 def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:
     """The two take turns, so that a change in the machine's speed falls on both."""
     with _plain_tornado() as (url, plain):
-        urls, servers = (url, system.feed_url), ([plain], system.parts()["gateway"])
+        urls, servers = (url, system.feed_url), ([plain], system.processes()["gateway"])
         accepted, spent, failed = [0, 0], [0.0, 0.0], 0
         rounds = min(math.ceil(seconds), _ROUNDS)
         for side in (0, 1) * rounds:
             before = cpu_seconds(servers[side])
-            tally = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / rounds))
+            stats = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / rounds))
             if side:  # the gateways' work is not over until the replies are stored and the new lists read
                 _settle(system)
             spent[side] += cpu_seconds(servers[side]) - before
-            accepted[side] += tally.accepted
-            failed += tally.failures.total()
+            accepted[side] += stats.accepted
+            failed += stats.failures.total()
     return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)
 
 
@@ -203,7 +203,8 @@ def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
     question = encoder.to_form(Request(source.publisher, article=source.id))
     views = [
         Outgoing(
-            encoder.to_form(structs.replace(page, reader=str(reader), article=article)), lane=str(reader)
+            encoder.to_form(structs.replace(page, reader=str(reader), article=article)),
+            ordering_key=str(reader),
         )
         for article in (source.id, target.id)
         for reader in range(1, _BURST + 1)

@@ -80,14 +80,14 @@ class Traffic:
     def pages(self, request_share: float) -> Iterator[bytes]:
         random = self._random
         while True:
-            seat = random.randrange(_VISITS_AT_ONCE)
+            slot = random.randrange(_VISITS_AT_ONCE)
             if random.random() < 0.3:
-                self._visits[seat] = self._new_visit()
-            reader, articles, last = self._visits[seat]
+                self._visits[slot] = self._new_visit()
+            reader, articles, last = self._visits[slot]
             rank = int((len(articles) + 1) ** random.random()) - 1
             if last is not None and random.random() < _FOLLOWING_SHARE:
                 rank = (last + 1) % len(articles)
-            self._visits[seat], number = (reader, articles, rank), articles[rank]
+            self._visits[slot], number = (reader, articles, rank), articles[rank]
             content = self._forms[number][random.random() < request_share].replace(b"READER", reader)
             yield content.replace(b"TIME", b"%d" % (time.time_ns() // 1_000_000))
 

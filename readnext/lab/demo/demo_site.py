@@ -1,4 +1,4 @@
-"""A small news site that shows the simulated newsroom's articles, with the widget under each."""
+"""A small news site that shows the simulator's articles, with the widget under each."""
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
@@ -64,6 +64,6 @@ def _page(path: str, cards: dict[str, Card]) -> tuple[int, dict[str, Any]]:
     id = path.partition("?")[0].rpartition("/")[2]
     if id in cards:
         return 200, {"id": id, "story": cards[id], "section": path.split("/")[1]}
-    standing = sorted((each for each in cards.items() if each[1].until), key=lambda each: -each[1].born)
-    stories = [(card.title, card.url.split("/")[-2], id) for id, card in standing if "/" in card.url]
+    recommendable = sorted((each for each in cards.items() if each[1].until), key=lambda each: -each[1].born)
+    stories = [(card.title, card.url.split("/")[-2], id) for id, card in recommendable if "/" in card.url]
     return 404 if id else 200, {"stories": stories[:_ON_FRONT_PAGE]}

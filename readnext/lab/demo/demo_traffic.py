@@ -1,4 +1,4 @@
-"""Lets a simulated newsroom and its readers loose on a running feed."""
+"""Sends a simulated site's articles and readers to a running feed."""
 
 import time
 from contextlib import closing
@@ -37,7 +37,7 @@ def start_experiment(settings: Settings) -> None:
 
 def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "https://news.example") -> None:
     # Ids come from the clock, so that a second run in one folder does not rewrite the first's articles.
-    newsroom = SimulatedSite(
+    simulated = SimulatedSite(
         PUBLISHER,
         seed=_now(),
         readers=100_000,
@@ -49,14 +49,14 @@ def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "ht
     with closing(Connection(url)) as feed:
         while not stopping.wait(due - time.monotonic()):
             due = max(due, time.monotonic() - 1) + 1 / pages_per_second
-            for article in newsroom.edit(_now()):
+            for article in simulated.edit(_now()):
                 feed.post(to_form(article))
-            request = newsroom.open_page(_now())
+            request = simulated.open_page(_now())
             request.device, request.region = _DEVICES[str(request.device)], _REGIONS[str(request.region)]
             request.categories, request.widget = (SECTIONS[request.categories[0]],), "below-article"
             answer = feed.post(to_form(request))
             if answer.status == 200:
-                for event in newsroom.react(request, orp.decode_reply(answer.body), _now()):
+                for event in simulated.react(request, orp.decode_reply(answer.body), _now()):
                     feed.post(to_form(event))
 
 

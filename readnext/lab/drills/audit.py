@@ -25,7 +25,7 @@ PUBLISHERS = ("1", "2", "3", "4")
 TIMELY_SECONDS = 0.1
 _ARTICLES = 200
 _SLOTS = 6
-_REST_SECONDS = 20
+_CATCH_UP_SECONDS = 20
 """For models to finish what they put off under load."""
 
 
@@ -53,11 +53,11 @@ class Audit:
         self._random, self._stamp = Random(0), 0
         self._clicks: deque[Click] = deque()
         self._account, self._counted = Account(), (0, 0)
-        self._owed: set[tuple[int, bool]] = set()
+        self._expected: set[tuple[int, bool]] = set()
         """What must be in the archive: each a stamp, and whether it is of a reply."""
         self._since = 0
         jobs = registry.with_models(settings.chain())
-        self._undisturbed = [ReferenceWorker(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
+        self._references = [ReferenceWorker(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
 
     def articles(self) -> Iterator[Outgoing]:
         for publisher in PUBLISHERS:
@@ -85,9 +85,9 @@ class Audit:
             return
         account.acknowledged += 1
         account.clicks += isinstance(message, Click)
-        self._owed.add((message.time, False))
+        self._expected.add((message.time, False))
         if isinstance(message, Request):
-            self._owed.add((message.time, True))
+            self._expected.add((message.time, True))
             articles = orp.decode_reply(answer.body)
             account.timely += len(articles) == _SLOTS and seconds <= TIMELY_SECONDS
             if articles and self._random.random() < 0.1:
@@ -100,7 +100,7 @@ class Audit:
         account, self._account = self._account, Account()
         found = self._stores.archive.messages.find({"stamp": {"$gt": self._since}}, ["stamp", "kind"])
         archived = Counter((document["stamp"], document["kind"] == REPLY) for document in found)
-        account.lost = len(self._owed - archived.keys())
+        account.lost = len(self._expected - archived.keys())
         account.doubled = archived.total() - len(archived)
         account.replies = sum(is_reply for _, is_reply in archived)
         rows = MetricsQuery(MetricsStore(self._stores.mongo), list(PUBLISHERS), 0, NEVER).sums("publisher")
@@ -108,14 +108,14 @@ class Audit:
         account.clicks_counted, account.replies_counted = (
             a - b for a, b in zip(counted, self._counted, strict=True)
         )
-        self._counted, self._owed, self._since = counted, set(), self._stamp
+        self._counted, self._expected, self._since = counted, set(), self._stamp
         self._clicks.clear()
         return account
 
     def lists_are_right(self) -> bool:
         """Whether they equal those of a learner that has read the whole archive undisturbed."""
-        give_up = time.monotonic() + _REST_SECONDS
-        while not all(each.agrees() for each in self._undisturbed):
+        give_up = time.monotonic() + _CATCH_UP_SECONDS
+        while not all(each.agrees() for each in self._references):
             if time.monotonic() > give_up:
                 return False
             time.sleep(0.3)

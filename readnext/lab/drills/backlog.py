@@ -9,10 +9,11 @@ from threading import Event
 import psutil
 from msgspec import Struct
 
-from readnext.lab.drills import growth
-from readnext.lab.drills.fleet import Fleet
-from readnext.lab.drills.servers import until
-from readnext.local.stores import await_stores, store_parts
+from readnext.lab.drills.deployment import Deployment
+from readnext.lab.drills.memory_growth import append, months
+from readnext.lab.drills.replicated_stores import until
+from readnext.lab.system import cpu_seconds
+from readnext.local.stores import await_stores, store_processes
 from readnext.local.supervisor import Supervisor
 from readnext.settings import Settings
 from readnext.storage.redis import keys, lists
@@ -37,14 +38,14 @@ def drain(
     local = Settings.model_validate({"dir": folder})
     with (
         Supervisor(Event()) as supervisor,
-        Fleet(folder, redis_url=local.redis, mongodb_url=local.mongodb, **values) as fleet,
+        Deployment(folder, redis_url=local.redis, mongodb_url=local.mongodb, **values) as deployment,
     ):
-        stores, numbers = fleet.stores, count()
-        supervisor.start(store_parts(local))
+        stores, numbers = deployment.stores, count()
+        supervisor.start(store_processes(local))
         await_stores(supervisor, local, stores)
-        parts = [fleet.start(f"worker-{number}", "worker", *duties) for number in range(workers)]
-        fleet.await_parts()
-        traffic = growth.months(_MESSAGES_IN_ALL, publishers)
+        children = [deployment.start(f"worker-{number}", "worker", *duties) for number in range(workers)]
+        deployment.await_processes()
+        traffic = months(_MESSAGES_IN_ALL, publishers)
 
         def is_drained() -> bool:
             places = [(keys.partition_of(s.publisher), s.position) for s in lists.standings(stores.redis)]
@@ -52,17 +53,17 @@ def drain(
                 any(stores.streams.next_after(places)) or ("archive" in duties and stores.streams.backlog())
             )
 
-        growth.append(stores, list(islice(traffic, _PRIMING)), numbers, Admission())
+        append(stores, list(islice(traffic, _PRIMING)), numbers, Admission())
         time.sleep(5)
         until(is_drained, "the workers")
-        for part in parts:
-            part.child.send_signal(signal.SIGSTOP)
+        for child in children:
+            child.popen.send_signal(signal.SIGSTOP)
         for start in range(0, messages, 10_000):
-            growth.append(stores, list(islice(traffic, min(10_000, messages - start))), numbers, Admission())
-        processes = [psutil.Process(part.child.pid) for part in parts]
-        before, began = [sum(each.cpu_times()[:2]) for each in processes], time.perf_counter()
-        for part in parts:
-            part.child.send_signal(signal.SIGCONT)
+            append(stores, list(islice(traffic, min(10_000, messages - start))), numbers, Admission())
+        processes = [psutil.Process(child.popen.pid) for child in children]
+        before, began = [cpu_seconds([each]) for each in processes], time.perf_counter()
+        for child in children:
+            child.popen.send_signal(signal.SIGCONT)
         until(is_drained, "the backlog to drain", 3600)
-        spent = [sum(each.cpu_times()[:2]) - was for each, was in zip(processes, before, strict=True)]
+        spent = [cpu_seconds([each]) - was for each, was in zip(processes, before, strict=True)]
         return Drain(workers, time.perf_counter() - began, spent)

@@ -1,4 +1,4 @@
-"""The fault matrix: two hosts and replicated stores under steady traffic, hurt in one way after another."""
+"""The fault matrix: two hosts and replicated stores under steady traffic, with one fault after another."""
 
 import signal
 import time
@@ -16,8 +16,8 @@ from readnext.durations import SECOND
 from readnext.gateway.ingest.spool import ARTICLES
 from readnext.lab.drills import hosts
 from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
-from readnext.lab.drills.fleet import Fleet
-from readnext.lab.drills.servers import Servers, until
+from readnext.lab.drills.deployment import Deployment
+from readnext.lab.drills.replicated_stores import ReplicatedStores, until
 from readnext.lab.load.sender import send
 from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
@@ -28,7 +28,7 @@ from readnext.storage.redis import lists
 from readnext.storage.redis.service_registry import LIFETIME
 from readnext.workers.jobs.statistics import STATISTICS
 
-_PAST_A_LEASE = LIFETIME / SECOND + 2
+_OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
 
 
 class Outcome(Struct):
@@ -53,25 +53,27 @@ class Outcome(Struct):
 class Fault(NamedTuple):
     name: str
     inflict: Callable[["Testbed"], None]
-    """Returns once it has been put right."""
+    """Returns once it has been undone."""
     may_lose: bool = False
     needs_root: bool = False
     is_in_short: bool = True
 
 
 class Testbed:
-    """Hosts a and b have a gateway and a worker each. All else is at the hub, with two NGINX."""
+    """Hosts a and b have a gateway and a worker each. All else is on the bridge, with two NGINX."""
 
     def __init__(self, stack: ExitStack, folder: Path, is_isolated: bool, recommender: str) -> None:
         # Children end with the thread that started them, and this one lasts.
-        self.aside = stack.enter_context(ThreadPoolExecutor(1))
+        self.fault_thread = stack.enter_context(ThreadPoolExecutor(1))
         make_disk = hosts.mount_disk if is_isolated else Path.mkdir
         stack.callback(hosts.unmount_disks, folder)
-        self.servers = stack.enter_context(Servers(folder, hosts.HUB if is_isolated else "127.0.0.1"))
-        mongodb = self.aside.submit(self.servers.start_replica_set)
+        self.servers = stack.enter_context(
+            ReplicatedStores(folder, hosts.BRIDGE_ADDRESS if is_isolated else "127.0.0.1")
+        )
+        mongodb = self.fault_thread.submit(self.servers.start_replica_set)
         redis = self.servers.start_sentinel(make_disk)
-        stores = {"redis_url": redis, "mongodb_url": mongodb.result()}
-        self.fleet = fleet = stack.enter_context(Fleet(folder, recommender=recommender, **stores))
+        values = {"redis_url": redis, "mongodb_url": mongodb.result(), "recommender": recommender}
+        self.deployment = deployment = stack.enter_context(Deployment(folder, **values))
         self.hosts = {}
         for number, name in enumerate("ab"):
             make_disk(folder / name)
@@ -80,100 +82,100 @@ class Testbed:
                 host = self.hosts[name] = hosts.Host(number)
                 stack.callback(host.close)
                 address, prefix = host.address, host.prefix
-            fleet.start(
+            deployment.start(
                 f"gateway-{name}", "gateway", f"--listen={address}:0", on=prefix, folder=folder / name
             )
-            fleet.start(f"worker-{name}", "worker", on=prefix, folder=folder / name)
-            fleet.start_nginx(f"nginx-{name}")
-        fleet.start("dashboard", "dashboard")
-        fleet.await_parts()
+            deployment.start(f"worker-{name}", "worker", on=prefix, folder=folder / name)
+            deployment.start_nginx(f"nginx-{name}")
+        deployment.start("dashboard", "dashboard")
+        deployment.await_processes()
 
-    def kill(self, part: ChildProcess, seconds: float) -> None:
-        part.kill()
+    def kill(self, child: ChildProcess, seconds: float) -> None:
+        child.kill()
         time.sleep(seconds)
-        part.start()
+        child.start()
 
 
 def _killing(name: str, seconds: float) -> Callable[[Testbed], None]:
-    return lambda ground: ground.kill(ground.fleet.parts[name], seconds)
+    return lambda testbed: testbed.kill(testbed.deployment.children[name], seconds)
 
 
-def _pause_worker(ground: Testbed) -> None:
-    worker = ground.fleet.parts["worker-b"].child
+def _pause_worker(testbed: Testbed) -> None:
+    worker = testbed.deployment.children["worker-b"].popen
     worker.send_signal(signal.SIGSTOP)
-    time.sleep(_PAST_A_LEASE + 1)
+    time.sleep(_OVER_A_LEASE_SECONDS + 1)
     worker.send_signal(signal.SIGCONT)
 
 
-def _kill_nginx(ground: Testbed) -> None:
-    [master] = psutil.Process(ground.fleet.parts["nginx-a"].child.pid).children()
+def _kill_nginx(testbed: Testbed) -> None:
+    [master] = psutil.Process(testbed.deployment.children["nginx-a"].popen.pid).children()
     for victim in (*master.children(), master):
         victim.kill()
     time.sleep(1)
-    ground.kill(ground.fleet.parts["nginx-a"], 1)
+    testbed.kill(testbed.deployment.children["nginx-a"], 1)
 
 
-def _restart_in_turn(ground: Testbed) -> None:
-    ground.fleet.configure(deadline="60ms")
+def _restart_in_turn(testbed: Testbed) -> None:
+    testbed.deployment.configure(deadline="60ms")
     for name in ("gateway-a", "worker-a", "gateway-b", "worker-b"):
-        part = ground.fleet.parts[name]
-        part.child.terminate()
-        part.await_end()
-        part.start()
-        ground.fleet.await_parts()
+        child = testbed.deployment.children[name]
+        child.popen.terminate()
+        child.await_end()
+        child.start()
+        testbed.deployment.await_processes()
 
 
-def _kill_redis(ground: Testbed) -> None:
+def _kill_redis(testbed: Testbed) -> None:
     """The replica too, so that the primary comes back from its own file."""
-    servers = ground.servers
+    servers = testbed.servers
     port = servers.redis_primary()
-    [replica] = [part for other, part in servers.redis.items() if other != port]
+    [replica] = [child for other, child in servers.redis.items() if other != port]
     replica.kill()
-    ground.kill(servers.redis[port], 1)
+    testbed.kill(servers.redis[port], 1)
     until(lambda: servers.ask(port, "PING"), "Redis")
     replica.start()
 
 
-def _fail_over(ground: Testbed) -> None:
-    servers = ground.servers
+def _fail_over(testbed: Testbed) -> None:
+    servers = testbed.servers
     until(servers.can_fail_over, "the sentinels")
     servers.redis[port := servers.redis_primary()].kill()
     until(lambda: servers.redis_primary() != port, "a failover")
     servers.redis[port].start()
 
 
-def _force_election(ground: Testbed) -> None:
-    primary = ground.servers.mongodb[until(ground.servers.mongodb_primary, "MongoDB")]
+def _force_election(testbed: Testbed) -> None:
+    primary = testbed.servers.mongodb[until(testbed.servers.mongodb_primary, "MongoDB")]
     primary.kill()
-    until(ground.servers.mongodb_primary, "an election")
+    until(testbed.servers.mongodb_primary, "an election")
     primary.start()
 
 
-def _cut_off(ground: Testbed) -> None:
-    with ground.hosts["a"].cut_off():
-        time.sleep(_PAST_A_LEASE)
+def _cut_off(testbed: Testbed) -> None:
+    with testbed.hosts["a"].cut_off():
+        time.sleep(_OVER_A_LEASE_SECONDS)
 
 
-def _fill_spools_disk(ground: Testbed) -> None:
-    with hosts.full(ground.fleet.folder / "a"):
+def _fill_spools_disk(testbed: Testbed) -> None:
+    with hosts.full(testbed.deployment.folder / "a"):
         time.sleep(2)
 
 
-def _fill_redis_disk(ground: Testbed) -> None:
-    until(ground.servers.can_fail_over, "the sentinels")
-    with hosts.full(ground.fleet.folder / f"redis-{ground.servers.redis_primary()}"):
+def _fill_redis_disk(testbed: Testbed) -> None:
+    until(testbed.servers.can_fail_over, "the sentinels")
+    with hosts.full(testbed.deployment.folder / f"redis-{testbed.servers.redis_primary()}"):
         time.sleep(5)
-    until(ground.servers.is_replicated, "Redis's replica")
+    until(testbed.servers.is_replicated, "Redis's replica")
 
 
-def _wipe(ground: Testbed) -> None:
-    ground.servers.ask(ground.servers.redis_primary(), "FLUSHALL")
+def _wipe(testbed: Testbed) -> None:
+    testbed.servers.ask(testbed.servers.redis_primary(), "FLUSHALL")
 
 
 FAULTS = (
     Fault("none", lambda _: time.sleep(5), is_in_short=False),
     Fault("gateway killed", _killing("gateway-a", 1)),
-    Fault("worker killed", _killing("worker-a", _PAST_A_LEASE)),
+    Fault("worker killed", _killing("worker-a", _OVER_A_LEASE_SECONDS)),
     Fault("worker paused", _pause_worker, is_in_short=False),
     Fault("dashboard killed", _killing("dashboard", 1), is_in_short=False),
     Fault("NGINX killed", _kill_nginx, is_in_short=False),
@@ -191,30 +193,36 @@ FAULTS = (
 def run(
     folder: Path, faults: list[Fault], is_isolated: bool, rate: int, calm: float, recommender: str
 ) -> Iterator[Outcome]:
-    """Traffic flows for `calm` seconds before each fault, and again once all is mended."""
+    """Traffic flows for `calm` seconds before each fault, and again after recovery."""
     with ExitStack() as stack:
-        ground = Testbed(stack, folder, is_isolated, recommender)
-        fleet, watcher = ground.fleet, stack.enter_context(ThreadPoolExecutor(1))
-        audit = Audit(fleet.stores, fleet.settings)
-        send(fleet.feed_url, audit.articles(), 8, audit.on_answer)
-        _settle(ground)
+        testbed = Testbed(stack, folder, is_isolated, recommender)
+        deployment, watcher = testbed.deployment, stack.enter_context(ThreadPoolExecutor(1))
+        audit = Audit(deployment.stores, deployment.settings)
+        send(deployment.feed_url, audit.articles(), 8, audit.on_answer)
+        _settle(testbed)
         audit.close()
 
         def inflict(fault: Fault) -> None:
             time.sleep(calm)
-            fault.inflict(ground)
+            fault.inflict(testbed)
             time.sleep(calm)
-            fleet.await_parts()
+            deployment.await_processes()
 
         may_have_lost = False
         for fault in faults:
             is_over = Event()
-            staleness = watcher.submit(_watch, fleet, is_over)
+            staleness = watcher.submit(_watch, deployment, is_over)
             try:
-                hurting = ground.aside.submit(inflict, fault)
-                send(fleet.feed_url, audit.pages(rate, hurting.done), 128, audit.on_answer, fleet.connect)
-                hurting.result()
-                _settle(ground)
+                inflicting = testbed.fault_thread.submit(inflict, fault)
+                send(
+                    deployment.feed_url,
+                    audit.pages(rate, inflicting.done),
+                    128,
+                    audit.on_answer,
+                    deployment.connect,
+                )
+                inflicting.result()
+                _settle(testbed)
             finally:
                 is_over.set()
             may_have_lost |= fault.may_lose
@@ -222,29 +230,29 @@ def run(
             yield Outcome(fault.name, fault.may_lose, audit.close(), staleness.result(), are_right)
 
 
-def _expected(fleet: Fleet) -> set[tuple[str, str]]:
-    owners = (CARDS, STATISTICS, *registry.with_models(fleet.settings.chain()))
+def _expected(deployment: Deployment) -> set[tuple[str, str]]:
+    owners = (CARDS, STATISTICS, *registry.with_models(deployment.settings.chain()))
     return {(publisher, owner) for publisher in PUBLISHERS for owner in owners}
 
 
-def _settle(ground: Testbed) -> None:
-    fleet = ground.fleet
+def _settle(testbed: Testbed) -> None:
+    deployment = testbed.deployment
 
     def is_settled() -> bool:
-        if any(fleet.folder.glob("?/spool/*")) or any(fleet.folder.glob(f"?/{ARTICLES}/*")):
+        if any(deployment.folder.glob("?/spool/*")) or any(deployment.folder.glob(f"?/{ARTICLES}/*")):
             return False
-        found = health.check(fleet.stores)
+        found = health.check(deployment.stores)
         fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 2}
-        return not found.archive_lag and _expected(fleet) <= fresh
+        return not found.archive_lag and _expected(deployment) <= fresh
 
     until(is_settled, "the system to catch up")
 
 
-def _watch(fleet: Fleet, is_over: Event) -> float:
-    published, longest = dict.fromkeys(_expected(fleet), time.time()), 0.0
+def _watch(deployment: Deployment, is_over: Event) -> float:
+    published, longest = dict.fromkeys(_expected(deployment), time.time()), 0.0
     while not is_over.wait(0.2):
         with suppress(*OUTAGES):
-            for publisher, owner, at, _ in lists.standings(fleet.stores.redis):
+            for publisher, owner, at, _ in lists.standings(deployment.stores.redis):
                 if (before := published.get((publisher, owner))) is not None:
                     longest = max(longest, at / SECOND - before)
                     published[publisher, owner] = max(before, at / SECOND)

@@ -9,13 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from readnext import process
-from readnext.lab.drills.servers import until
+from readnext.lab.drills.replicated_stores import until
 
-HUB = "10.77.0.1"
+BRIDGE_ADDRESS = "10.77.0.1"
 _UNSHARE = ["unshare", "--net", "--mount"]
 
 
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
     """Why there can be no namespaces here, if there cannot."""
     if missing := [name for name in ("unshare", "nsenter", "ip", "mount") if not shutil.which(name)]:
         return f"{missing[0]} is not on PATH"
@@ -29,35 +29,35 @@ def isolate() -> None:
     if os.environ.get("DRILL_IS_ISOLATED") != str(os.getpid()):
         os.environ["DRILL_IS_ISOLATED"] = str(os.getpid())
         os.execvp(_UNSHARE[0], [*_UNSHARE, *process.COMMAND, *sys.argv[1:]])
-    _run("ip link set lo up", "ip link add name hub type bridge")
-    _run(f"ip address add {HUB}/24 dev hub", "ip link set hub up")
+    _run("ip link set lo up", "ip link add name br0 type bridge")
+    _run(f"ip address add {BRIDGE_ADDRESS}/24 dev br0", "ip link set br0 up")
 
 
 class Host:
-    """Joined to the hub, where the caller is."""
+    """Joined to the bridge, where the caller is."""
 
     def __init__(self, number: int) -> None:
-        self.address, self._cable = f"10.77.0.{10 + number}", f"host{number}"
-        self._keeper = process.spawn(["unshare", "--net", "sleep", "infinity"])
-        network = Path(f"/proc/{self._keeper.pid}/ns/net")
+        self.address, self._veth = f"10.77.0.{10 + number}", f"host{number}"
+        self._namespace_holder = process.spawn(["unshare", "--net", "sleep", "infinity"])
+        network = Path(f"/proc/{self._namespace_holder.pid}/ns/net")
         until(lambda: network.readlink() != Path("/proc/self/ns/net").readlink(), "a namespace")
         self.prefix = ["nsenter", f"--net={network}"]
         """Runs the command that follows it on this host."""
-        _run(f"ip link add name {self._cable} type veth peer name eth0 netns {self._keeper.pid}")
-        _run(f"ip link set {self._cable} master hub up")
+        _run(f"ip link add name {self._veth} type veth peer name eth0 netns {self._namespace_holder.pid}")
+        _run(f"ip link set {self._veth} master br0 up")
         for command in ("link set lo up", f"address add {self.address}/24 dev eth0", "link set eth0 up"):
             subprocess.run([*self.prefix, "ip", *command.split()], check=True)
 
     @contextmanager
     def cut_off(self) -> Iterator[None]:
         """Its packets vanish, with no error at either end."""
-        _run(f"ip link set {self._cable} nomaster")
+        _run(f"ip link set {self._veth} nomaster")
         yield
-        _run(f"ip link set {self._cable} master hub")
+        _run(f"ip link set {self._veth} master br0")
 
     def close(self) -> None:
-        self._keeper.kill()
-        self._keeper.wait()
+        self._namespace_holder.kill()
+        self._namespace_holder.wait()
 
 
 def mount_disk(folder: Path) -> None:
@@ -73,13 +73,13 @@ def unmount_disks(folder: Path) -> None:
 @contextmanager
 def full(disk: Path) -> Iterator[None]:
     assert disk.is_mount()
-    with (disk / "ballast").open("wb", buffering=0) as ballast:
+    with (disk / "filler").open("wb", buffering=0) as filler:
         for size in (2**24, 2**12):
             with suppress(OSError):
-                while ballast.write(bytes(size)):
+                while filler.write(bytes(size)):
                     pass
     yield
-    (disk / "ballast").unlink()
+    (disk / "filler").unlink()
 
 
 def _run(*commands: str) -> None:

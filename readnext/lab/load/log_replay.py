@@ -46,8 +46,10 @@ def schedule(posts: Posts, speed: float | None, rate: float | None) -> Iterable[
     for number, (message, content) in enumerate(posts):
         first = first or message.time
         due = number / rate if rate else (message.time - first) / SECOND / speed if speed else None
-        lane = message.reader if isinstance(message, PageMessage) else None
-        yield Outgoing(content, due, f"item {message.id}" if isinstance(message, Article) else lane, message)
+        reader = message.reader if isinstance(message, PageMessage) else None
+        yield Outgoing(
+            content, due, f"item {message.id}" if isinstance(message, Article) else reader, message
+        )
 
 
 def prediction_line(number: int, request: PageMessage, answer: Answer, seconds: float) -> str:

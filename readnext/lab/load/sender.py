@@ -18,8 +18,8 @@ class Outgoing(NamedTuple):
     content: bytes
     due: float | None = None
     """Seconds from the start. Latency then counts from this moment, however late the sending."""
-    lane: str | None = None
-    """Messages of one lane are sent in order, each after the answer to the one before."""
+    ordering_key: str | None = None
+    """Messages with one key are sent in order, each after the answer to the one before."""
     tag: Any = None
 
 
@@ -70,9 +70,9 @@ class _Run:
         self._idle = list(pool)
         self._busy: dict[int, tuple[Connection, Outgoing, float, float]] = {}
         """By descriptor, or select() would ask every connection for its own each time."""
-        self._lanes: dict[str, deque[Outgoing]] = {}
+        self._queues: dict[str, deque[Outgoing]] = {}
         self._room = len(pool)
-        """How many more messages may be under way or waiting in a lane."""
+        """How many more messages may be under way or queued behind their key."""
         self._on_answer = on_answer
         self._tally = SendStats()
         self._began = time.perf_counter()
@@ -85,11 +85,11 @@ class _Run:
                 while (wait := self._began + message.due - time.perf_counter()) > 0:
                     self._collect(wait)
             self._room -= 1
-            if message.lane in self._lanes:
-                self._lanes[message.lane].append(message)
+            if message.ordering_key in self._queues:
+                self._queues[message.ordering_key].append(message)
                 continue
-            if message.lane is not None:
-                self._lanes[message.lane] = deque()
+            if message.ordering_key is not None:
+                self._queues[message.ordering_key] = deque()
             self._start(message)
         while self._busy:
             self._collect(1)
@@ -125,8 +125,8 @@ class _Run:
             failures[reason if reason in failures or len(failures) < 20 else "other reasons"] += 1
         if self._on_answer:
             self._on_answer(message, answer, latency)
-        if message.lane is not None:
-            if self._lanes[message.lane]:
-                self._start(self._lanes[message.lane].popleft())
+        if message.ordering_key is not None:
+            if self._queues[message.ordering_key]:
+                self._start(self._queues[message.ordering_key].popleft())
             else:
-                del self._lanes[message.lane]
+                del self._queues[message.ordering_key]

@@ -13,7 +13,7 @@ from readnext.durations import DAY, SECOND
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
-from readnext.lab.drills.servers import until
+from readnext.lab.drills.replicated_stores import until
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System
 from readnext.storage import health
@@ -35,7 +35,7 @@ _SAMPLES = 10
 class Sample(Struct):
     messages: int
     megabytes: dict[str, float]
-    """Resident memory by part; for Redis, what it has allocated."""
+    """Resident memory by process; for Redis, what it has allocated."""
 
 
 def months(total: int, publishers: int = 1) -> Traffic:
@@ -78,8 +78,8 @@ def run(folder: Path, traffic: str, total: int, toml: str) -> Iterator[Sample]:
                 append(stores, [m for at, m in enumerate(chunk) if at % _OVER_HTTP], numbers, admission)
                 send(system.feed_url, (Outgoing(encoder.to_form(_asking(m))) for m in chunk[::_OVER_HTTP]))
                 until(lambda: health.check(stores).lag < 3, "the workers", 600)
-            parts = system.parts().items()
-            megabytes = {name: sum(each.memory_info().rss for each in own) / 1e6 for name, own in parts}
+            processes = system.processes().items()
+            megabytes = {name: sum(each.memory_info().rss for each in own) / 1e6 for name, own in processes}
             megabytes["redis"] = stores.redis.info("memory")["used_memory"] / 1e6
             yield Sample(sent, megabytes)
 

@@ -11,17 +11,17 @@ from typing import Self
 import msgspec
 
 from readnext import process, settings
-from readnext.lab.drills.servers import until
+from readnext.lab.drills.replicated_stores import until
 from readnext.lab.load.connection import Connection
 from readnext.lab.system import free_port
 from readnext.local.supervisor import ChildProcess
 from readnext.storage.stores import Stores
 
 
-class Fleet:
+class Deployment:
     def __init__(self, folder: Path, **values: object) -> None:
         """`values` are its settings. The caller's own variables are left out: they might name real stores."""
-        self.folder, self.parts = folder, dict[str, ChildProcess]()
+        self.folder, self.children = folder, dict[str, ChildProcess]()
         self._values = {"feed_secret": token_hex(12), "dashboard_login": f"drill:{token_hex(12)}"} | values
         self._env = {key: value for key, value in os.environ.items() if key not in settings.VARIABLES}
         self._env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -48,31 +48,31 @@ class Fleet:
             str(folder or self.folder / name),
         ]
         command = [*on, *process.COMMAND, *arguments, *where]
-        part = self.parts[name] = ChildProcess(name, command, self.folder / f"{name}.log", self._env)
-        part.is_background = arguments[0] == "worker"  # the hosts share this machine's cores
-        part.start()
-        self._stack.callback(part.kill)
-        return part
+        child = self.children[name] = ChildProcess(name, command, self.folder / f"{name}.log", self._env)
+        child.is_background = arguments[0] == "worker"  # the hosts share this machine's cores
+        child.start()
+        self._stack.callback(child.kill)
+        return child
 
     def start_nginx(self, name: str) -> None:
         self.ports.append(free_port())
         self.start(name, "nginx", f"--port={self.ports[-1]}")
 
-    def await_parts(self) -> None:
-        """Until each part that lives is on the roster, and each NGINX knows each gateway."""
+    def await_processes(self) -> None:
+        """Until each living process is in the service registry, and each NGINX knows each gateway."""
 
         def is_ready() -> bool:
             members = self.stores.registry.members()
-            living = {name: part for name, part in self.parts.items() if part.child.poll() is None}
+            living = {name: child for name, child in self.children.items() if child.popen.poll() is None}
             gateways = [member.address for member in members if member.role == "gateway"]
             files = [
                 self.folder / name / "nginx" / "nginx.conf" for name in living if name.startswith("nginx")
             ]
-            return {part.child.pid for part in living.values()} <= {m.pid for m in members} and all(
+            return {child.popen.pid for child in living.values()} <= {m.pid for m in members} and all(
                 address in file.read_text() for file in files for address in gateways
             )
 
-        until(is_ready, "the parts to join")
+        until(is_ready, "the processes to join")
         for port in self.ports:
             until(lambda port=port: socket.create_connection(("127.0.0.1", port)).close() or 1, "NGINX")  # type: ignore[misc,func-returns-value]
 

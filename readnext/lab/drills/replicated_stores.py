@@ -36,7 +36,7 @@ def until(check: Callable[[], T | None], what: str, seconds: float = 120) -> T:
     raise UserError(f"gave up waiting for {what}{reason}")
 
 
-class Servers:
+class ReplicatedStores:
     """All on one address, which is on loopback or in a network of the caller's own."""
 
     def __init__(self, folder: Path, address: str = "127.0.0.1") -> None:
@@ -44,7 +44,7 @@ class Servers:
         self.redis: dict[int, ChildProcess] = {}
         self.mongodb: dict[int, ChildProcess] = {}
         """Each by its port."""
-        self._parts: list[ChildProcess] = []
+        self._children: list[ChildProcess] = []
         self._certificate = folder / "certificate.pem"
         self._key = folder / "key.pem"
         request = (
@@ -142,9 +142,9 @@ class Servers:
         return self.is_replicated()
 
     def mongodb_primary(self) -> int | None:
-        for port, part in self.mongodb.items():
+        for port, child in self.mongodb.items():
             with suppress(*OUTAGES):
-                if part.child.poll() is None and self._tell(port, "hello")["isWritablePrimary"]:
+                if child.popen.poll() is None and self._tell(port, "hello")["isWritablePrimary"]:
                     return port
         return None
 
@@ -152,8 +152,8 @@ class Servers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for part in self._parts:
-            part.kill()
+        for child in self._children:
+            child.kill()
 
     def _start_redis(
         self, lines: list[str], make_disk: Callable[[Path], None] = Path.mkdir, *flags: str
@@ -167,18 +167,18 @@ class Servers:
             common += [f"masterauth {self._password}", 'save ""', "appendonly yes", "appendfsync no"]
             common += ["repl-diskless-sync-delay 0", "maxmemory 3gb", "maxmemory-policy volatile-lru"]
         (file := self.folder / f"redis-{port}.conf").write_text("\n".join([*common, *lines, ""]))
-        part = self._start(f"redis-{port}", [locate("redis-server"), file, *flags])
+        child = self._start(f"redis-{port}", [locate("redis-server"), file, *flags])
         if not flags:
-            self.redis[port] = part
+            self.redis[port] = child
         return port
 
     def _start(self, name: str, command: list[str | Path]) -> ChildProcess:
-        part = ChildProcess(
+        child = ChildProcess(
             name, command, self.folder / f"{name}.log", is_background=name.startswith("mongo")
         )
-        part.start()
-        self._parts.append(part)
-        return part
+        child.start()
+        self._children.append(child)
+        return child
 
     def _redis_url(self, kind: str, ports: list[int], service: str) -> str:
         hosts = ",".join(f"{self.address}:{port}" for port in ports)

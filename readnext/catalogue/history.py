@@ -1,6 +1,7 @@
 """What each reader has read, and the one rule for which page views count."""
 
 from itertools import islice, takewhile
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -16,6 +17,18 @@ History = dict[str, int]
 """Articles with the time each was last read, oldest first. Never changed in place."""
 
 
+def with_view(history: History, article: str, time: int) -> History:
+    """The same in whatever order the views come. Ties go by id, as in the sorted set that Redis keeps."""
+    last, history = next(reversed(history), None), history.copy()
+    is_in_order = last is None or history[last] < time
+    history[article] = max(time, history.pop(article, time))
+    if not is_in_order:
+        history = dict(sorted(history.items(), key=itemgetter(1, 0)))
+    if len(history) > MAX_HISTORY:
+        del history[next(iter(history))]
+    return history
+
+
 class Reading(Struct, gc=False):
     """A page view, with what was known of its reader at that moment."""
 
@@ -24,7 +37,7 @@ class Reading(Struct, gc=False):
     reader: str | None
     message: PageMessage
     history: History
-    """Up to and including this view. Empty for an unknown reader."""
+    """Ends with this view, even one that came late. Empty for an unknown reader."""
     previous: str | None = None
     """The article read just before this one in the same visit."""
     last_read: int | None = None
@@ -44,15 +57,15 @@ class Readers(Struct):
         reader, time = message.reader, message.time
         if reader is None:
             return Reading(time, article, None, message, {})
-        history = self.histories.pop(reader, {}).copy()
-        previous = next(reversed(history), None)
-        if previous is not None and (previous == article or abs(time - history[previous]) > VISIT):
+        earlier = self.histories.pop(reader, {})
+        history = self.histories[reader] = with_view(earlier, article, time)
+        last_read = earlier.get(article)
+        if next(reversed(history.items())) != (article, time):
+            earlier = {id: at for id, at in earlier.items() if at <= time}
+            history = {id: at for id, at in earlier.items() if id != article} | {article: time}
+        previous = next(reversed(earlier), None)
+        if previous is not None and (previous == article or time - earlier[previous] > VISIT):
             previous = None
-        last_read = history.pop(article, None)
-        history[article] = time if last_read is None or time > last_read else last_read
-        if len(history) > MAX_HISTORY:
-            del history[next(iter(history))]
-        self.histories[reader] = history
         if len(self.histories) > MAX_READERS:
             self._forget(list(islice(self.histories, MAX_READERS // 50)))
         return Reading(time, article, reader, message, history, previous, last_read)

@@ -1,10 +1,9 @@
 """Readers' records in Redis, off the gateways' path: their number, their rebuilding and their erasure."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from readnext.catalogue.history import MAX_HISTORY, MEMORY
+from readnext.catalogue.history import MAX_HISTORY, MEMORY, History, with_view
 from readnext.feed.messages import Message, PageMessage
 from readnext.storage.connect import Redis
 from readnext.storage.redis import keys
@@ -50,11 +49,11 @@ class Histories:
         """Records views as a gateway would have. Their order does not matter."""
         receipts = list(receipts)
         self.touch(partition, receipts)
-        histories: dict[str, dict[str, int]] = defaultdict(dict)
+        histories: dict[str, History] = {}
         for _, view in receipts:
             if isinstance(view, PageMessage) and view.is_view and view.reader and view.article:
-                history = histories[keys.OF[partition].history(view.publisher, view.reader)]
-                history[view.article] = max(view.time, history.get(view.article, 0))
+                name = keys.OF[partition].history(view.publisher, view.reader)
+                histories[name] = with_view(histories.get(name, {}), view.article, view.time)
         names = list(histories)
         for start in range(0, len(names), _READERS_AT_ONCE):
             some = names[start : start + _READERS_AT_ONCE]

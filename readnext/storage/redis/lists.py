@@ -10,7 +10,7 @@ import msgspec
 
 from readnext import packing
 from readnext.catalogue.cards import Card, Cards
-from readnext.catalogue.history import MEMORY
+from readnext.catalogue.history import MEMORY, with_view
 from readnext.durations import DAY
 from readnext.serving.reply import CARDS, Shelf
 from readnext.storage.connect import AsyncRedis, Redis
@@ -229,8 +229,7 @@ def read_reader(
     read: Any = redis.zrange(names.history(publisher, reader), 0, -1, withscores=True)
     history = {article.decode(): int(at) for article, at in read}
     if page:
-        history.pop(page, None)
-        history[page] = time
+        history = with_view(history, page, time)
     notes: Any = redis.hgetall(names.notes(publisher, reader))
     return ReaderContext(time, history, unpack_notes([part for note in notes.items() for part in note]))
 

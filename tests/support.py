@@ -10,8 +10,8 @@ from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
 from readnext.lab.system import System
 from readnext.recommenders import registry
-from readnext.serving.reply import CARDS
 from readnext.storage import health
+from readnext.storage.redis.state_parts import CARDS
 
 _publishers = count(5000)
 

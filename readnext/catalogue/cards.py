@@ -53,7 +53,7 @@ def card_of(entry: Entry, is_article: bool, now: int) -> Card:
     return card
 
 
-class _Kind(NamedTuple):
+class _Traits(NamedTuple):
     has_integer_id: bool
     has_headline: bool
     has_embargo: bool
@@ -65,7 +65,7 @@ class Cards(dict[str, Card]):
     def __init__(self) -> None:
         super().__init__()
         self._aliases = Aliases()
-        self._by_date: dict[str | None, dict[_Kind, SortedList[tuple[int, str]]]] = {}
+        self._by_date: dict[str | None, dict[_Traits, SortedList[tuple[int, str]]]] = {}
         """By category: None for all articles, and "" for those that have none."""
         self.main_categories: dict[str, None] = {}
         """Every article is in one of these, the largest of its own. A feed's tags are far more."""
@@ -83,8 +83,8 @@ class Cards(dict[str, Card]):
                 self._aliases.remove(id, before)
                 self._aliases.add(id, after)
                 self._expanded = None
-            if (before_places := _places(id, old)) != (places := _places(id, card)):
-                self._move(id, before_places, places)
+            if (old_keys := _index_keys(id, old)) != (new_keys := _index_keys(id, card)):
+                self._reindex(id, old_keys, new_keys)
 
     def resolve(self, name: str) -> str | None:
         """The id of the article that has this name."""
@@ -107,40 +107,40 @@ class Cards(dict[str, Card]):
     def newest(self, now: int, category: str | None = None, need: Need = None) -> Iterator[str]:
         """The articles that are neither withdrawn nor under embargo, newest first."""
         runs: list[Iterable[tuple[int, str]]] = [
-            dated.irange(maximum=(now + 1, ""), reverse=True) if kind.has_embargo else reversed(dated)
-            for kind, dated in self._by_date.get(category, {}).items()
-            if need is None or (kind.has_integer_id if need == "an integer id" else kind.has_headline)
+            dated.irange(maximum=(now + 1, ""), reverse=True) if traits.has_embargo else reversed(dated)
+            for traits, dated in self._by_date.get(category, {}).items()
+            if need is None or (traits.has_integer_id if need == "an integer id" else traits.has_headline)
         ]
         return map(itemgetter(1), runs[0] if len(runs) == 1 else heapq.merge(*runs, reverse=True))
 
-    def _move(self, id: str, before: set["_Place"], after: set["_Place"]) -> None:
-        for category, kind, born in before - after:
-            kinds = self._by_date[category]
-            kinds[kind].remove((born, id))
-            if not kinds[kind]:
-                del kinds[kind]
-            if not kinds:
+    def _reindex(self, id: str, before: set["_IndexKey"], after: set["_IndexKey"]) -> None:
+        for category, traits, born in before - after:
+            by_traits = self._by_date[category]
+            by_traits[traits].remove((born, id))
+            if not by_traits[traits]:
+                del by_traits[traits]
+            if not by_traits:
                 del self._by_date[category]
                 if category is not None:
                     self.main_categories.pop(category, None)
-        for category, kind, born in after - before:
-            kinds = self._by_date.setdefault(category, {})
-            if kind not in kinds:
-                kinds[kind] = SortedList()
-            kinds[kind].add((born, id))
+        for category, traits, born in after - before:
+            by_traits = self._by_date.setdefault(category, {})
+            if traits not in by_traits:
+                by_traits[traits] = SortedList()
+            by_traits[traits].add((born, id))
         if categories := sorted(category for category, _, _ in after if category is not None):
             self.main_categories[max(categories, key=self.count)] = None
 
 
-_Place = tuple[str | None, _Kind, int]
+_IndexKey = tuple[str | None, _Traits, int]
 
 
 def has(need: Need, id: str, card: Card) -> bool:
     return need is None or (orp.can_name(id) if need == "an integer id" else bool(card.title))
 
 
-def _places(id: str, card: Card | None) -> set[_Place]:
+def _index_keys(id: str, card: Card | None) -> set[_IndexKey]:
     if not (card and card.until):
         return set()
-    kind = _Kind(orp.can_name(id), bool(card.title), card.embargo > 0)
-    return {(category, kind, card.born) for category in (None, *(card.categories or ("",)))}
+    traits = _Traits(orp.can_name(id), bool(card.title), card.embargo > 0)
+    return {(category, traits, card.born) for category in (None, *(card.categories or ("",)))}

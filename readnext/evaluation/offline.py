@@ -1,16 +1,16 @@
-"""The two halves of each recommender, joined by a dict in place of Redis."""
+"""The two halves of each recommender, joined in memory in place of Redis."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from readnext.catalogue.cards import Cards
 from readnext.catalogue.history import MEMORY
 from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
 from readnext.recommenders.base import Chain, NoteFor, Publisher
 from readnext.recommenders.learner import PUBLISH_EVERY, Learner
 from readnext.recommenders.newest import NEWEST
-from readnext.serving.reply import CARDS, Slots, choose
+from readnext.serving.reply import Slots, choose
+from readnext.serving.state import PublisherState
 
 
 class OfflineSite:
@@ -22,8 +22,7 @@ class OfflineSite:
         self.chains = chains
         running = {name: link for chain in chains.values() for name, link in chain if name != NEWEST}
         self.learner = Learner(publisher, running, publish_every, MEMORY)
-        self.shelf: dict[str, dict[str, Any]] = {name: {} for name in running}
-        self.shelf[CARDS] = self.cards = Cards()
+        self.state = PublisherState({name: {} for name in running})
         self.notes: dict[str, dict[str, Any]] = {}
 
     def add(self, message: Message) -> None:
@@ -37,16 +36,15 @@ class OfflineSite:
                 raise UserError(
                     f"{name}: learn() must return its changed lists by name, or {{}} if there are none"
                 )
-            lists = self.shelf[name]
+            lists = {}
             for key, value in changes.items():
                 if isinstance(key, NoteFor):
                     self.notes.setdefault(key.reader, {})[name] = value
-                elif value is None:
-                    lists.pop(key, None)
                 else:
                     lists[key] = value
+            self.state.update_model(name, lists)
         catalogue = self.learner.catalogue
-        self.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
+        self.state.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
 
     def ask(self, request: Request, chain: str) -> Slots:
         reader = request.reader or ""
@@ -55,6 +53,6 @@ class OfflineSite:
             self.learner.readers.histories.get(reader, {}),
             self.notes.get(reader, {}),
             self.chains[chain],
-            self.shelf,
+            self.state,
             self.learner.publisher.max_age,
         )

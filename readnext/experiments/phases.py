@@ -11,9 +11,6 @@ from msgspec import Struct, structs
 
 from readnext.errors import UserError, unknown
 
-PLAN = "experiment"
-"""The name under which a publisher's `Plan` is published to the gateways."""
-
 MAX_VARIANTS = 10
 HORIZON = 5000
 FLOOR = 0.05

@@ -23,7 +23,6 @@ from readnext.recommenders.language_models.protocol import (
     Sketches,
     Ticket,
 )
-from readnext.serving.reply import cards_in
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis.profiles import Collected, PublicProfile, Subscriptions
 
@@ -70,7 +69,7 @@ class _Handler(RequestHandler):
             raise self.refusal(HTTPStatus.FORBIDDEN, "this readnext answers only on its own machine")
         served = self._backgrounds.get(settings.of(publisher).filter_background)
         # A made-up publisher must not get storage of its own.
-        is_real = publisher in settings.publishers or publisher in self.services.desk.clocks
+        is_real = publisher in settings.publishers or publisher in self.services.clocks
         if served is None or not is_real:
             raise self.refusal(HTTPStatus.NOT_FOUND, "no publisher of that id offers sketches here")
         self.background, self.packed, self.digest = served
@@ -109,12 +108,12 @@ class _Handler(RequestHandler):
         return found, {n: each for n, each in documents.items() if self._stands(found.offers[n].article)}
 
     def _card(self, article: str) -> Card | None:
-        cards = cards_in(self.services.mirror.shelves.get(self.path_args[0], {}))
+        cards = self.services.cache.state_of(self.path_args[0]).cards
         return cards.get(cards.resolve(article) or "")
 
     def _stands(self, article: str) -> bool:
         services, publisher, card = self.services, self.path_args[0], self._card(article)
-        now = time.time_ns() // 1_000_000 + (services.desk.clocks.get(publisher) or 0)
+        now = time.time_ns() // 1_000_000 + services.clock_offset(publisher)
         return card is not None and card.is_recommendable(now, services.settings.of(publisher).max_age)
 
 

@@ -42,7 +42,7 @@ def run(settings: Settings, address: str, pools: list[str]) -> None:
 
 async def _serve(settings: Settings, address: str, pools: list[str], stopping: Event) -> None:
     services = Services(settings)
-    intake, mirror = services.intake, services.mirror
+    intake, mirror = services.ingestor, services.cache
     intake.spool.check_format()
     intake.articles.spool.check_format()
     intake.unloaded = mirror.loading
@@ -58,7 +58,7 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
         await asyncio.wait_for(mirror.is_loaded.wait(), patience)
     except TimeoutError:
         process.log.warning("taking events, and refusing requests until Redis has given the lists")
-    await services.desk.prepare()
+    await services.recommendations.prepare()
     with suppress(*OUTAGES):
         await intake.connect()
         with suppress(TimeoutError):  # a long spool drains while the gateway serves
@@ -110,16 +110,16 @@ class _Heartbeat:
         self._services, self.redis = services, open_redis(services.settings.redis)
         self._roster, self._streams = ServiceRegistry(self.redis), Streams(self.redis)
         self._backlog = 0
-        services.intake.admission.per_partition = services.settings.publishers_per_partition
-        self._remember(services.desk.clocks)
+        services.ingestor.admission.per_partition = services.settings.publishers_per_partition
+        self._remember(services.clocks)
 
     def run(self, member: ServiceInstance, stopping: Event) -> None:
-        intake = self._services.intake
+        intake = self._services.ingestor
 
         def beat() -> None:
             self.look()
             own = {"shed": intake.shed, "spool_files": len(intake.spool.files())}
-            member.figures = dict(self._services.desk.figures) | own
+            member.figures = dict(self._services.counters) | own
             self._look_for_proxy(member)
             self._roster.beat(member)
 
@@ -129,7 +129,7 @@ class _Heartbeat:
                 self._roster.leave(member)
 
     def look(self) -> None:
-        settings, intake = self._services.settings, self._services.intake
+        settings, intake = self._services.settings, self._services.ingestor
         try:
             partitions = self._streams.partitions()
             self._backlog = sum(partition.backlog for partition in partitions)
@@ -139,7 +139,7 @@ class _Heartbeat:
             spooled = intake.spool.size() + intake.articles.spool.size()
             intake.limit(backlog, spooled / 1e6 / settings.max_spool_mb)
         # Until a wiped Redis has its clocks back, those known here stand in.
-        known = self._services.desk.clocks.items()
+        known = self._services.clocks.items()
         clocks = {id: at for id, at in known if partitions[keys.partition_of(id)].rebuilt is None}
         for partition in partitions:
             clocks |= partition.clocks
@@ -153,8 +153,8 @@ class _Heartbeat:
             process.log.warning("%s", proxy_warning([member]))
 
     def _remember(self, clocks: dict[str, int | None]) -> None:
-        self._services.desk.clocks = clocks
+        self._services.clocks = clocks
         admitted = dict.fromkeys(self._services.settings.publishers) | clocks
-        self._services.intake.admission.remembered = {
+        self._services.ingestor.admission.remembered = {
             id: "" if at is None else at for id, at in admitted.items()
         }

@@ -31,7 +31,8 @@ def match(path: str) -> tuple[str, str | None] | None:
 
 class OrpRoute:
     def __init__(self, services: Services) -> None:
-        self._settings, self._intake, self._desk = services.settings, services.intake, services.desk
+        self._settings, self._intake = services.settings, services.ingestor
+        self._recommendations, self._counters = services.recommendations, services.counters
 
     def serve(self, exchange: Exchange, secret: str, path_type: str | None) -> None:
         if not access.may_feed(self._settings, exchange.headers, secret):
@@ -68,13 +69,13 @@ class OrpRoute:
         if not is_safe:
             self._say(exchange, 503, self._intake.refusal)
             return
-        self._desk.figures["accepted"] += 1
+        self._counters["accepted"] += 1
         if type(message := delivery.message) is Request:
-            reply = self._desk.answer(delivery, message, known, exchange.began_ns, "an integer id")
+            reply = self._recommendations.answer(delivery, message, known, exchange.began_ns, "an integer id")
             exchange.respond(_JSON, orp.encode_reply(reply.articles))
         else:
             exchange.respond(_OK, b"")
 
     def _say(self, exchange: Exchange, status: int, text: str) -> None:
-        self._desk.figures["refused"] += status != 200
+        self._counters["refused"] += status != 200
         exchange.respond(head_of(status, _TEXT.items()), f"{text}\n".encode())

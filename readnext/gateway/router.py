@@ -13,7 +13,7 @@ from readnext.gateway.services import Services
 
 class Ready(RequestHandler):
     def initialize(self, services: Services) -> None:
-        self._mirror = services.mirror
+        self._mirror = services.cache
 
     def get(self) -> None:
         self.set_header("Content-Type", "text/plain")

@@ -1,6 +1,8 @@
 """What a gateway's routes share."""
 
-from readnext.gateway.addresses import ProxyDetector
+from collections import Counter
+
+from readnext.gateway.addresses import ProxyDetector, Pseudonyms
 from readnext.gateway.cache import ModelCache
 from readnext.gateway.ingest.ingestor import Ingestor
 from readnext.gateway.ingest.spool import ARTICLES, Spool
@@ -15,7 +17,16 @@ class Services:
         self.settings = settings
         self.redis = open_async_redis(settings.redis)
         spool, articles = (Spool(private_folder(settings.dir / name)) for name in ("spool", ARTICLES))
-        self.intake = Ingestor(self.redis, spool, articles, settings.deadline)
-        self.mirror = ModelCache(self.redis)
-        self.desk = RecommendationService(settings, self.intake, self.mirror)
-        self.proxy_detector = ProxyDetector()
+        self.ingestor = Ingestor(self.redis, spool, articles, settings.deadline)
+        self.cache = ModelCache(self.redis)
+        self.counters: Counter[str] = Counter()
+        self.clocks: dict[str, int | None] = {}
+        """The publishers' clocks as last seen, for when Redis cannot be asked."""
+        self.pseudonyms, self.proxy_detector = Pseudonyms(settings.feed_secret), ProxyDetector()
+        self.recommendations = RecommendationService(
+            settings, self.ingestor, self.cache, self.pseudonyms, self.counters, self.clock_offset
+        )
+
+    def clock_offset(self, publisher: str) -> int:
+        """How far the publisher's clock was from the wall clock when last seen."""
+        return self.clocks.get(publisher) or 0

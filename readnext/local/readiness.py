@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection
 from readnext.errors import summary
 from readnext.local.supervisor import Supervisor
 from readnext.process import log
-from readnext.serving.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.redis import keys, lists
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 
@@ -53,7 +53,7 @@ class Readiness:
         return {
             (each.publisher, each.owner): each.published_at >= self._began
             and each.position >= self._end_positions[keys.partition_of(each.publisher)]
-            for each in lists.standings(self._stores.redis)
+            for each in lists.statuses(self._stores.redis)
         }
 
     def _stale(self) -> list[tuple[str, str]]:

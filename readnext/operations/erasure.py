@@ -7,11 +7,11 @@ from readnext.durations import SECOND
 from readnext.feed.messages import PageMessage
 from readnext.gateway.api.limits import PUBLIC_READER
 from readnext.gateway.ingest.spool import Spool
-from readnext.serving.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import keys, profiles
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import UNREADABLE, encode
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import ARCHIVE, Archiver

@@ -1,19 +1,13 @@
 """A publisher's editorial rules, in the form that a reply consults."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from readnext.catalogue.cards import Cards
 from readnext.feed.messages import Request
-
-EDITORIAL = "_editorial"
-"""The name under which a publisher's rules are published."""
-
-WHOLE = "all"
-"""They are published as one list, so that a gateway never holds half of a change."""
 
 PINNED = "pinned"
 """Who filled a slot that holds a pinned article."""
@@ -30,39 +24,51 @@ class Rule(Struct, frozen=True):
     """When a pin ends, the maximum age, or how many a cap allows."""
 
 
-def by_kind(rules: Iterable[Rule]) -> dict[str, dict[str, int]]:
-    """The form in which rules are published. Pins keep their order."""
-    kinds: dict[str, dict[str, int]] = {}
-    for rule in rules:
-        kinds.setdefault(rule.kind, {})[rule.subject] = rule.value
-    return kinds
+class Rules(Struct, frozen=True, omit_defaults=True, rename="kebab"):
+    """For each kind of rule, the values by subject. Pins keep their order."""
+
+    pin: dict[str, int] = {}
+    block_article: dict[str, int] = {}
+    block_category: dict[str, int] = {}
+    max_age: dict[str, int] = {}
+    cap: dict[str, int] = {}
+
+    @classmethod
+    def of(cls, rules: Iterable[Rule]) -> "Rules":
+        kinds: dict[str, dict[str, int]] = {}
+        for rule in rules:
+            kinds.setdefault(rule.kind, {})[rule.subject] = rule.value
+        return convert(kinds, cls)
 
 
-class CompiledRules:
+NO_RULES = Rules()
+
+
+class RuleFilter:
     """Applies the rules, and the request's own conditions, to one reply."""
 
-    def __init__(self, rules: Mapping[str, Any], request: Request, cards: Cards) -> None:
-        self.pins = [article for article, end in rules.get("pin", {}).items() if request.time < end]
-        self.max_age: int | None = rules.get("max-age", {}).get("")
+    def __init__(self, rules: Rules, request: Request, cards: Cards) -> None:
+        self.pins = [article for article, end in rules.pin.items() if request.time < end]
+        self.max_age = rules.max_age.get("")
         self._category, self._exclude = request.category, set(request.exclude)
-        self._blocked = cards.expand(rules.get("block-article", ()))
-        self._closed = rules.get("block-category", ())
-        self._caps: Mapping[str, int] = rules.get("cap", {})
+        self._blocked = cards.expand(rules.block_article)
+        self._blocked_categories, self._caps = rules.block_category, rules.cap
         self._taken: dict[str, int] = {}
         self._full: set[str] = set()
 
     @property
     def limits_categories(self) -> bool:
-        return not self._category and bool(self._closed or self._caps)
+        return not self._category and bool(self._blocked_categories or self._caps)
 
-    def without_unwanted(self, articles: Iterable[str]) -> Iterator[str]:
-        """Much quicker than an `objection` to each of thousands."""
+    def without_blocked(self, articles: Iterable[str]) -> Iterator[str]:
+        """Much quicker than a `rejection` of each of thousands."""
         return filterfalse(self._exclude.__contains__, filterfalse(self._blocked.__contains__, articles))
 
-    def wants(self, category: str) -> bool:
-        return self._category in (None, category) and not (category in self._closed or category in self._full)
+    def allows(self, category: str) -> bool:
+        is_closed = category in self._blocked_categories or category in self._full
+        return self._category in (None, category) and not is_closed
 
-    def objection(self, article: str, categories: tuple[str, ...]) -> str | None:
+    def rejection(self, article: str, categories: tuple[str, ...]) -> str | None:
         if article in self._blocked:
             return "blocked by an editor"
         if article in self._exclude:
@@ -70,7 +76,7 @@ class CompiledRules:
         if self._category and self._category not in categories:
             return "not of the category asked for"
         for category in categories:
-            if category in self._closed:
+            if category in self._blocked_categories:
                 return "its category is blocked"
             if category in self._full:
                 return "its category has reached its cap"

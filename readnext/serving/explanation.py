@@ -9,8 +9,9 @@ from readnext.catalogue.history import History
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
 from readnext.recommenders.reasons import Reasoning, Reasons
-from readnext.serving.frequency_cap import giving_way
-from readnext.serving.reply import Shelf, cards_in, choose
+from readnext.serving.frequency_cap import capped_articles, demote
+from readnext.serving.reply import choose
+from readnext.serving.state import PublisherState
 
 
 class Listed(Reasons, kw_only=True):
@@ -37,20 +38,19 @@ def explain(
     history: History,
     notes: Mapping[str, Any],
     chain: Chain,
-    shelf: Shelf,
+    state: PublisherState,
     max_age: int | None = None,
-    resting: frozenset[str] = frozenset(),
 ) -> Explanation:
-    cards, skipped = cards_in(shelf), list[tuple[str, str]]()
-    slots = choose(request, history, notes, giving_way(chain, resting), shelf, max_age, None, skipped)
-    unrested = choose(request, history, notes, chain, shelf, max_age).articles
-    passed = dict.fromkeys(filter(resting.__contains__, unrested), "often shown, not clicked") | dict(skipped)
+    cards, capped, skipped = state.cards, capped_articles(notes, request.time), list[tuple[str, str]]()
+    slots = choose(request, history, notes, demote(chain, capped), state, max_age, None, skipped)
+    uncapped = choose(request, history, notes, chain, state, max_age).articles
+    passed = dict.fromkeys(filter(capped.__contains__, uncapped), "often shown, not clicked") | dict(skipped)
     reasons = {
         (name, article): each
         for name, link in chain
         if isinstance(link, Reasoning)
         for article, each in link.reasons(
-            Query(request, history, cards, notes.get(name)), shelf.get(name, {})
+            Query(request, history, cards, notes.get(name)), state.models.get(name, {})
         ).items()
     }
     listed = []

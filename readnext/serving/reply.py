@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from readnext.catalogue.cards import Cards, Need, has
+from readnext.catalogue.cards import Need, has
 from readnext.catalogue.history import History
 from readnext.feed.messages import Request
-from readnext.recommenders.base import Chain, Lists, Query
+from readnext.recommenders.base import Chain, Query
 from readnext.recommenders.newest import NEWEST
-from readnext.serving.editorial import EDITORIAL, PINNED, WHOLE, CompiledRules
-
-CARDS = "catalogue"
-"""The name under which the publisher's `Cards` are published."""
+from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
+from readnext.serving.state import PublisherState
 
 MAX_PASSED_OVER = 300
 """How many of the newest articles a reply passes over for their category or story before it gives up.
@@ -23,20 +21,9 @@ It then tries each category, and passes over as many again. So no request search
 """
 
 
-Shelf = Mapping[str, Lists]
-"""Everything published for one publisher, by the name of who published it."""
-
-_NO_CARDS = Cards()
-
-
 class Slots(NamedTuple):
     articles: list[str]
     filled_by: list[str]
-
-
-def cards_in(shelf: Shelf) -> Cards:
-    cards = shelf.get(CARDS)
-    return cards if isinstance(cards, Cards) else _NO_CARDS
 
 
 def choose(
@@ -44,13 +31,13 @@ def choose(
     history: History,
     notes: Mapping[str, Any],
     chain: Chain,
-    shelf: Shelf,
+    state: PublisherState,
     max_age: int | None = None,
     need: Need = None,
     skipped: list[tuple[str, str]] | None = None,
 ) -> Slots:
     """Fills the request's slots. Each article passed over is added to `skipped`, with the reason."""
-    slots, cards = Slots([], []), cards_in(shelf)
+    slots, cards = Slots([], []), state.cards
     if not cards or not request.limit:
         return slots
     if request.article and (page := cards.resolve(request.article)) and page != request.article:
@@ -61,38 +48,37 @@ def choose(
     for article in (*history, request.article or ""):
         if article in cards:
             stories.update(cards[article].stories)
-    editor = None
-    rules = shelf[EDITORIAL].get(WHOLE) if EDITORIAL in shelf else None
-    if rules or request.category or request.exclude:
-        editor = CompiledRules(rules or {}, request, cards)
-        max_age = min(filter(None, (max_age, editor.max_age)), default=None)
+    rules = None
+    if state.rules != NO_RULES or request.category or request.exclude:
+        rules = RuleFilter(state.rules, request, cards)
+        max_age = min(filter(None, (max_age, rules.max_age)), default=None)
 
     def newest() -> Iterator[str]:
         most = request.limit + len(history) + MAX_PASSED_OVER
         yield from islice(newest_in(request.category), most)
-        if editor and editor.limits_categories:
-            wanted = islice(filter(editor.wants, cards.main_categories), most)
+        if rules and rules.limits_categories:
+            wanted = islice(filter(rules.allows, cards.main_categories), most)
             yield from islice((article for category in wanted for article in newest_in(category)), most)
 
     def newest_in(category: str | None) -> Iterator[str]:
         articles = cards.newest(request.time, category, need)
-        if editor and skipped is None:
-            articles = editor.without_unwanted(articles)
+        if rules and skipped is None:
+            articles = rules.without_blocked(articles)
         for article in articles:
             is_too_old = max_age is not None and request.time - cards[article].born > max_age
-            if is_too_old or (category is not None and editor and not editor.wants(category)):
+            if is_too_old or (category is not None and rules and not rules.allows(category)):
                 return
             yield article
 
-    def offers() -> Iterator[tuple[str, Iterable[str]]]:
-        if editor:
-            yield PINNED, editor.pins
+    def sources() -> Iterator[tuple[str, Iterable[str]]]:
+        if rules:
+            yield PINNED, rules.pins
         for name, recommender in chain:
-            lists = {"top": newest()} if name == NEWEST else shelf.get(name, {})
+            lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
             yield name, recommender.recommend(Query(request, history, cards, notes.get(name)), lists)
 
     listed: set[str] = set()
-    for name, candidates in offers():
+    for name, candidates in sources():
         for article in candidates:
             if (card := cards.get(article)) is None:  # a model may know it under a former id
                 card = cards.get(article := cards.resolve(article) or article)
@@ -102,8 +88,8 @@ def choose(
                 continue
             elif card is None or not card.is_recommendable(request.time, max_age):
                 reason = "not recommendable"
-            elif editor and (objection := editor.objection(article, card.categories)):
-                reason = objection
+            elif rules and (rejection := rules.rejection(article, card.categories)):
+                reason = rejection
             elif not stories.isdisjoint(card.stories):
                 reason = "same story as one read or listed"
             elif not has(need, article, card):
@@ -115,8 +101,8 @@ def choose(
                     return slots
                 listed.add(article)
                 stories.update(card.stories)
-                if editor:
-                    editor.take(card.categories)
+                if rules:
+                    rules.take(card.categories)
                 continue
             if skipped is not None:
                 skipped.append((article, reason))

@@ -7,11 +7,11 @@ from pymongo.errors import PyMongoError
 
 from readnext.durations import SECOND
 from readnext.recommenders.newest import NEWEST
-from readnext.serving.reply import CARDS
 from readnext.storage.mongo.experiments import read_plan
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists
 from readnext.storage.redis.service_registry import ServiceInstance
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -63,9 +63,8 @@ def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tupl
 
 def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Health:
     """Only given `recommenders_of` does it look for what is missing."""
-    # Owners that begin with "_" publish tables, which follow no stream.
-    standings = [each for each in lists.standings(stores.redis) if not each.owner.startswith("_")]
-    positions = [(keys.partition_of(standing.publisher), standing.position) for standing in standings]
+    statuses = lists.statuses(stores.redis)
+    positions = [(keys.partition_of(status.publisher), status.position) for status in statuses]
     waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
     now = stores.registry.now()
     ends = end_offsets(stores.redis)
@@ -74,14 +73,14 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     health = Health(
         stores.registry.members(),
         [
-            ListHealth(standing.publisher, standing.owner, (now - standing.published_at) / SECOND, lag)
-            for standing, lag in zip(standings, lags, strict=False)
+            ListHealth(status.publisher, status.owner, (now - status.published_at) / SECOND, lag)
+            for status, lag in zip(statuses, lags, strict=False)
         ],
-        max(lags[len(standings) :]),
+        max(lags[len(statuses) :]),
         backlog=stores.streams.backlog(),
     )
     if recommenders_of:
-        published = {(each.publisher, each.owner) for each in standings}
+        published = {(each.publisher, each.owner) for each in statuses}
         health.missing = [each for each in expected_lists(stores, recommenders_of) if each not in published]
         health.turned_away = admission.turned_away(stores)
     try:

@@ -2,31 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from readnext import packing
 from readnext.durations import DAY
-from readnext.serving.editorial import WHOLE
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis import keys
-from readnext.storage.redis.lists import ListWriter
+from readnext.storage.redis.lists import TableWriter
+from readnext.storage.redis.state_parts import Table
 from readnext.storage.stores import Stores
+
+T = TypeVar("T")
 
 FORMAT = 1
 _LOCK_SECONDS = 10
 
-Document = dict[str, Any]
+Row = dict[str, Any]
 
 
-class ReplicatedTable:
+class ReplicatedTable(Generic[T]):
     collection: ClassVar[str]
-    owner: ClassVar[str]
+    table: Table[T]
 
     def __init__(self, stores: Stores) -> None:
         self._redis = stores.redis
         self._documents = stores.mongo[self.collection]
 
-    def digest(self, documents: Iterable[Document]) -> dict[str, Any]:
+    def to_table(self, documents: Iterable[Row]) -> T:
         """What gateways need of one publisher's documents."""
         raise NotImplementedError
 
@@ -36,12 +38,12 @@ class ReplicatedTable:
         for document in self._find({}):
             by_publisher[document["publisher"]].append(document)
         for publisher, documents in by_publisher.items():
-            key = keys.of_publisher(publisher).lists(publisher, self.owner)
-            is_current = self._redis.hget(key, WHOLE) == packing.pack(self.digest(documents))
+            key = keys.of_publisher(publisher).lists(publisher, self.table.owner)
+            is_current = self._redis.hget(key, self.table.field) == packing.pack(self.to_table(documents))
             if not is_current or self._redis.pttl(key) < DAY:
                 self._publish(publisher)
 
-    def _find(self, query: Document) -> list[Document]:
+    def _find(self, query: Row) -> list[Row]:
         """Oldest first."""
         documents = list(self._documents.find(query).sort([("created", 1), ("_id", 1)]))
         refuse_newer(self.collection, max((document["format"] for document in documents), default=0), FORMAT)
@@ -49,7 +51,7 @@ class ReplicatedTable:
 
     def _publish(self, publisher: str) -> None:
         # Under a lock, or a slow writer could undo a revocation with what it read before.
-        name = f"{keys.of_publisher(publisher).prefix}lock:{self.owner}:{publisher}"
+        name = f"{keys.of_publisher(publisher).prefix}lock:{self.table.owner}:{publisher}"
         with self._redis.lock(name, _LOCK_SECONDS, sleep=0.01, blocking_timeout=2 * _LOCK_SECONDS):
-            table = self.digest(self._find({"publisher": publisher}))
-            ListWriter(self._redis, publisher, self.owner).write({WHOLE: table}, 0)
+            value = self.to_table(self._find({"publisher": publisher}))
+            TableWriter(self._redis, publisher, self.table).write(value)

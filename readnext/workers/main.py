@@ -11,7 +11,6 @@ from threading import Event, Thread
 from readnext import process
 from readnext.durations import SECOND
 from readnext.errors import unknown
-from readnext.serving.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.api_keys import ApiKeys
@@ -19,6 +18,7 @@ from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.service_registry import BEAT_SECONDS, ServiceInstance
+from readnext.storage.redis.state_parts import CARDS, PLAN
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import ARCHIVE, Archiver
 from readnext.workers.jobs.catalogue import CatalogueJob
@@ -167,12 +167,12 @@ class Worker:
         """Removes the lists that no worker keeps up, of recommenders and publishers that are out of use."""
         stores = self._stores
         now, partitions = stores.registry.now(), stores.streams.partitions()
-        for publisher, owner, published_at, _ in lists.standings(stores.redis):
+        for publisher, owner, published_at, _ in lists.statuses(stores.redis, tables=[PLAN]):
             partition = partitions[keys.partition_of(publisher)]
             if not publisher or partition.rebuilt is None or abs(now - published_at) < _ABANDONED:
                 continue
             wanted = (CARDS, STATISTICS, *self._jobs_of(publisher)) if publisher in partition.clocks else ()
-            if owner not in wanted and not owner.startswith("_"):  # those are tables, and no job's
+            if owner not in wanted:
                 lists.ListWriter(stores.redis, publisher, owner).withdraw()
                 stores.snapshots.discard(publisher, owner)
 

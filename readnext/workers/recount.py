@@ -30,7 +30,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
     ends = end_offsets(stores.redis, set(map(keys.partition_of, waiting)))
     while seen := _last_heartbeat(stores):
         is_alive = seen >= began  # a worker that was killed stays listed for some seconds
-        reached = {s.publisher: s.position for s in lists.standings(stores.redis) if s.owner == STATISTICS}
+        reached = {s.publisher: s.position for s in lists.statuses(stores.redis) if s.owner == STATISTICS}
         places = [(keys.partition_of(id), reached.get(id, 0)) for id in waiting]
         following = zip(places, stores.streams.next_after(places), strict=True)
         if is_alive and all(at is None or at > ends[partition].position for (partition, _), at in following):

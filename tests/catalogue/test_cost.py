@@ -6,8 +6,9 @@ from readnext.catalogue.cards import Card, Cards
 from readnext.durations import NEVER
 from readnext.feed.messages import Request
 from readnext.recommenders import registry
-from readnext.serving.editorial import EDITORIAL, WHOLE, Rule, by_kind
-from readnext.serving.reply import CARDS, MAX_PASSED_OVER, choose
+from readnext.serving.editorial import Rule, Rules
+from readnext.serving.reply import MAX_PASSED_OVER, choose
+from readnext.serving.state import PublisherState
 
 SIZE = 20_000
 NEWEST = [f"a{n}" for n in reversed(range(SIZE))]
@@ -44,9 +45,9 @@ def cards():
     ids=["orp", "widget", "category", "excluded", "blocked", "blocked category", "capped"],
 )
 def test_what_is_eligible_is_found_without_a_search(cards, fields, need, rules, expected):
-    shelf, cards.looks = {CARDS: cards, EDITORIAL: {WHOLE: by_kind(rules)}}, 0
+    state, cards.looks = PublisherState(cards=cards, rules=Rules.of(rules)), 0
     slots = choose(
-        Request("p", 2 * SIZE, **fields), {}, {}, registry.chain_for("newest", ()), shelf, None, need
+        Request("p", 2 * SIZE, **fields), {}, {}, registry.chain_for("newest", ()), state, None, need
     )
     assert slots.articles == expected
     assert cards.looks <= 2 * MAX_PASSED_OVER + 2 * fields.get("limit", 6)

@@ -3,7 +3,6 @@
 from random import Random
 
 from readnext.durations import DAY
-from readnext.serving.reply import cards_in
 from readnext.storage.redis import lists
 from tests.catalogue.model import Model
 from tests.catalogue.newsroom import Newsroom, rss
@@ -94,7 +93,7 @@ class Walk:
 
     def cards(self):
         with self.system.stores() as stores:
-            return cards_in(lists.read_shelf(stores.redis, PUBLISHER))
+            return lists.read_state(stores.redis, PUBLISHER).cards
 
     def check(self):
         def offered():

@@ -39,4 +39,4 @@ def test_a_pool_keeps_the_latest_articles_and_no_lists_for_the_rest(name):
         assert harness.model.pool._words.keys() <= harness.model.pool.rows.keys()
     assert harness.model.pool.words(harness.site.learner.catalogue.entries["0"]) == ["edit", "199"]
     assert {"0", *map(str, range(182, 200))} <= harness.model.pool.rows.keys()
-    assert len(harness.site.shelf[name]) < 35
+    assert len(harness.site.state.models[name]) < 35

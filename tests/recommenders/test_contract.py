@@ -102,11 +102,8 @@ def test_a_restored_snapshot_carries_on_as_the_original_does(name):
     original, restored = trained(name, before), new_site(name)
     restored.learner.load(original.learner.dump())
     restored.notes = packing.unpack_list(packing.pack(original.notes))
-    for owner, lists in original.shelf.items():
-        if lists is original.cards:
-            restored.cards.apply(lists)
-        else:
-            restored.shelf[owner] = packing.unpack_list(packing.pack(lists))
+    restored.state.cards.apply(original.state.cards)
+    restored.state.models = packing.unpack_list(packing.pack(original.state.models))
     assert serve(restored, name, after) == serve(original, name, after)
 
 
@@ -121,6 +118,6 @@ def test_it_forgets_articles_that_leave_the_catalogue(name):
                     changes[field] = getattr(message, field) + season * 42 * DAY
             site.add(structs.replace(message, **changes))
         site.publish()
-        sizes.append(len(packing.pack(site.shelf[name])))
-    assert all(article.startswith("3-") for article in site.cards)
+        sizes.append(len(packing.pack(site.state.models[name])))
+    assert all(article.startswith("3-") for article in site.state.cards)
     assert sizes[3] <= 1.2 * sizes[1]

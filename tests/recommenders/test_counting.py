@@ -130,6 +130,6 @@ def test_each_regions_list_is_right_after_every_batch():
             members[region].add(article)
         site.publish()
         for region, articles in members.items():
-            listed = [totals[article] for article in site.shelf["popular-geo"][f"top:{region}"]]
+            listed = [totals[article] for article in site.state.models["popular-geo"][f"top:{region}"]]
             assert listed == sorted(map(totals.get, articles), reverse=True)[:100]
     assert min(map(len, members.values())) > 100

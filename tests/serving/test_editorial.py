@@ -8,7 +8,7 @@ from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
-from readnext.serving.editorial import EDITORIAL, PINNED, WHOLE, Rule, by_kind
+from readnext.serving.editorial import PINNED, Rule, Rules
 
 NOW = 20_000 * DAY
 
@@ -19,7 +19,7 @@ def site_with(articles, *rules):
     for id, (age, categories) in enumerate(articles):
         site.add(Article("p", NOW, id=str(id), created_at=NOW - age, categories=tuple(categories)))
     site.publish()
-    site.shelf[EDITORIAL] = {WHOLE: by_kind(rules)}
+    site.state.rules = Rules.of(rules)
     return site
 
 

@@ -55,7 +55,7 @@ def test_a_former_holder_cannot_publish_over_the_new_one(stores, site, unit):
     ):
         with pytest.raises(LeaseLost):
             attempt()
-    assert lists.read_shelf(stores.redis, site.publisher) == {"_test": {"top": ["new"]}}
+    assert lists.read_state(stores.redis, site.publisher).models == {"_test": {"top": ["new"]}}
     assert lists.read_reader(stores.redis, site.publisher, "reader", 0).notes == {"_test": "new"}
     present.withdraw()
-    assert lists.read_shelf(stores.redis, site.publisher) == {}
+    assert lists.read_state(stores.redis, site.publisher).models == {}

@@ -14,13 +14,13 @@ from readnext import process
 from readnext.experiments.phases import Variant
 from readnext.local.stores import are_up, opened
 from readnext.recommenders import registry
-from readnext.serving.reply import CARDS
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import WorkUnit
+from readnext.storage.redis.state_parts import CARDS
 from tests.api_support import Api
 from tests.operations.test_importing import table
 from tests.support import Running, eventually, now

@@ -53,7 +53,7 @@ def follow(system, monkeypatch, caplog):
             stores.leases.renew(leases)
             with suppress(OSError):
                 follower.step()
-            shelves = (lists.read_shelf(stores.redis, id).get("_fickle", {}) for id in publishers)
+            shelves = (lists.read_state(stores.redis, id).models.get("_fickle", {}) for id in publishers)
             return check(*(shelf.get("seen") for shelf in shelves))
 
         follower = StreamConsumer(

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from readnext.serving.reply import CARDS
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import Lease, WorkUnit
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.archiver import Archiver

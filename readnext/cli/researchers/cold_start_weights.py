@@ -19,9 +19,9 @@ def weights(folder: Dir = None, config: Config = None, as_json: AsJson = False) 
     with opened(load_settings(folder, config)) as stores:
         rows = [
             {"publisher": each.publisher, "recommender": each.owner, **row}
-            for each in lists.standings(stores.redis)
+            for each in lists.statuses(stores.redis)
             if each.owner.partition(":")[0] == "cold-start"
-            for row in lists.read_shelf(stores.redis, each.publisher)[each.owner].get(WEIGHTS, ())
+            for row in lists.read_state(stores.redis, each.publisher).models[each.owner].get(WEIGHTS, ())
         ]
     if not rows:
         raise UserError(

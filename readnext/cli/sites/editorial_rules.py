@@ -47,10 +47,9 @@ def _changing(
 
 
 def _doubt(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
-    from readnext.serving.reply import cards_in
     from readnext.storage.redis import lists
 
-    cards = cards_in(lists.read_shelf(stores.redis, publisher))
+    cards = lists.read_state(stores.redis, publisher).cards
     if not cards:
         return f"no article of publisher {publisher!r} is known"
     if article:

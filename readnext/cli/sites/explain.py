@@ -67,18 +67,14 @@ def explain(
 
 def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str | None) -> "Explanation":
     """Asks as a gateway would, but leaves no trace."""
-    from readnext.analytics.frequency_cap import STATISTICS
     from readnext.experiments.phases import Split
     from readnext.recommenders import registry
     from readnext.serving import explanation
-    from readnext.serving.frequency_cap import resting
-    from readnext.serving.reply import cards_in
-    from readnext.storage.mongo.experiments import read_plan
     from readnext.storage.redis import lists
 
     publisher, own = request.publisher, settings.of(request.publisher)
-    shelf = lists.read_shelf(stores.redis, publisher)
-    if not (cards := cards_in(shelf)):
+    state = lists.read_state(stores.redis, publisher)
+    if not (cards := state.cards):
         if stores.archive.last_received(publisher):
             raise UserError(
                 f"publisher {publisher} has no lists yet: they are made while `readnext up` runs, "
@@ -87,20 +83,19 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
         raise unknown(
             "publisher",
             publisher,
-            {each.publisher for each in lists.standings(stores.redis)} - {"", publisher},
+            {each.publisher for each in lists.statuses(stores.redis)} - {"", publisher},
         )
-    if spec is None and (plan := read_plan(stores.redis, publisher)) and plan.phase.recommenders:
+    if spec is None and (plan := state.plan) and plan.phase.recommenders:
         spec = plan.phase.recommenders[Split(plan.phase).assign(request.reader or "")]
     chain = registry.chain_for(spec or own.recommender, own.fallback)
-    if spec and not shelf.keys() >= set(registry.with_models(chain[:1])):
+    if spec and not state.models.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
     request.article = cards.resolve(request.article or "") or request.article
     known = lists.read_reader(stores.redis, publisher, request.reader, stores.registry.now(), request.article)
     request.time = known.time
     if card := cards.get(request.article or ""):
         request.categories = card.categories
-    tired = resting(known.notes.get(STATISTICS, {}), known.time)
-    return explanation.explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
+    return explanation.explain(request, known.history, known.notes, chain, state, own.max_age)
 
 
 def _row(slot: int, entry: "Listed") -> list[object]:

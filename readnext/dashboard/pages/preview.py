@@ -4,7 +4,6 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any
 
-from readnext.analytics.frequency_cap import STATISTICS
 from readnext.analytics.reports.tables import Column, Table
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
@@ -18,9 +17,7 @@ from readnext.recommenders.base import LIST_LENGTH, Query
 from readnext.recommenders.newest import NEWEST
 from readnext.serving.editorial import PINNED
 from readnext.serving.explanation import Filtered, Listed, explain
-from readnext.serving.frequency_cap import resting
-from readnext.serving.reply import Shelf, cards_in
-from readnext.storage.mongo.experiments import read_plan
+from readnext.serving.state import EMPTY, PublisherState
 from readnext.storage.redis import lists
 from readnext.storage.redis.streams import ReaderContext
 
@@ -40,8 +37,8 @@ class Preview(Page):
     is_live = False
 
     def look(self) -> dict[str, Any]:
-        shelf = lists.read_shelf(self.stores.redis, self.publisher) if self.publisher else {}
-        if not (self.publisher and (cards := cards_in(shelf))):
+        state = lists.read_state(self.stores.redis, self.publisher) if self.publisher else EMPTY
+        if not (self.publisher and (cards := state.cards)):
             return {"tables": []}
         reader, article, limit = self.asked("reader"), self.asked("article"), self.asked("limit") or "6"
         if limit not in map(str, range(1, MAX_LIMIT + 1)):
@@ -57,8 +54,7 @@ class Preview(Page):
         request = Request(self.publisher, known.time, reader=reader, article=article, limit=int(limit))
         request.categories = card.categories if card else ()
 
-        plan = read_plan(self.stores.redis, self.publisher)
-        phase, own = plan.phase if plan else Phase(self.publisher), self.config.of(self.publisher)
+        phase, own = state.plan.phase if state.plan else Phase(self.publisher), self.config.of(self.publisher)
         serving = phase.recommenders or [own.recommender]
         links = [
             name for spec in (*serving, own.recommender) for name, _ in registry.chain_for(spec, own.fallback)
@@ -66,7 +62,7 @@ class Preview(Page):
         specs = [spec for spec in dict.fromkeys([*serving, *links]) if spec in serving or spec != NEWEST]
         return {
             "tables": [
-                self._table(number, spec, request, known, shelf) for number, spec in enumerate(specs, 1)
+                self._table(number, spec, request, known, state) for number, spec in enumerate(specs, 1)
             ],
             "card": card,
             "read": read,
@@ -74,18 +70,21 @@ class Preview(Page):
             "newest": {id: cards[id].title for id in islice(cards.newest(known.time), _SUGGESTIONS)},
         }
 
-    def _table(self, number: int, spec: str, request: Request, known: ReaderContext, shelf: Shelf) -> Table:
-        own, cards = self.config.of(request.publisher), cards_in(shelf)
+    def _table(
+        self, number: int, spec: str, request: Request, known: ReaderContext, state: PublisherState
+    ) -> Table:
+        own, cards = self.config.of(request.publisher), state.cards
         chain = registry.chain_for(spec, own.fallback)
-        tired = resting(known.notes.get(STATISTICS, {}), known.time)
-        found = explain(request, known.history, known.notes, chain, shelf, own.max_age, tired)
+        found = explain(request, known.history, known.notes, chain, state, own.max_age)
 
         def rank(entry: Listed) -> str:
             if (link := dict(chain).get(filler := entry.filled_by)) is None:
                 return filler
             query = Query(request, known.history, cards, known.notes.get(filler))
             listed = (
-                cards.newest(known.time) if filler == NEWEST else link.recommend(query, shelf.get(filler, {}))
+                cards.newest(known.time)
+                if filler == NEWEST
+                else link.recommend(query, state.models.get(filler, {}))
             )
             offered = list(dict.fromkeys(islice(listed, LIST_LENGTH)))
             place = f"no. {offered.index(entry.article) + 1}" if entry.article in offered else "far down"

@@ -9,7 +9,6 @@ from readnext.dashboard.page import Page
 from readnext.durations import NEVER, Duration
 from readnext.errors import UserError
 from readnext.serving.editorial import ABOUT_ARTICLES, Rule
-from readnext.serving.reply import cards_in
 from readnext.storage.mongo.editorial import MAX_RULES, RuleStore, describe
 from readnext.storage.redis import lists
 
@@ -30,7 +29,7 @@ class Rules(Page):
     def look(self) -> dict[str, Any]:
         if not self.publisher:
             return {}
-        cards = cards_in(lists.read_shelf(self.stores.redis, self.publisher))
+        cards = lists.read_state(self.stores.redis, self.publisher).cards
 
         def row(rule: Rule) -> dict[str, str]:
             headline = ""

@@ -14,9 +14,7 @@ from readnext.gateway.api import limits
 from readnext.gateway.api.schemas import Problem, Receipt, Refusal
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
-from readnext.serving.editorial import WHOLE
-from readnext.serving.reply import cards_in
-from readnext.storage.mongo.api_keys import KEYS, hash_of
+from readnext.storage.mongo.api_keys import hash_of
 from readnext.storage.redis.streams import Delivery, ReaderContext
 
 _PATH = re.compile(r"/v1/([^/]+)/(recommendations|events|articles)(?:(?<=articles)/(.+))?")
@@ -30,7 +28,6 @@ _EXTRA_HEADERS = {
     429: {"Retry-After": "10"},
     503: {"Retry-After": "1"},
 }
-_NOTHING: Mapping[str, Any] = {}
 
 _encode = msgspec.json.Encoder().encode
 
@@ -80,7 +77,7 @@ class Call:
 
     @property
     def cards(self) -> Cards:
-        return cards_in(self.services.mirror.shelves.get(self.publisher, _NOTHING))
+        return self.services.cache.state_of(self.publisher).cards
 
     def new_id(self) -> str:
         """NGINX's stays the same when it tries another gateway."""
@@ -111,22 +108,22 @@ class Call:
                     self.answer(Receipt(len(deliveries), ignored))
 
         for delivery in deliveries:
-            self.services.intake.submit(delivery, on_stored)
+            self.services.ingestor.submit(delivery, on_stored)
         if not deliveries:
             self.answer(Receipt(0, ignored))
 
     def note_stored(self, is_safe: bool, count: int = 1) -> bool:
         if is_safe:
-            self.services.desk.figures["accepted"] += count
+            self.services.counters["accepted"] += count
         else:
-            self.refuse(Refusal(503, self.services.intake.refusal))
+            self.refuse(Refusal(503, self.services.ingestor.refusal))
         return is_safe
 
     def answer(self, body: msgspec.Struct | None, status: int = 200) -> None:
         self._respond(_head(status, self._origin, self._methods), b"" if body is None else _encode(body))
 
     def refuse(self, refusal: Refusal) -> None:
-        self.services.desk.figures["refused"] += 1
+        self.services.counters["refused"] += 1
         self.answer(Problem(str(refusal), refusal.field), refusal.status)
 
     def _serve(self) -> None:
@@ -142,10 +139,9 @@ class Call:
         if operation is None and not is_preflight:
             self._methods = ", ".join(by_method)
             raise Refusal(405, f"this path takes {self._methods}")
-        if not services.mirror.is_loaded.is_set():
+        if not services.cache.is_loaded.is_set():
             raise Refusal(503, "the gateway is waiting for Redis")
-        self.shelf = services.mirror.shelves.get(self.publisher, _NOTHING)
-        keys = self.shelf.get(KEYS, _NOTHING).get(WHOLE, _NOTHING)
+        keys = services.cache.state_of(self.publisher).api_keys
         if operation is None:  # a browser asks first, without the key
             self._admit(origin, [origins for scope, _, origins in keys.values() if scope == "public"])
             self.answer(None, 204)

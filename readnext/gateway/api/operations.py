@@ -65,21 +65,21 @@ def recommend(call: Call) -> None:
     delivery = Delivery(call.new_id(), received, KIND, request)
     if call.is_crawler(asked.user_agent):  # it gets links to follow, and leaves no trace
         max_age = call.services.settings.of(call.publisher).max_age
-        slots = choose(request, {}, {}, _FOR_CRAWLERS, call.shelf, max_age, "a headline")
+        state = call.services.cache.state_of(call.publisher)
+        slots = choose(request, {}, {}, _FOR_CRAWLERS, state, max_age, "a headline")
         call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in slots.articles]))
     else:
-        call.services.intake.submit(delivery, partial(_answer, call, delivery, request))
+        call.services.ingestor.submit(delivery, partial(_answer, call, delivery, request))
 
 
 def _answer(
     call: Call, delivery: Delivery, request: Request, is_safe: bool, known: ReaderContext | None
 ) -> None:
     if call.note_stored(is_safe):
-        call.shelf = call.services.mirror.shelves.get(call.publisher, {})  # it may have been replaced
         # A browser has no other way to learn a headline.
         need: Need = "a headline" if call.is_public else None
         reply, cards = (
-            call.services.desk.answer(delivery, request, known, call.began_ns, need, call.client),
+            call.services.recommendations.answer(delivery, request, known, call.began_ns, need, call.client),
             call.cards,
         )
         call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in reply.articles]))
@@ -142,7 +142,7 @@ def _page_message(
         message = Click(*common, clicked=_resolved(call, event.article, f"{field}.article"))  # type: ignore[arg-type, misc]
     message.reply, message.categories = event.reply, call.cards.get(page or "", _NO_CARD).categories
     if call.is_public:
-        message.sender = call.services.desk.pseudonyms.for_day(call.publisher, call.client, received)
+        message.sender = call.services.pseudonyms.for_day(call.publisher, call.client, received)
     return message
 
 

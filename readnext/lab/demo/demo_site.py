@@ -8,11 +8,10 @@ from typing import Any
 from jinja2 import Template
 
 from readnext.catalogue.cards import Card
-from readnext.serving.reply import CARDS
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.api_keys import ApiKeys
-from readnext.storage.redis.lists import read_shelf
+from readnext.storage.redis.lists import read_state
 from readnext.storage.stores import Stores
 
 _KEY_NAME = "the demo's site"
@@ -36,7 +35,7 @@ def serve(settings: Settings, publisher: str, stopping: Event) -> str:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             try:
-                status, page = _page(self.path, dict(read_shelf(stores.redis, publisher).get(CARDS, {})))
+                status, page = _page(self.path, read_state(stores.redis, publisher).cards)
             except OUTAGES:
                 self.send_error(503)
                 return

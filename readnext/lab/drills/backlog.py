@@ -48,7 +48,7 @@ def drain(
         traffic = months(_MESSAGES_IN_ALL, publishers)
 
         def is_drained() -> bool:
-            places = [(keys.partition_of(s.publisher), s.position) for s in lists.standings(stores.redis)]
+            places = [(keys.partition_of(s.publisher), s.position) for s in lists.statuses(stores.redis)]
             return bool(places) and not (
                 any(stores.streams.next_after(places)) or ("archive" in duties and stores.streams.backlog())
             )

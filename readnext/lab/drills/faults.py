@@ -21,11 +21,11 @@ from readnext.lab.drills.replicated_stores import ReplicatedStores, until
 from readnext.lab.load.sender import send
 from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
-from readnext.serving.reply import CARDS
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis import lists
 from readnext.storage.redis.service_registry import LIFETIME
+from readnext.storage.redis.state_parts import CARDS
 from readnext.workers.jobs.statistics import STATISTICS
 
 _OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
@@ -252,7 +252,7 @@ def _watch(deployment: Deployment, is_over: Event) -> float:
     published, longest = dict.fromkeys(_expected(deployment), time.time()), 0.0
     while not is_over.wait(0.2):
         with suppress(*OUTAGES):
-            for publisher, owner, at, _ in lists.standings(deployment.stores.redis):
+            for publisher, owner, at, _ in lists.statuses(deployment.stores.redis):
                 if (before := published.get((publisher, owner))) is not None:
                     longest = max(longest, at / SECOND - before)
                     published[publisher, owner] = max(before, at / SECOND)

@@ -24,7 +24,7 @@ class ReferenceWorker:
             site_of(publisher, settings), {job: registry.create(job)}, settings.publish_every
         )
         self._batches = BatchBoundaries(job, self._learner, self._learn)
-        self._shelf: dict[str, dict[Any, Any]] = {owner: {} for owner in self._learner.models}
+        self._lists: dict[str, dict[Any, Any]] = {owner: {} for owner in self._learner.models}
 
     def agrees(self) -> bool:
         """Call it while nothing is sent and all is archived. A model may take seconds to come to rest."""
@@ -32,12 +32,12 @@ class ReferenceWorker:
             self._batches.add(position, message)
             self._position = position
         self._batches.reach(end_offsets(self._stores.redis)[keys.partition_of(self._publisher)].time)
-        published = lists.read_shelf(self._stores.redis, self._publisher)
-        return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._shelf.items())
+        published = lists.read_state(self._stores.redis, self._publisher).models
+        return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._lists.items())
 
     def _learn(self) -> None:
         for owner, changes in self._learner.publish().items():
-            self._shelf[owner].update(changes)
+            self._lists[owner].update(changes)
 
 
 def _packed(own: Mapping[Any, Any]) -> dict[str, bytes]:

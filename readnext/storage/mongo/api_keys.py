@@ -5,23 +5,20 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from secrets import token_hex
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 from readnext.errors import UserError
+from readnext.serving.state import KeyGrant, Scope
 from readnext.storage.redis import keys
+from readnext.storage.redis.state_parts import API_KEYS
 from readnext.storage.redis.streams.store import Streams
-from readnext.storage.replicated_table import FORMAT, Document, ReplicatedTable
-
-KEYS = "_keys"
-"""The name under which a publisher's keys are published: scope, rate and origins, by hash."""
+from readnext.storage.replicated_table import FORMAT, ReplicatedTable, Row
 
 DEFAULT_RATE = 600
 PUBLISHER_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 
 _ID_LENGTH = 12
 _ORIGIN = re.compile(r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::(\d{1,5}))?/?")
-
-Scope = Literal["write", "public"]
 
 
 class Key(NamedTuple):
@@ -48,10 +45,10 @@ def check_publisher(publisher: str) -> None:
         )
 
 
-class ApiKeys(ReplicatedTable):
+class ApiKeys(ReplicatedTable[dict[str, KeyGrant]]):
     collection = "api_keys"
     """One document for each key ever made, under its hash."""
-    owner = KEYS
+    table = API_KEYS
 
     def create(
         self,
@@ -77,7 +74,7 @@ class ApiKeys(ReplicatedTable):
                 "revoked": None,
             }
         )
-        # At once, and not at the upkeep's next round, so that its first readers have histories.
+        # At once, and not at the next maintenance step, so that its first readers have histories.
         Streams(self._redis).admit(keys.partition_of(publisher), {publisher: None})
         self._publish(publisher)
         return secret
@@ -95,15 +92,15 @@ class ApiKeys(ReplicatedTable):
         self._publish(key.publisher)
         return key
 
-    def digest(self, documents: Iterable[Document]) -> dict[str, Any]:
+    def to_table(self, documents: Iterable[Row]) -> dict[str, KeyGrant]:
         return {
-            key["_id"]: (key["scope"], int(key["rate"]), key["origins"])
+            key["_id"]: KeyGrant(key["scope"], int(key["rate"]), key["origins"])
             for key in documents
             if not key["revoked"]
         }
 
 
-def _key(document: Document) -> Key:
+def _key(document: Row) -> Key:
     return Key(document["_id"][:_ID_LENGTH], *(document[field] for field in Key._fields[1:]))
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
 
 from readnext.durations import DAY, SECOND, Duration
 from readnext.errors import UserError
 from readnext.feed.links import article_id
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
-from readnext.serving.editorial import ABOUT_ARTICLES, EDITORIAL, Rule, by_kind
-from readnext.storage.replicated_table import FORMAT, Document, ReplicatedTable
+from readnext.serving.editorial import ABOUT_ARTICLES, Rule, Rules
+from readnext.storage.redis.state_parts import RULES
+from readnext.storage.replicated_table import FORMAT, ReplicatedTable, Row
 
 MAX_RULES = 5000
 MAX_PINS = 20
@@ -17,22 +17,22 @@ _LONGEST_PIN = 366 * DAY
 _ENDED_KEPT = 30 * DAY  # longer than Redis keeps a copy, so that `restore` always learns of a removal
 
 
-class RuleStore(ReplicatedTable):
+class RuleStore(ReplicatedTable[Rules]):
     collection = "editorial_rules"
     """One document for each rule. It expires 30 days after the rule has ended."""
-    owner = EDITORIAL
+    table = RULES
 
     def pin(self, publisher: str, article: str, length: Duration) -> Rule:
         if length > _LONGEST_PIN:
             raise UserError("a pin can last a year at most")
         end = round(datetime.now(UTC).timestamp() * SECOND) + length
-        return self._set(publisher, Rule("pin", _named(article_id(article), "article"), end))
+        return self._set(publisher, Rule("pin", _checked(article_id(article), "article"), end))
 
     def block_article(self, publisher: str, article: str) -> Rule:
-        return self._set(publisher, Rule("block-article", _named(article_id(article), "article")))
+        return self._set(publisher, Rule("block-article", _checked(article_id(article), "article")))
 
     def block_category(self, publisher: str, category: str) -> Rule:
-        return self._set(publisher, Rule("block-category", _named(category, "category")))
+        return self._set(publisher, Rule("block-category", _checked(category, "category")))
 
     def set_max_age(self, publisher: str, age: Duration) -> Rule:
         return self._set(publisher, Rule("max-age", "", int(age)))
@@ -40,22 +40,22 @@ class RuleStore(ReplicatedTable):
     def cap(self, publisher: str, count: int, category: str = "") -> Rule:
         if not 1 <= count <= MAX_LIMIT:
             raise UserError(f"a cap must be between 1 and {MAX_LIMIT}: to allow none, block the category")
-        return self._set(publisher, Rule("cap", category and _named(category, "category"), count))
+        return self._set(publisher, Rule("cap", category and _checked(category, "category"), count))
 
     def remove(self, publisher: str, kind: str, subject: str = "") -> None:
         if kind in ABOUT_ARTICLES:
             subject = article_id(subject)
         if not any((rule.kind, rule.subject) == (kind, subject) for rule in self.rules(publisher)):
             raise UserError(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}")
-        self._documents.update_one(_the(publisher, kind, subject), {"$set": {"ends": datetime.now(UTC)}})
+        self._documents.update_one(_by_id(publisher, kind, subject), {"$set": {"ends": datetime.now(UTC)}})
         self._publish(publisher)
 
     def rules(self, publisher: str) -> list[Rule]:
         """Those in force, oldest first."""
         return _in_force(self._find({"publisher": publisher}))
 
-    def digest(self, documents: Iterable[Document]) -> dict[str, Any]:
-        return by_kind(_in_force(documents))
+    def to_table(self, documents: Iterable[Row]) -> Rules:
+        return Rules.of(_in_force(documents))
 
     def _set(self, publisher: str, rule: Rule) -> Rule:
         others = [
@@ -74,7 +74,7 @@ class RuleStore(ReplicatedTable):
             "created": datetime.now(UTC),
             "ends": datetime.fromtimestamp(rule.value / SECOND, UTC) if is_pin else None,
         }
-        self._documents.replace_one(_the(publisher, rule.kind, rule.subject), document, upsert=True)
+        self._documents.replace_one(_by_id(publisher, rule.kind, rule.subject), document, upsert=True)
         self._publish(publisher)
         return rule
 
@@ -89,17 +89,17 @@ def describe(rule: Rule) -> str:
     return "Never recommended"
 
 
-def _the(publisher: str, kind: str, subject: str) -> Document:
+def _by_id(publisher: str, kind: str, subject: str) -> Row:
     return {"_id": f"{kind}:{len(publisher)}:{publisher}:{subject}"}
 
 
-def _named(name: str, what: str) -> str:
+def _checked(name: str, what: str) -> str:
     if not 0 < len(name) <= MAX_ID_LENGTH:
         raise UserError(f"name the {what}, in at most {MAX_ID_LENGTH} characters")
     return name
 
 
-def _in_force(documents: Iterable[Document]) -> list[Rule]:
+def _in_force(documents: Iterable[Row]) -> list[Rule]:
     now = datetime.now(UTC)
     return [
         Rule(rule["kind"], rule["subject"], int(rule["value"]))

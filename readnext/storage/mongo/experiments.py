@@ -9,13 +9,13 @@ from msgspec import structs
 from pymongo import IndexModel
 from pymongo.errors import DuplicateKeyError
 
-from readnext import packing
 from readnext.errors import UserError
-from readnext.experiments.phases import PLAN, Phase, Plan
+from readnext.experiments.phases import Phase, Plan
 from readnext.recommenders import registry
 from readnext.storage.connect import Mongo, Redis
 from readnext.storage.formats import refuse_newer
-from readnext.storage.redis import keys
+from readnext.storage.redis.lists import read_table
+from readnext.storage.redis.state_parts import PLAN
 
 FORMAT = 1
 _MAX_PUBLISHER = 200
@@ -77,8 +77,7 @@ class ExperimentStore:
 
 def read_plan(redis: Redis, publisher: str) -> Plan | None:
     """The one that the gateways have been given."""
-    packed: Any = redis.hget(keys.of_publisher(publisher).lists(publisher, PLAN), PLAN)
-    return packing.unpack(packed, Plan) if packed else None
+    return read_table(redis, publisher, PLAN)
 
 
 def _id(phase: Phase) -> str:

@@ -1,29 +1,30 @@
-"""Published lists: written by workers, and mirrored in every gateway."""
+"""Published lists: one hash for each publisher and owner, which is a job or a table."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Collection, Mapping
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from readnext import packing
-from readnext.catalogue.cards import Card, Cards
 from readnext.catalogue.history import MEMORY, with_view
 from readnext.durations import DAY
-from readnext.serving.reply import CARDS, Shelf
-from readnext.storage.connect import AsyncRedis, Redis
+from readnext.serving.state import PublisherState
+from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.leases import Lease, LeaseLost
+from readnext.storage.redis.state_parts import TABLES, Table, part_of
 from readnext.storage.redis.streams import ReaderContext, encode, unpack_notes
 
+T = TypeVar("T")
+
+SCAN_COUNT = 1000
 _LIFETIME = 7 * DAY
-_CHUNK = 1000
-_AT_ONCE = 200  # lists or notes in one write, during which Redis serves no gateway
-_RESTING_SECONDS = 10
-_CONFIRM_SECONDS, _CONFIRM_AT_REST_SECONDS = 1, 3  # well within what the conductor takes for fresh
-_TOKEN = ""  # the field that says who wrote the lists last, and from which position in the stream
+_WRITE_SIZE = 200  # lists or notes in one write, during which Redis serves no gateway
+_IDLE_SECONDS = 10
+_CONFIRM_SECONDS, _CONFIRM_IDLE_SECONDS = 1, 3  # well within what an experiment takes for warm
+_TOKEN = b""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
 _FENCE = scripts.read("fence")
@@ -39,17 +40,7 @@ for at = 2, #KEYS do
 end
 """
 
-_decode_card = msgspec.msgpack.Decoder(Card).decode
-_decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
-_decode_news = msgspec.msgpack.Decoder(tuple[str, str, dict[str, bytes]]).decode
-
-
-class ListUpdates(NamedTuple):
-    publisher: str
-    owner: str
-    lists: dict[str, Any]
-    """None for a list that is gone."""
-    is_whole: bool
+decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
 
 
 class ListStatus(NamedTuple):
@@ -59,30 +50,8 @@ class ListStatus(NamedTuple):
     position: int
 
 
-def _unpack(owner: str, packed: Mapping[str, bytes]) -> dict[str, Any]:
-    unpack = _decode_card if owner == CARDS else packing.unpack_list
-    return {name: unpack(value) if value else None for name, value in packed.items() if name != _TOKEN}
-
-
-def empty(owner: str) -> dict[str, Any]:
-    return Cards() if owner == CARDS else {}
-
-
-def apply(lists: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the lists, changed in place."""
-    if isinstance(lists, Cards):
-        lists.apply(changes)
-        return lists
-    for name, value in changes.items():
-        if value is None:
-            lists.pop(name, None)
-        else:
-            lists[name] = value
-    return lists
-
-
 class ListWriter:
-    """Keeps Redis equal to one recommender's lists for one publisher, sending only what changed.
+    """Keeps Redis equal to one owner's lists for one publisher, sending only what changed.
 
     Given a lease, it raises `LeaseLost` and writes nothing once another has held that lease.
     """
@@ -98,7 +67,7 @@ class ListWriter:
         self._position = 0
         self._moved_at = self._sent_at = 0.0
 
-    def write(self, changes: Mapping[str, Any], position: int) -> None:
+    def write(self, changes: Mapping[str, Any], position: int = 0) -> None:
         """Call it often, even without changes: it also reports the position, and restores lost lists."""
         unsent = {}
         for name, value in changes.items():
@@ -112,22 +81,22 @@ class ListWriter:
         if position != self._position:
             self._position, self._moved_at = position, now
         elif self._token and not unsent:
-            pause = _CONFIRM_SECONDS if now - self._moved_at < _RESTING_SECONDS else _CONFIRM_AT_REST_SECONDS
+            pause = _CONFIRM_SECONDS if now - self._moved_at < _IDLE_SECONDS else _CONFIRM_IDLE_SECONDS
             if now - self._sent_at < pause:
                 return
         # The token is forgotten until all is sent, so after any failure the next write compares everything.
         token, self._token = self._token, None
         if token is None or (token := self._send(unsent, token, position)) is None:
-            stored = _read_hash(self._redis, self._key)
-            token = stored.pop(_TOKEN, b"")
+            fields = _read_hash(self._redis, self._key)
+            token, stored = fields.get(_TOKEN, b""), without_token(fields)
             unsent = {name: value for name, value in self.packed.items() if stored.get(name) != value}
             token = self._send(unsent | dict.fromkeys(stored.keys() - self.packed, _GONE), token, position)
         self._token, self._sent_at = token, now
 
     def write_notes(self, notes: Mapping[str, Any]) -> None:
         readers = list(notes)
-        for start in range(0, len(readers), _AT_ONCE):
-            chunk = readers[start : start + _AT_ONCE]
+        for start in range(0, len(readers), _WRITE_SIZE):
+            chunk = readers[start : start + _WRITE_SIZE]
             packed = (_GONE if notes[reader] is None else packing.pack(notes[reader]) for reader in chunk)
             touched = [self._names.notes(self._publisher, reader) for reader in chunk]
             self._fenced(self._note, touched, [self._owner, *packed])
@@ -135,19 +104,19 @@ class ListWriter:
     def withdraw(self) -> None:
         """Removes the lists of a recommender that is no longer in use."""
         self.packed, self._token = {}, None
-        self.write({}, 0)
+        self.write({})
         self._send({}, self._token or b"", None)
         self._token = None
 
     def _send(self, unsent: dict[str, bytes], token: bytes, position: int | None) -> bytes | None:
         touched = [self._key, self._names.owners, self._names.changes, self._names.marks]
         owner, items = encode((self._publisher, self._owner)), list(unsent.items())
-        for start in range(0, len(items) or 1, _AT_ONCE):
-            chunk = items[start : start + _AT_ONCE]
-            news = encode((self._publisher, self._owner, dict(chunk)))
+        for start in range(0, len(items) or 1, _WRITE_SIZE):
+            chunk = items[start : start + _WRITE_SIZE]
+            change = encode((self._publisher, self._owner, dict(chunk)))
             expected, token = token, b"" if position is None else f"{position}:{token_hex(4)}".encode()
             fields = (part for item in chunk for part in item)
-            if not self._fenced(self._publish, touched, [expected, token, owner, _LIFETIME, news, *fields]):
+            if not self._fenced(self._publish, touched, [expected, token, owner, _LIFETIME, change, *fields]):
                 return None
         return token
 
@@ -160,45 +129,24 @@ class ListWriter:
         return answer
 
 
-async def follow(redis: AsyncRedis, partition: int) -> AsyncIterator[ListUpdates | None]:
-    """Yields a partition's lists whole, then None, then each change. Ends if changes were missed."""
-    names = keys.OF[partition]
-    async with asyncio.timeout(5):
-        last: Any = await redis.hget(names.marks, "changed") or b"0-0"
-        owners: Any = await redis.zrange(names.owners, 0, -1)
-    for publisher, owner in map(_decode_owner, owners):
-        lists, cursor = empty(owner), None
-        while cursor != 0:
-            async with asyncio.timeout(5):
-                cursor, page = await redis.hscan(names.lists(publisher, owner), cursor or 0, count=_CHUNK)
-            apply(lists, _unpack(owner, _by_name(page)))
-        yield ListUpdates(publisher, owner, lists, True)
-    yield None
-    while True:
-        async with asyncio.timeout(5):
-            streams: Any = await redis.xread({names.changes: last}, count=16, block=2000)
-            # A wiped Redis numbers its changes afresh, and lower if its clock has been put back.
-            if not streams and _order(await redis.hget(names.marks, "changed") or last) < _order(last):
-                return
-        for id, entry in streams[0][1] if streams else ():
-            if entry[b"previous"] != last:
-                return
-            publisher, owner, packed = _decode_news(entry[b"news"])
-            yield ListUpdates(publisher, owner, _unpack(owner, packed), False)
-            last = id
+class TableWriter(Generic[T]):
+    def __init__(self, redis: Redis, publisher: str, table: Table[T]) -> None:
+        self._writer, self._field = ListWriter(redis, publisher, table.owner), table.field
+
+    def write(self, value: T) -> None:
+        self._writer.write({self._field: value})
 
 
-def _order(entry_id: Any) -> list[int]:
-    return [*map(int, entry_id.split(b"-"))]
-
-
-def standings(redis: Redis, publisher: str | None = None) -> list[ListStatus]:
-    """Who has published, when, and how far into the stream."""
+def statuses(
+    redis: Redis, publisher: str | None = None, tables: Collection[Table[Any]] = ()
+) -> list[ListStatus]:
+    """Which jobs have published, when, and how far into the stream. Of the tables, only those asked for."""
+    left_out = {table.owner for table in TABLES if table not in tables}
     with redis.pipeline(transaction=False) as pipeline:
         for names in keys.OF if publisher is None else [keys.of_publisher(publisher)]:
             pipeline.zrange(names.owners, 0, -1, withscores=True)
-        owners = [(*_decode_owner(member), int(at)) for page in pipeline.execute() for member, at in page]
-    owners = [each for each in owners if publisher in (None, each[0])]
+        owners = [(*decode_owner(member), int(at)) for page in pipeline.execute() for member, at in page]
+    owners = [each for each in owners if publisher in (None, each[0]) and each[1] not in left_out]
     with redis.pipeline(transaction=False) as pipeline:
         for whose, owner, _ in owners:
             pipeline.hget(keys.of_publisher(whose).lists(whose, owner), _TOKEN)
@@ -210,12 +158,18 @@ def standings(redis: Redis, publisher: str | None = None) -> list[ListStatus]:
     )
 
 
-def read_shelf(redis: Redis, publisher: str) -> Shelf:
-    """All that is published for one publisher, for tools that look once."""
-    names = keys.of_publisher(publisher)
-    owners = [standing.owner for standing in standings(redis, publisher)]
-    stored = {owner: _read_hash(redis, names.lists(publisher, owner)) for owner in owners}
-    return {owner: apply(empty(owner), _unpack(owner, packed)) for owner, packed in stored.items()}
+def read_state(redis: Redis, publisher: str) -> PublisherState:
+    """What a gateway holds of one publisher, for tools that look once."""
+    state, names = PublisherState(), keys.of_publisher(publisher)
+    for status in statuses(redis, publisher, TABLES):
+        fields = _read_hash(redis, names.lists(publisher, status.owner))
+        part_of(status.owner).update(state, without_token(fields))
+    return state
+
+
+def read_table(redis: Redis, publisher: str, table: Table[T]) -> T | None:
+    packed: Any = redis.hget(keys.of_publisher(publisher).lists(publisher, table.owner), table.field)
+    return packing.unpack(packed, table.type) if packed else None
 
 
 def read_reader(
@@ -234,9 +188,9 @@ def read_reader(
     return ReaderContext(time, history, unpack_notes([part for note in notes.items() for part in note]))
 
 
-def _read_hash(redis: Redis, key: str) -> dict[str, bytes]:
-    return _by_name(dict(redis.hscan_iter(key, count=_CHUNK)))
+def without_token(fields: Any) -> dict[str, bytes]:
+    return {name.decode(): value for name, value in fields.items() if name != _TOKEN}
 
 
-def _by_name(fields: Any) -> dict[str, bytes]:
-    return {name.decode(): value for name, value in fields.items()}
+def _read_hash(redis: Redis, key: str) -> dict[bytes, bytes]:
+    return dict(redis.hscan_iter(key, count=SCAN_COUNT))

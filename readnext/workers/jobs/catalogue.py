@@ -9,11 +9,11 @@ from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry, without_text
 from readnext.durations import MINUTE
 from readnext.feed.messages import Article, Message, PageMessage
-from readnext.serving.reply import CARDS
 from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
 from readnext.storage.mongo.imports import ImportTracker
 from readnext.storage.redis import lists
 from readnext.storage.redis.leases import Lease
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.model import WARM_UP
 

@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from itertools import count
 
-import msgspec
 import numpy as np
 from msgspec import structs
 
@@ -12,19 +11,19 @@ from readnext.analytics.columnar import OTHERS, ColumnarRollup
 from readnext.analytics.rollups import COLUMNS, EVIDENCE
 from readnext.durations import SECOND
 from readnext.experiments import bandit
-from readnext.experiments.phases import PLAN, Phase, Plan
+from readnext.experiments.phases import Phase, Plan
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.settings import Settings
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import lists
+from readnext.storage.redis.state_parts import PLAN
 from readnext.storage.stores import Stores
 
 _GRACE = 15 * SECOND  # a phase's models outlive it, for gateways that have yet to move on
 _FRESH = 10 * SECOND
 _STEER_SECONDS = 2
-_NEVER_BEHIND = 2**62  # a plan follows no stream
 
 
 class ExperimentController:
@@ -34,7 +33,7 @@ class ExperimentController:
         self._stores, self._settings = stores, settings
         self._experiments, self._figures = ExperimentStore(stores.mongo), MetricsStore(stores.mongo)
         self._variants: dict[str, list[str]] = {}
-        self._writers: dict[str, lists.ListWriter] = {}
+        self._writers: dict[str, lists.TableWriter[Plan]] = {}
         self._steered: dict[str, tuple[float, Phase]] = {}
         self._unusable: set[str] = set()
 
@@ -55,8 +54,8 @@ class ExperimentController:
         for publisher, its in phases.items():
             plan = self._plan([phase for phase in its if phase.ended is None], now)
             if publisher not in self._writers:
-                self._writers[publisher] = lists.ListWriter(self._stores.redis, publisher, PLAN)
-            self._writers[publisher].write({PLAN: msgspec.to_builtins(plan)}, _NEVER_BEHIND)
+                self._writers[publisher] = lists.TableWriter(self._stores.redis, publisher, PLAN)
+            self._writers[publisher].write(plan)
 
     def _plan(self, phases: list[Phase], now: int) -> Plan:
         latest = phases[-1]
@@ -84,8 +83,8 @@ class ExperimentController:
 
     def _is_warm(self, phase: Phase, now: int) -> bool:
         """A model publishes nothing until it has caught up."""
-        standings = lists.standings(self._stores.redis, phase.publisher)
-        warm = {standing.owner for standing in standings if abs(now - standing.published_at) < _FRESH}
+        statuses = lists.statuses(self._stores.redis, phase.publisher)
+        warm = {status.owner for status in statuses if abs(now - status.published_at) < _FRESH}
         needs = self._needs(phase)
         return needs is not None and warm.issuperset(needs)
 

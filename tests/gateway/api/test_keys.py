@@ -7,7 +7,7 @@ import pytest
 from readnext.feed.messages import Article, View
 from readnext.gateway.api import limits
 from readnext.gateway.api.operations import OPERATIONS
-from readnext.storage.mongo.api_keys import KEYS, ApiKeys
+from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.redis import keys
 from tests.api_support import Api
 from tests.support import eventually
@@ -51,7 +51,7 @@ def test_the_commands_create_list_and_revoke_and_only_a_hash_is_kept(api, system
     assert api.ask(key) == []
     listing = system.run("key", "list", api.publisher, "--json").stdout
     with system.stores() as stores:
-        published = stores.redis.hgetall(keys.of_publisher(api.publisher).lists(api.publisher, KEYS))
+        published = stores.redis.hgetall(keys.of_publisher(api.publisher).lists(api.publisher, "_keys"))
         assert key[-20:] not in f"{listing} {published} {[*stores.mongo.api_keys.find()]}"
     assert system.run("key", "revoke", json.loads(listing)[-1]["id"]).returncode == 0
     eventually(lambda: api.call("GET", "recommendations", key=key).status == 401)
@@ -60,7 +60,9 @@ def test_the_commands_create_list_and_revoke_and_only_a_hash_is_kept(api, system
 
 def test_keys_and_rules_that_redis_has_lost_come_back(api, system):
     api.rule("block_article", "a")
-    names = [keys.of_publisher(api.publisher).lists(api.publisher, owner) for owner in (KEYS, "_editorial")]
+    names = [
+        keys.of_publisher(api.publisher).lists(api.publisher, owner) for owner in ("_keys", "_editorial")
+    ]
     with system.stores() as stores:
         before = [stores.redis.hget(name, "all") for name in names]
         assert stores.redis.delete(*names) == 2

@@ -67,7 +67,7 @@ def test_it_learns_what_counting_cannot_and_says_so():
     for message in log:
         site.add(message)
     request = Request("1", log[-1].time, article="front", region="3", limit=5)
-    found = explain(request, {}, {}, site.chains["adaptive"], site.shelf)
+    found = explain(request, {}, {}, site.chains["adaptive"], site.state)
     assert sorted(entry.article for entry in found.listed) == [f"3-{n}" for n in range(5)]
     assert {max(entry.gains, key=entry.gains.get) for entry in found.listed} <= {"context", "taste"}
     assert sum(entry.chance for entry in found.listed) > 0.8
@@ -97,7 +97,7 @@ def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
     harness = Harness("adaptive")
     for message in regional_visits(600):
         harness.site.add(message)
-    coach, published = harness.model.trainer, harness.site.shelf["adaptive"]
+    coach, published = harness.model.trainer, harness.site.state.models["adaptive"]
     champion, challenger = (network.first_weights(), coach.champion)[:: 1 if is_better else -1]
     coach.champion, published[candidates.RANKER] = champion, champion
     coach.trial = trainer.Trial(challenger, length=40)
@@ -113,7 +113,7 @@ def test_it_trains_on_the_features_that_were_served():
         harness.site.add(message)
     harness.site.add(request := Request("1", START + HOUR, reader="1", article="front", region="2"))
     served = candidates.gather(
-        request, harness.site.learner.readers.histories["1"], harness.site.shelf["adaptive"]
+        request, harness.site.learner.readers.histories["1"], harness.site.state.models["adaptive"]
     )
     harness.now = START + HOUR + MINUTE
     for _ in range(2):
@@ -152,7 +152,7 @@ def test_articles_without_views_share_a_bounded_chance():
     harness.now += DAY
     harness.view("old 0")
     harness.site.publish()
-    assert harness.site.shelf["adaptive"][candidates.UNSEEN] == []
+    assert harness.site.state.models["adaptive"][candidates.UNSEEN] == []
 
 
 def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
@@ -165,7 +165,8 @@ def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
     site.add(Article("1", START, id="new"))
     site.publish()
     assert (
-        candidates.RECORD + "new" in candidates.gather(Request("1", START), {}, site.shelf["adaptive"]).names
+        candidates.RECORD + "new"
+        in candidates.gather(Request("1", START), {}, site.state.models["adaptive"]).names
     )
 
 
@@ -220,7 +221,7 @@ def test_features_stay_finite_whatever_the_order_of_events(views):
         harness.site.publish()
         request = Request("1", harness.now, reader=reader, article=article)
         history = harness.site.learner.readers.histories.get(reader, {})
-        offered = candidates.gather(request, history, harness.site.shelf["adaptive"])
+        offered = candidates.gather(request, history, harness.site.state.models["adaptive"])
         assert offered is None or np.abs(offered.features).max() < 100
 
 

@@ -31,7 +31,7 @@ def trained(feature, spec="cold-start"):
 @pytest.mark.parametrize("feature", TRAITS)
 def test_it_learns_which_feature_matters_and_ranks_unread_articles_by_it(feature):
     harness = trained(feature)
-    weights = {row["feature"]: row["weight"] for row in harness.site.shelf["cold-start"][WEIGHTS]}
+    weights = {row["feature"]: row["weight"] for row in harness.site.state.models["cold-start"][WEIGHTS]}
     assert weights.pop(feature) > 0.1
     assert all(weights[other] < 0.02 for other in TRAITS.keys() - {feature})
     assert [article for article in harness.ask("0", 12) if article.isalpha()] == ["alike", "decoy"]

@@ -39,7 +39,7 @@ def test_a_change_of_language_has_everything_read_again():
     before.write("b", "cheval")
     assert before.ask("a") == []
     after.site.learner.load(before.site.learner.dump())
-    after.site.shelf = before.site.shelf
+    after.site.state = before.site.state
     assert after.ask("a") == ["b"]
 
 
@@ -145,7 +145,13 @@ def test_nothing_is_left_of_articles_that_leave_the_catalogue():
     harness.site.publish()
     model = harness.model
     assert not any(
-        [harness.site.shelf["content"], model.documents, model.frequencies, model.sources, model.listed]
+        [
+            harness.site.state.models["content"],
+            model.documents,
+            model.frequencies,
+            model.sources,
+            model.listed,
+        ]
     )
 
 

@@ -26,11 +26,11 @@ def test_it_is_equation_1():
     spec = f"rank-sum:members=popular + popular-geo,trending(half_life=20s)+content,n={n}"
     for site, request in replay(spec, *members):
         history = site.learner.readers.histories.get(request.reader, {})
-        query = Query(request, history, site.cards)
-        offers = [registry.create(member).recommend(query, site.shelf[member]) for member in members]
+        query = Query(request, history, site.state.cards)
+        offers = [registry.create(member).recommend(query, site.state.models[member]) for member in members]
         tops = [[id for id in offer if id not in history and id != request.article][:n] for offer in offers]
         sums = {id: sum(t.index(id) + 1 if id in t else n + 1 for t in tops) for top in tops for id in top}
-        ranking = registry.create(spec).recommend(query, site.shelf[spec])
+        ranking = registry.create(spec).recommend(query, site.state.models[spec])
         assert [sums[id] for id in ranking] == sorted(sums.values()) != []
 
 

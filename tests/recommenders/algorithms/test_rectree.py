@@ -60,4 +60,4 @@ def test_a_clique_is_offered_the_fresh_article_that_it_reads(has_categories):
         assert not any(article.startswith(other) for article in offered)
     assert bool(harness.model.topics.categories) == has_categories
     assert harness.model.topics.of("a-fresh") in {harness.model.topics.of(f"a{n}") for n in range(6)}
-    assert b"a100" not in packing.pack(harness.site.shelf[harness.spec])
+    assert b"a100" not in packing.pack(harness.site.state.models[harness.spec])

@@ -35,10 +35,10 @@ from readnext.analytics.rollups import (
 from readnext.catalogue.cards import Card
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.verdict import Moments
-from readnext.serving.reply import CARDS
 from readnext.storage.connect import Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis import keys
+from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import encode, time_at
 
 FORMAT = 2

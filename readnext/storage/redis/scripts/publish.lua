@@ -4,7 +4,7 @@
 -- value (empty to delete).
 -- Returns 0 if the lists are not as the owner left them, having been lost or written by a former owner.
 local lists, owners, changes, marks = unpack(KEYS, 2)
-local expected, token, owner, lifetime, news = unpack(ARGV, 3, 7)
+local expected, token, owner, lifetime, change = unpack(ARGV, 3, 7)
 if (redis.call('HGET', lists, '') or '') ~= expected then return 0 end
 
 local clock = redis.call('TIME')
@@ -33,7 +33,7 @@ if #ARGV > 7 then
   local bound, limit = 'MINID', now - 10000
   -- Once the clock has been put back, ids no longer tell an entry's age.
   if tonumber(previous:match('%d+')) > now then bound, limit = 'MAXLEN', 1000 end
-  local id = redis.call('XADD', changes, bound, limit, '*', 'previous', previous, 'news', news)
+  local id = redis.call('XADD', changes, bound, limit, '*', 'previous', previous, 'news', change)
   redis.call('HSET', marks, 'changed', id)
 end
 return 1

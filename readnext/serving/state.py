@@ -1,0 +1,43 @@
+"""What a reply needs to know of one publisher. Gateways, previews and offline evaluation fill it alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from readnext.catalogue.cards import Cards
+from readnext.experiments.phases import Plan
+from readnext.serving.editorial import NO_RULES, Rules
+
+Scope = Literal["write", "public"]
+
+
+class KeyGrant(NamedTuple):
+    """What an API key allows. Stored by position."""
+
+    scope: Scope
+    rate: int
+    origins: list[str]
+
+
+@dataclass(slots=True)
+class PublisherState:
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each recommender's lists, by name."""
+    cards: Cards = field(default_factory=Cards)
+    api_keys: Mapping[str, KeyGrant] = field(default_factory=dict)
+    """By the key's hash."""
+    rules: Rules = NO_RULES
+    plan: Plan | None = None
+
+    def update_model(self, recommender: str, changes: Mapping[str, Any]) -> None:
+        """None removes a list."""
+        lists = self.models.setdefault(recommender, {})
+        for name, value in changes.items():
+            if value is None:
+                lists.pop(name, None)
+            else:
+                lists[name] = value
+
+
+EMPTY = PublisherState()
+"""Of a publisher for which nothing is published. Never change it."""

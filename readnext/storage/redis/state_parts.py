@@ -1,0 +1,85 @@
+"""Which part of a `PublisherState` each published hash holds, and how it is decoded.
+
+To publish another table, give `PublisherState` an attribute for it and add a `Table` to `TABLES`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from readnext import packing
+from readnext.catalogue.cards import Card
+from readnext.experiments.phases import Plan
+from readnext.serving.editorial import Rules
+from readnext.serving.state import EMPTY, KeyGrant, PublisherState
+
+T = TypeVar("T")
+
+CARDS = "catalogue"
+"""The name of the job that publishes a publisher's cards."""
+
+Packed = Mapping[str, bytes]
+"""Fields of a published hash. An empty value is a deletion."""
+
+_decode_card = msgspec.msgpack.Decoder(Card).decode
+
+
+class StatePart(Protocol):
+    def update(self, state: PublisherState, changes: Packed) -> None: ...
+
+    def replace(self, state: PublisherState, source: PublisherState) -> None: ...
+
+
+@dataclass(frozen=True)
+class Table(Generic[T]):
+    """A small value that follows no stream. It is one field, so that no gateway holds half of a change."""
+
+    attribute: str
+    type: type[T]
+    owner: str
+    field: str = "all"
+
+    def update(self, state: PublisherState, changes: Packed) -> None:
+        if packed := changes.get(self.field):
+            setattr(state, self.attribute, packing.unpack(packed, self.type))
+        elif self.field in changes:
+            self.replace(state, EMPTY)
+
+    def replace(self, state: PublisherState, source: PublisherState) -> None:
+        setattr(state, self.attribute, getattr(source, self.attribute))
+
+
+class _Cards:
+    def update(self, state: PublisherState, changes: Packed) -> None:
+        state.cards.apply({id: _decode_card(card) if card else None for id, card in changes.items()})
+
+    def replace(self, state: PublisherState, source: PublisherState) -> None:
+        state.cards = source.cards
+
+
+@dataclass(frozen=True)
+class _Model:
+    recommender: str
+
+    def update(self, state: PublisherState, changes: Packed) -> None:
+        lists = {name: packing.unpack_list(value) if value else None for name, value in changes.items()}
+        state.update_model(self.recommender, lists)
+
+    def replace(self, state: PublisherState, source: PublisherState) -> None:
+        state.models.pop(self.recommender, None)
+        if self.recommender in source.models:
+            state.models[self.recommender] = source.models[self.recommender]
+
+
+TABLES: tuple[Table[Any], ...] = (
+    API_KEYS := Table("api_keys", dict[str, KeyGrant], "_keys"),
+    RULES := Table("rules", Rules, "_editorial"),
+    PLAN := Table("plan", Plan, "experiment", "experiment"),
+)
+_PARTS: dict[str, StatePart] = {CARDS: _Cards(), **{table.owner: table for table in TABLES}}
+
+
+def part_of(owner: str) -> StatePart:
+    return _PARTS.get(owner) or _Model(owner)

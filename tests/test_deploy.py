@@ -88,7 +88,7 @@ def test_the_alert_rules():
 
 def test_alerts_use_metrics_that_exist_and_are_explained(system, site):
     [group] = yaml.safe_load((DEPLOY / "prometheus" / "rules.yaml").read_text())["groups"]
-    manual = (DEPLOY.parent / "docs" / "guides" / "operator.md").read_text()
+    manual = (DEPLOY.parent / "docs" / "reference" / "monitoring.md").read_text()
     assert [rule["alert"] for rule in group["rules"][1:] if rule["alert"] not in manual] == []
     used = {name for rule in group["rules"] for name in re.findall(r"readnext_\w+", rule["expr"])}
     site.ask()

@@ -14,32 +14,65 @@ from readnext.recommenders import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
     return re.findall(rf"^ *```(?:{language})\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def links(page):
+    """The file and anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / target if target else page).resolve(), anchor) for target, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page).lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.fixture(scope="module")
+def commands():
+    return typer.main.get_command(cli.build())
+
+
 @each_page
-def test_its_commands_take_the_options_shown(page):
-    lines = "\n".join(blocks(page, "sh|bash|console")).replace("\\\n", " ")
-    for line in re.findall(r"^ *(?:\$ |uv run )?readnext ([^|>&\n]*)", lines, re.MULTILINE):
-        command, words = typer.main.get_command(cli.build()), shlex.split(line, comments=True)
-        while hasattr(command, "commands"):
+def test_its_commands_take_the_options_shown(page, commands):
+    script = "\n".join(blocks(page, "sh|bash|console")).replace("\\\n", " ")
+    lines = re.findall(r"^ *(?:\$ |uv run )?readnext ([^|>&\n]*)", script, re.MULTILINE)
+    for line in lines + re.findall(r"`readnext\s([^`]*)`", prose(page)):
+        command, words = commands, shlex.split(line, comments=True)
+        while hasattr(command, "commands") and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
         known = {option for each in command.params for option in (*each.opts, *each.secondary_opts)}
-        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}, line
 
 
 @each_page
 def test_its_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        file = page.parent / target if target else page
-        assert file.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+    for file, anchor in links(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors(file), file
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached = [(ROOT / "README.md").resolve()]
+    for page in reached:
+        reached += {file for file, _ in links(page) if file.suffix == ".md"}.difference(reached)
+    assert {page.resolve() for page in PAGES} <= set(reached)
+
+
+def test_the_pages_that_other_files_name_exist():
+    files = [file for folder in ("readnext", "deploy", "benchmarks") for file in (ROOT / folder).rglob("*")]
+    texts = [file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"]
+    named = {path.decode() for text in texts for path in re.findall(rb"\bdocs/[\w/-]+\.md", text)}
+    assert named
+    assert not [path for path in named if not (ROOT / path).exists()]
 
 
 def test_the_version_is_the_changelogs_newest():

@@ -1,4 +1,4 @@
-# What each alert means, and what to do, is in docs/guides/operator.md.
+# What each alert means, and what to do, is in docs/reference/monitoring.md.
 groups:
   - name: readnext
     rules:

@@ -1,4 +1,4 @@
-// The readnext widget. Its attributes are described in docs/reference/api.md.
+// The readnext widget. Its attributes are described in docs/reference/widget.md.
 (() => {
   const script = document.currentScript, options = script.dataset;
   const api = new URL(`v1/${options.publisher}/`, script.src), STORED = "readnext-reader";

@@ -80,15 +80,15 @@ def traffic(grain, start, end):
 
 
 def fill(stores, publisher, end):
-    """Writes the statistics worker's sheets: the finer ones only where the pages read them."""
+    """Writes the statistics worker's rollups: the finer ones only where the pages read them."""
     figures, position = MetricsStore(stores.mongo), 0
     figures.create_indexes()
     variants = [Variant(name, name) for name in RECOMMENDERS]
     ExperimentStore(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
     for day in range(end - DAYS * DAY, end, DAY):
-        sheets = breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
-        sheets[Rollup("phase", 0, 1)] = rows("phase", [""], DAY)
-        batches = [sheets | traffic(TICK, day, day + 10 * MINUTE)]
+        rollups = breakdowns(day, DAY, ARTICLES_A_DAY) | traffic(HOUR, day, day + DAY)
+        rollups[Rollup("phase", 0, 1)] = rows("phase", [""], DAY)
+        batches = [rollups | traffic(TICK, day, day + 10 * MINUTE)]
         if day in (end - DAYS * DAY, end - DAY):
             batches += [breakdowns(hour, HOUR, ARTICLES_AN_HOUR) for hour in range(day, day + DAY, HOUR)]
             batches += [traffic(MINUTE, day, day + DAY) | traffic(TICK, day + DAY - HOUR, day + DAY)]

@@ -1,6 +1,6 @@
-"""How much one address can add to the figures with a public key.
+"""How much one address can add to the metrics with a public key.
 
-An allowance is spent in order of arrival on all variants together. Whether a request counts thus depends
+A quota is spent in order of arrival on all variants together. Whether a request counts thus depends
 neither on its variant nor on its clicks, and what is left is a fair sample. A bound for each variant
 would not be: it would cut more from the variant with more traffic, or with more clicks.
 """
@@ -13,7 +13,7 @@ MAX_CLICKS = 15
 MAX_READERS = 3
 """For a phase's verdict. However n readers behave, they add about n at most to the square of its z-score."""
 MAX_READER_CLICKS = 30
-"""What each of those can weigh in all, so that one who clicks day after day cannot drown out the others."""
+"""The cap on each such reader's clicks, so that one who clicks day after day cannot drown out the others."""
 
 
 class AddressQuota(Struct, array_like=True, gc=False):

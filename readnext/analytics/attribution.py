@@ -1,29 +1,33 @@
 """Which replies count, and which of them earned each click.
 
-Messages come in any order, so no decision is final: when a late one changes the answer, the ledger
-takes back what it has told its listener, and tells the new answer.
+Messages come in any order, so no decision is final: when a late one changes the answer, the attributor
+retracts what it has told its listener, and reports the new answer.
 """
 
 from bisect import insort
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, takewhile
 from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
-from msgspec import Struct
-
 from readnext.analytics.address_quota import AddressQuota
+from readnext.analytics.attribution_state import (
+    AttributedClick,
+    AttributionState,
+    Dimensions,
+    Impression,
+    ServedList,
+    expired,
+)
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, Shown, View
 
 SKEW = 5 * SECOND
 """How far a reply's stamp may be ahead of what followed it, since the two come from different clocks."""
-RENDERING = 30 * SECOND
-"""An impression speaks of the replies given to its page up to this long before."""
+RENDER_DELAY = 30 * SECOND
+"""An impression is matched with the replies given to its page up to this long before."""
 LATENESS = 2 * MINUTE
 
-MAX_KEPT = 300_000
 MAX_ON_PAGE = 256
 """Unknown readers all share their page or, with a public key, all those of one address."""
 
@@ -31,97 +35,27 @@ T = TypeVar("T")
 _time = attrgetter("time")
 
 
-class Context(Struct, array_like=True, frozen=True, gc=False):
-    """What the figures are broken down by."""
+class AttributionListener(Protocol):
+    """A sign of -1 retracts an earlier call."""
 
-    recommender: str
-    phase: int
-    variant: str
-    share: float
-    device: str
-    region: str
-    widget: str
-    category: str
-
-
-class ServedList(Struct, array_like=True, gc=False):
-    """A reply, as long as it can still earn a click."""
-
-    time: int
-    arrived: int
-    id: str
-    page: str
-    reader: str | None
-    context: Context
-    articles: tuple[str, ...]
-    filled_by: tuple[str, ...]
-    reports_shown: bool
-    was_shown: bool | None = None
-    clicks: int = 0
-    counts: bool = False
-    sender: str | None = None
-    phase_sender: str | None = None
-    is_set_aside: bool | None = None
-    """Whether it is over its sender's allowance. That is decided for good when it first counts."""
-
-
-class AttributedClick(Struct, array_like=True, gc=False, eq=False):
-    """A click, and what has been made of it so far."""
-
-    time: int
-    arrived: int
-    page: str | None
-    """None once it is settled for good, and kept only so that a resent copy is recognised."""
-    is_known: bool
-    article: str
-    category: str
-    reply: str | None
-    offer: str | None = None
-    is_repeat: bool = True
-    sender: str | None = None
-    is_set_aside: bool = False
-
-
-class Impression(Struct, array_like=True, gc=False):
-    time: int
-    arrived: int
-    articles: tuple[str, ...]
-    reach: int
-    is_spent: bool = False
-    sender: str | None = None
-
-
-class Listener(Protocol):
-    """A sign of -1 takes back an earlier call."""
-
-    def count_request(self, offer: ServedList, sign: int) -> None: ...
-    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
-        """Without an offer, the click is not ours."""
-
-
-class AttributionState(Struct):
-    """All of a ledger's state. Each part is in order of arrival."""
-
-    clock: int = 0
-    swept: int = 0
-    offers: dict[str, ServedList] = {}
-    claims: dict[str, AttributedClick] = {}
-    showings: dict[str, list[Impression]] = {}
-    categories: dict[str, str] = {}
-    allowances: dict[str, AddressQuota] = {}
+    def count_request(self, served: ServedList, sign: int) -> None: ...
+    def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
+        """Without a list, the click is not ours."""
 
 
 class ClickAttributor:
-    def __init__(self, window: int, listener: Listener, memory: AttributionState | None = None) -> None:
-        self.state = memory or AttributionState()
+    def __init__(
+        self, window: int, listener: AttributionListener, state: AttributionState | None = None
+    ) -> None:
+        self.state = state or AttributionState()
         self._window, self._listener = window, listener
-        self._offers_on: dict[str, list[ServedList]] = {}
-        self._claims_on: dict[str, list[AttributedClick]] = {}
-        for offer in self.state.offers.values():
-            insort(self._offers_on.setdefault(offer.page, []), offer, key=_time)
-        for claim in self.state.claims.values():
-            if claim.page is not None:
-                insort(self._claims_on.setdefault(claim.page, []), claim, key=_time)
+        self._lists_on: dict[str, list[ServedList]] = {}
+        self._clicks_on: dict[str, list[AttributedClick]] = {}
+        for served in self.state.lists.values():
+            insort(self._lists_on.setdefault(served.page, []), served, key=_time)
+        for click in self.state.clicks.values():
+            if click.page is not None:
+                insort(self._clicks_on.setdefault(click.page, []), click, key=_time)
 
     def add(self, message: Message, arrived: int) -> bool:
         """False for a second reply to one delivery, which two gateways may both have answered."""
@@ -130,25 +64,23 @@ class ClickAttributor:
             self._sweep(arrived)
         if message.time > self.state.clock:
             self.state.clock = message.time
+        if isinstance(message, Reply) and message.request in self.state.lists:
+            return False
+        if isinstance(message, (View, Reply)) and message.categories and message.article:
+            self.state.categories[message.article] = message.categories[0]
         if isinstance(message, View):
-            if message.categories and message.article:
-                self.state.categories[message.article] = message.categories[0]
             if message.shown:
-                self._add_showing(message, Impression(message.time, arrived, message.shown, RENDERING))
+                self._add_impression(message, Impression(message.time, arrived, message.shown, RENDER_DELAY))
         elif isinstance(message, Reply):
-            if message.request in self.state.offers:
-                return False
-            if message.categories and message.article:
-                self.state.categories[message.article] = message.categories[0]
             self._add_reply(message, arrived)
         elif isinstance(message, Click):
             self._add_click(message, arrived)
         elif isinstance(message, Shown):  # it comes when the reader has scrolled that far
-            showing = Impression(message.time, arrived, message.shown, self._window, sender=message.sender)
+            impression = Impression(message.time, arrived, message.shown, self._window, sender=message.sender)
             if message.reply:
-                self._confirm(message.reply, showing)
+                self._confirm(message.reply, impression)
             elif message.shown:
-                self._add_showing(message, showing)
+                self._add_impression(message, impression)
         elif isinstance(message, Article) and message.categories:
             self.state.categories[message.id] = message.categories[0]
         return True
@@ -156,219 +88,214 @@ class ClickAttributor:
     def _add_reply(self, reply: Reply, arrived: int) -> None:
         category = reply.categories[0] if reply.categories else self.state.categories.get(reply.article or "")
         about = (value or "" for value in (reply.device, reply.region, reply.widget, category))
-        context = _shared(Context(reply.recommender, reply.phase, reply.variant, reply.share, *about))
+        context = _interned(Dimensions(reply.recommender, reply.phase, reply.variant, reply.share, *about))
         page, own_page = _page_of(reply), _own_page(reply.request)
-        lists = _shared(reply.articles), _shared(reply.filled_by)
-        offer = ServedList(
-            reply.time, arrived, reply.request, page, reply.reader, context, *lists, reply.reports_shown
+        slots = _interned(reply.articles), _interned(reply.filled_by)
+        served = ServedList(
+            reply.time, arrived, reply.request, page, reply.reader, context, *slots, reply.reports_shown
         )
-        offer.sender, offer.phase_sender = reply.sender, reply.phase_sender
-        self.state.offers[offer.id] = offer
-        insort(offers := self._offers_on.setdefault(page, []), offer, key=_time)
-        if own_page in self.state.showings:
-            offer.was_shown = True
-            _charge_to(self.state.showings[own_page][0].sender, offer)
-        for showing in reversed(self.state.showings.get(page, ())):
-            if offer.was_shown:
+        served.sender, served.phase_sender = reply.sender, reply.phase_sender
+        self.state.lists[served.id] = served
+        insort(lists := self._lists_on.setdefault(page, []), served, key=_time)
+        if own_page in self.state.impressions:
+            served.was_shown = True
+            _charge_to(self.state.impressions[own_page][0].sender, served)
+        for impression in reversed(self.state.impressions.get(page, ())):
+            if served.was_shown:
                 break
-            if offer.was_shown is None or showing.articles[0] in offer.articles:
-                _compare(offer, showing)
-        since = offer.time - SKEW
-        for claim in self._claims_on.pop(own_page, ()):
-            self._file(claim, page)
-            since = min(since, claim.time)
-        self._review(page, since)
-        self._recount(offer)
-        if len(offers) > MAX_ON_PAGE:
-            self._set_apart(offers[0])
+            if served.was_shown is None or impression.articles[0] in served.articles:
+                _match(served, impression)
+        since = served.time - SKEW
+        for click in self._clicks_on.pop(own_page, ()):
+            self._index_click(click, page)
+            since = min(since, click.time)
+        self._reattribute(page, since)
+        self._recount(served)
+        if len(lists) > MAX_ON_PAGE:
+            self._move_to_own_page(lists[0])
 
-    def _add_showing(self, message: PageMessage, showing: Impression) -> None:
+    def _add_impression(self, message: PageMessage, impression: Impression) -> None:
         page = _page_of(message)
-        self._keep(page, showing)
-        changed, earliest, first = [], showing.time - showing.reach, showing.articles[0]
-        for offer in reversed(self._offers_on.get(page, ())):
-            if offer.time < earliest:
+        self._store_impression(page, impression)
+        changed, earliest, first = [], impression.time - impression.lookback, impression.articles[0]
+        for served in reversed(self._lists_on.get(page, ())):
+            if served.time < earliest:
                 break
             # A reply that seems not to have been shown can only be proved shown, and it seldom is.
-            is_open = offer.was_shown is None or (not offer.was_shown and first in offer.articles)
-            if is_open and _compare(offer, showing):
-                changed.append(offer)
+            is_open = served.was_shown is None or (not served.was_shown and first in served.articles)
+            if is_open and _match(served, impression):
+                changed.append(served)
         if changed:
-            self._review(page, changed[-1].time - SKEW)
-            for offer in changed:
-                self._recount(offer)
+            self._reattribute(page, changed[-1].time - SKEW)
+            for served in changed:
+                self._recount(served)
 
-    def _confirm(self, id: str, showing: Impression) -> None:
-        if offer := self.state.offers.get(id):
-            offer.was_shown = True
-            _charge_to(showing.sender, offer)
-            self._review(offer.page, offer.time - SKEW)
-            self._recount(offer)
+    def _confirm(self, id: str, impression: Impression) -> None:
+        if served := self.state.lists.get(id):
+            served.was_shown = True
+            _charge_to(impression.sender, served)
+            self._reattribute(served.page, served.time - SKEW)
+            self._recount(served)
         else:
-            self._keep(_own_page(id), showing)
+            self._store_impression(_own_page(id), impression)
 
-    def _keep(self, page: str, showing: Impression) -> None:
-        kept = self.state.showings[page] = self.state.showings.pop(page, [])
-        kept.append(showing)
+    def _store_impression(self, page: str, impression: Impression) -> None:
+        kept = self.state.impressions[page] = self.state.impressions.pop(page, [])
+        kept.append(impression)
         del kept[:-MAX_ON_PAGE]
 
-    def _add_click(self, click: Click, arrived: int) -> None:
-        page, article = _own_page(click.reply) if click.reply else _page_of(click), click.clicked or ""
-        key = f"{page}\0{article}\0{click.time}"
-        if key in self.state.claims:
+    def _add_click(self, event: Click, arrived: int) -> None:
+        page, article = _own_page(event.reply) if event.reply else _page_of(event), event.clicked or ""
+        key = f"{page}\0{article}\0{event.time}"
+        if key in self.state.clicks:
             return
-        if click.reply in self.state.offers:
-            page = self.state.offers[click.reply].page
-        category = self.state.categories.get(article, "")
-        claim = AttributedClick(
-            click.time, arrived, page, click.reader is not None, article, category, click.reply
-        )
-        claim.sender = click.sender
-        self.state.claims[key] = claim
-        self._file(claim, page)
-        self._review(page, claim.time)
-        if len(claims := self._claims_on[page]) > MAX_ON_PAGE:
-            self._settle(claims[0])
+        if event.reply in self.state.lists:
+            page = self.state.lists[event.reply].page
+        category, is_known = self.state.categories.get(article, ""), event.reader is not None
+        click = AttributedClick(event.time, arrived, page, is_known, article, category, event.reply)
+        click.sender = event.sender
+        self.state.clicks[key] = click
+        self._index_click(click, page)
+        self._reattribute(page, click.time)
+        if len(clicks := self._clicks_on[page]) > MAX_ON_PAGE:
+            self._finalise(clicks[0])
 
-    def _file(self, claim: AttributedClick, page: str) -> None:
-        claim.page = page
-        insort(self._claims_on.setdefault(page, []), claim, key=_time)
+    def _index_click(self, click: AttributedClick, page: str) -> None:
+        click.page = page
+        insort(self._clicks_on.setdefault(page, []), click, key=_time)
 
-    def _review(self, page: str, since: int) -> None:
-        """Credits the page's clicks afresh, from a time on. Each slot of a reply earns at most one."""
+    def _reattribute(self, page: str, since: int) -> None:
+        """Attributes the page's clicks afresh, from a time on. Each slot of a reply earns at most one."""
         taken: set[tuple[str | None, str]] = set()
-        for claim in self._claims_on.get(page, ()):
-            if claim.time >= since:
-                offers = self._candidates(claim, page)
-                first = offer = next(offers, None)
-                if not claim.is_known:  # others may have had the same list, and clicked the same article
-                    while offer and (offer.id, claim.article) in taken:
-                        offer = next(offers, None)
-                id = earner.id if (earner := offer or first) else None
-                is_repeat = (id, claim.article) in taken and bool(id or claim.is_known or claim.reply)
-                if (id, is_repeat) != (claim.offer, claim.is_repeat):
-                    self._tell(claim, -1)
-                    claim.offer, claim.is_repeat = id, is_repeat
-                    self._tell(claim, 1)
-            taken.add((claim.offer, claim.article))
+        for click in self._clicks_on.get(page, ()):
+            if click.time >= since:
+                lists = self._candidates(click, page)
+                first = served = next(lists, None)
+                if not click.is_known:  # others may have had the same list, and clicked the same article
+                    while served and (served.id, click.article) in taken:
+                        served = next(lists, None)
+                id = chosen.id if (chosen := served or first) else None
+                is_repeat = (id, click.article) in taken and bool(id or click.is_known or click.reply)
+                if (id, is_repeat) != (click.list_id, click.is_repeat):
+                    self._report_click(click, -1)
+                    click.list_id, click.is_repeat = id, is_repeat
+                    self._report_click(click, 1)
+            taken.add((click.list_id, click.article))
 
-    def _candidates(self, claim: AttributedClick, page: str) -> Iterator[ServedList]:
+    def _candidates(self, click: AttributedClick, page: str) -> Iterator[ServedList]:
         """The latest first; then those that only seem to have come after the click."""
-        offers, earliest = self._offers_on.get(page, ()), claim.time - self._window
-        holding = [offer for offer in offers if claim.article in offer.articles and offer.time >= earliest]
-        if claim.reply:
-            yield from (offer for offer in holding if offer.id == claim.reply)
+        lists, earliest = self._lists_on.get(page, ()), click.time - self._window
+        holding = [served for served in lists if click.article in served.articles and served.time >= earliest]
+        if click.reply:
+            yield from (served for served in holding if served.id == click.reply)
             return
-        holding = [offer for offer in holding if offer.was_shown is not False]
-        yield from (offer for offer in reversed(holding) if offer.time <= claim.time)
-        yield from (offer for offer in holding if claim.time < offer.time <= claim.time + SKEW)
+        holding = [served for served in holding if served.was_shown is not False]
+        yield from (served for served in reversed(holding) if served.time <= click.time)
+        yield from (served for served in holding if click.time < served.time <= click.time + SKEW)
 
-    def _tell(self, claim: AttributedClick, sign: int) -> None:
-        if claim.is_repeat:
+    def _report_click(self, click: AttributedClick, sign: int) -> None:
+        if click.is_repeat:
             return
-        offer = self.state.offers[claim.offer] if claim.offer else None
-        if offer:
-            offer.clicks += sign
-            _charge_to(claim.sender, offer)
-            self._recount(offer)
+        served = self.state.lists[click.list_id] if click.list_id else None
+        if served:
+            served.clicks += sign
+            _charge_to(click.sender, served)
+            self._recount(served)
             if sign > 0:
-                claim.is_set_aside = offer.is_set_aside or not self._allowance(claim.sender).take_click()
-            elif not claim.is_set_aside:
-                self._allowance(claim.sender).clicks += 1
-        self._listener.count_click(claim, offer, sign)
+                click.is_set_aside = served.is_set_aside or not self._quota(click.sender).take_click()
+            elif not click.is_set_aside:
+                self._quota(click.sender).clicks += 1
+        self._listener.count_click(click, served, sign)
 
-    def _recount(self, offer: ServedList) -> None:
-        was_shown = not offer.reports_shown if offer.was_shown is None else offer.was_shown
-        if offer.counts != (counts := was_shown or offer.clicks > 0):
-            offer.counts = counts
-            if offer.is_set_aside is None:
-                offer.is_set_aside = not self._allowance(offer.sender).take_request()
-            self._listener.count_request(offer, 1 if counts else -1)
+    def _recount(self, served: ServedList) -> None:
+        was_shown = not served.reports_shown if served.was_shown is None else served.was_shown
+        if served.counts != (counts := was_shown or served.clicks > 0):
+            served.counts = counts
+            if served.is_set_aside is None:
+                served.is_set_aside = not self._quota(served.sender).take_request()
+            self._listener.count_request(served, 1 if counts else -1)
 
-    def _allowance(self, sender: str | None) -> AddressQuota:
+    def _quota(self, sender: str | None) -> AddressQuota:
         """The publisher's own messages have no sender, and get a new one each time."""
-        allowance = AddressQuota(self.state.swept * SECOND)
-        return self.state.allowances.setdefault(sender, allowance) if sender else allowance
+        quota = AddressQuota(self.state.swept * SECOND)
+        return self.state.quotas.setdefault(sender, quota) if sender else quota
 
-    def _set_apart(self, offer: ServedList) -> None:
+    def _move_to_own_page(self, served: ServedList) -> None:
         """Moves a reply and its clicks off a page. From then on, only a click that names it can reach it."""
-        claims = [claim for claim in self._claims_on.get(offer.page, ()) if claim.offer == offer.id]
-        _remove(self._offers_on, offer.page, offer)
-        for claim in claims:
-            _remove(self._claims_on, offer.page, claim)
-        offer.page = _own_page(offer.id)
-        self._offers_on[offer.page] = [offer]
-        for claim in claims:
-            self._file(claim, offer.page)
+        clicks = self._unindex(served)
+        served.page = _own_page(served.id)
+        self._lists_on[served.page] = [served]
+        for click in clicks:
+            self._index_click(click, served.page)
 
-    def _settle(self, claim: AttributedClick) -> None:
-        """A click that earned credit takes its reply with it, whose slot would otherwise be free again."""
-        if claim.page is not None:
-            if claim.offer and not claim.is_repeat:
-                self._drop(self.state.offers[claim.offer])
+    def _finalise(self, click: AttributedClick) -> None:
+        """An attributed click takes its list with it, whose slot would otherwise be free again."""
+        if click.page is not None:
+            if click.list_id and not click.is_repeat:
+                self._drop(self.state.lists[click.list_id])
             else:
-                _remove(self._claims_on, claim.page, claim)
-                claim.page = None
+                _remove(self._clicks_on, click.page, click)
+                click.page = None
 
-    def _drop(self, offer: ServedList) -> None:
-        del self.state.offers[offer.id]
-        _remove(self._offers_on, offer.page, offer)
-        for claim in [claim for claim in self._claims_on.get(offer.page, ()) if claim.offer == offer.id]:
-            _remove(self._claims_on, offer.page, claim)
-            claim.page = None
+    def _drop(self, served: ServedList) -> None:
+        del self.state.lists[served.id]
+        for click in self._unindex(served):
+            click.page = None
+
+    def _unindex(self, served: ServedList) -> list[AttributedClick]:
+        clicks = [click for click in self._clicks_on.get(served.page, ()) if click.list_id == served.id]
+        _remove(self._lists_on, served.page, served)
+        for click in clicks:
+            _remove(self._clicks_on, served.page, click)
+        return clicks
 
     def _sweep(self, now: int) -> None:
-        memory = self.state
+        state = self.state
 
-        def is_over(entry: Any, life: int = self._window + LATENESS) -> bool:
+        def has_expired(entry: Any, life: int = self._window + LATENESS) -> bool:
             # By both clocks, since neither a fast replay nor an outage should cut the window short.
-            return bool(entry.arrived < now - life and entry.time < memory.clock - life)
+            return bool(entry.arrived < now - life and entry.time < state.clock - life)
 
-        for id in expired(memory.offers, is_over):
-            self._drop(memory.offers[id])
-        for key in expired(memory.claims, is_over):
-            self._settle(memory.claims.pop(key))
-        for page in expired(memory.showings, lambda kept: is_over(kept[-1], LATENESS)):
-            del memory.showings[page]
-        for article in expired(memory.categories, lambda _: False):
-            del memory.categories[article]
-        for sender in expired(
-            memory.allowances, lambda each: each.since < now - DAY - self._window - LATENESS
-        ):
-            del memory.allowances[sender]
-
-
-def expired(kept: dict[str, T], is_over: Callable[[T], bool], limit: int = MAX_KEPT) -> list[str]:
-    """The oldest keys: those beyond the limit, and then those whose time is over."""
-    keys = iter(kept)
-    return [*islice(keys, max(0, len(kept) - limit)), *takewhile(lambda key: is_over(kept[key]), keys)]
+        for id in expired(state.lists, has_expired):
+            self._drop(state.lists[id])
+        for key in expired(state.clicks, has_expired):
+            self._finalise(state.clicks.pop(key))
+        for page in expired(state.impressions, lambda kept: has_expired(kept[-1], LATENESS)):
+            del state.impressions[page]
+        for article in expired(state.categories, lambda _: False):
+            del state.categories[article]
+        oldest = now - DAY - self._window - LATENESS
+        for sender in expired(state.quotas, lambda quota: quota.since < oldest):
+            del state.quotas[sender]
 
 
-def _compare(offer: ServedList, showing: Impression) -> bool:
-    """Lets a showing speak of a reply not known to have been shown. True if that changes anything."""
-    delay = showing.time - offer.time
-    if not -SKEW <= delay <= showing.reach:
+def _match(served: ServedList, impression: Impression) -> bool:
+    """Applies an impression to a list not known to have been shown. True if that changes anything."""
+    delay = impression.time - served.time
+    if not -SKEW <= delay <= impression.lookback:
         return False
-    if not showing.is_spent and _is_part(showing.articles, offer.articles):
-        offer.was_shown = True
-        _charge_to(showing.sender, offer)
-        showing.is_spent = offer.reader is None  # it vouches for one of the many who may have had this list
+    if not impression.is_matched and _is_subsequence(impression.articles, served.articles):
+        served.was_shown = True
+        _charge_to(impression.sender, served)
+        impression.is_matched = (
+            served.reader is None
+        )  # it confirms one of the many who may have had this list
         return True
-    if offer.was_shown is None and delay <= RENDERING:
-        offer.was_shown = False
+    if served.was_shown is None and delay <= RENDER_DELAY:
+        served.was_shown = False
         return True
     return False
 
 
-def _charge_to(sender: str | None, offer: ServedList) -> None:
-    """A list that the publisher's server fetched may count only on the word of a public key's caller."""
-    if offer.reports_shown and offer.sender is None:
-        offer.sender = sender
+def _charge_to(sender: str | None, served: ServedList) -> None:
+    """A list that the publisher's server fetched may count only through an event sent with a public key."""
+    if served.reports_shown and served.sender is None:
+        served.sender = sender
 
 
-def _is_part(shown: Sequence[str], offered: Sequence[str]) -> bool:
+def _is_subsequence(shown: Sequence[str], served: Sequence[str]) -> bool:
     """A platform may leave articles out, but a list with others, or in another order, is another team's."""
-    rest = iter(offered)
+    rest = iter(served)
     return all(article in rest for article in shown)
 
 
@@ -390,6 +317,6 @@ def _own_page(id: str) -> str:
 
 
 @lru_cache(maxsize=2**15)
-def _shared(value: T) -> T:
+def _interned(value: T) -> T:
     """One copy serves the many replies that are alike, in a third of the memory."""
     return value

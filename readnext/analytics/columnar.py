@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
-from readnext.analytics.rollups import Rows, add_row
+from readnext.analytics.rollups import RollupRows, add_row
 
 MAX_ROWS = 15_000
-"""Beyond this, a sheet's smallest rows are added up under `OTHERS`. Its totals stay exact."""
+"""Beyond this, a rollup's smallest rows are added up under `OTHERS`. Its totals stay exact."""
 OTHERS = "(others)"
 
 
@@ -30,20 +30,20 @@ class ColumnarRollup(Struct, array_like=True):
 
     @property
     def owners(self) -> list[str]:
-        return [self.all_owners[at] for at in self._places[:, 0].tolist()]
+        return [self.all_owners[at] for at in self._indexes[:, 0].tolist()]
 
     @property
     def values(self) -> list[str]:
-        return [self.all_values[at] for at in self._places[:, 1].tolist()]
+        return [self.all_values[at] for at in self._indexes[:, 1].tolist()]
 
     @property
     def counts(self) -> np.ndarray:
         """Doubles, which count exactly up to 2**53."""
-        return np.frombuffer(self.numbers, "<f8").reshape(len(self._places), -1)
+        return np.frombuffer(self.numbers, "<f8").reshape(len(self._indexes), -1)
 
     def by_value(self, owner: str | None) -> np.ndarray:
         """The counts for each of `all_values`: one owner's, or everyone's."""
-        owners, values = self._places.T
+        owners, values = self._indexes.T
         counts = self.counts
         if owner is not None:
             counts = counts * np.array([each == owner for each in self.all_owners])[owners, None]
@@ -55,10 +55,10 @@ class ColumnarRollup(Struct, array_like=True):
             return self
         return structs.replace(self, numbers=np.pad(self.counts, ((0, 0), (0, missing))).tobytes())
 
-    def plus(self, rows: Rows) -> "ColumnarRollup":
+    def plus(self, rows: RollupRows) -> "ColumnarRollup":
         owners, values = dict(zip(self.all_owners, count())), dict(zip(self.all_values, count()))
         named = [(owners.setdefault(o, len(owners)), values.setdefault(v, len(values))) for o, v in rows]
-        # A row's two places are read as one number, to find the rows that are there already.
+        # A row's two indexes are read as one number, to find the rows that are there already.
         both = np.frombuffer(self.names + np.array(named, "<u4").tobytes(), "<u8")
         names, at = np.unique(both, return_inverse=True)
         added = np.array(list(rows.values()), "<f8")
@@ -67,18 +67,17 @@ class ColumnarRollup(Struct, array_like=True):
         if self.names:
             counts[at[: -len(rows)]] = self.widened(width).counts
         counts[at[-len(rows) :], : added.shape[1]] += added
-        grid = ColumnarRollup([*owners], [*values], names.tobytes(), counts.tobytes())
-        return grid._folded() if len(names) > MAX_ROWS else grid
+        merged = ColumnarRollup([*owners], [*values], names.tobytes(), counts.tobytes())
+        return merged._truncated() if len(names) > MAX_ROWS else merged
 
     @property
-    def _places(self) -> np.ndarray:
+    def _indexes(self) -> np.ndarray:
         return np.frombuffer(self.names, "<u4").reshape(-1, 2)
 
-    def _folded(self) -> "ColumnarRollup":
+    def _truncated(self) -> "ColumnarRollup":
         counts, owners, values = self.counts, self.owners, self.values
-        rows: Rows = {}
+        rows: RollupRows = {}
         for rank, at in enumerate(np.argsort(-counts.sum(1), kind="stable").tolist()):
-            add_row(
-                rows, (owners[at], values[at] if rank < MAX_ROWS * 3 // 4 else OTHERS), counts[at].tolist()
-            )
+            value = values[at] if rank < MAX_ROWS * 3 // 4 else OTHERS
+            add_row(rows, (owners[at], value), counts[at].tolist())
         return ColumnarRollup().plus(rows)

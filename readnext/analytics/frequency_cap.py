@@ -1,69 +1,69 @@
-"""An article that a reader has been shown again and again without a click gives way to others."""
+"""Counts impressions, to cap the articles that a reader has been shown often and has not clicked."""
 
 from itertools import islice
 
 from msgspec import Struct
 
-from readnext.analytics.attribution import AttributedClick, ServedList, expired
+from readnext.analytics.attribution_state import AttributedClick, ServedList, expired
 from readnext.durations import DAY
 
 STATISTICS = "statistics"
-"""The name of the job that counts, and of the note in which it lists a reader's tired articles."""
+"""The name of the job that counts, and of the note in which it lists a reader's capped articles."""
 
-REST = DAY
+CAP_DURATION = DAY
 MAX_READERS = 100_000
 MAX_ARTICLES = 48
 
-Note = dict[str, int]
-"""When each tired article may come back."""
+CappedUntil = dict[str, int]
+"""When each capped article may come back."""
 
 
 class Exposure(Struct, array_like=True, gc=False):
     last: int = 0
-    showings: dict[str, int] = {}
+    impressions: dict[str, int] = {}
     """Least recently shown first."""
-    tired: Note = {}
+    capped: CappedUntil = {}
 
 
 class FrequencyCap(Struct):
-    """Listens to a ledger."""
+    """An `AttributionListener`."""
 
     limit: int
     readers: dict[str, Exposure] = {}
     """Least recently active first."""
     changed: set[str] = set()
 
-    def count_request(self, offer: ServedList, sign: int) -> None:
-        if offer.reader is None or not self.limit:
+    def count_request(self, served: ServedList, sign: int) -> None:
+        if served.reader is None or not self.limit:
             return
-        seen = self.readers[offer.reader] = self.readers.pop(offer.reader, Exposure())
-        seen.last = max(seen.last, offer.time)
-        for article in offer.articles:
-            times = seen.showings.pop(article, 0) + sign
-            if article in seen.tired and (times < self.limit or seen.tired[article] <= offer.time):
-                del seen.tired[article]
-                self.changed.add(offer.reader)
+        exposure = self.readers[served.reader] = self.readers.pop(served.reader, Exposure())
+        exposure.last = max(exposure.last, served.time)
+        for article in served.articles:
+            times = exposure.impressions.pop(article, 0) + sign
+            if article in exposure.capped and (times < self.limit or exposure.capped[article] <= served.time):
+                del exposure.capped[article]
+                self.changed.add(served.reader)
                 times = times if sign < 0 else 1
             if times > 0:
-                seen.showings[article] = times
-            if times >= self.limit and article not in seen.tired:
-                seen.tired[article] = offer.time + REST
-                self.changed.add(offer.reader)
-        for articles in (seen.showings, seen.tired):
+                exposure.impressions[article] = times
+            if times >= self.limit and article not in exposure.capped:
+                exposure.capped[article] = served.time + CAP_DURATION
+                self.changed.add(served.reader)
+        for articles in (exposure.impressions, exposure.capped):
             if len(articles) > MAX_ARTICLES:
                 for article in list(islice(articles, len(articles) - MAX_ARTICLES)):
                     del articles[article]
 
-    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
-        if sign > 0 and offer and offer.reader and (seen := self.readers.get(offer.reader)):
-            seen.showings.pop(claim.article, None)
-            if seen.tired.pop(claim.article, None):
-                self.changed.add(offer.reader)
+    def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
+        if sign > 0 and served and served.reader and (exposure := self.readers.get(served.reader)):
+            exposure.impressions.pop(click.article, None)
+            if exposure.capped.pop(click.article, None):
+                self.changed.add(served.reader)
 
-    def notes(self) -> dict[str, Note | None]:
+    def notes(self) -> dict[str, CappedUntil | None]:
         """Those that have changed since `changed` was last cleared."""
-        return {reader: self.readers.get(reader, Exposure()).tired or None for reader in self.changed}
+        return {reader: self.readers.get(reader, Exposure()).capped or None for reader in self.changed}
 
     def sweep(self, now: int) -> None:
-        for reader in expired(self.readers, lambda seen: seen.last < now - REST, MAX_READERS):
+        for reader in expired(self.readers, lambda exposure: exposure.last < now - CAP_DURATION, MAX_READERS):
             del self.readers[reader]

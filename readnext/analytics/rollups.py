@@ -1,4 +1,4 @@
-"""Turns a ledger's decisions into changes to tables of counts."""
+"""Turns attributed requests and clicks into changes to rollups: tables of counts for a span of time."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from readnext.analytics.attribution import AttributedClick, Context, ServedList
+from readnext.analytics.attribution_state import AttributedClick, Dimensions, ServedList
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.experiments import bandit
 from readnext.experiments.verdict import Moments
@@ -20,9 +20,9 @@ from readnext.feed.messages import Article, ErrorNotice, Message, Reply
 
 TICK = 5 * SECOND
 SPAN_OF_GRAIN = {TICK: 10 * MINUTE, MINUTE: HOUR, HOUR: DAY}
-"""Traffic is kept in three grains, each in sheets that cover a span of time."""
+"""Traffic is kept in three grains, each in rollups that cover a span of time."""
 SPANS = (HOUR, DAY)
-"""Every breakdown is kept in sheets of both."""
+"""Every breakdown is kept in rollups of both."""
 
 LATENCY_MS = (0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 25, 50, 75, 100, 250, 1000, float("inf"))
 
@@ -32,7 +32,7 @@ BUCKETS = tuple(f"up_to_{limit}" for limit in LATENCY_MS)
 UNKNOWN = tuple(f"unknown_{name}" for name in COUNTS)
 EVIDENCE = ("weights", "squares", "hits")
 SET_ASIDE = ("set_aside_requests", "set_aside_clicks")
-"""What was over an address's daily allowance, and is in no other count."""
+"""What was over an address's daily quota, and is in no other count."""
 SURPLUS = tuple(f"surplus_{name}" for name in COUNTS)
 """The part of a phase's counts that comes from an address's readers beyond those that a verdict takes."""
 
@@ -55,7 +55,7 @@ _OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS, _SET_ASIDE = map(
 _MAX_CATEGORY = 100
 
 K = TypeVar("K")
-Rows = dict[tuple[str, str], list[float]]
+RollupRows = dict[tuple[str, str], list[float]]
 
 
 class Rollup(NamedTuple):
@@ -67,7 +67,7 @@ class Rollup(NamedTuple):
 
 
 class RollupChanges(Struct):
-    sheets: dict[Rollup, Rows] = {}
+    rollups: dict[Rollup, RollupRows] = {}
     readers: dict[tuple[int, str, str], list[int]] = {}
     """Requests, slots and clicks, by phase, reader and variant."""
     senders: dict[tuple[int, str], str | None] = {}
@@ -76,15 +76,15 @@ class RollupChanges(Struct):
 
 
 class RollupBuilder:
-    """Listens to a ledger. Alike replies are counted first and broken down later, which is much cheaper."""
+    """An `AttributionListener`. Alike replies are counted first and broken down later, which is cheaper."""
 
     def __init__(self, timezone: str, chosen: Sequence[str] = ()) -> None:
         """`chosen` are those who may fill a slot without being a fallback."""
         self._zone, self._chosen = ZoneInfo(timezone), chosen
-        self._begin()
+        self._reset()
 
     def add(self, message: Message) -> None:
-        """For what needs no ledger."""
+        """For what needs no attribution."""
         if isinstance(message, Reply):
             row = self._ticks[message.time // TICK, message.recommender]
             row[_REPLIES] += 1
@@ -98,65 +98,63 @@ class RollupBuilder:
         elif isinstance(message, Article) and message.title:
             self._changes.headlines[message.id] = message.title[:300]
 
-    def count_request(self, offer: ServedList, sign: int) -> None:
-        if offer.is_set_aside:
-            self._set_aside(offer, sign, 0)
+    def count_request(self, served: ServedList, sign: int) -> None:
+        if served.is_set_aside:
+            self._set_aside(served, sign, 0)
             return
-        self._lists[offer.time // TICK, offer.context, offer.articles, offer.filled_by] += sign
-        if offer.context.phase:
-            self._add_to_phase(offer, (sign, sign * len(offer.articles), 0))
+        self._lists[served.time // TICK, served.context, served.articles, served.filled_by] += sign
+        if served.context.phase:
+            self._add_to_phase(served, (sign, sign * len(served.articles), 0))
 
-    def count_click(self, claim: AttributedClick, offer: ServedList | None, sign: int) -> None:
-        if offer is None:
-            self._ticks[claim.time // TICK, ""][_OTHER_CLICKS] += sign
+    def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
+        if served is None:
+            self._ticks[click.time // TICK, ""][_OTHER_CLICKS] += sign
             return
-        if claim.is_set_aside:
-            self._set_aside(offer, 0, sign)
+        if click.is_set_aside:
+            self._set_aside(served, 0, sign)
             return
         # A click counts at the time of its reply, so that every CTR is of one set of replies.
-        tick, context, counts = offer.time // TICK, offer.context, (0, 0, sign)
-        slot = offer.articles.index(claim.article)
-        move = f"{context.category[:_MAX_CATEGORY]}\0{claim.category[:_MAX_CATEGORY]}"
-        values = zip(BY_SLOT, (str(slot + 1), claim.article, offer.filled_by[slot]), strict=True)
+        tick, context, counts = served.time // TICK, served.context, (0, 0, sign)
+        slot = served.articles.index(click.article)
+        transition = f"{context.category[:_MAX_CATEGORY]}\0{click.category[:_MAX_CATEGORY]}"
+        values = zip(BY_SLOT, (str(slot + 1), click.article, served.filled_by[slot]), strict=True)
         self._add_page(tick, context, counts)
-        self._break_down(tick, context.recommender, [*values, ("transition", move)], counts)
+        self._break_down(tick, context.recommender, [*values, ("transition", transition)], counts)
         if context.phase:
-            self._add_to_phase(offer, counts)
+            self._add_to_phase(served, counts)
 
     def take(self) -> RollupChanges:
         """All that has changed since the last call."""
-        fillings: Counter[tuple[int, str, tuple[str, ...]]] = Counter()
+        by_fillers: Counter[tuple[int, str, tuple[str, ...]]] = Counter()
         for (tick, context, articles, filled_by), times in self._lists.items():
             if times:
                 self._add_page(tick, context, (times, times * len(articles), 0))
                 self._break_down(tick, context.recommender, zip(repeat("article"), articles), (0, times, 0))
-                fillings[tick, context.recommender, filled_by] += times
-        for (tick, recommender, filled_by), times in fillings.items():
+                by_fillers[tick, context.recommender, filled_by] += times
+        for (tick, recommender, filled_by), times in by_fillers.items():
             for slot, filler in enumerate(filled_by, 1):
                 self._break_down(tick, recommender, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
         changes = self._changes
         for (hour, recommender), rows in self._hours.items():
             for span in SPANS:
-                sheets = {table: Rollup(table, span, hour * HOUR // span * span) for table in COLUMNS}
+                rollups = {table: Rollup(table, span, hour * HOUR // span * span) for table in COLUMNS}
                 for (table, value), counts in rows.items():
-                    add_row(changes.sheets.setdefault(sheets[table], {}), (recommender, value), counts)
+                    add_row(changes.rollups.setdefault(rollups[table], {}), (recommender, value), counts)
         for (tick, recommender), counts in self._ticks.items():
             for grain, span in SPAN_OF_GRAIN.items():
-                sheet, time = (
-                    Rollup("traffic", span, tick * TICK // span * span),
-                    tick * TICK // grain * grain,
-                )
-                add_row(changes.sheets.setdefault(sheet, {}), (recommender, str(time)), counts)
-        self._begin()
+                rollup = Rollup("traffic", span, tick * TICK // span * span)
+                time = tick * TICK // grain * grain
+                add_row(changes.rollups.setdefault(rollup, {}), (recommender, str(time)), counts)
+        self._reset()
         return changes
 
-    def _begin(self) -> None:
+    def _reset(self) -> None:
         self._changes = RollupChanges()
-        self._lists: Counter[tuple[int, Context, tuple[str, ...], tuple[str, ...]]] = Counter()
-        self._hours: dict[tuple[int, str], Rows] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
+        self._lists: Counter[tuple[int, Dimensions, tuple[str, ...], tuple[str, ...]]] = Counter()
+        self._hours: dict[tuple[int, str], RollupRows] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
         self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
 
-    def _add_page(self, tick: int, context: Context, counts: tuple[int, int, int]) -> None:
+    def _add_page(self, tick: int, context: Dimensions, counts: tuple[int, int, int]) -> None:
         row = self._ticks[tick, context.recommender]
         for column, count in enumerate(counts):
             row[column] += count
@@ -175,29 +173,28 @@ class RollupBuilder:
             row[1] += slots
             row[2] += clicks
 
-    def _add_to_phase(self, offer: ServedList, counts: tuple[int, int, int]) -> None:
-        context, (requests, _, clicks) = offer.context, counts
-        row: list[float] = [*counts, 0, 0, 0] if offer.reader else [0, 0, 0, *counts]
+    def _add_to_phase(self, served: ServedList, counts: tuple[int, int, int]) -> None:
+        context, (requests, _, clicks) = served.context, counts
+        row: list[float] = [*counts, 0, 0, 0] if served.reader else [0, 0, 0, *counts]
         # Without ids, nothing says which unknown reader's list was clicked, so it teaches a bandit nothing.
-        is_exact = offer.reader or offer.reports_shown
+        is_exact = served.reader or served.reports_shown
         row += bandit.evidence(context.share, requests, clicks) if is_exact else (0, 0, 0)
         self._add_to_variant(context, phase_row("requests", row))
-        if offer.reader:
-            self._changes.senders.setdefault((context.phase, offer.reader), offer.phase_sender)
-            key = context.phase, offer.reader, context.variant
+        if served.reader:
+            self._changes.senders.setdefault((context.phase, served.reader), served.phase_sender)
+            key = context.phase, served.reader, context.variant
             self._changes.readers[key] = list(map(add, self._changes.readers.get(key, (0, 0, 0)), counts))
 
-    def _set_aside(self, offer: ServedList, requests: int, clicks: int) -> None:
-        row = self._ticks[offer.time // TICK, offer.context.recommender]
+    def _set_aside(self, served: ServedList, requests: int, clicks: int) -> None:
+        row = self._ticks[served.time // TICK, served.context.recommender]
         row[_SET_ASIDE] += requests
         row[_SET_ASIDE + 1] += clicks
-        if offer.context.phase:
-            self._add_to_variant(offer.context, phase_row(SET_ASIDE[0], (requests, clicks)))
+        if served.context.phase:
+            self._add_to_variant(served.context, phase_row(SET_ASIDE[0], (requests, clicks)))
 
-    def _add_to_variant(self, context: Context, row: list[float]) -> None:
-        add_row(
-            self._changes.sheets.setdefault(Rollup("phase", 0, context.phase), {}), (context.variant, ""), row
-        )
+    def _add_to_variant(self, context: Dimensions, row: list[float]) -> None:
+        rows = self._changes.rollups.setdefault(Rollup("phase", 0, context.phase), {})
+        add_row(rows, (context.variant, ""), row)
 
 
 def phase_row(first: str, counts: Sequence[float]) -> list[float]:

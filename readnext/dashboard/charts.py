@@ -36,33 +36,33 @@ class Chart(Struct):
     rule: float | None = None
     """A value to mark with a dashed line."""
     csv: str = ""
-    """The id of the table that holds its figures."""
+    """The id of the table that holds its values."""
 
     def json(self) -> str:
         return msgspec.json.encode(self).decode()
 
 
-def over_time(
-    reading: MetricsQuery,
+def time_chart(
+    query: MetricsQuery,
     id: str,
     title: str,
     kind: str,
     lines: Mapping[str, Mapping[int, Any]],
     colours: Sequence[int] = range(MAX_LINES),
-    **more: Any,
+    rule: float | None = None,
 ) -> Chart:
-    times = range(reading.start, reading.end, reading.step)
+    times = range(query.start, query.end, query.step)
     drawn = [
         Line(label, [values.get(time) for time in times], colour)
         for colour, (label, values) in zip(colours, lines.items(), strict=False)
     ]
-    return Chart(id, title, kind, [time / SECOND for time in times], drawn, **more)
+    return Chart(id, title, kind, [time / SECOND for time in times], drawn, rule, csv="time")
 
 
-def ctr_lines(reading: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
+def ctr_lines(query: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
     """A line for each of the busiest recommenders or publishers, in the order of their names."""
     rows = defaultdict(list)
-    for row in reading.sums("time", key):
+    for row in query.sums("time", key):
         if row["requests"]:
             rows[row[key]].append(row)
     busiest = nlargest(MAX_LINES, rows, key=lambda name: sum(row["requests"] for row in rows[name]))

@@ -13,7 +13,7 @@ from tornado.web import Application
 
 from readnext import process
 from readnext.dashboard import pages
-from readnext.dashboard.page import TEMPLATE_GLOBALS, Guarded, Page
+from readnext.dashboard.page import TEMPLATE_GLOBALS, AuthenticatedHandler, Page
 from readnext.dashboard.prometheus import PrometheusHandler
 from readnext.listening import listen
 from readnext.settings import Settings
@@ -24,7 +24,7 @@ from readnext.storage.stores import Stores
 _MAX_FORM_BYTES = 256 * 1024
 
 
-class NotFound(Guarded):
+class UnknownPathHandler(AuthenticatedHandler):
     def prepare(self) -> None:
         super().prepare()
         self.refuse(404, "no such path: the dashboard is at /, and the feed is POST /orp")
@@ -44,7 +44,7 @@ def application(settings: Settings, stores: Stores) -> Application:
     shared = {"config": settings, "stores": stores}
     return Application(
         [("/metrics", PrometheusHandler, shared), *((page.path, page, shared) for page in menu)],
-        default_handler_class=NotFound,
+        default_handler_class=UnknownPathHandler,
         default_handler_args=shared,
         static_path=str(Path(__file__).parent / "static"),
         templates=templates,

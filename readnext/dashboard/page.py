@@ -31,12 +31,12 @@ RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 *
 _STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, DAY)
 _MAX_POINTS = 60
 _MAX_RANGE = 3660 * DAY
-_PATIENCE_SECONDS = 25  # less than NGINX's
+_TIMEOUT_SECONDS = 25  # less than NGINX's
 _SHARED_FILTERS = ("publisher", "recommender", "range", "from", "until")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 
-class Guarded(RequestHandler):
+class AuthenticatedHandler(RequestHandler):
     """Behind the login or, without one, for local requests only."""
 
     def initialize(self, config: Settings, stores: Stores) -> None:
@@ -71,7 +71,7 @@ class Guarded(RequestHandler):
         return None
 
 
-class Page(Guarded):
+class Page(AuthenticatedHandler):
     """A subclass in the `pages` package is served, with the template named after its module."""
 
     path: ClassVar[str]
@@ -81,7 +81,7 @@ class Page(Guarded):
     """Without "range", a page is about one publisher."""
     is_live: ClassVar[bool] = True
 
-    def look(self) -> dict[str, Any]:
+    def template_values(self) -> dict[str, Any]:
         """The template's values. Each `Table` among them, or in a list among them, can be downloaded."""
         raise NotImplementedError
 
@@ -104,13 +104,13 @@ class Page(Guarded):
             self.redirect(self.link(phase=None), status=303)
 
     def check_xsrf_cookie(self) -> None:
-        """A neighbouring site can plant cookies, so the browser's own word is asked for too."""
+        """A neighbouring site can plant cookies, so the browser's Sec-Fetch-Site is checked too."""
         if self.request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
             self.refuse(403, "changes are taken only from the dashboard's own pages")
         super().check_xsrf_cookie()
 
     @cached_property
-    def figures(self) -> MetricsStore:
+    def metrics(self) -> MetricsStore:
         return MetricsStore(self.stores.mongo, redis=self.stores.redis)
 
     @cached_property
@@ -119,55 +119,50 @@ class Page(Guarded):
 
     @cached_property
     def progress(self) -> dict[str, Progress]:
-        return self.figures.progress()
+        return self.metrics.progress()
 
     @cached_property
     def publishers(self) -> list[str]:
-        named = {
-            *self.progress,
-            *self.experiments.publishers(),
-            *self.config.publishers,
-            self.asked("publisher"),
-        }
-        return sorted(filter(None, named), key=lambda id: (len(id), id))
+        named = {*self.progress, *self.experiments.publishers(), *self.config.publishers}
+        return sorted(filter(None, {*named, self.param("publisher")}), key=lambda id: (len(id), id))
 
     @cached_property
     def publisher(self) -> str | None:
-        if "range" in self.filters or self.asked("publisher"):
-            return self.asked("publisher")
+        if "range" in self.filters or self.param("publisher"):
+            return self.param("publisher")
         return next(iter(self.experiments.publishers() or self.publishers), None)
 
     @cached_property
-    def chosen(self) -> list[str]:
+    def selected(self) -> list[str]:
         return [self.publisher] if self.publisher else self.publishers
 
     @cached_property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.config.of(self.asked("publisher") or "").timezone)
+        return ZoneInfo(self.config.of(self.param("publisher") or "").timezone)
 
     @cached_property
     def has_traffic(self) -> bool:
-        return any(self.progress[id].last is not None for id in self.chosen if id in self.progress)
+        return any(self.progress[id].last is not None for id in self.selected if id in self.progress)
 
     @cached_property
     def extent(self) -> tuple[int, int] | None:
-        """From the chosen publishers' first figure to their last."""
-        known = [self.progress[id] for id in self.chosen if id in self.progress]
+        """From the selected publishers' first traffic to their last."""
+        known = [self.progress[id] for id in self.selected if id in self.progress]
         times = [time for each in known for time in (each.first, each.last) if time is not None]
         # Error notifications name no publisher, and matter most when they are all that still comes.
-        complained = self.progress.get("", Progress()).last
-        if complained and (not times or max(times) < complained < max(times) + DAY):
-            times.append(complained)
+        last_error = self.progress.get("", Progress()).last
+        if last_error and (not times or max(times) < last_error < max(times) + DAY):
+            times.append(last_error)
         if not times:
             return None
         present = round(datetime.now(UTC).timestamp() * SECOND) + MAX_LEAD  # a clock may have been ahead
         return min(*times, present), min(max(times), present // TICK * TICK) + TICK
 
-    def reading(self, step: int | None = None) -> MetricsQuery:
-        """Ranges end at the newest figure and not at the present, so that a replayed old log shows."""
+    def metrics_query(self, step: int | None = None) -> MetricsQuery:
+        """Ranges end at the newest traffic and not at the present, so that a replayed old log shows."""
         first, last = self.extent or (0, TICK)
         end = self._time("until") or last
-        name = self.asked("range")
+        name = self.param("range")
         if name and name not in RANGES:
             raise unknown("range", name[:50], RANGES)
         start = self._time("from") or (
@@ -177,19 +172,19 @@ class Page(Guarded):
             raise UserError("the range must end after it begins, and be at most ten years long")
         fitting = (each for each in _STEPS if end - start <= each * _MAX_POINTS)
         step = step or next(fitting, -((start - end) // (DAY * _MAX_POINTS)) * DAY)
-        return MetricsQuery(self.figures, self.chosen, start, end, self.asked("recommender"), step)
+        return MetricsQuery(self.metrics, self.selected, start, end, self.param("recommender"), step)
 
-    def asked(self, name: str) -> str | None:
+    def param(self, name: str) -> str | None:
         return self.get_query_argument(name, "") or None
 
     def link(self, path: str | None = None, **changes: object) -> str:
         """This page's address with some changes, or another's with the same filters."""
         names = _SHARED_FILTERS if path else self.request.query_arguments
-        query = {name: self.asked(name) for name in names} | changes
+        query = {name: self.param(name) for name in names} | changes
         return f"{path or self.path}?{urlencode({k: v for k, v in query.items() if v})}".removesuffix("?")
 
     def _time(self, name: str) -> int | None:
-        if (text := self.asked(name)) is None:
+        if (text := self.param(name)) is None:
             return None
         try:
             moment = datetime.fromisoformat(text)
@@ -213,12 +208,11 @@ class Page(Guarded):
         self.finish(self._render("layout", problem=problem))
 
     def _compose(self, problem: str | None) -> str:
-        with pymongo.timeout(_PATIENCE_SECONDS):
-            values = self.look()
-            self.zone = ZoneInfo(
-                self.config.of(self.publisher or "").timezone
-            )  # it may not have been asked for
-        if wanted := self.asked("csv"):
+        with pymongo.timeout(_TIMEOUT_SECONDS):
+            values = self.template_values()
+            # The publisher may not be in the URL.
+            self.zone = ZoneInfo(self.config.of(self.publisher or "").timezone)
+        if wanted := self.param("csv"):
             flat = [each for value in values.values() for each in (value if type(value) is list else [value])]
             tables = {table.id: table for table in flat if isinstance(table, Table)}
             if wanted not in tables:
@@ -227,22 +221,22 @@ class Page(Guarded):
             self.set_header("Content-Disposition", f'attachment; filename="readnext-{wanted}.csv"')
             return f"\N{BYTE ORDER MARK}{tables[wanted].csv()}"  # or Excel guesses the encoding
         return self._render(
-            type(self).__module__.rpartition(".")[2], problem=problem, frame=self.frame(), **values
+            type(self).__module__.rpartition(".")[2], problem=problem, layout=self.layout_values(), **values
         )
 
-    def frame(self) -> dict[str, Any] | None:
-        """What the layout says around a page."""
-        updates = [each.updated for id, each in self.progress.items() if id in self.chosen and each.updated]
+    def layout_values(self) -> dict[str, Any] | None:
+        """The values for layout.html."""
+        updates = [each.updated for id, each in self.progress.items() if id in self.selected and each.updated]
         return {
             "publishers": self.publishers,
-            "simulated": [id for id in self.experiments.simulated() if id in self.chosen],
+            "simulated": [id for id in self.experiments.simulated() if id in self.selected],
             "updated": max(updates).timestamp() * SECOND if updates else None,
         }
 
     def _render(self, template: str, **values: Any) -> str:
         templates: Environment = self.settings["templates"]
         current.set(self)
-        return templates.get_template(f"{template}.html").render({"page": self, "frame": None} | values)
+        return templates.get_template(f"{template}.html").render({"page": self, "layout": None} | values)
 
 
 current: ContextVar[Page] = ContextVar("page")

@@ -1,18 +1,20 @@
-"""GET /metrics, for Prometheus: the whole system's figures, whichever dashboard is asked."""
+"""GET /metrics, for Prometheus: the whole system's metrics, whichever dashboard is asked."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
+from readnext.analytics.reports.traffic import TABLES
 from readnext.analytics.rollups import BUCKETS, LATENCY_MS
-from readnext.dashboard.page import Guarded
+from readnext.dashboard.page import AuthenticatedHandler
 from readnext.durations import DAY, NEVER
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
@@ -31,7 +33,7 @@ _COUNTERS = {
 _highest: dict[tuple[str, ...], int] = {}
 
 
-class PrometheusHandler(Guarded):
+class PrometheusHandler(AuthenticatedHandler):
     async def get(self) -> None:
         self.set_header("Content-Type", CONTENT_TYPE_LATEST)
         self.finish(await asyncio.to_thread(generate_latest, self))
@@ -45,23 +47,20 @@ class PrometheusHandler(Guarded):
             yield _gauge("backlog_ratio", "The unarchived share of max_backlog_mb.", [], {(): fill})
         if found is None or found.archived is not None:
             with suppress(*OUTAGES):
-                yield from _of_figures(MetricsStore(self.stores.mongo))
+                yield from _of_rollups(MetricsStore(self.stores.mongo))
                 is_up["mongodb"] = True
         yield _gauge("store_up", "Whether the store answers.", ["store"], {(k,): v for k, v in is_up.items()})
 
 
-def _gauge(name: str, help: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    family = GaugeMetricFamily(f"readnext_{name}", help, labels=labels)
+def _family(kind: Any, name: str, help: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    family = kind(f"readnext_{name}", help, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)
-    return family
+    return cast(Metric, family)
 
 
-def _counter(name: str, help: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    family = CounterMetricFamily(f"readnext_{name}", help, labels=labels)
-    for key, value in values.items():
-        family.add_metric(key, value)
-    return family
+_gauge = partial(_family, GaugeMetricFamily)
+_counter = partial(_family, CounterMetricFamily)
 
 
 def _of_health(found: health.Health) -> Iterator[Metric]:
@@ -77,7 +76,7 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
         ("age", "Time since its worker last published."),
         ("lag", "Its oldest unseen message's wait."),
     ):
-        values: dict[tuple[str, ...], float] = {
+        values: dict[Any, float] = {
             (each.publisher, each.owner): getattr(each, field) for each in found.lists
         }
         yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], values)
@@ -97,10 +96,10 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
             yield _counter(f"gateway_{key}", "Since the gateway started.", ["gateway"], values)
 
 
-def _of_figures(figures: MetricsStore) -> Iterator[Metric]:
-    reading = MetricsQuery(figures, list(figures.progress()), 0, NEVER, step=DAY)
+def _of_rollups(metrics: MetricsStore) -> Iterator[Metric]:
+    query = MetricsQuery(metrics, list(metrics.progress()), 0, NEVER, step=DAY)
     labels = ["publisher", "recommender"]
-    rows = {(row["publisher"], row["recommender"]): row for row in reading.sums(*labels) if row["replies"]}
+    rows = {(row["publisher"], row["recommender"]): row for row in query.sums(*labels) if row["replies"]}
     for column, (name, help) in _COUNTERS.items():
         for key, row in rows.items():
             _highest[name, *key] = max(row[column], _highest.get((name, *key), 0))
@@ -111,5 +110,5 @@ def _of_figures(figures: MetricsStore) -> Iterator[Metric]:
         seen = accumulate(row[name] for name in BUCKETS)
         latency.add_metric(key, list(zip(limits, seen, strict=True)), row["latency_us"] / 1e6)
     yield latency
-    errors = {(row["code"],): row["errors"] for row in reading.table("error").rows}
+    errors = {(row["code"],): row["errors"] for row in TABLES["error"](query).rows}
     yield _counter("error_notifications", "The platform's complaints.", ["code"], errors)

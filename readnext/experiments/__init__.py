@@ -1,1 +1,1 @@
-"""Assignment, click credit and statistics."""
+"""Experiments: their phases, the assignment of readers, the bandit and the verdict."""

@@ -14,7 +14,7 @@ _DRAWS = 4000
 
 
 def evidence(share: float, requests: int, clicks: int) -> tuple[float, float, float]:
-    """What requests and clicks add to a variant's evidence.
+    """Inverse-propensity sums: the weights, their squares and the weighted clicks.
 
     They weigh the more, the smaller the variant's share was. Otherwise a variant that happened to have
     most of the traffic at a good time of day would look better than it is.
@@ -24,15 +24,15 @@ def evidence(share: float, requests: int, clicks: int) -> tuple[float, float, fl
 
 def decayed_sum(ages: ArrayLike, amounts: ArrayLike) -> np.ndarray:
     """The sum of one variant's evidence, where the old counts less."""
-    kept = 0.5 ** (np.asarray(ages, float)[:, None] / HALF_LIFE)
-    total: np.ndarray = (np.reshape(amounts, (-1, 3)) * kept ** [1, 2, 1]).sum(0)
+    decay = 0.5 ** (np.asarray(ages, float)[:, None] / HALF_LIFE)
+    total: np.ndarray = (np.reshape(amounts, (-1, 3)) * decay ** [1, 2, 1]).sum(0)
     return total
 
 
 def shares(totals: ArrayLike, floor: float, first: Sequence[float]) -> list[float]:
     """From each variant's evidence. The same evidence always gives the same shares."""
     weights, squares, clicks = np.maximum(np.asarray(totals, float), 1e-12).T
-    requests = weights**2 / squares  # how many equal requests they are worth
+    requests = weights**2 / squares  # the effective sample size
     hits = np.minimum(clicks / weights, 1) * requests
     chances = np.asarray(first)
     if hits.sum() >= WARM_UP:

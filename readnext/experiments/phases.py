@@ -66,7 +66,7 @@ class Phase(Struct, frozen=True):
             raise UserError(f"the floor must be between 0.001 and {1 / len(variants):.3g}")
         if not 100 <= horizon <= 10**9:
             raise UserError("the expected number of readers must be between 100 and a billion")
-        # The number is part of the seed, so that starting again under one name deals the readers afresh.
+        # The number is part of the seed, so that starting again under one name assigns the readers afresh.
         seed = f"{self.publisher}:{name}:{self.number + 1}"
         return self._next(
             "start", experiment=name, seed=seed, variants=tuple(variants), floor=floor, horizon=horizon
@@ -111,7 +111,7 @@ class Phase(Struct, frozen=True):
 
 
 class Plan(Struct):
-    """What a gateway needs to know."""
+    """A publisher's experiment, as the gateways get it."""
 
     phase: Phase
     """The one to serve. A bandit's weights are the current ones."""
@@ -120,7 +120,7 @@ class Plan(Struct):
 
 
 class Split:
-    """Deals readers to variants by a hash, so that every gateway agrees without any state."""
+    """Assigns readers to variants by a hash, so that every gateway agrees without any state."""
 
     def __init__(self, phase: Phase) -> None:
         self._prefix = f"{phase.seed}:"

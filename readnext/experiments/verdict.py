@@ -1,4 +1,4 @@
-"""What the readers of a phase say about its variants.
+"""The statistical comparison of a phase's variants.
 
 Readers are what is randomised, so they are the unit: CTR is a ratio of their totals, its variance comes
 from the delta method, and the interval is a confidence sequence, which holds however often one looks.
@@ -12,10 +12,10 @@ from readnext.experiments.phases import Phase
 
 ALPHA = 0.05
 MAX_REQUESTS = 100
-"""A heavier reader weighs as this many requests, so that no crawler or addict decides the matter."""
+"""A heavier reader weighs as this many requests, so that no crawler or outlier decides the result."""
 MIN_READERS = 100
 MIN_CLICKERS = 20
-BAD_SPLIT = 0.001
+SPLIT_ALPHA = 0.001
 MAX_MIXED = 0.01
 
 
@@ -44,7 +44,7 @@ class Moments(NamedTuple):
 
     @property
     def clickers(self) -> float:
-        """How many equal readers the clicks are worth: few, if one reader made most of them."""
+        """The effective number of clicking readers: few, if one reader made most of them."""
         return self.m**2 / self.mm if self.mm > 1e-6 else 0
 
     @property
@@ -74,28 +74,25 @@ class Verdict(NamedTuple):
 
 def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -> Lift | None:
     """None until there is enough for the normal approximation."""
-    if (
-        min(control.readers, other.readers) < MIN_READERS
-        or min(control.clickers, other.clickers) < MIN_CLICKERS
-    ):
+    if any(each.readers < MIN_READERS or each.clickers < MIN_CLICKERS for each in (control, other)):
         return None
     ratio = other.ctr / control.ctr
     variance = (other.variance + ratio**2 * control.variance) / control.ctr**2
-    reach = _reach(variance, (control.readers + other.readers) / horizon, alpha)
-    return Lift(ratio - 1, ratio - 1 - reach, ratio - 1 + reach)
+    margin = _half_width(variance, (control.readers + other.readers) / horizon, alpha)
+    return Lift(ratio - 1, ratio - 1 - margin, ratio - 1 + margin)
 
 
-def outclasses(strong: Moments, weak: Moments, horizon: int, alpha: float = ALPHA) -> bool:
+def dominates(strong: Moments, weak: Moments, horizon: int, alpha: float = ALPHA) -> bool:
     """For a variant with too few clicks for a lift, whose spread is taken to be that of the other."""
     if min(strong.readers, weak.readers) < MIN_READERS or weak.clickers >= MIN_CLICKERS:
         return False
     if strong.clickers * min(1, weak.readers / strong.readers) < MIN_CLICKERS:
         return False
     variance = strong.variance * (1 + strong.readers / weak.readers)
-    return strong.ctr - weak.ctr > _reach(variance, (strong.readers + weak.readers) / horizon, alpha)
+    return strong.ctr - weak.ctr > _half_width(variance, (strong.readers + weak.readers) / horizon, alpha)
 
 
-def _reach(variance: float, progress: float, alpha: float) -> float:
+def _half_width(variance: float, progress: float, alpha: float) -> float:
     """Half the width of an interval, once there are `progress` times the readers expected."""
     # Waudby-Smith et al., "Time-uniform central limit theory and asymptotic confidence sequences".
     spent = progress * (math.log(1 - 2 * math.log(alpha)) - 2 * math.log(alpha))
@@ -103,20 +100,24 @@ def _reach(variance: float, progress: float, alpha: float) -> float:
 
 
 def lifts(phase: Phase, moments: Sequence[Moments]) -> dict[str, Lift]:
-    """Each variant against the control. They share the risk of a false winner."""
+    """Each variant against the control. They share alpha (Bonferroni)."""
     (_, control), *others = _served(phase, moments)
     found = {name: lift(control, other, phase.horizon, ALPHA / len(others)) for name, other in others}
     return {name: each for name, each in found.items() if each}
 
 
 def split_p(shares: Sequence[float], readers: Sequence[float]) -> float | None:
-    """The chance of a split at least this far from the plan (chi-squared), once there are enough readers."""
+    """The p-value of a sample ratio mismatch (chi-squared), once there are enough readers."""
     from scipy.special import chdtrc  # slow to import, and workers need only `Moments`
 
-    pairs = [(seen, share * sum(readers)) for share, seen in zip(shares, readers, strict=True) if share]
-    if min(due for _, due in pairs) < 5:
+    pairs = [
+        (observed, share * sum(readers)) for share, observed in zip(shares, readers, strict=True) if share
+    ]
+    if min(expected for _, expected in pairs) < 5:
         return None
-    return float(chdtrc(len(pairs) - 1, sum((seen - due) ** 2 / due for seen, due in pairs)))
+    return float(
+        chdtrc(len(pairs) - 1, sum((observed - expected) ** 2 / expected for observed, expected in pairs))
+    )
 
 
 def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict:
@@ -126,7 +127,7 @@ def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict
         return Verdict("bandit", "A bandit gives no verdict", reason)
     readers = [each.readers for each in moments]
     chance = split_p(phase.shares, readers)
-    if chance is not None and chance < BAD_SPLIT:
+    if chance is not None and chance < SPLIT_ALPHA:
         reason = (
             "Chance does not explain how unevenly the readers are split. Perhaps one variant's lists are "
             "shown less often. Find the cause, and start again."
@@ -145,13 +146,13 @@ def _served(phase: Phase, moments: Sequence[Moments]) -> list[tuple[str, Moments
 
 
 def _compare(phase: Phase, moments: Sequence[Moments]) -> Verdict:
-    (control, usual), *others = _served(phase, moments)
+    (control, baseline), *others = _served(phase, moments)
     found, test = lifts(phase, moments), (phase.horizon, ALPHA / len(others))
-    if above := {name: each.ctr for name, each in others if outclasses(each, usual, *test)}:
+    if above := {name: each.ctr for name, each in others if dominates(each, baseline, *test)}:
         best = max(above, key=above.__getitem__)
-        return Verdict("winner", f"{best} beats {control}", _starved([control]), winner=best)
-    below = [name for name, each in others if outclasses(usual, each, *test)]
-    reasons = [_starved(below)] if below else []
+        return Verdict("winner", f"{best} beats {control}", _too_few_clicks([control]), winner=best)
+    below = [name for name, each in others if dominates(baseline, each, *test)]
+    reasons = [_too_few_clicks(below)] if below else []
     if found:
         best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
         reasons.insert(0, _describe(best, control, found))
@@ -177,5 +178,5 @@ def _describe(best: str, control: str, found: dict[str, Lift]) -> str:
     return reason
 
 
-def _starved(names: Sequence[str]) -> str:
+def _too_few_clicks(names: Sequence[str]) -> str:
     return f"{' and '.join(names)} earned far fewer clicks than chance explains: too few to measure a lift."

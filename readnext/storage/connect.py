@@ -28,11 +28,12 @@ OUTAGES = (redis.RedisError, RedisClusterException, PyMongoError, OSError)
 # A cluster's client stands in for these, given commands that keep within one hash tag.
 Redis = redis.Redis
 AsyncRedis = redis.asyncio.Redis
-Mongo = Database[dict[str, Any]]
+Document = dict[str, Any]
+Mongo = Database[Document]
 
 _REDIS_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_connections": 256, "protocol": 2}
-_MONGO_SILENCE_MS = 60_000
-_SEVERAL = re.compile(r"(rediss?)\+(sentinel|cluster)://([^/?]*@)?([^/?@]+)/?([^?]*)(\?.*)?")
+_MONGO_SOCKET_TIMEOUT_MS = 60_000
+_MULTI_HOST_URL = re.compile(r"(rediss?)\+(sentinel|cluster)://([^/?]*@)?([^/?@]+)/?([^?]*)(\?.*)?")
 
 
 def open_redis(url: str) -> Redis:
@@ -50,9 +51,9 @@ def open_mongo(url: str, may_scan: bool = False) -> Mongo:
     The driver's heartbeat still ends it if the server is lost.
     """
     limits: dict[str, Any] = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 3000}
-    limits["socketTimeoutMS"] = None if may_scan else _MONGO_SILENCE_MS
+    limits["socketTimeoutMS"] = None if may_scan else _MONGO_SOCKET_TIMEOUT_MS
     try:
-        client: MongoClient[dict[str, Any]] = MongoClient(url, tz_aware=True, **limits)
+        client: MongoClient[Document] = MongoClient(url, tz_aware=True, **limits)
     except (ConfigurationError, ValueError) as error:
         raise UserError(f"mongodb_url: {error}") from None
     # Whatever the URL prefers: a secondary may lack messages that the streams have already dropped.
@@ -73,7 +74,7 @@ async def connectors(
 
 def primaries(client: Redis) -> list[Redis]:
     """Each server that takes writes, for commands that are about a server and not a key."""
-    if isinstance(client, _Cluster):
+    if isinstance(client, _LazyCluster):
         return [client.get_redis_connection(node) for node in client.get_primaries()]
     return [client]
 
@@ -81,12 +82,12 @@ def primaries(client: Redis) -> list[Redis]:
 def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> Any:
     options = _REDIS_OPTIONS | {"socket_timeout": socket_timeout}
     try:
-        if not (several := _SEVERAL.fullmatch(url)):
+        if not (several := _MULTI_HOST_URL.fullmatch(url)):
             return library.Redis.from_url(url, **options)
         scheme, kind, login, hosts, service, query = several.groups("")
-        usual_port = 26379 if kind == "sentinel" else 6379
+        default_port = 26379 if kind == "sentinel" else 6379
         each = [dict(parse_url(f"{scheme}://{login}{host}{query}")) for host in hosts.split(",")]  # type: ignore[no-untyped-call]
-        addresses = [(one.pop("host"), one.pop("port", usual_port)) for one in each]
+        addresses = [(one.pop("host"), one.pop("port", default_port)) for one in each]
     except (ValueError, KeyError):
         raise UserError(
             "redis_url must look like redis://:PASSWORD@HOST:6379, redis+sentinel://A:26379,B:26379/SERVICE "
@@ -100,18 +101,18 @@ def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> A
         # One retry, which is how the client follows a failover. The other shards serve meanwhile.
         options |= {"retry": retry(NoBackoff(), 1), "require_full_coverage": False}
         create = partial(library.RedisCluster, startup_nodes=nodes, dynamic_startup_nodes=False, **options)
-        return _Cluster(create) if library is redis else create()
+        return _LazyCluster(create) if library is redis else create()
     if not service:
         raise UserError("redis_url names no service: write redis+sentinel://A:26379,B:26379/SERVICE")
-    asking = options | {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "db": 0}
-    asking["retry"] = retry(NoBackoff(), 0)  # the next sentinel is the retry
+    sentinel_options = options | {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "db": 0}
+    sentinel_options["retry"] = retry(NoBackoff(), 0)  # the next sentinel is the retry
     if (password := options.pop("sentinel_password", None)) is not None:
-        del asking["sentinel_password"]
-        asking |= {"username": None, "password": password}
-    return library.Sentinel(addresses, sentinel_kwargs=asking, **options).master_for(service)
+        del sentinel_options["sentinel_password"]
+        sentinel_options |= {"username": None, "password": password}
+    return library.Sentinel(addresses, sentinel_kwargs=sentinel_options, **options).master_for(service)
 
 
-class _Cluster:
+class _LazyCluster:
     """Connects at first use, like the other clients, so that a process can start during an outage."""
 
     register_script = Redis.register_script

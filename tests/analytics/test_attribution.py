@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.analytics import attribution
-from readnext.analytics.attribution import AttributionState, ClickAttributor
+from readnext.analytics.attribution import ClickAttributor
+from readnext.analytics.attribution_state import AttributionState
 from readnext.durations import HOUR, MINUTE, SECOND
 from readnext.feed.messages import Click, Reply, Shown, View
 
@@ -19,11 +20,11 @@ PAGE = {"reader": "r", "article": "page", "widget": "w"}
 class Counts(Counter):
     """Requests by reply, clicks by reply and article, and clicks that are not ours."""
 
-    def count_request(self, offer, sign):
-        self[offer.id] += sign
+    def count_request(self, served, sign):
+        self[served.id] += sign
 
-    def count_click(self, claim, offer, sign):
-        self[(offer.id, claim.article) if offer else "other"] += sign
+    def count_click(self, click, served, sign):
+        self[(served.id, click.article) if served else "other"] += sign
 
 
 def reply(id, at, articles="abc", **fields):
@@ -40,9 +41,9 @@ def view(at, shown, **fields):
 
 
 def counted(messages):
-    ledger = ClickAttributor(WINDOW, counts := Counts())
+    attributor = ClickAttributor(WINDOW, counts := Counts())
     for arrived, message in enumerate(messages, START):
-        ledger.add(message, arrived)
+        attributor.add(message, arrived)
     assert not -counts
     return +counts
 
@@ -102,13 +103,13 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_credit_is_the_same_in_every_order(name):
+def test_attribution_is_the_same_in_every_order(name):
     messages, expected = CASES[name]
     for order in permutations(messages):
         assert counted(order) == expected
 
 
-def test_one_impression_vouches_for_one_unknown_readers_list():
+def test_one_impression_confirms_one_unknown_readers_list():
     messages = [
         reply("1", 0, **NOBODY),
         reply("2", 0, **NOBODY),
@@ -162,14 +163,19 @@ def test_shuffled_and_resent_traffic_is_credited_as_defined(messages):
 
 
 @given(traffic(["r", None]), st.integers(0, 25))
-def test_a_ledger_goes_on_from_its_saved_memory(messages, cut):
-    ledger = ClickAttributor(WINDOW, counts := Counts())
+def test_attribution_resumes_from_its_saved_state(messages, cut):
+    attributor = ClickAttributor(WINDOW, counts := Counts())
     for number, message in enumerate(messages):
         if number == cut:
-            saved = msgspec.msgpack.encode(ledger.state)
-            ledger = ClickAttributor(WINDOW, counts, msgspec.msgpack.decode(saved, type=AttributionState))
-        ledger.add(message, START + number)
+            saved = msgspec.msgpack.encode(attributor.state)
+            attributor = ClickAttributor(WINDOW, counts, msgspec.msgpack.decode(saved, type=AttributionState))
+        attributor.add(message, START + number)
     assert +counts == counted(messages)
+
+
+def test_snapshots_keep_their_field_names():
+    stored = ["clock", "swept", "offers", "claims", "showings", "categories", "allowances"]
+    assert list(msgspec.to_builtins(AttributionState())) == stored
 
 
 def test_a_crowded_page_loses_no_click():
@@ -182,15 +188,19 @@ def test_a_crowded_page_loses_no_click():
 
 
 def test_memory_levels_off_but_outlasts_an_outage():
-    ledger, sizes, ids = ClickAttributor(WINDOW, counts := Counts()), [], map(str, count())
+    attributor, sizes, ids = ClickAttributor(WINDOW, counts := Counts()), [], map(str, count())
     for at in range(2 * HOUR // SECOND):
         new = {"reader": next(ids)}
         for message in (reply(next(ids), at, **new), view(at, "abc", **new), click(at, **new)):
-            ledger.add(message, message.time)
+            attributor.add(message, message.time)
         if at % 3000 == 2999:
             sizes.append(
-                (len(msgspec.msgpack.encode(ledger.state)), len(ledger._offers_on), len(ledger._claims_on))
+                (
+                    len(msgspec.msgpack.encode(attributor.state)),
+                    len(attributor._lists_on),
+                    len(attributor._clicks_on),
+                )
             )
     assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
-    ledger.add(click(at + 1, "b", **new), START + 9 * HOUR)
+    attributor.add(click(at + 1, "b", **new), START + 9 * HOUR)
     assert not counts["other"]

@@ -62,7 +62,7 @@ def test_health_and_metrics_say_which_store_hangs(own):
     assert 'readnext_store_up{store="mongodb"} 0' in metrics
 
 
-def test_an_experiment_and_its_figures_outlive_a_wiped_redis_and_a_stop(own):
+def test_an_experiment_and_its_metrics_outlive_a_wiped_redis_and_a_stop(own):
     site = own.site()
     site.publish(1, 2)
     assert own.run("experiment", "start", site.publisher, "x", "ring", "most-recent").returncode == 0

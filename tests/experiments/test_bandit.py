@@ -61,6 +61,6 @@ def test_having_the_traffic_at_a_good_hour_is_no_merit():
     )
 
 
-def test_the_first_weights_hold_until_there_are_clicks_and_old_clicks_fade():
+def test_the_first_weights_hold_until_there_are_clicks_and_old_clicks_decay():
     assert bandit.shares(np.zeros((2, 3)), 0.1, [0.75, 0.25]) == [0.7, 0.3]
     assert list(bandit.decayed_sum([0, DAY], [(8, 8, 8), (8, 8, 8)])) == [12, 10, 12]

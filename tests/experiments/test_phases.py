@@ -16,7 +16,7 @@ def test_assignment_never_changes():
     assert list(map(split.assign, readers)) == [9, 3, 0, 4, 4, 1, 4, 5, 2, 6]
 
 
-def test_readers_follow_the_weights_and_each_experiment_deals_them_afresh():
+def test_readers_follow_the_weights_and_each_experiment_assigns_them_afresh():
     first = Phase("p").start("x", [*TWO, Variant("c", "ring", 0), Variant("d", "ring", 8)])
     splits = Split(first), Split(first.stop().start("x", TWO))
     pairs = Counter(

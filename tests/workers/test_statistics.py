@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from pymongo.errors import BulkWriteError
 
 from readnext.analytics.columnar import MAX_ROWS, OTHERS, ColumnarRollup
-from readnext.analytics.reports.metrics_query import TABLES, MetricsQuery
+from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.reports.phase_results import PhaseResults
+from readnext.analytics.reports.traffic import TABLES
 from readnext.analytics.rollups import COLUMNS, SET_ASIDE
 from readnext.durations import DAY, HOUR, NEVER, SECOND
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.verdict import Moments
 from readnext.feed.messages import Article, Click, ErrorNotice, Reply
-from readnext.storage.mongo import metrics as stored
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
@@ -88,7 +88,7 @@ class Bench:
     def everything(self):
         reading = MetricsQuery(self.figures, ["p"], 0, NEVER)
         results = PhaseResults(self.figures, PHASE)
-        tables = {name: reading.table(name).records() for name in TABLES}
+        tables = {name: TABLES[name](reading).records() for name in TABLES}
         return tables | {"phase": results.variants().records() + results.unknown().records()}
 
 
@@ -129,7 +129,7 @@ def test_every_table_adds_up(undisturbed):
 def test_any_range_of_hours_is_exact(undisturbed, start, end):
     reading = MetricsQuery(undisturbed.figures, ["p"], START + start * HOUR, START + end * HOUR)
     due = 300 * (min(end, 4) - max(start, 0))
-    assert reading.totals()["requests"] == reading.table("device").rows[0]["requests"] == due
+    assert reading.totals()["requests"] == TABLES["device"](reading).rows[0]["requests"] == due
 
 
 def test_a_verdicts_sums_are_those_of_the_readers_totals(undisturbed):
@@ -234,7 +234,7 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
         bench.feed(job, 0)
     assert PhaseResults(bench.figures, PHASE).mixed == 1
     assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
-    stored.erase(bench.stores.mongo, None, "r")
+    MetricsStore(bench.stores.mongo).forget("r")
     assert not bench.stores.mongo.figures_readers.count_documents({})
 
 

@@ -1,43 +1,47 @@
 """One phase of an experiment: its counts, its verdict and how the lift came about."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS
-from readnext.analytics.reports.metrics_query import ALLOWANCE, RollupSource
-from readnext.analytics.reports.tables import Column, Table, ratio
+from readnext.analytics.reports.metrics_query import RollupSource
+from readnext.analytics.reports.tables import (
+    CLICKS,
+    RECOMMENDER,
+    REQUESTS,
+    SLOTS,
+    Column,
+    Table,
+    ratio,
+    with_ctr,
+)
+from readnext.analytics.reports.traffic import QUOTA_NOTE
 from readnext.analytics.rollups import COLUMNS, COUNTS
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase
-from readnext.experiments.verdict import BAD_SPLIT, MAX_REQUESTS, Lift, Moments, judge, lifts
+from readnext.experiments.verdict import MAX_REQUESTS, SPLIT_ALPHA, Lift, Moments, judge, lifts
 
 _COLUMNS = COLUMNS["phase"]
 _MOMENTS = [_COLUMNS.index(name) for name in Moments._fields]
 _MAX_POINTS = 200
 
 _VARIANT = Column("variant", "Variant")
-_COUNTS = [
-    Column("requests", "Requests", "count"),
-    Column("clicks", "Clicks", "count"),
-    Column("ctr", "CTR", "rate"),
-    Column("slots", "Slots", "count"),
-    Column("slot_ctr", "CTR per slot", "rate"),
-]
+_LIFT = {"lift": "Lift", "low": "From", "high": "To"}
+_COUNTS = [REQUESTS, CLICKS, Column("ctr", "CTR", "rate"), SLOTS, Column("slot_ctr", "CTR per slot", "rate")]
 
 
 class PhaseResults:
-    def __init__(self, figures: RollupSource, phase: Phase) -> None:
+    def __init__(self, metrics: RollupSource, phase: Phase) -> None:
         self.phase = phase
-        grid = figures.of_phase(phase.publisher, phase.number)
-        times = [0 if value == OTHERS else int(value) for value in grid.values]
+        rollup = metrics.of_phase(phase.publisher, phase.number)
+        times = [0 if value == OTHERS else int(value) for value in rollup.values]
         self._times, at = np.unique(times, return_inverse=True)
-        places = {variant.name: place for place, variant in enumerate(phase.variants)}
-        steps = np.zeros((len(self._times) or 1, len(places), len(_COLUMNS)))
+        indexes = {variant.name: index for index, variant in enumerate(phase.variants)}
+        steps = np.zeros((len(self._times) or 1, len(indexes), len(_COLUMNS)))
         if times:
-            steps[at, [places[owner] for owner in grid.owners]] = grid.counts
+            steps[at, [indexes[owner] for owner in rollup.owners]] = rollup.counts
         self._history = steps.cumsum(0)
         self._totals = [dict(zip(_COLUMNS, row, strict=True)) for row in self._history[-1].tolist()]
         if phase.floor is None:  # so that the counts are those behind the verdict
@@ -49,9 +53,8 @@ class PhaseResults:
         """At some times: the lifts as they then stood, and each variant's requests until then."""
         count = len(self._times)
         steps = np.unique(np.linspace(0, count - 1, min(count, _MAX_POINTS)).round().astype(int))
-        requests = self._history[:, :, [_COLUMNS.index("requests"), _COLUMNS.index("unknown_requests")]].sum(
-            2
-        )
+        known, unknown = map(_COLUMNS.index, ("requests", "unknown_requests"))
+        requests = self._history[:, :, known] + self._history[:, :, unknown]
         return [
             (int(self._times[step]), lifts(self.phase, self._moments(step)), requests[step].tolist())
             for step in steps
@@ -63,17 +66,13 @@ class PhaseResults:
         for variant, share, totals in zip(self.phase.variants, self.phase.shares, self._totals, strict=True):
             lift = self.verdict.lifts.get(variant.name, (None, None, None))
             row = {"variant": variant.name, "recommender": variant.recommender, "share": share}
-            rows.append(row | _rates(totals) | dict(zip(("lift", "low", "high"), lift, strict=True)))
-        columns = [_VARIANT, Column("recommender", "Recommender")]
+            rows.append(row | with_ctr(totals) | dict(zip(_LIFT, lift, strict=True)))
+        columns = [_VARIANT, RECOMMENDER]
         if self.phase.floor is not None:
             return Table("variants", "Known readers", [*columns, *_COUNTS], rows)
         columns += [Column("share", "Weight", "share"), Column("readers", "Readers", "count"), *_COUNTS]
-        columns += [
-            Column("lift", "Lift", "lift"),
-            Column("low", "From", "lift"),
-            Column("high", "To", "lift"),
-        ]
-        return Table("variants", "Known readers", columns, rows, note=self._checks())
+        columns += [Column(key, label, "lift") for key, label in _LIFT.items()]
+        return Table("variants", "Known readers", columns, rows, note=self._split_note())
 
     def weighed(self) -> Table | None:
         """The totals behind the lift, where they differ from the exact ones."""
@@ -100,11 +99,10 @@ class PhaseResults:
 
     def unknown(self) -> Table:
         rows = [
-            {"variant": variant.name}
-            | _rates({key.removeprefix("unknown_"): totals[key] for key in _COLUMNS[3:6]})
+            {"variant": variant.name} | with_ctr({key: totals[f"unknown_{key}"] for key in COUNTS})
             for variant, totals in zip(self.phase.variants, self._totals, strict=True)
         ]
-        note = "They are dealt afresh with each request, and have no part in the verdict."
+        note = "They are assigned afresh with each request, and have no part in the verdict."
         return Table("unknown", "Unknown readers", [_VARIANT, *_COUNTS], rows, note=note)
 
     def set_aside(self) -> Table | None:
@@ -114,24 +112,22 @@ class PhaseResults:
         ]
         if not any(row["requests"] or row["clicks"] for row in rows):
             return None
-        note = ALLOWANCE
+        note = QUOTA_NOTE
         if self.phase.floor is None:
             note += f" The verdict takes only its first {MAX_READERS} readers."
-        return Table("set_aside", "Set aside", [_VARIANT, *_COUNTS[:2]], rows, note=note)
+        return Table("set_aside", "Set aside", [_VARIANT, REQUESTS, CLICKS], rows, note=note)
 
     def tables(self) -> list[Table]:
-        return [
-            table for table in (self.variants(), self.weighed(), self.unknown(), self.set_aside()) if table
-        ]
+        return [*filter(None, (self.variants(), self.weighed(), self.unknown(), self.set_aside()))]
 
     def _moments(self, step: int) -> list[Moments]:
         return [Moments(*row) for row in self._history[step][:, _MOMENTS].tolist()]
 
-    def _checks(self) -> str:
+    def _split_note(self) -> str:
         chance = self.verdict.split_p
         if chance is None:
             return "There are too few readers to check the split."
-        fit = "does not fit" if chance < BAD_SPLIT else "fits"
+        fit = "does not fit" if chance < SPLIT_ALPHA else "fits"
         mixed = f"Readers seen in several variants: {self.mixed:,}."
         return f"The split {fit} the weights (p = {chance:.2g}). {mixed}"
 
@@ -180,8 +176,3 @@ def _without_surplus(totals: dict[str, float]) -> dict[str, float]:
         for key in ("requests", "clicks")
     }
     return totals | kept | aside
-
-
-def _rates(totals: dict[str, Any]) -> dict[str, Any]:
-    clicks = totals["clicks"]
-    return totals | {"ctr": ratio(clicks, totals["requests"]), "slot_ctr": ratio(clicks, totals["slots"])}

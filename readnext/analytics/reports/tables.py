@@ -51,13 +51,19 @@ class Table(NamedTuple):
     def csv(self) -> str:
         writer = csv.writer(text := io.StringIO())
         writer.writerow(column.key for column in self.columns)
-        writer.writerows(map(_inert, record.values()) for record in self.records())
+        writer.writerows(map(_escape_cell, record.values()) for record in self.records())
         return text.getvalue()
 
     def largest(self) -> float:
         """The value of a full bar."""
         bars = [column.key for column in self.columns if column.kind == "bar"]
         return max((row.get(key) or 0 for row in self.rows[: self.shown] for key in bars), default=0) or 1
+
+
+REQUESTS = Column("requests", "Requests", "count")
+CLICKS = Column("clicks", "Clicks", "count")
+SLOTS = Column("slots", "Slots", "count")
+RECOMMENDER = Column("recommender", "Recommender")
 
 
 def show(value: Any, kind: str = "text", zone: tzinfo = UTC) -> str:
@@ -82,12 +88,17 @@ def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole > 0 else None
 
 
+def with_ctr(row: dict[str, Any]) -> dict[str, Any]:
+    clicks = row["clicks"]
+    return row | {"ctr": ratio(clicks, row["requests"]), "slot_ctr": ratio(clicks, row["slots"])}
+
+
 def _plain(value: Any, kind: str) -> Any:
     if value is not None and kind == "time":
         return datetime.fromtimestamp(value / SECOND, UTC).isoformat(timespec="seconds")
     return round(value) if value is not None and kind == "count" else value
 
 
-def _inert(value: Any) -> Any:
+def _escape_cell(value: Any) -> Any:
     """A spreadsheet would run a cell that begins like a formula, and a terminal would obey an escape."""
     return _BEFORE_FORMULA.sub("'", escape_controls(value)) if isinstance(value, str) else value

@@ -45,7 +45,8 @@ def report(
     """Show requests, clicks and CTR. Times are widened to whole hours."""
     import msgspec
 
-    from readnext.analytics.reports.metrics_query import ALLOWANCE, TABLES, MetricsQuery
+    from readnext.analytics.reports.metrics_query import MetricsQuery
+    from readnext.analytics.reports.traffic import QUOTA_NOTE, TABLES
     from readnext.local.stores import opened
 
     if by not in TABLES:
@@ -59,7 +60,7 @@ def report(
     with opened(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]
         reading = MetricsQuery(figures, publishers, first, last, recommender)
-        table, totals = reading.table(by), reading.totals()
+        table, totals = TABLES[by](reading), reading.totals()
     if as_json:
         print(msgspec.json.encode(table.records()).decode())
     elif as_csv:
@@ -67,8 +68,8 @@ def report(
     else:
         print_figures(table._replace(empty="There are no figures for this choice."))
     requests, clicks = totals["set_aside_requests"], totals["set_aside_clicks"]
-    if (requests or clicks) and ALLOWANCE not in table.note:
-        remark(f"Set aside: {requests:,} requests and {clicks:,} clicks. {ALLOWANCE}")
+    if (requests or clicks) and QUOTA_NOTE not in table.note:
+        remark(f"Set aside: {requests:,} requests and {clicks:,} clicks. {QUOTA_NOTE}")
 
 
 @contextmanager

@@ -3,26 +3,26 @@
 from collections import Counter
 from typing import Any
 
-from readnext.analytics.reports.metrics_query import UNKNOWN
 from readnext.analytics.reports.tables import Table
+from readnext.analytics.reports.traffic import TABLES, UNKNOWN
 from readnext.dashboard.page import Page
 from readnext.durations import HOUR
 
 _MAX_CATEGORIES = 8
 
 
-class Breakdowns(Page):
+class BreakdownsPage(Page):
     path, title, order = "/breakdowns", "Breakdowns", 30
 
-    def look(self) -> dict[str, Any]:
-        reading = self.reading(HOUR)
-        transitions = reading.table("transition")
+    def template_values(self) -> dict[str, Any]:
+        query = self.metrics_query(HOUR)
+        transitions = TABLES["transition"](query)
         clicks = {(row["from"], row["to"]): row["clicks"] for row in transitions.rows}
         names = ("slot", "device", "widget", "category", "region", "weekday", "hour")
         return {
-            "reading": reading,
-            "articles": reading.table("article"),
-            "tables": [reading.table(name) for name in names],
+            "query": query,
+            "articles": TABLES["article"](query),
+            "tables": [TABLES[name](query) for name in names],
             "transitions": transitions,
             "sources": _largest(transitions, "from"),
             "targets": _largest(transitions, "to"),

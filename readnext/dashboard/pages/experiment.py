@@ -1,4 +1,4 @@
-"""One publisher's experiment: the verdict, the figures behind it, and the means to change it."""
+"""One publisher's experiment: the verdict, the counts behind it, and the means to change it."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -15,19 +15,19 @@ from readnext.experiments.phases import FLOOR, HORIZON, Phase, Variant, read_num
 from readnext.recommenders import registry
 
 
-class Experiment(Page):
+class ExperimentPage(Page):
     path, title, order = "/experiment", "Experiment", 20
     filters = ("publisher",)
 
-    def look(self) -> dict[str, Any]:
+    def template_values(self) -> dict[str, Any]:
         if self.publisher is None:
             return {}
         log = self.experiments.log(self.publisher)
-        number = self.asked("phase")
+        number = self.param("phase")
         if number and not (number.isdecimal() and len(number) < 10):
             raise UserError(f"{number!r:.50} is not the number of a phase")
         phase = tested_phase(log, int(number) if number else None)
-        results = PhaseResults(self.figures, phase) if phase else None
+        results = PhaseResults(self.metrics, phase) if phase else None
         return {
             "latest": log[-1] if log else Phase(self.publisher),
             "configured": self.config.of(self.publisher).recommender,
@@ -60,7 +60,7 @@ class Experiment(Page):
 
         login = self.config.dashboard_login
         by = f"{login.partition(':')[0]} (dashboard)" if login else "dashboard"
-        self.experiments.change(self.asked("publisher") or "", by, step)
+        self.experiments.change(self.param("publisher") or "", by, step)
 
     def _start(self, phase: Phase) -> Phase:
         field = self.get_body_argument
@@ -91,20 +91,13 @@ def _chart(results: PhaseResults) -> Chart | None:
             Line(name, [ratio(step[at], sum(step)) for step in steps], colours.index(name))
             for at, name in enumerate(names)
         ]
-        return Chart(
-            "history", "Share of the traffic", "rate", [time / SECOND for time, *_ in history[1:]], lines
-        )
+        times = [time / SECOND for time, *_ in history[1:]]
+        return Chart("history", "Share of the traffic", "rate", times, lines)
     if not results.verdict.lifts:
         return None
     history, lines = [step for step in history if step[1]], []
     for name in results.verdict.lifts:
         estimates, lows, highs = zip(*(lifts.get(name, (None,) * 3) for _, lifts, _ in history), strict=True)
         lines.append(Line(name, [*estimates], colours.index(name), [*lows], [*highs]))
-    return Chart(
-        "history",
-        "The lift, as it stood over time",
-        "lift",
-        [time / SECOND for time, *_ in history],
-        lines,
-        0,
-    )
+    times = [time / SECOND for time, *_ in history]
+    return Chart("history", "The lift, as it stood over time", "lift", times, lines, rule=0)

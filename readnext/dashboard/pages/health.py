@@ -1,4 +1,4 @@
-"""Whether the system is well. It is the one page that needs neither store to answer."""
+"""Whether the system is healthy. It is the one page that needs neither store to answer."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,7 +7,8 @@ from msgspec import structs
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.reports.tables import Column, Table
-from readnext.dashboard.charts import lines_of, over_time
+from readnext.analytics.reports.traffic import TABLES
+from readnext.dashboard.charts import lines_of, time_chart
 from readnext.dashboard.page import Page
 from readnext.errors import summary
 from readnext.storage import health
@@ -19,42 +20,41 @@ _MAX_DEGRADED = 0.01
 _DUTIES = ("archive", "catalogue", "models", "statistics")
 
 
-class Health(Page):
+class HealthPage(Page):
     path, title, order = "/health", "Health", 40
-    _has_figures = False
+    _has_rollups = False
 
-    def look(self) -> dict[str, Any]:
+    def template_values(self) -> dict[str, Any]:
         found = self.check_health()
-        values: dict[str, Any] = {"reading": None, "tables": []}
+        values: dict[str, Any] = {"query": None, "tables": []}
         if found is None or found.archived is not None:
             with suppress(*OUTAGES):
-                values = self._of_figures(self.reading())
-                self._has_figures = True
-        faults = [] if self._has_figures else ["MongoDB does not answer."]
+                values = self._of_rollups(self.metrics_query())
+                self._has_rollups = True
+        problems = [] if self._has_rollups else ["MongoDB does not answer."]
         if values.get("is_degraded"):
-            faults.append(
+            problems.append(
                 f"Over {_MAX_DEGRADED:.0%} of the replies in this range are degraded: Redis was late."
             )
         if found is None:
-            return values | {"found": None, "faults": ["Redis does not answer.", *faults]}
+            return values | {"found": None, "problems": ["Redis does not answer.", *problems]}
         values["tables"] += [self._lists(found), _members(found)]
-        return values | {"found": found, "faults": faults + _faults(found)}
+        return values | {"found": found, "problems": problems + _problems(found)}
 
-    def frame(self) -> dict[str, Any] | None:
-        return super().frame() if self._has_figures else None
+    def layout_values(self) -> dict[str, Any] | None:
+        return super().layout_values() if self._has_rollups else None
 
-    def _of_figures(self, reading: MetricsQuery) -> dict[str, Any]:
+    def _of_rollups(self, query: MetricsQuery) -> dict[str, Any]:
         lines = lines_of(
-            reading.sums("time"), {"fallback_share": "With fallback", "degraded_share": "Degraded"}
+            query.sums("time"), {"fallback_share": "With fallback", "degraded_share": "Degraded"}
         )
-        hours = MetricsQuery(self.figures, self.chosen, reading.start, reading.end, self.asked("recommender"))
         return {
-            "reading": reading,
-            "totals": (totals := reading.totals()),
-            "shares": over_time(reading, "shares", "Share of replies", "rate", lines, csv="time"),
+            "query": query,
+            "totals": (totals := query.totals()),
+            "shares": time_chart(query, "shares", "Share of replies", "rate", lines),
             "is_degraded": (totals["degraded_share"] or 0) > _MAX_DEGRADED,
-            "download": reading.table("time") if self.asked("csv") else None,
-            "tables": [reading.table("serving"), hours.table("filler")],
+            "download": TABLES["time"](query) if self.param("csv") else None,
+            "tables": [TABLES["serving"](query), TABLES["filler"](query.hourly())],
         }
 
     def _lists(self, found: health.Health) -> Table:
@@ -87,18 +87,18 @@ def _members(found: health.Health) -> Table:
     )
 
 
-def _faults(found: health.Health) -> list[str]:
+def _problems(found: health.Health) -> list[str]:
     running = {name for member in found.members for name in (member.role, *member.duties)}
-    faults = [] if "gateway" in running else ["No gateway is running."]
-    faults += [f"No worker has the duty “{duty}”." for duty in _DUTIES if duty not in running]
+    problems = [] if "gateway" in running else ["No gateway is running."]
+    problems += [f"No worker has the duty “{duty}”." for duty in _DUTIES if duty not in running]
     if found.archive_lag > _SLOW_SECONDS:
-        faults.append(f"The archive is {found.archive_lag:,.0f} s behind.")
+        problems.append(f"The archive is {found.archive_lag:,.0f} s behind.")
     if slow := sum(max(each.age, each.lag) > _SLOW_SECONDS for each in found.lists):
-        faults.append(f"Lists more than {_SLOW_SECONDS} s old or behind: {slow:,}.")
+        problems.append(f"Lists more than {_SLOW_SECONDS} s old or behind: {slow:,}.")
     if missing := [f"{owner} of {publisher}" for publisher, owner in found.missing]:
-        faults.append(f"Lists that are missing: {summary(missing)}.")
+        problems.append(f"Lists that are missing: {summary(missing)}.")
     if found.turned_away:
-        faults.append(f"A publisher whose partition is full gets no lists: {summary(found.turned_away)}.")
+        problems.append(f"A publisher whose partition is full gets no lists: {summary(found.turned_away)}.")
     if warning := proxy_warning(found.members):
-        faults.append(warning)
-    return faults
+        problems.append(warning)
+    return problems

@@ -31,16 +31,16 @@ _COLUMNS = [
 ]
 
 
-class Preview(Page):
+class PreviewPage(Page):
     path, title, order = "/preview", "Preview", 50
     filters = ("publisher",)
     is_live = False
 
-    def look(self) -> dict[str, Any]:
+    def template_values(self) -> dict[str, Any]:
         state = lists.read_state(self.stores.redis, self.publisher) if self.publisher else EMPTY
         if not (self.publisher and (cards := state.cards)):
             return {"tables": []}
-        reader, article, limit = self.asked("reader"), self.asked("article"), self.asked("limit") or "6"
+        reader, article, limit = self.param("reader"), self.param("article"), self.param("limit") or "6"
         if limit not in map(str, range(1, MAX_LIMIT + 1)):
             raise UserError(f"the number of slots must be between 1 and {MAX_LIMIT}")
         if len(reader or "") > MAX_ID_LENGTH:

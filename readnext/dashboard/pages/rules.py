@@ -21,12 +21,12 @@ _COLUMNS = [
 _SUGGESTIONS = 200
 
 
-class Rules(Page):
+class RulesPage(Page):
     path, title, order = "/rules", "Rules", 45
     filters = ("publisher",)
     is_live = False
 
-    def look(self) -> dict[str, Any]:
+    def template_values(self) -> dict[str, Any]:
         if not self.publisher:
             return {}
         cards = lists.read_state(self.stores.redis, self.publisher).cards

@@ -2,7 +2,7 @@
 "use strict";
 
 const plots = new Map();
-const token = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+const cssVariable = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 const number = (value, digits) => value.toLocaleString("en", { maximumFractionDigits: digits });
 const formats = {
   rate: (value) => `${number(100 * value, 2)}%`,
@@ -11,13 +11,13 @@ const formats = {
   ms: (value) => `${number(value, 2)} ms`,
 };
 
-function clock(options) {
+function timeFormatter(options) {
   const format = new Intl.DateTimeFormat("en-GB", { timeZone: document.body.dataset.zone, ...options });
   return (seconds) => format.format(seconds * 1000);
 }
 const [day, minute] = [{ day: "numeric", month: "short" }, { hour: "2-digit", minute: "2-digit" }];
-const [asDay, asMinute] = [clock(day), clock(minute)];
-const asSecond = clock({ ...minute, second: "2-digit" });
+const [asDay, asMinute] = [timeFormatter(day), timeFormatter(minute)];
+const asSecond = timeFormatter({ ...minute, second: "2-digit" });
 
 const asMinuteOrDay = (at) => (asMinute(at) === "00:00" ? asDay(at) : asMinute(at));
 
@@ -31,7 +31,7 @@ function drawRule(plot, value) {
   const { ctx, bbox } = plot;
   const y = plot.valToPos(value, "y", true);
   ctx.save();
-  ctx.strokeStyle = token(value ? "bad" : "muted");
+  ctx.strokeStyle = cssVariable(value ? "bad" : "muted");
   ctx.lineWidth = devicePixelRatio;
   ctx.setLineDash([5 * devicePixelRatio, 4 * devicePixelRatio]);
   ctx.beginPath();
@@ -44,12 +44,12 @@ function drawRule(plot, value) {
 function options(element, chart) {
   const format = formats[chart.kind];
   const value = (_, each) => (each == null ? "" : format(each));
-  const axis = { stroke: token("muted"), font: `12px ${token("font")}`, ticks: { show: false } };
+  const axis = { stroke: cssVariable("muted"), font: `12px ${cssVariable("font")}`, ticks: { show: false } };
   const series = [{ label: " ", class: "when", value: (_, at) => (at ? `${asDay(at)}, ${asSecond(at)}` : "") }];
   const bands = [];
   for (const line of chart.lines) {
-    const stroke = token(`series-${line.colour % 8}`);
-    series.push({ label: line.label, stroke, width: 2, value, points: { show: false, size: 6, fill: stroke, filter: lonely } });
+    const stroke = cssVariable(`series-${line.colour % 8}`);
+    series.push({ label: line.label, stroke, width: 2, value, points: { show: false, size: 6, fill: stroke, filter: isolatedPoints } });
     if (line.low) {
       const edge = { class: "edge", stroke: "transparent", points: { show: false } };
       bands.push({ series: [series.length, series.length + 1], fill: `${stroke}26` });
@@ -76,7 +76,7 @@ function options(element, chart) {
       {
         ...axis,
         size: 60,
-        grid: { stroke: token("line"), width: 1 },
+        grid: { stroke: cssVariable("line"), width: 1 },
         values: (_, ticks) => ticks.map((tick) => value(_, tick)),
         ...(chart.kind === "ms" && { splits: () => [0.1, 1, 10, 100, 1000], filter: (_, ticks) => ticks }),
       },
@@ -86,7 +86,7 @@ function options(element, chart) {
 }
 
 // A value with no neighbour makes no line, so it gets a dot.
-function lonely(plot, index) {
+function isolatedPoints(plot, index) {
   const values = plot.data[index];
   return [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
 }

@@ -1,9 +1,9 @@
-// Keeps a page up to date by fetching it again, and makes its forms pleasant.
+// Keeps a page up to date by fetching it again, and submits its filters as they change.
 "use strict";
 
 const PAUSE_MS = 1000;
 
-function adopt(fresh) {
+function updateFrom(fresh) {
   const [main, freshMain] = [document, fresh].map((each) => each.querySelector("main"));
   if (main.dataset.shape !== freshMain.dataset.shape && !main.dataset.isEdited) {
     main.replaceWith(freshMain.cloneNode(true));
@@ -33,7 +33,7 @@ async function refresh() {
       if (response.ok) text = await response.text();
     } catch {} // the notice says so
     document.getElementById("offline").hidden = text !== null;
-    if (text) adopt(new DOMParser().parseFromString(text, "text/html"));
+    if (text) updateFrom(new DOMParser().parseFromString(text, "text/html"));
   }
   // A page that is costly to make is asked for less often.
   setTimeout(refresh, Math.max(PAUSE_MS, 2 * (performance.now() - began)));

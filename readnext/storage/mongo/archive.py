@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 from pymongo import IndexModel, WriteConcern
@@ -11,7 +10,7 @@ from pymongo.errors import BulkWriteError
 
 from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import AnyMessage, Article, PageMessage
-from readnext.storage.connect import Mongo
+from readnext.storage.connect import Document, Mongo
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import (
@@ -28,11 +27,9 @@ FORMAT = 1
 DURABLE = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
 _DUPLICATE_KEY = 11000
 _MAX_BYTES = 15_000_000
-_STRETCH = 5000
+_DELETE_BATCH = 5000
 _ARTICLES = [("publisher", 1), ("is_article", 1), ("position", 1)]
 _decode_message = msgspec.msgpack.Decoder(AnyMessage).decode
-
-Document = dict[str, Any]
 
 
 class Archive:
@@ -142,12 +139,14 @@ class Archive:
         return [(int(d["position"]), _received(d), _message(d)) for d in documents.sort("position", -1)]
 
     def expire(self, after: int, until: int, before: int) -> int:
-        """Deletes all but articles from before a time, in the first stretch between two positions.
+        """Deletes all but articles from before a time, in the first batch between two positions.
 
-        Returns the stretch's end.
+        Returns the batch's end.
         """
         span: Document = {"$gt": after, "$lte": until}
-        last = self.messages.find_one({"position": span}, ["position"], sort=[("position", 1)], skip=_STRETCH)
+        last = self.messages.find_one(
+            {"position": span}, ["position"], sort=[("position", 1)], skip=_DELETE_BATCH
+        )
         end = int(last["position"]) if last else until
         self.messages.delete_many(
             {"position": span | {"$lte": end}, "is_article": {"$ne": True}} | _older(before)
@@ -168,8 +167,8 @@ class Archive:
         return found
 
     def erase(self, ids: list[str]) -> None:
-        for start in range(0, len(ids), _STRETCH):
-            self.messages.delete_many({"_id": {"$in": ids[start : start + _STRETCH]}})
+        for start in range(0, len(ids), _DELETE_BATCH):
+            self.messages.delete_many({"_id": {"$in": ids[start : start + _DELETE_BATCH]}})
 
 
 def are_duplicates(error: BulkWriteError) -> bool:

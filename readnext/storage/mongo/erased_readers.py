@@ -1,4 +1,4 @@
-"""Who has been forgotten and when, by a digest of their id, so that an old message cannot bring them back."""
+"""Who has been erased and when, by a digest of their id, so that an old message cannot bring them back."""
 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
@@ -15,7 +15,7 @@ GRACE_PERIOD = SECOND
 """A gateway passes on any message younger than this unchecked, so `forget` waits longer before it erases."""
 
 ErasureTimes = Mapping[str, float]
-"""The time of forgetting, by digest."""
+"""The time of erasure, by digest."""
 
 
 def digest(reader: str, publisher: str | None) -> str:
@@ -30,7 +30,7 @@ def covers_reader(times: ErasureTimes, publisher: str, reader: str | None, recei
 
 
 def covers(times: ErasureTimes, message: Message, received: int) -> bool:
-    """Whether the message is from a reader who was forgotten after it came."""
+    """Whether the message is from a reader who was erased after it came."""
     return isinstance(message, PageMessage) and covers_reader(
         times, message.publisher, message.reader, received
     )
@@ -45,7 +45,7 @@ class ErasedReaders:
     def __init__(self, redis: Redis, mongo: Mongo) -> None:
         self._redis = redis
         self.documents = mongo[COLLECTION]
-        """One small document for each reader forgotten, kept for good."""
+        """One small document for each reader erased, kept for good."""
 
     def add(self, digests: Iterable[str], time: int) -> None:
         for name in digests:

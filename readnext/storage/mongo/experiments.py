@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from operator import attrgetter
 
 import msgspec
 from msgspec import structs
@@ -12,7 +12,7 @@ from pymongo.errors import DuplicateKeyError
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Plan
 from readnext.recommenders import registry
-from readnext.storage.connect import Mongo, Redis
+from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis.lists import read_table
 from readnext.storage.redis.state_parts import PLAN
@@ -27,7 +27,7 @@ class ExperimentStore:
         self._simulated = mongo["simulated_publishers"]
 
     def change(self, publisher: str, by: str, step: Callable[[Phase], Phase]) -> Phase:
-        """Logs the phase that `step` makes of the latest. It begins to serve once a conductor opens it."""
+        """Logs the phase that `step` makes of the latest. It begins to serve once the controller opens it."""
         if not 0 < len(publisher) <= _MAX_PUBLISHER:
             raise UserError(f"a publisher's id has between 1 and {_MAX_PUBLISHER} characters")
         self._phases.create_indexes([IndexModel([("publisher", 1), ("number", 1)]), IndexModel("ended")])
@@ -66,13 +66,11 @@ class ExperimentStore:
         self._simulated.replace_one({"_id": publisher}, {"format": FORMAT}, upsert=True)
 
     def simulated(self) -> list[str]:
-        """The publishers whose figures hold simulated traffic."""
+        """The publishers whose metrics hold simulated traffic."""
         return self._simulated.distinct("_id")
 
-    def _find(self, query: dict[str, Any]) -> list[Phase]:
-        return sorted(
-            map(_phase, self._phases.find(query)), key=lambda phase: (phase.publisher, phase.number)
-        )
+    def _find(self, query: Document) -> list[Phase]:
+        return sorted(map(_phase, self._phases.find(query)), key=attrgetter("publisher", "number"))
 
 
 def read_plan(redis: Redis, publisher: str) -> Plan | None:
@@ -84,6 +82,6 @@ def _id(phase: Phase) -> str:
     return f"{phase.number}:{phase.publisher}"
 
 
-def _phase(document: dict[str, Any]) -> Phase:
+def _phase(document: Document) -> Phase:
     refuse_newer("the log of experiments", document["format"], FORMAT)
     return msgspec.convert(document, Phase)

@@ -8,13 +8,8 @@ import msgspec
 from gridfs.errors import CorruptGridFile
 from msgspec import Struct
 
-from readnext.analytics.attribution import (
-    LATENESS,
-    AttributedClick,
-    AttributionState,
-    ClickAttributor,
-    ServedList,
-)
+from readnext.analytics.attribution import LATENESS, ClickAttributor
+from readnext.analytics.attribution_state import AttributedClick, AttributionState, ServedList
 from readnext.analytics.frequency_cap import STATISTICS, FrequencyCap
 from readnext.analytics.rollups import RollupBuilder, RollupChanges
 from readnext.durations import DAY

@@ -8,7 +8,10 @@ from readnext.serving.state import EMPTY, PublisherState
 from readnext.storage.connect import OUTAGES, AsyncRedis
 from readnext.storage.redis import keys
 from readnext.storage.redis.replication import ChangeFeed
-from readnext.storage.redis.state_parts import PLAN, StatePart, part_of
+from readnext.storage.redis.state_parts import PLAN, part_of
+
+_Owners = set[tuple[str, str]]
+"""Pairs of publisher and owner."""
 
 
 class ModelCache:
@@ -28,42 +31,51 @@ class ModelCache:
         await asyncio.gather(*map(self._replicate, range(keys.PARTITIONS)))
 
     async def _replicate(self, partition: int) -> None:
-        feed, held = ChangeFeed(self._redis, partition), set[tuple[str, str]]()
+        feed, held = ChangeFeed(self._redis, partition), _Owners()
         while True:
             try:
+                lost = set(held)
                 async for publisher, owner, loaded in feed.load():
                     held.add((publisher, owner))
+                    lost.discard((publisher, owner))
                     self._replace(publisher, owner, loaded)
                 self.loading.discard(partition)
                 if not self.loading:
                     self.is_loaded.set()
-                await self._follow(feed, held)
+                await self._follow(feed, held, lost)
             except Exception as error:  # meanwhile the last lists go on serving
                 if not isinstance(error, OUTAGES):
                     log.exception("cannot read the lists of partition %d", partition)
                 await asyncio.sleep(0.25)
 
-    async def _follow(self, feed: ChangeFeed, held: set[tuple[str, str]]) -> None:
-        missing, checked_at = set[tuple[str, str]](), time.monotonic()
+    async def _follow(self, feed: ChangeFeed, held: _Owners, lost: _Owners) -> None:
+        """Returns when the partition must be loaded again. `lost` is what the last load did not find."""
+        missed_before, checked_at = _Owners(), time.monotonic()
         while (changes := await feed.poll()) is not None:
             for publisher, owner, packed in changes:
                 held.add((publisher, owner))
-                self._changing(publisher, owner).update(self.states[publisher], packed)
-            if held and time.monotonic() - checked_at >= self._check_seconds:
-                before, missing, checked_at = missing, await feed.missing(held), time.monotonic()
-                for publisher, owner in before & missing:
-                    held.remove((publisher, owner))
-                    self._replace(publisher, owner, PublisherState())
+                part_of(owner).update(self._to_change(publisher, owner), packed)
+            if not held or time.monotonic() - checked_at < self._check_seconds:
+                continue
+            missing, checked_at = await feed.missing(held), time.monotonic()
+            if lost - missing:  # it is back, but what was deleted meanwhile came as no change
+                return
+            if await feed.is_wiped():
+                missing.clear()
+            gone, missed_before = missed_before & missing, missing
+            held -= gone
+            lost -= gone
+            for publisher, owner in gone:
+                self._replace(publisher, owner, PublisherState())
 
     def _replace(self, publisher: str, owner: str, source: PublisherState) -> None:
-        self._changing(publisher, owner).replace(self.states[publisher], source)
-        if self.states[publisher] == EMPTY:
+        part_of(owner).replace(state := self._to_change(publisher, owner), source)
+        if state == EMPTY:
             del self.states[publisher]
 
-    def _changing(self, publisher: str, owner: str) -> StatePart:
-        """Prepares for a change to the owner's part, and returns that part."""
+    def _to_change(self, publisher: str, owner: str) -> PublisherState:
+        if owner == PLAN.owner:
+            self.has_new_plan.set()
         if publisher not in self.states:
             self.states[publisher] = PublisherState()
-        if (part := part_of(owner)) is PLAN:
-            self.has_new_plan.set()
-        return part
+        return self.states[publisher]

@@ -51,13 +51,16 @@ class ChangeFeed:
         return changes
 
     async def missing(self, owners: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-        """Which of these Redis lacks. None counts while a wiped Redis waits for a worker to rebuild it."""
+        """Those of the publishers and owners whose hash is not in Redis."""
         async with asyncio.timeout(_TIMEOUT_SECONDS), self._redis.pipeline(transaction=False) as pipeline:
             for publisher, owner in owners:
-                pipeline.exists(self._keys.lists(publisher, owner))
-            pipeline.hexists(self._keys.marks, "rebuilt")
-            *found, is_rebuilt = await pipeline.execute()
-        return {each for each, exists in zip(owners, found, strict=True) if is_rebuilt and not exists}
+                pipeline.hlen(self._keys.lists(publisher, owner))
+            return {each for each, size in zip(owners, await pipeline.execute(), strict=True) if not size}
+
+    async def is_wiped(self) -> bool:
+        """Whether Redis has lost the partition, and no worker has yet begun to rebuild it."""
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            return not await self._redis.hexists(self._keys.marks, "rebuilt")
 
 
 def _order(entry_id: Any) -> list[int]:

@@ -81,9 +81,8 @@ class Interest(Struct):
         if accepted.is_liked is not None:
             raise UserError(f"article {number} is already {'liked' if accepted.is_liked else 'disliked'}")
         accepted.is_liked = is_liked
-        (self.filter.like if is_liked else self.filter.dislike)(
-            self.background.document(accepted.article.text)
-        )
+        learn = self.filter.like if is_liked else self.filter.dislike
+        learn(self.background.document(accepted.article.text))
 
     def _poll(self, url: str) -> Iterator[int]:
         ticket = self.tickets[url]
@@ -97,10 +96,9 @@ class Interest(Struct):
                 self.subscribe(url)  # the registration has lapsed
                 return
             for sketch in page.sketches:
-                # A story held from another publisher is fetched all the same: passing it over would tell.
-                if not self.filter.accepts(
-                    DocumentModel(sketch.counts, sketch.length, self.background.model)
-                ):
+                # A story held from another publisher is fetched all the same: skipping it would reveal that.
+                document = DocumentModel(sketch.counts, sketch.length, self.background.model)
+                if not self.filter.accepts(document):
                     self.rejected += 1
                 elif article := _fetch(remote, sketch.number):
                     yield self._keep(Accepted(url, article))

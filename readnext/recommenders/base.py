@@ -53,7 +53,7 @@ class Batch(Struct):
     clicks: list[Click] = []
     updates: list[Article] = []
     changed: list[Entry] = []
-    """Articles that are new, or whose text, categories, keywords or standing changed."""
+    """Articles that are new, or whose text, categories, keywords or recommendability changed."""
     dropped: list[str] = []
     """Articles that left the catalogue: forget them. Nothing else in the batch has them as its subject."""
 

@@ -4,20 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readnext.durations import SECOND
-from readnext.recommenders.text.postings import Postings, best_rows
+from readnext.recommenders.text.inverted_index import InvertedIndex, best_rows
 from tests.recommenders.harness import Harness
 
 vectors = st.dictionaries(st.sampled_from("abcde"), st.integers(-5, 5).map(float))
 
 
 @given(st.lists(vectors), vectors)
-def test_postings_give_each_rows_dot_product(rows, vector):
-    postings = Postings()
+def test_the_inverted_index_gives_each_rows_dot_product(rows, vector):
+    index = InvertedIndex()
     for row in rows:
-        postings.add(row)
-    assert postings.dot(vector).tolist() == [
-        sum(row.get(t, 0) * w for t, w in vector.items()) for row in rows
-    ]
+        index.add(row.items())
+    assert index.dot(vector).tolist() == [sum(row.get(t, 0) * w for t, w in vector.items()) for row in rows]
 
 
 @given(st.lists(st.sampled_from([-np.inf, -1.0, 0.0, 2.0, 3.5])), st.integers(1, 6))

@@ -18,11 +18,11 @@ from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab.studies.logs import one_publisher
 from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.algorithms.cold_start import ColdStart, ColdStartModel
-from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
+from readnext.recommenders.algorithms.cold_start.features import FEATURES, FeaturePool
 from readnext.recommenders.algorithms.cold_start.regression import read_with
 from readnext.recommenders.base import Batch, Publisher
 from readnext.recommenders.learner import Learner
-from readnext.recommenders.text.postings import best_rows
+from readnext.recommenders.text.inverted_index import best_rows
 
 _LEVELS = range(5, 31, 5)
 _MIN_READERS = 2
@@ -109,8 +109,8 @@ def _ranked_now(
 def _timing(model: ColdStartModel, catalogue: Catalogue) -> Row:
     """From the source's raw text to the list, with every candidate cold."""
     entries = list(catalogue.entries.values())
-    model.pool = Articles(_PAPERS_CANDIDATES)
-    model.pool.keep_up(Batch(Publisher("1"), catalogue, changed=entries))
+    model.pool = FeaturePool(_PAPERS_CANDIDATES)
+    model.pool.update(Batch(Publisher("1"), catalogue, changed=entries))
     times = []
     for source in Random(0).choices(entries, k=1000):
         start = process_time()

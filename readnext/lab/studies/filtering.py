@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import json
 
 from readnext.lab.studies import reuters
-from readnext.lab.studies.filtering_task import Setting, Task, means
+from readnext.lab.studies.filtering_task import FilteringTask, FilterSetup, means
 from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.language_models import public
 from readnext.recommenders.language_models.models import Distribution, DocumentModel
@@ -24,23 +24,23 @@ _PATIENCE = 200
 _PUBLIC_PROFILES = 100_000
 
 
-def _fixed(values: Sequence[float]) -> list[Setting]:
-    return [Setting(partial(Fixed, value), _ALPHA) for value in values]
+def _fixed(values: Sequence[float]) -> list[FilterSetup]:
+    return [FilterSetup(partial(Fixed, value), _ALPHA) for value in values]
 
 
 def _moving(
     kind: type[Lauto], starts: Sequence[float], step: float, alphas: Sequence[float] = (_ALPHA,)
-) -> list[Setting]:
+) -> list[FilterSetup]:
     choices = product(starts, (step, 2 * step), alphas)
-    return [Setting(partial(kind, start, rise, step, _PATIENCE), alpha) for start, rise, alpha in choices]
+    return [FilterSetup(partial(kind, start, rise, step, _PATIENCE), alpha) for start, rise, alpha in choices]
 
 
-def _with(grid: Sequence[Setting], **changes: Any) -> list[Setting]:
-    return [setting._replace(**changes) for setting in grid]
+def _with(grid: Sequence[FilterSetup], **changes: Any) -> list[FilterSetup]:
+    return [setup._replace(**changes) for setup in grid]
 
 
 def study(path: Path) -> Iterator[Table]:
-    task = Task(reuters.read(path))
+    task = FilteringTask(reuters.read(path))
     lauto = _moving(Lauto, (0.5, 0.7), 0.01)
     as_published = partial(_with, aversion=0.0, is_absolute=True)
     grids = {
@@ -56,8 +56,8 @@ def study(path: Path) -> Iterator[Table]:
     }
     tuned = task.tune(lauto)
 
-    def row(name: str, settings: list[Setting]) -> Row:
-        outcomes = task.outcomes(settings)
+    def row(name: str, setups: list[FilterSetup]) -> Row:
+        outcomes = task.outcomes(setups)
         gaps = [own.f1 - usual.f1 for own, usual in zip(outcomes, task.outcomes(tuned), strict=True)]
         halves = {f"F1 of half {n + 1}": fmean(each.f1 for each in outcomes[n::2]) for n in (0, 1)}
         return {"": name, **means(outcomes), **halves, "against LAUTO": fmean(gaps), "95% +/-": margin(gaps)}
@@ -71,7 +71,7 @@ def study(path: Path) -> Iterator[Table]:
     yield Table(f"Matching a story against {_PUBLIC_PROFILES:,} simulated public profiles", [_matching(task)])
 
 
-def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
+def _sketches(task: FilteringTask, tuned: list[FilterSetup]) -> list[Row]:
     models = {topic: public.public_model(words) for topic, words in task.topics.items()}
     matches: dict[str, list[DocumentModel]] = {topic: [] for topic in models}
     profiles = public.PublicProfiles()
@@ -84,13 +84,13 @@ def _sketches(task: Task, tuned: list[Setting]) -> list[Row]:
     def row(name: str, size: Callable[[DocumentModel, Distribution], int]) -> Row:
         outcomes = []
         sketches: list[Sketch] = []
-        for (topic, documents), setting in zip(matches.items(), tuned, strict=True):
+        for (topic, documents), setup in zip(matches.items(), tuned, strict=True):
             sent = {}
             for whole in documents:
                 counts = public.top_terms(whole, size(whole, models[topic]))
                 sketches.append(Sketch(len(sketches) + 1, whole.length, counts))
                 sent[whole] = DocumentModel(counts, whole.length, whole.background)
-            outcomes.append(task.run(topic, setting, sent))
+            outcomes.append(task.run(topic, setup, sent))
         terms = round(sum(len(sketch.counts) for sketch in sketches) / max(len(sketches), 1))
         size_in_bytes = len(json.encode(sketches)) // max(len(sketches), 1)
         return {"": name, **means(outcomes), "terms": terms, "bytes each": size_in_bytes}
@@ -105,7 +105,7 @@ def _always(size: int, _document: DocumentModel, _public: Distribution) -> int:
     return size
 
 
-def _matching(task: Task) -> Row:
+def _matching(task: FilteringTask) -> Row:
     """Each profile is up to five words of some story, so common words are common in profiles too."""
     random, profiles = Random(0), public.PublicProfiles()
     for name in range(_PUBLIC_PROFILES):

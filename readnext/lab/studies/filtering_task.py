@@ -13,7 +13,7 @@ from readnext.recommenders.language_models.models import Background, DocumentMod
 from readnext.recommenders.language_models.profiles import Filter, Fixed, Profile
 
 
-class Learner(Protocol):
+class AdaptiveFilter(Protocol):
     def accepts(self, document: DocumentModel) -> bool: ...
     def like(self, document: DocumentModel) -> None: ...
     def dislike(self, document: DocumentModel) -> None: ...
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     recall: float
 
 
-class Setting(NamedTuple):
+class FilterSetup(NamedTuple):
     """One way to run a filter."""
 
     threshold: Callable[[], Fixed]
@@ -37,7 +37,7 @@ class Setting(NamedTuple):
     is_absolute: bool = False
 
 
-class Variant(Filter):
+class ComparedFilter(Filter):
     """The filter, with what the paper compares it against."""
 
     share: float | None = None
@@ -54,7 +54,7 @@ class Variant(Filter):
         self._offset = self.absolute_on.divergence(self._model) if self.absolute_on else 0.0
 
 
-class Task:
+class FilteringTask:
     """The first twelfth of the stories makes the background model. The rest are filtered."""
 
     def __init__(self, stories: list[reuters.Story]) -> None:
@@ -70,45 +70,45 @@ class Task:
         self.stream = [(DocumentModel.of(text, background), story) for text, story in later if text]
         self.outcome = cache(self.run)
 
-    def learner(self, words: list[str], setting: Setting) -> Learner:
-        if setting.is_rocchio:
-            return Rocchio(words, self.tf_idf, setting.threshold(), setting.size, setting.alpha)
-        profile = Profile(setting.size, setting.alpha, public.public_model(words))
-        absolute_on = self.background if setting.is_absolute else None
-        return Variant(
-            profile, setting.threshold(), setting.aversion, share=setting.share, absolute_on=absolute_on
+    def new_filter(self, words: list[str], setup: FilterSetup) -> AdaptiveFilter:
+        if setup.is_rocchio:
+            return Rocchio(words, self.tf_idf, setup.threshold(), setup.size, setup.alpha)
+        profile = Profile(setup.size, setup.alpha, public.public_model(words))
+        absolute_on = self.background if setup.is_absolute else None
+        return ComparedFilter(
+            profile, setup.threshold(), setup.aversion, share=setup.share, absolute_on=absolute_on
         )
 
     def run(
-        self, topic: str, setting: Setting, sent: dict[DocumentModel, DocumentModel] | None = None
+        self, topic: str, setup: FilterSetup, sent: dict[DocumentModel, DocumentModel] | None = None
     ) -> Outcome:
         """If `sent` is given, the filter decides on those sketches and hears of no other story."""
-        learner = self.learner(self.topics[topic], setting)
+        reader = self.new_filter(self.topics[topic], setup)
         hits = accepted = relevant = 0
         for document, story in self.stream:
             is_relevant = topic in story.topics
             relevant += is_relevant
             seen = document if sent is None else sent.get(document)
-            if seen is not None and learner.accepts(seen):
+            if seen is not None and reader.accepts(seen):
                 accepted += 1
                 hits += is_relevant
-                (learner.like if is_relevant else learner.dislike)(document)
+                (reader.like if is_relevant else reader.dislike)(document)
         return Outcome(
             2 * hits / max(accepted + relevant, 1), hits / max(accepted, 1), hits / max(relevant, 1)
         )
 
-    def tune(self, grid: Sequence[Setting]) -> list[Setting]:
-        """For each topic, the best setting on the other half of the topics. Halves alternate by size."""
+    def tune(self, grid: Sequence[FilterSetup]) -> list[FilterSetup]:
+        """For each topic, the best setup on the other half of the topics. Halves alternate by size."""
         topics = list(self.topics)
         best = [
-            max(grid, key=lambda setting: fmean(self.outcome(topic, setting).f1 for topic in other))
+            max(grid, key=lambda setup: fmean(self.outcome(topic, setup).f1 for topic in other))
             for other in (topics[1::2], topics[::2])
         ]
         return [best[number % 2] for number in range(len(self.topics))]
 
-    def outcomes(self, settings: Sequence[Setting]) -> list[Outcome]:
-        """Given each topic's own setting."""
-        return [self.outcome(*pair) for pair in zip(self.topics, settings, strict=True)]
+    def outcomes(self, setups: Sequence[FilterSetup]) -> list[Outcome]:
+        """Given each topic's own setup."""
+        return [self.outcome(*pair) for pair in zip(self.topics, setups, strict=True)]
 
 
 def means(outcomes: list[Outcome]) -> dict[str, float]:

@@ -27,23 +27,23 @@ def study(path: Path) -> Iterator[Table]:
     )
     start = process_time()
     topics = votes.topics_of(histories, entries, RecTree().topics)
-    ballots = topics.ballots(histories)
+    matrix = topics.vote_matrix(histories)
     preparing = process_time() - start
     rows: list[Row] = []
     for depth in _DEPTHS:
-        if len(ballots) < 2**depth:
-            raise UserError(f"only {len(ballots)} readers in this log have read enough to vote")
+        if len(matrix) < 2**depth:
+            raise UserError(f"only {len(matrix)} readers in this log have read enough to vote")
         start = process_time()
-        built = tree.build(ballots, depth)
+        built = tree.build(matrix, depth)
         building = process_time() - start
-        placed = Counter(tree.place(ballot, built) for ballot in ballots)
+        placed = Counter(tree.place(row, built) for row in matrix)
         sizes = [placed[leaf] for leaf in range(built.leaves)]
         rows.append(
             {
                 "leaves": built.leaves,
                 "CPU s for topics and votes": preparing,
                 "for the tree": building,
-                "readers placed": len(ballots) / len(histories),
+                "readers placed": len(matrix) / len(histories),
                 "smallest leaf": min(sizes),
                 "median": round(median(sizes)),
                 "largest": max(sizes),

@@ -39,7 +39,7 @@ def study(path: Path, start: int | None, end: int | None) -> Table:
 def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
     """Both start empty, and publish at the system's interval in message time. Requests are for six."""
     if len(publishers := {message.publisher for message, _ in posts}) != 1:
-        raise UserError(f"that stretch has {len(publishers)} publishers, and a study is of one")
+        raise UserError(f"that part of the log has {len(publishers)} publishers, and a study is of one")
     publisher = publishers.pop()
     served, own = _serve(system, posts), system.settings.of(publisher)
     site = OfflineSite(
@@ -55,7 +55,7 @@ def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
             offline_hits += event.next_read in site.ask(message, own.recommender).articles[:6]
             served_hits += event.next_read in served[id(message)][:6]
     if not offline_hits:
-        raise UserError("that stretch is too short to score")
+        raise UserError("that part of the log is too short to score")
     rates = {"Offline HR@6": offline_hits / scored, "Served HR@6": served_hits / scored}
     return Table(own.recommender, [{"Requests": scored, **rates, "Ratio": served_hits / offline_hits}])
 

@@ -31,7 +31,7 @@ class ContentEntities(Content, frozen=True):
             yield self._count(text_of(entry)[:_MAX_CHARACTERS], language_of(entry, language))
 
     @property
-    def reads_per_batch(self) -> int:
+    def analyses_per_batch(self) -> int:
         return 8
 
     def _count(self, text: str, language: str | None) -> Counter[str]:
@@ -53,7 +53,7 @@ class ContentEntitiesEnglish(ContentEntities, frozen=True):
     translator: str = field(default_factory=lambda: os.environ.get("READNEXT_TRANSLATOR") or TRANSLATOR)
 
     @property
-    def reads_per_batch(self) -> int:
+    def analyses_per_batch(self) -> int:
         return 4
 
     def _count(self, text: str, language: str | None) -> Counter[str]:

@@ -27,11 +27,11 @@ def tanimoto(both: Counts, first: Counts, second: Counts, readers: int) -> Count
 def log_likelihood(both: Counts, first: Counts, second: Counts, readers: int) -> Counts:
     """Dunning's G² for the two articles' 2x2 table of readers, scaled as Mahout does: 1 - 1 / (1 + G²)."""
 
-    def spread(*counts: Counts) -> Any:
+    def sum_xlogx(*counts: Counts) -> Any:
         return sum(xlogy(count, count) for count in counts)
 
-    cells = spread(both, first - both, second - both, readers - first - second + both)
-    margins = spread(first, readers - first, second, readers - second)
+    cells = sum_xlogx(both, first - both, second - both, readers - first - second + both)
+    margins = sum_xlogx(first, readers - first, second, readers - second)
     ratio: Counts = np.maximum(2 * (cells - margins + xlogy(readers, readers)), 0)
     return 1 - 1 / (1 + ratio)
 

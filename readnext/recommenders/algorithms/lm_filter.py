@@ -17,10 +17,9 @@ from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import MEMORY, VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
-from readnext.recommenders.counting import best
+from readnext.recommenders.decayed_counts import DecayedPopularity, best
 from readnext.recommenders.language_models.models import Distribution, DocumentModel, likeliest, normalised
 from readnext.recommenders.language_models.profiles import Profile
-from readnext.recommenders.popularity import DecayedPopularity
 from readnext.recommenders.text.candidate_pool import CandidatePool
 
 _CANDIDATES = 400
@@ -31,7 +30,7 @@ _RELISTED_AT_ONCE = 200
 _PENALTY = ""  # no term is empty, so this place in a vector is free for the document's length penalty
 
 
-class Documents(CandidatePool):
+class DocumentPool(CandidatePool):
     def admits(self, entry: Entry) -> bool:
         return entry.update is not None and bool(self.words(entry))
 
@@ -41,83 +40,83 @@ class Documents(CandidatePool):
 
     def listed_for(self, profile: Distribution) -> dict[str, float]:
         """The articles that explain the profile better than the background does, with their scores."""
-        scores = self.postings.dot(profile | {_PENALTY: 1.0})
+        scores = self.index.dot(profile | {_PENALTY: 1.0})
         return self.best(np.where(scores > 0, scores, -np.inf), _LISTED)
 
 
-class Reader(Struct, array_like=True):
+class ReaderProfile(Struct, array_like=True):
     profile: Profile
     last_seen: int = 0
-    edition: int = 0
+    revision: int = 0
     """That of the pool, when their list was made."""
 
 
 class LanguageModelFilterModel(Model):
     profile_size: int
-    attention: DecayedPopularity
-    pool: Documents
+    popularity: DecayedPopularity
+    pool: DocumentPool
     topics: dict[str, Distribution] = {}
     """The feedback models of the pool's articles that have been read."""
-    editions: dict[str, int] = {}
-    readers: dict[str, Reader] = {}
+    revisions: dict[str, int] = {}
+    readers: dict[str, ReaderProfile] = {}
     """Least recently active first."""
-    waiting: list[str] = []
+    outdated: list[str] = []
     """Active readers whose lists predate an article."""
-    reviewed: int = 0
+    swept_at: int = 0
 
     def learn(self, batch: Batch) -> Changes:
         changes: dict[Any, Any] = {}
         if batch.views or batch.changed or batch.dropped:
-            self._follow_articles(batch, changes)
+            self._update_articles(batch, changes)
             for view in batch.views:
                 if view.reader is not None and view.article in self.topics:
-                    reader = self.readers.pop(view.reader, None) or Reader(Profile(self.profile_size))
+                    reader = self.readers.pop(view.reader, None) or ReaderProfile(Profile(self.profile_size))
                     reader.profile.learn(self.topics[view.article])
-                    reader.last_seen, reader.edition = batch.catalogue.now, 0
+                    reader.last_seen, reader.revision = batch.catalogue.now, 0
                     self.readers[view.reader] = reader
                     changes[NoteFor(view.reader)] = self._list_for(reader)
-        if batch.catalogue.now >= self.reviewed + _RELIST_EVERY or len(self.readers) > _MAX_PROFILES:
-            self._review_readers(batch.catalogue.now)
-        for _ in range(min(len(self.waiting), _RELISTED_AT_ONCE)):
-            if waiting := self.readers.get(name := self.waiting.pop()):
-                changes[NoteFor(name)] = self._list_for(waiting)
+        if batch.catalogue.now >= self.swept_at + _RELIST_EVERY or len(self.readers) > _MAX_PROFILES:
+            self._sweep_readers(batch.catalogue.now)
+        for _ in range(min(len(self.outdated), _RELISTED_AT_ONCE)):
+            if active := self.readers.get(name := self.outdated.pop()):
+                changes[NoteFor(name)] = self._list_for(active)
         return changes
 
-    def _follow_articles(self, batch: Batch, changes: dict[Any, Any]) -> None:
+    def _update_articles(self, batch: Batch, changes: dict[Any, Any]) -> None:
         pool = self.pool
-        for article in pool.keep_up(batch):
+        for article in pool.update(batch):
             self.topics.pop(article, None)
-            if self.editions.pop(article, None):
+            if self.revisions.pop(article, None):
                 changes[f"like:{article}"] = None
-        if not (pool.rows or self.attention.levels):
+        if not (pool.rows or self.popularity.log_counts):
             return
         for entry in batch.changed:
             self.topics.pop(entry.id, None)
         # Being published counts as a view, or a new article would have no chance of one.
-        new = [entry.id for entry in batch.changed if entry.id not in self.attention.levels]
+        new = [entry.id for entry in batch.changed if entry.id not in self.popularity.log_counts]
         read = [article for article in new + [view.article for view in batch.views] if article in pool.rows]
-        self.attention.learn(read, batch)
-        changes["views"] = self.attention.counts()
+        self.popularity.learn(read, batch)
+        changes["views"] = self.popularity.counts()
         for article in read:
             if article not in self.topics:
                 document = DocumentModel.of(pool.words(batch.catalogue.entries[article]), pool.background)
                 self.topics[article] = normalised(likeliest(document.topic, self.profile_size))
-            if self.editions.get(article) != pool.edition:
-                self.editions[article] = pool.edition
+            if self.revisions.get(article) != pool.revision:
+                self.revisions[article] = pool.revision
                 changes[f"like:{article}"] = pool.listed_for(self.topics[article])
 
-    def _list_for(self, reader: Reader) -> dict[str, float]:
-        reader.edition = self.pool.edition
+    def _list_for(self, reader: ReaderProfile) -> dict[str, float]:
+        reader.revision = self.pool.revision
         return self.pool.listed_for(reader.profile.model())
 
-    def _review_readers(self, now: int) -> None:
-        self.reviewed, readers = now, self.readers
+    def _sweep_readers(self, now: int) -> None:
+        self.swept_at, readers = now, self.readers
         excess = len(readers) - _MAX_PROFILES * 98 // 100 if len(readers) > _MAX_PROFILES else 0
         idle = list(takewhile(lambda name: readers[name].last_seen < now - MEMORY, readers))
         for name in list(islice(readers, max(excess, len(idle)))):
             del readers[name]
         active = takewhile(lambda name: readers[name].last_seen >= now - VISIT, reversed(readers))
-        self.waiting = [name for name in active if readers[name].edition != self.pool.edition][::-1]
+        self.outdated = [name for name in active if readers[name].revision != self.pool.revision][::-1]
 
 
 class LanguageModelFilter(Recommender, frozen=True):
@@ -133,10 +132,11 @@ class LanguageModelFilter(Recommender, frozen=True):
     half_life_views: Annotated[int, Meta(ge=1)] = 100
 
     memory = VISIT
+    version = 2
 
     def model(self) -> Model:
         return LanguageModelFilterModel(
-            self.profile_size, DecayedPopularity(self.half_life_views), Documents(_CANDIDATES)
+            self.profile_size, DecayedPopularity(self.half_life_views), DocumentPool(_CANDIDATES)
         )
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:

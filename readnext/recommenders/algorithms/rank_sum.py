@@ -55,7 +55,7 @@ class RankSum(Recommender, frozen=True):
         notes = query.note or {}
         for name, member in _members(self).items():
             asked = Query(query.request, query.history, query.cards, notes.get(name))
-            offered = member.recommend(asked, _Section(lists, f"{name}\n"))
+            offered = member.recommend(asked, _MemberLists(lists, f"{name}\n"))
             seen, saving = {query.request.article, *query.history}, self.n
             for article in offered:
                 if article not in seen:
@@ -92,7 +92,7 @@ def _members(ensemble: RankSum) -> dict[str, Recommender]:
     }
 
 
-class _Section(Mapping[str, Any]):
+class _MemberLists(Mapping[str, Any]):
     """One member's lists, among those of all."""
 
     def __init__(self, lists: Lists, prefix: str) -> None:
@@ -121,7 +121,7 @@ class RankSumModel(Model):
     models: dict[str, Model] = {}
     notes: dict[str, dict[str, Any]] = {}
     """A reader has one note for the whole ensemble, which holds each member's."""
-    lacking: set[str] = set()
+    unavailable: set[str] = set()
 
     def __post_init__(self) -> None:
         self.models = {name: member.model() for name, member in _members(self.ensemble).items()}
@@ -131,12 +131,12 @@ class RankSumModel(Model):
         for name, model in self.models.items():
             try:
                 learnt = model.learn(self._with_own_indices(batch, name))
-            except UserError as lack:  # such as a language model that cannot be downloaded
+            except UserError as error:  # such as a language model that cannot be downloaded
                 if self.ensemble.members:
                     raise
-                if name not in self.lacking:
-                    self.lacking.add(name)
-                    log.warning("rank-sum goes on without %s: %s", name, lack)
+                if name not in self.unavailable:
+                    self.unavailable.add(name)
+                    log.warning("rank-sum goes on without %s: %s", name, error)
                 continue
             for key, value in learnt.items():
                 if isinstance(key, NoteFor):

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 Distribution = dict[str, float]
 """A probability for each term."""
 
-_Tally = Annotated[int, Meta(ge=0, le=2**53)]
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
 
 _NOISE = 0.5  # lambda: the share of a document's words that are taken to come from the background
 _EM_STEPS = 15
@@ -22,9 +22,9 @@ _EM_STEPS = 15
 class Background(Struct):
     """The reference model, C."""
 
-    counts: dict[str, _Tally] = {}
-    tokens: _Tally = 0
-    documents: _Tally = 0
+    counts: dict[str, _Count] = {}
+    tokens: _Count = 0
+    documents: _Count = 0
 
     def add(self, terms: Iterable[str]) -> None:
         for term in terms:

@@ -6,7 +6,7 @@ from readnext.recommenders.language_models.models import Distribution, DocumentM
 
 # Terms kept for each one that scores. Without a reserve, no new term could ever gather enough weight.
 _RESERVE = 4
-_DOUBT = 5  # with this many dislikes, their model counts half
+_DISLIKE_PRIOR = 5  # with this many dislikes, their model counts half
 
 
 class Profile(Struct):
@@ -113,13 +113,10 @@ class Filter(Struct, dict=True):
             self._revise()
 
     def _revise(self) -> None:
-        model, liked, disliked = (
-            self.profile.model(),
-            self.profile.weights or self.profile.public,
-            self.disliked,
-        )
-        trust = disliked.learnt / (disliked.learnt + _DOUBT)
-        excess = {term: trust * p - liked.get(term, 0) for term, p in disliked.weights.items()}
+        model, disliked = self.profile.model(), self.disliked
+        liked = self.profile.weights or self.profile.public
+        confidence = disliked.learnt / (disliked.learnt + _DISLIKE_PRIOR)
+        excess = {term: confidence * p - liked.get(term, 0) for term, p in disliked.weights.items()}
         for term, p in likeliest(excess, disliked.size).items():
             if p > 0:
                 model[term] = model.get(term, 0) - self.aversion * p

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from readnext.recommenders.language_models.models import Distribution, DocumentModel, normalised
-from readnext.recommenders.text.postings import Postings
+from readnext.recommenders.text.inverted_index import InvertedIndex
 
 THRESHOLD = 0.0
 """An article matches if it explains a profile's words better than the background does."""
@@ -21,14 +21,14 @@ def public_model(terms: list[str]) -> Distribution:
 
 class PublicProfiles(Struct):
     names: list[str] = []
-    postings: Postings = field(default_factory=Postings)
+    index: InvertedIndex[str] = field(default_factory=InvertedIndex)
 
     def add(self, name: str, profile: Distribution) -> None:
         self.names.append(name)
-        self.postings.add(profile)
+        self.index.add(profile.items())
 
     def matching(self, document: DocumentModel) -> list[str]:
-        scores = self.postings.dot(document.gains) + document.penalty
+        scores = self.index.dot(document.gains) + document.penalty
         return [self.names[row] for row in np.flatnonzero(scores > THRESHOLD).tolist()]
 
 
@@ -41,9 +41,8 @@ def sketch_size(document: DocumentModel, public: Distribution, error: float = SK
     size, bound = len(document.counts), 0.0
     for term in reversed(document.ranked_terms):
         own_share = document.counts[term] / document.length
-        bound += (_PUBLIC_SHARE * public.get(term, 0) + (1 - _PUBLIC_SHARE) * own_share) * document.gains[
-            term
-        ]
+        estimate = _PUBLIC_SHARE * public.get(term, 0) + (1 - _PUBLIC_SHARE) * own_share
+        bound += estimate * document.gains[term]
         if bound > error:
             break
         size -= 1

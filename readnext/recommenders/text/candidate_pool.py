@@ -11,23 +11,23 @@ from msgspec import Struct, field
 from readnext.catalogue.entry import Entry
 from readnext.recommenders.base import Batch
 from readnext.recommenders.language_models.models import Background
-from readnext.recommenders.text.postings import Floats, Postings, best_rows
+from readnext.recommenders.text.inverted_index import Floats, InvertedIndex, best_rows
 from readnext.recommenders.text.tokenizer import terms, text_of
 
 
 class CandidatePool(Struct, dict=True):
-    """Each time it has grown by a quarter it is cut to size and weighed again, on its own word counts."""
+    """Each time it has grown by a quarter it is cut to size and reweighted, on its own word counts."""
 
     capacity: int
     language: str | None = None
     background: Background = field(default_factory=Background)
-    postings: Postings = field(default_factory=Postings)
+    index: InvertedIndex[str] = field(default_factory=InvertedIndex)
     ids: list[str] = []
     rows: dict[str, int] = {}
-    offered: bytearray = bytearray()
+    is_live: bytearray = bytearray()
     """For each row, whether it is the current version of a recommendable article."""
     rebuild_at: int = 0
-    edition: int = 0
+    revision: int = 0
     """Rises whenever an article comes or goes."""
 
     def admits(self, entry: Entry) -> bool:
@@ -47,8 +47,8 @@ class CandidatePool(Struct, dict=True):
         """Of the pool's articles, since a long tail of views has it rebuilt often. It is not saved."""
         return {}
 
-    def keep_up(self, batch: Batch) -> list[str]:
-        """Takes in what was changed or viewed. Returns the articles that have left."""
+    def update(self, batch: Batch) -> list[str]:
+        """Indexes what was changed or viewed. Returns the articles that have left."""
         entries, allowed = batch.catalogue.entries, batch.catalogue.recommendable
         arrivals = {
             view.article: entries[view.article] for view in batch.views if view.article not in self.rows
@@ -61,16 +61,16 @@ class CandidatePool(Struct, dict=True):
             self._words.pop(article, None)
         stale = [article for article in outdated if article in self.rows]
         for article in stale:
-            self.offered[self.rows.pop(article)] = False
+            self.is_live[self.rows.pop(article)] = False
         arrivals |= {entry.id: entry for entry in batch.changed if entry.id in allowed}
         admitted = list(filter(self.admits, arrivals.values()))
-        self.edition += bool(stale or admitted)
+        self.revision += bool(stale or admitted)
         if len(self.ids) + len(admitted) > self.rebuild_at:
             stale += self.rows
             admitted += [entries[article] for article in self.rows]
             admitted = sorted(admitted, key=lambda entry: entry.last_seen)[-self.capacity :]
-            self.background, self.postings = Background(), Postings()
-            self.ids, self.rows, self.offered = [], {}, bytearray()
+            self.background, self.index = Background(), InvertedIndex()
+            self.ids, self.rows, self.is_live = [], {}, bytearray()
             self.rebuild_at = len(admitted) * 5 // 4
         texts = [self.words(entry) for entry in admitted]
         for words in filter(None, texts):
@@ -78,8 +78,8 @@ class CandidatePool(Struct, dict=True):
         for entry, words in zip(admitted, texts, strict=True):
             self.rows[entry.id] = len(self.ids)
             self.ids.append(entry.id)
-            self.offered.append(entry.id in allowed)
-            self.postings.add(self.vector(entry, words))
+            self.is_live.append(entry.id in allowed)
+            self.index.add(self.vector(entry, words).items())
         for article in chain(stale, arrivals):
             if article not in self.rows:
                 self._words.pop(article, None)
@@ -87,5 +87,5 @@ class CandidatePool(Struct, dict=True):
 
     def best(self, scores: Floats, length: int) -> dict[str, float]:
         """The recommendable articles with the highest of these scores, best first."""
-        rows = best_rows(np.where(np.frombuffer(self.offered, bool), scores, -np.inf), length)
+        rows = best_rows(np.where(np.frombuffer(self.is_live, bool), scores, -np.inf), length)
         return dict(zip(map(self.ids.__getitem__, rows), scores[rows].tolist(), strict=True))

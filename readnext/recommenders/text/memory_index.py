@@ -1,6 +1,5 @@
-"""The text index that needs no server: posting lists in the worker's memory."""
+"""The text index that needs no server: an inverted index in the worker's memory."""
 
-import struct
 from array import array
 from collections.abc import Mapping, Sequence
 from zlib import crc32
@@ -8,15 +7,14 @@ from zlib import crc32
 import numpy as np
 
 from readnext.catalogue.catalogue import MAX_ARTICLES
+from readnext.recommenders.text.inverted_index import InvertedIndex
 from readnext.text_index import IndexedArticle, Search
 
-_POSTING = np.dtype([("slot", "<i4"), ("weight", "<f4")])
-_pack_posting = struct.Struct("<if").pack
 _REMOVED = -(2**63)
 
 
 class MemoryIndex:
-    """Each write takes a new slot. Slots of removed documents are reclaimed once they are the majority."""
+    """Each write takes a new row. Rows of removed documents are reclaimed once they are the majority."""
 
     writes_per_batch = 2 * MAX_ARTICLES
 
@@ -30,58 +28,46 @@ class MemoryIndex:
 
     def write(self, documents: Mapping[str, IndexedArticle | None]) -> None:
         for id, document in documents.items():
-            if old := self._held.pop(id, None):
+            if old := self._documents.pop(id, None):
                 self._times[old[0]] = _REMOVED
             if document is not None:
                 self._add(id, document)
-        if len(self._ids) > 2 * len(self._held):
-            held = self._held
+        if len(self._ids) > 2 * len(self._documents):
+            current = self._documents
             self._clear()
-            for id, (_, kept) in held.items():
+            for id, (_, kept) in current.items():
                 self._add(id, kept)
 
     def search(self, searches: Sequence[Search]) -> list[list[str]]:
         return [self._search(search) for search in searches]
 
     def count(self) -> int:
-        return len(self._held)
+        return len(self._documents)
 
     def checksums(self) -> dict[str, int]:
-        return {id: document.checksum for id, (_, document) in self._held.items()}
+        return {id: document.checksum for id, (_, document) in self._documents.items()}
 
     def _clear(self) -> None:
-        self._held: dict[str, tuple[int, IndexedArticle]] = {}
-        self._postings: dict[int, bytearray] = {}
+        self._documents: dict[str, tuple[int, IndexedArticle]] = {}
+        self._index = InvertedIndex[int]()
         self._ids: list[str] = []
         self._times = array("q")
-        self._lots = array("q")  # settle ties, whatever order the documents came in
+        self._tiebreaks = array("q")  # the same order, whatever order the documents came in
 
     def _add(self, id: str, document: IndexedArticle) -> None:
-        slot, postings = len(self._ids), self._postings
-        self._held[id] = slot, document
+        self._documents[id] = len(self._ids), document
         self._ids.append(id)
         self._times.append(document.time)
-        self._lots.append(crc32(id.encode()))
-        for term, weight in zip(document.terms, document.weights.tolist(), strict=True):
-            if term in postings:
-                postings[term] += _pack_posting(slot, weight)
-            else:
-                postings[term] = bytearray(_pack_posting(slot, weight))
+        self._tiebreaks.append(crc32(id.encode()))
+        self._index.add(zip(document.terms, document.weights.tolist(), strict=True))
 
     def _search(self, search: Search) -> list[str]:
-        lists = [self._postings.get(term, b"") for term in search.weights]
-        postings = np.frombuffer(b"".join(lists), _POSTING)
-        if not len(postings):
-            return []
-        lengths = [len(packed) // _POSTING.itemsize for packed in lists]
-        products = np.array(list(search.weights.values())).repeat(lengths) * postings["weight"]
-        scores = np.bincount(postings["slot"], products)
-        times = np.frombuffer(self._times, np.int64)[: len(scores)]
+        scores, times = self._index.dot(search.weights), np.frombuffer(self._times, np.int64)
         since = _REMOVED + 1 if search.since is None else search.since
-        (slots,) = ((scores > 0) & (times >= since)).nonzero()
-        if len(slots) > search.limit:
-            found = scores[slots]
-            slots = slots[found >= np.partition(found, -search.limit)[-search.limit]]
-        lots = np.frombuffer(self._lots, np.int64)
-        order = np.lexsort((lots[slots], -times[slots], -scores[slots]))[: search.limit]
-        return [self._ids[slot] for slot in slots[order].tolist()]
+        (rows,) = ((scores > 0) & (times >= since)).nonzero()
+        if len(rows) > search.limit:
+            found = scores[rows]
+            rows = rows[found >= np.partition(found, -search.limit)[-search.limit]]
+        tiebreaks = np.frombuffer(self._tiebreaks, np.int64)
+        order = np.lexsort((tiebreaks[rows], -times[rows], -scores[rows]))[: search.limit]
+        return [self._ids[row] for row in rows[order].tolist()]

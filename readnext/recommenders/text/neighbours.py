@@ -1,6 +1,6 @@
 """What the content recommenders share: for each article, a list of the articles most like it.
 
-Likeness is TF-IDF in the form "lnc.ltc": rarity weighs only the article being read. A stored document
+Similarity is TF-IDF in the form "lnc.ltc": IDF weighs only the article being read. A stored document
 therefore depends on no other, and the index need not be rewritten as the catalogue changes.
 """
 
@@ -31,7 +31,7 @@ Counts = Mapping[str, float]
 """How often each term occurs in an article."""
 
 
-class _Listing(NamedTuple):
+class _NeighbourList(NamedTuple):
     articles: list[str]
     last_times: list[int] | None
     """Under an age limit, until when each may be recommended."""
@@ -43,7 +43,7 @@ class Neighbours(Recommender, frozen=True):
     neighbours: Annotated[int, Meta(ge=1, le=1000)] = 30
 
     memory = VISIT
-    version = 2
+    version = 3
 
     def source(self, entry: Entry) -> str:
         """All that `count_terms` depends on, which runs again only when this changes. Empty for nothing."""
@@ -61,73 +61,73 @@ class Neighbours(Recommender, frozen=True):
         return None
 
     @property
-    def reads_per_batch(self) -> int:
+    def analyses_per_batch(self) -> int:
         return MAX_ARTICLES
 
     def model(self) -> Model:
-        return NeighboursModel().working_for(self)
+        return NeighboursModel().bound_to(self)
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         packed = lists.get(query.request.article or "")
         if packed is None:
             return ()
-        articles, last_times = packing.unpack(packed, _Listing)
+        articles, last_times = packing.unpack(packed, _NeighbourList)
         if last_times is None:
             return articles
         return [id for id, last in zip(articles, last_times, strict=True) if query.request.time <= last]
 
 
 class NeighboursModel(Model):
-    """An article's list is made when it changes, when a like one arrives, and when it is read while stale.
+    """An article's list is made when it changes, when a similar one arrives, and when it is read while stale.
 
     Each batch does a bounded amount of that work, the latest need first, and leaves the rest queued.
     """
 
     language: str | None = ""
-    """The one the articles were read in. No publisher's is empty, so the first batch reads them all."""
+    """What the articles were analysed in. No publisher's is empty, so the first batch analyses all."""
     sources: dict[str, int] = {}
-    """Checksums of the versions that were read."""
+    """Checksums of the versions that were analysed."""
     documents: dict[str, IndexedArticle] = {}
     withheld: set[str] = set()
     """The documents that were not recommendable when they last changed."""
     frequencies: dict[int, int] = {}
     """How many documents have each term."""
-    unread: dict[str, None] = {}
+    unanalysed: dict[str, None] = {}
     due: dict[str, int] = {}
-    """Articles that need a new list; for one that others should learn of, the edition it came in."""
+    """Articles that need a new list; for one that others should learn of, the revision it came in."""
     listed: dict[str, tuple[int, int]] = {}
-    """The edition and time of each article's list."""
-    edition: int = 0
+    """The revision and time of each article's list."""
+    revision: int = 0
     """Rises with every change to the documents."""
 
-    def working_for(self, recommender: Neighbours) -> Self:
+    def bound_to(self, recommender: Neighbours) -> Self:
         self._recommender = recommender
-        self._mirror: IndexSync | None = None
+        self._sync: IndexSync | None = None
         self._changes: dict[str, bytes | None] = {}
         self._attempts = 0
         return self
 
     def load(self, state: bytes) -> Self:
-        return super().load(state).working_for(self._recommender)
+        return super().load(state).bound_to(self._recommender)
 
     def learn(self, batch: Batch) -> Changes:
-        mirror = self._mirror = self._mirror or IndexSync(self._open_index(batch))
+        sync = self._sync = self._sync or IndexSync(self._open_index(batch))
         for article in batch.dropped:
-            self._forget(article, mirror)
-        self._note_views(batch)
-        self._note_changes(batch, mirror)
-        if self.unread:
-            # Reading raises if a language model cannot be had. It is then tried ever more seldom.
+            self._forget(article, sync)
+        self._queue_viewed(batch)
+        self._queue_changed(batch, sync)
+        if self.unanalysed:
+            # Analysis raises if a language model cannot be had. It is then tried ever more seldom.
             self._attempts += 1
             if self._attempts.bit_count() == 1:
-                self._read(batch, mirror)
+                self._analyse(batch, sync)
                 self._attempts = 0
-        if mirror.needs_attention() or self.due:
+        if sync.is_due() or self.due:
             try:
-                if mirror.sync(self.documents, batch.catalogue.recommendable):
-                    self._renew_lists(batch, mirror.index)
+                if sync.flush(self.documents, batch.catalogue.recommendable):
+                    self._renew_lists(batch, sync.index)
             except SearchUnavailable:  # the last lists stay published, and the work stays queued
-                mirror.forget()
+                sync.forget()
         changes, self._changes = self._changes, {}
         return changes
 
@@ -137,68 +137,68 @@ class NeighboursModel(Model):
         settings = json.encode(structs.asdict(self._recommender), enc_hook=int).decode()
         return batch.publisher.open_index(f"{type(self._recommender).__name__} {settings}")
 
-    def _note_views(self, batch: Batch) -> None:
-        if not (self.documents or self.unread):
+    def _queue_viewed(self, batch: Batch) -> None:
+        if not (self.documents or self.unanalysed):
             return
         stale_before = batch.catalogue.now - _REFRESH_AFTER
         for view in batch.views + batch.repeats:
-            if view.article in self.unread:
-                self.unread[view.article] = self.unread.pop(view.article)
+            if view.article in self.unanalysed:
+                self.unanalysed[view.article] = self.unanalysed.pop(view.article)
             elif view.article in self.documents:
-                edition, time = self.listed.get(view.article, (0, stale_before))
-                if edition < self.edition and time <= stale_before:
+                revision, time = self.listed.get(view.article, (0, stale_before))
+                if revision < self.revision and time <= stale_before:
                     self.due[view.article] = self.due.pop(view.article, 0)
 
-    def _note_changes(self, batch: Batch, mirror: IndexSync) -> None:
+    def _queue_changed(self, batch: Batch, sync: IndexSync) -> None:
         changed = batch.changed
         if self.language != batch.publisher.language:
             self.language, self.sources = batch.publisher.language, {}
             changed = list(batch.catalogue.entries.values())
         for entry in changed:
             if not (source := self._recommender.source(entry)):
-                self._forget(entry.id, mirror)
+                self._forget(entry.id, sync)
                 continue
             if crc32(source.encode()) != self.sources.get(entry.id):
-                self.unread[entry.id] = self.unread.pop(entry.id, None)
-            # An announcement costs a search for each neighbour, and most changes are only of labels.
+                self.unanalysed[entry.id] = self.unanalysed.pop(entry.id, None)
+            # A change of document costs a search for each neighbour, and most changes are only of labels.
             if document := self.documents.get(entry.id):
                 time = self._recommender.time_of(entry)
                 is_withheld = entry.id not in batch.catalogue.recommendable
                 if time != document.time or is_withheld != (entry.id in self.withheld):
                     self.documents[entry.id] = IndexedArticle(document.pairs, time)
-                    self._announce(entry.id, batch, mirror)
+                    self._mark_changed(entry.id, batch, sync)
 
-    def _read(self, batch: Batch, mirror: IndexSync) -> None:
+    def _analyse(self, batch: Batch, sync: IndexSync) -> None:
         recommender = self._recommender
-        latest = list(islice(reversed(self.unread), recommender.reads_per_batch))
+        latest = list(islice(reversed(self.unanalysed), recommender.analyses_per_batch))
         entries = [batch.catalogue.entries[id] for id in reversed(latest)]
         for entry, counts in zip(entries, recommender.count_terms(entries, self.language), strict=True):
             weights = _weigh(counts)
-            self._forget(entry.id, mirror, keep_list=bool(weights))
+            self._forget(entry.id, sync, keep_list=bool(weights))
             self.sources[entry.id] = crc32(recommender.source(entry).encode())
             if weights:
                 self.documents[entry.id] = IndexedArticle.of(weights, recommender.time_of(entry))
                 for term in weights:
                     self.frequencies[term] = self.frequencies.get(term, 0) + 1
-                self._announce(entry.id, batch, mirror)
+                self._mark_changed(entry.id, batch, sync)
 
-    def _announce(self, article: str, batch: Batch, mirror: IndexSync) -> None:
+    def _mark_changed(self, article: str, batch: Batch, sync: IndexSync) -> None:
         (self.withheld.discard if article in batch.catalogue.recommendable else self.withheld.add)(article)
-        self.edition += 1
+        self.revision += 1
         self.due.pop(article, None)
-        self.due[article] = self.edition
-        mirror.touch(article)
+        self.due[article] = self.revision
+        sync.touch(article)
 
-    def _forget(self, article: str, mirror: IndexSync, keep_list: bool = False) -> None:
-        for state in (self.sources, self.unread, self.due):
+    def _forget(self, article: str, sync: IndexSync, keep_list: bool = False) -> None:
+        for state in (self.sources, self.unanalysed, self.due):
             state.pop(article, None)
         self.withheld.discard(article)
         if article in self.listed and not keep_list:
             del self.listed[article]
             self._changes[article] = None
         if document := self.documents.pop(article, None):
-            self.edition += 1
-            mirror.touch(article)
+            self.revision += 1
+            sync.touch(article)
             for term in document.terms:
                 if count := self.frequencies.pop(term) - 1:
                     self.frequencies[term] = count
@@ -217,13 +217,13 @@ class NeighboursModel(Model):
                 at_any_age = [searches[id]._replace(since=None) for id in arrivals]
                 alike = dict(zip(arrivals, index.search(at_any_age), strict=True))
                 budget -= len(arrivals)
-            editions = {id: self.due.pop(id) for id in articles}
+            revisions = {id: self.due.pop(id) for id in articles}
             for id in articles:
-                self.listed[id] = self.edition, now
+                self.listed[id] = self.revision, now
                 self._changes[id] = self._pack([other for other in found[id] if other != id][:length])
             for id in arrivals:
                 for other in reversed(alike[id]):
-                    if other in self.listed and self.listed[other][0] < editions[id]:
+                    if other in self.listed and self.listed[other][0] < revisions[id]:
                         self.due.setdefault(other, 0)
 
     def _search_weights(self, article: str) -> dict[int, float]:
@@ -240,7 +240,7 @@ class NeighboursModel(Model):
         articles = [id for id in articles if id in self.documents]
         age_limit = self._recommender.age_limit
         last_times = None if age_limit is None else [self.documents[id].time + age_limit for id in articles]
-        return packing.pack(_Listing(articles, last_times)) if articles else None
+        return packing.pack(_NeighbourList(articles, last_times)) if articles else None
 
 
 def _weigh(counts: Counts) -> dict[int, float]:

@@ -32,7 +32,7 @@ class Limits(Struct, frozen=True):
     ring: int = 1024
     """How many articles wait to be collected."""
     remembered: int = 20_000
-    """How many articles are known to have been offered, so that an edit is not news."""
+    """How many articles are known to have been offered, so that an edit is not offered again."""
     page: int = 20
     bits: int = _BITS
 
@@ -73,7 +73,7 @@ def _bit(name: str) -> int:
     return int(name[:8], 16) % _BITS
 
 
-class _Scripted:
+class _ScriptClient:
     def __init__(self, redis: Redis | AsyncRedis, publisher: str, limits: Limits = LIMITS) -> None:
         self._keys = keys.of_publisher(publisher).filtering(publisher)
         self._script, self._limits = redis.register_script(_SCRIPT), encode(limits)
@@ -82,7 +82,7 @@ class _Scripted:
         return self._script(list(self._keys), [self._limits, *arguments])
 
 
-class Subscriptions(_Scripted):
+class Subscriptions(_ScriptClient):
     """A gateway's side."""
 
     async def register(self, token: str, profile: PublicProfile) -> int | None:
@@ -110,7 +110,7 @@ def _collected(reply: Any) -> Collected | None:
     )
 
 
-class MatchedArticles(_Scripted):
+class MatchedArticles(_ScriptClient):
     """A worker's side."""
 
     def __init__(self, redis: Redis, publisher: str, limits: Limits = LIMITS) -> None:

@@ -40,7 +40,7 @@ _MAPPINGS = {
 }
 
 log = logging.getLogger(__name__)
-# It logs every request, and a traceback for every failure; `_Breaker` says once what matters.
+# It logs every request, and a traceback for every failure; `_CircuitBreaker` says once what matters.
 logging.getLogger("elastic_transport").setLevel(logging.ERROR)
 
 
@@ -67,7 +67,7 @@ def _digest(text: str) -> str:
     return blake2b(text.encode(), digest_size=10).hexdigest()
 
 
-class _Breaker:
+class _CircuitBreaker:
     """After a failure, refuses at once for a while, so that a worker spends little of its time waiting."""
 
     def __init__(self, subject: str) -> None:
@@ -103,7 +103,7 @@ class _Server:
             raise UserError(
                 "the search URL must look like http://HOST:9200 or https://USER:PASSWORD@HOST"
             ) from None
-        self._breaker = _Breaker(f"the search server at {node.host}:{node.port}")
+        self._breaker = _CircuitBreaker(f"the search server at {node.host}:{node.port}")
 
     def send(self, method: str, path: str, body: Any) -> tuple[int, Any]:
         self._breaker.check()
@@ -122,7 +122,7 @@ class _Server:
 _server_at = cache(_Server)
 
 
-class _Pace:
+class _RequestSizer:
     """How much to ask for at once, so that a request takes a fraction of a second on any server."""
 
     def __init__(self, size: int, most: int) -> None:
@@ -145,10 +145,10 @@ class ServerIndex:
         # Writes go through an alias, which dies with the index: they never create one without mappings.
         self._alias = f"{name}-live"
         self._server = server
-        self._breaker = _Breaker(f"the search index {name}")
+        self._breaker = _CircuitBreaker(f"the search index {name}")
         self._exists = False
-        self._shows_all = False  # a write is hidden until a refresh, which is too slow to follow each
-        self._writes, self._searches = _Pace(500, most=5000), _Pace(10, most=500)
+        self._is_refreshed = False  # a write is hidden until a refresh, which is too slow to follow each
+        self._writes, self._searches = _RequestSizer(500, most=5000), _RequestSizer(10, most=500)
 
     @property
     def writes_per_batch(self) -> int:
@@ -169,9 +169,9 @@ class ServerIndex:
                 fields = {"id": id, "key": key, "time": document.time, "checksum": document.checksum}
                 lines += [{"index": {"_id": key}}, fields | {"terms": terms}]
         if lines:
-            self._shows_all = False
+            self._is_refreshed = False
             with self._writes.timing(len(documents)):
-                self._ask("_bulk?require_alias=true&filter_path=errors,items.*.error", lines)
+                self._post("_bulk?require_alias=true&filter_path=errors,items.*.error", lines)
             self._breaker.succeed()
 
     def search(self, searches: Sequence[Search]) -> list[list[str]]:
@@ -180,31 +180,31 @@ class ServerIndex:
             return []
         self._refresh()
         with self._searches.timing(len(searches)):
-            answer = self._ask("_msearch", lines)
+            answer = self._post("_msearch", lines)
         ids = [[hit["_source"]["id"] for hit in self._hits(found)] for found in answer["responses"]]
         self._breaker.succeed()
         return ids
 
     def count(self) -> int:
         self._refresh()
-        count: int = self._ask("_count", {})["count"]
+        count: int = self._post("_count", {})["count"]
         return count
 
     def checksums(self) -> dict[str, int]:
         self._refresh()
         checksums: dict[str, int] = {}
         request: dict[str, Any] = {"size": _PAGE, "sort": "key", "track_total_hits": False}
-        while hits := self._hits(self._ask("_search", request)):
+        while hits := self._hits(self._post("_search", request)):
             checksums |= {hit["_source"]["id"]: hit["_source"]["checksum"] for hit in hits}
             request["search_after"] = hits[-1]["sort"]
         return checksums
 
     def _refresh(self) -> None:
-        if not self._shows_all:
-            self._ask("_refresh", None)
-            self._shows_all = True
+        if not self._is_refreshed:
+            self._post("_refresh", None)
+            self._is_refreshed = True
 
-    def _ask(self, action: str, body: Any) -> Any:
+    def _post(self, action: str, body: Any) -> Any:
         self._breaker.check()
         if not self._exists:
             self._create_if_missing()

@@ -86,8 +86,8 @@ def test_it_learns_that_readers_follow_a_subject_to_articles_without_views():
 
 @pytest.mark.parametrize("page_every", [SECOND, 30 * SECOND])
 def test_from_an_empty_start_it_is_as_good_as_read_next(page_every):
-    rooms = [SimulatedSite(seed=seed, readers=300, article_every=20 * page_every) for seed in range(10, 14)]
-    logs = [list(room.log(START, 800, page_every)) for room in rooms]
+    sites = [SimulatedSite(seed=seed, readers=300, article_every=20 * page_every) for seed in range(10, 14)]
+    logs = [list(site.log(START, 800, page_every)) for site in sites]
     ours, theirs = (sum(hit_rate(spec, log) for log in logs) for spec in ("adaptive", "read-next"))
     assert ours >= 0.98 * theirs
 
@@ -97,10 +97,10 @@ def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
     harness = Harness("adaptive")
     for message in regional_visits(600):
         harness.site.add(message)
-    coach, published = harness.model.trainer, harness.site.state.models["adaptive"]
-    champion, challenger = (network.first_weights(), coach.champion)[:: 1 if is_better else -1]
-    coach.champion, published[candidates.RANKER] = champion, champion
-    coach.trial = trainer.Trial(challenger, length=40)
+    training, published = harness.model.trainer, harness.site.state.models["adaptive"]
+    champion, challenger = (network.initial_weights(), training.champion)[:: 1 if is_better else -1]
+    training.champion, published[candidates.RANKER] = champion, champion
+    training.trial = trainer.Trial(challenger, length=40)
     for number, message in enumerate(regional_visits(60)):
         harness.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
         assert number > 60 or published[candidates.RANKER] is champion
@@ -119,9 +119,9 @@ def test_it_trains_on_the_features_that_were_served():
     for _ in range(2):
         harness.view("2-0")
         harness.site.publish()
-    question = harness.model.trainer.waiting["1"]
-    assert question.names == served.names
-    assert question.features / 16 == pytest.approx(served.features, abs=1 / 31)
+    example = harness.model.trainer.pending["1"]
+    assert example.names == served.names
+    assert example.features / 16 == pytest.approx(served.features, abs=1 / 31)
 
 
 def test_neither_ids_nor_idle_batches_change_a_reply():
@@ -147,7 +147,7 @@ def test_articles_without_views_share_a_bounded_chance():
     lists = [harness.served("old 0", reader=str(reader)) for reader in range(6000)]
     assert not any(id.startswith("new") for articles in lists for id in articles[:5])
     tried = Counter(articles[5] for articles in lists if articles[5].startswith("new"))
-    assert tried.total() == pytest.approx(len(lists) / adaptive.TRY_OUT_EVERY, rel=0.2)
+    assert tried.total() == pytest.approx(len(lists) / adaptive.EXPLORE_EVERY, rel=0.2)
     assert len(tried) == 30 and max(tried.values()) < 25
     harness.now += DAY
     harness.view("old 0")
@@ -176,7 +176,7 @@ def test_an_imported_archive_does_not_push_out_what_is_being_read():
     for article in range(records.MAX_ARTICLES + 10):
         harness.write(str(article))
     assert harness.ask(None)[0] == "read"
-    assert len(harness.model.ledger.rows) == 201
+    assert len(harness.model.tables.rows) == 201
 
 
 def test_its_state_and_each_publication_are_bounded():
@@ -186,21 +186,21 @@ def test_its_state_and_each_publication_are_bounded():
         harness.view(str(view // 2), reader=str(view // 3), region=str(view))
         if view % 250 == 0:
             sizes.append(len(packing.pack(harness.site.learner.publish()["adaptive"])))
-    assert len(harness.model.ledger.articles) == records.MAX_ARTICLES
-    assert len(harness.model.trainer.waiting) <= trainer.MAX_WAITING
+    assert len(harness.model.tables.articles) == records.MAX_ARTICLES
+    assert len(harness.model.trainer.pending) <= trainer.MAX_PENDING
     assert max(sizes[1:]) < 130_000
 
 
 def test_a_row_that_is_reused_inherits_no_links():
-    book = article_tables.ArticleTables()
+    tables = article_tables.ArticleTables()
     for article in "ab":
-        book.open(article)
-    book.links["keys"][book.rows["a"], records.AFTER, 0] = book.articles["key"][book.rows["b"]]
-    book.links["counts"][book.rows["a"], records.AFTER, :, 0] = 1
-    assert book.near(book.rows["a"]) == [candidates.RECORD + "b"]
-    book.close("b")
-    book.open("c")
-    assert book.near(book.rows["a"]) == []
+        tables.allocate(article)
+    tables.links["keys"][tables.rows["a"], records.NEXT, 0] = tables.articles["key"][tables.rows["b"]]
+    tables.links["counts"][tables.rows["a"], records.NEXT, :, 0] = 1
+    assert tables.neighbours(tables.rows["a"]) == [candidates.RECORD + "b"]
+    tables.release("b")
+    tables.allocate("c")
+    assert tables.neighbours(tables.rows["a"]) == []
 
 
 @given(
@@ -228,13 +228,13 @@ def test_features_stay_finite_whatever_the_order_of_events(views):
 def test_the_gradient_is_that_of_the_loss():
     registry.create("adaptive")
     random = np.random.default_rng(0)
-    weights = network.first_weights()
+    weights = network.initial_weights()
     weights += random.normal(0, 0.1, len(weights)).astype(np.float32)
     rows, gradient = random.normal(size=(9, features.WIDTH)).astype(np.float32), np.zeros_like(weights)
     network.add_gradient(weights, gradient, rows, 4)
     for _ in range(10):
         step = random.normal(0, 1e-4, len(weights)).astype(np.float32)
-        above, below = (network.judge(weights + sign * step, rows, 4)[0] for sign in (1, -1))
+        above, below = (network.evaluate(weights + sign * step, rows, 4)[0] for sign in (1, -1))
         assert (above - below) / 2 == pytest.approx(step @ gradient, rel=0.05, abs=2e-5)
 
 

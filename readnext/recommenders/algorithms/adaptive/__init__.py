@@ -18,7 +18,7 @@ from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 from readnext.recommenders.reasons import Reasons
 
-TRY_OUT_EVERY = 20
+EXPLORE_EVERY = 20
 """One reply in this many gives its last slot to an article that has no views yet."""
 
 Group = Literal["", "popularity", "read-next", "co-reading", "context", "taste", "content", "age", "reader"]
@@ -30,16 +30,18 @@ class Adaptive(Recommender, frozen=True):
     without: Group = ""
     """A group of features to leave out, so as to measure its worth."""
 
+    version = 2
+
     def model(self) -> Model:
         return AdaptiveModel(Trainer(self.without))
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
         if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return
-        newcomer, ahead = _newcomer(query.request, lists), query.request.limit - 1
+        explored, ahead = _article_to_explore(query.request, lists), query.request.limit - 1
         for row in (-network.score(lists[candidates.RANKER], offered.features)).argsort().tolist():
-            if newcomer and ahead == 0:
-                yield newcomer
+            if explored and ahead == 0:
+                yield explored
             yield (article := candidates.article_of(offered.names[row]))
             ahead -= article not in query.history and article != query.request.article
 
@@ -48,36 +50,36 @@ class Adaptive(Recommender, frozen=True):
         if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return {}
         articles = list(map(candidates.article_of, offered.names))
-        is_open = [id not in query.history and id != query.request.article for id in articles]
-        if not any(is_open):
+        is_eligible = [id not in query.history and id != query.request.article for id in articles]
+        if not any(is_eligible):
             return {}
-        rows, ranker = offered.features[is_open], lists[candidates.RANKER]
+        rows, ranker = offered.features[is_eligible], lists[candidates.RANKER]
         scores = network.score(ranker, rows)
         odds = np.exp(scores - scores.max())
         chances = (odds / odds.sum()).tolist()
-        reasons = dict(zip(compress(articles, is_open), map(Reasons, chances), strict=True))
+        reasons = dict(zip(compress(articles, is_eligible), map(Reasons, chances), strict=True))
         for group in GROUPS:
             gains = scores - network.score(ranker, np.where(group == GROUP_OF, rows.mean(axis=0), rows))
             for each, gain in zip(reasons.values(), (gains - gains.mean()).tolist(), strict=True):
                 each.gains[group] = gain
-        if newcomer := _newcomer(query.request, lists):
-            reasons.setdefault(newcomer, Reasons()).remark = "tried out, as it has no views yet"
+        if explored := _article_to_explore(query.request, lists):
+            reasons.setdefault(explored, Reasons()).remark = "tried out, as it has no views yet"
         return reasons
 
     def prepare(self) -> None:
         """Learns from a made-up reader, which takes every compiled function through its first call."""
         learner = Learner(Publisher(""), {"": self})
         for step in range(2 * network.BATCH):
-            for reader in ("leader", "follower"):
-                article = str(step + 2 * (reader == "leader"))
+            for reader in ("ahead", "behind"):
+                article = str(step + 2 * (reader == "ahead"))
                 learner.add(Request("", DAY + step * MINUTE, reader=reader, article=article))
             learner.publish()
-        network.score(network.first_weights(), network.first_weights()[: len(GROUP_OF)].reshape(1, -1))
+        network.score(network.initial_weights(), network.initial_weights()[: len(GROUP_OF)].reshape(1, -1))
 
 
-def _newcomer(request: Request, lists: Lists) -> str | None:
+def _article_to_explore(request: Request, lists: Lists) -> str | None:
     """Drawn evenly from the articles without views, by a hash, so that a replay gives the same replies."""
     if not (unseen := lists[candidates.UNSEEN]):
         return None
-    which, turn = divmod(crc32(f"{request.time} {request.reader} {request.article}".encode()), TRY_OUT_EVERY)
+    which, turn = divmod(crc32(f"{request.time} {request.reader} {request.article}".encode()), EXPLORE_EVERY)
     return None if turn else candidates.article_of(unseen[which % len(unseen)])

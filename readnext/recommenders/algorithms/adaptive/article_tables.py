@@ -1,4 +1,4 @@
-"""The worker's tables: a record and links for each article of late, and what page views do to them."""
+"""The worker's tables: a record and links for each recent article, and what page views do to them."""
 
 from functools import cache
 from itertools import islice, repeat
@@ -16,8 +16,8 @@ from readnext.recommenders.algorithms.adaptive.records import (
     DIMENSIONS,
     LINKS,
     MAX_ARTICLES,
+    MAX_SEQUENCE,
     SLOTS,
-    TRAIL,
     Array,
     compiled,
 )
@@ -38,7 +38,7 @@ class ArticleTables(Struct):
     contexts: Array = field(
         default_factory=lambda: np.pad(_small_vectors(0, SLOTS, DIMENSIONS), ((0, 0), (0, 1)))
     )
-    """Each slot's vector, and then its strain."""
+    """Each slot's vector, and then its AdaGrad accumulator."""
     slots: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in CONTEXT_SLOTS])
     recent: Array = field(default_factory=lambda: np.zeros(_RECENT_VIEWS, np.int64))
     """The rows of the latest views."""
@@ -58,7 +58,7 @@ class ArticleTables(Struct):
     def is_full(self) -> bool:
         return len(self.rows) == MAX_ARTICLES - 1
 
-    def open(self, article: str) -> None:
+    def allocate(self, article: str) -> None:
         if not self.free:
             size = len(self.names)
             self.articles, self.links = (np.pad(table, (0, size)) for table in (self.articles, self.links))
@@ -69,7 +69,7 @@ class ArticleTables(Struct):
         self.names[row], record = candidates.RECORD + article, self.articles[row]
         record["as_current"], record["as_read"] = _small_vectors(record["key"], 2, DIMENSIONS)
 
-    def close(self, article: str) -> None:
+    def release(self, article: str) -> None:
         row = self.rows.pop(article)
         key = int(self.articles["key"][row])
         self.articles[row] = self.links[row] = 0
@@ -78,29 +78,29 @@ class ArticleTables(Struct):
         self.free.append(row)
 
     def count(self, views: list[Reading]) -> None:
-        get, trails, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
+        get, sequences, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
         slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
         for view in views:
             history = view.history or {view.article: view.time}
-            trails += map(get, islice(reversed(history), TRAIL + 1), repeat(0))
-            times += islice(reversed(history.values()), TRAIL + 1)
-            ends.append(len(trails))
+            sequences += map(get, islice(reversed(history), MAX_SEQUENCE + 1), repeat(0))
+            times += islice(reversed(history.values()), MAX_SEQUENCE + 1)
+            ends.append(len(sequences))
             slots += slots_of(candidates.context_of(view.message))
-        columns = (np.array(column, np.int64) for column in (trails, times, ends, slots))
+        columns = (np.array(column, np.int64) for column in (sequences, times, ends, slots))
         _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, *columns)
         self.views += len(views)
 
-    def hottest(self, among: Array, length: int, slot: int = -1) -> Array:
-        heat = counts.heat(self.site, self.articles, among, slot)
-        best = (-heat).argsort(kind="stable")[: min(length, np.count_nonzero(heat))]
+    def most_popular(self, among: Array, length: int, slot: int = -1) -> Array:
+        scores = counts.popularity(self.site, self.articles, among, slot)
+        best = (-scores).argsort(kind="stable")[: min(length, np.count_nonzero(scores))]
         return among[best]
 
     def names_of(self, rows: Array) -> list[str]:
         return list(map(self.names.__getitem__, rows.tolist()))
 
-    def near(self, row: int) -> list[str]:
-        """The articles most often read after this one or beside it."""
-        return self.names_of(counts.strongest(self.articles, self.links, row))
+    def neighbours(self, row: int) -> list[str]:
+        """The articles most often read after this one or with it."""
+        return self.names_of(counts.strongest_links(self.articles, self.links, row))
 
     def _slots(self, context: tuple[str, ...]) -> list[int]:
         for value, known, first, size in zip(
@@ -119,21 +119,21 @@ def _count(
     contexts: Array,
     recent: Array,
     counted: int,
-    trails: Array,
+    sequences: Array,
     times: Array,
     ends: Array,
     slots: Array,
 ) -> None:
-    rivals, fields = np.empty(embeddings.RIVALS, np.int64), len(CONTEXT_SLOTS)
+    negatives, fields = np.empty(embeddings.NEGATIVES, np.int64), len(CONTEXT_SLOTS)
     for view in range(len(ends) - 1):
         start, end, number = ends[view], ends[view + 1], counted + view
-        trail, own_slots = trails[start:end], slots[view * fields : (view + 1) * fields]
-        if not trail[0]:
+        sequence, own_slots = sequences[start:end], slots[view * fields : (view + 1) * fields]
+        if not sequence[0]:
             continue
         visit = visit_length(times[start:end])
-        counts.count_view(sites[0], articles, links, trail, visit, own_slots, times[start])
-        recent[number % _RECENT_VIEWS] = trail[0]
+        counts.count_view(sites[0], articles, links, sequence, visit, own_slots, times[start])
+        recent[number % _RECENT_VIEWS] = sequence[0]
         if visit > 1:
-            for at in range(len(rivals)):  # strides that wander evenly over the recent views
-                rivals[at] = recent[(number * len(rivals) + at) * 7919 % min(number + 1, _RECENT_VIEWS)]
-            embeddings.learn_step(sites[0], articles, trail, visit, contexts, own_slots, rivals)
+            for at in range(len(negatives)):  # a prime stride spreads them evenly over the recent views
+                negatives[at] = recent[(number * len(negatives) + at) * 7919 % min(number + 1, _RECENT_VIEWS)]
+            embeddings.learn_step(sites[0], articles, sequence, visit, contexts, own_slots, negatives)

@@ -11,17 +11,23 @@ from readnext.feed.messages import PageMessage
 from readnext.recommenders import Lists
 from readnext.recommenders.algorithms.adaptive import features
 from readnext.recommenders.algorithms.adaptive.network import MAX_CANDIDATES
-from readnext.recommenders.algorithms.adaptive.records import ARTICLE, CONTEXT_SLOTS, LINKS, TRAIL, Array
+from readnext.recommenders.algorithms.adaptive.records import (
+    ARTICLE,
+    CONTEXT_SLOTS,
+    LINKS,
+    MAX_SEQUENCE,
+    Array,
+)
 
 # The names of the lists. Those that end in a colon are followed by an article's id or a context's slot.
 SITE, CONTEXTS, SLOT_OF, RANKER, TOP, UNSEEN = "site", "contexts", "slots", "ranker", "top", "unseen"
-RECORD, LINKS_OF, NEAR, LOCAL = "a:", "l:", "n:", "local:"
+RECORD, LINKS_OF, NEIGHBOURS, LOCAL = "a:", "l:", "n:", "local:"
 
 FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
 NEWEST = 12
 """How many articles without views are candidates."""
-_LINKED_TRAIL = 12
-_MAX_FRONTS = 64
+_LINKED_SEQUENCE = 12
+_MAX_SHARED = 64
 _NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
 
 
@@ -47,12 +53,12 @@ def slots_of(context: tuple[str, ...], known: list[dict[str, int]]) -> list[int]
     ]
 
 
-class _Front:
+class _SharedCandidates:
     """The candidates that all requests share until the next publication, with room behind them for more."""
 
     def __init__(self, lists: Lists) -> None:
-        self.edition = lists[SITE]
-        self.site = np.frombuffer(self.edition, ARTICLE)
+        self.site_bytes = lists[SITE]
+        self.site = np.frombuffer(self.site_bytes, ARTICLE)
         # Some records are yet to be published, or have just been forgotten.
         offered = dict.fromkeys([*lists[TOP], *lists[UNSEEN][:NEWEST]])
         self.names = list(filter(lists.__contains__, offered))
@@ -61,7 +67,7 @@ class _Front:
         self._memory = bytearray().join([*map(lists.__getitem__, self.names), room])
         self._records = np.frombuffer(self._memory, ARTICLE)
 
-    def joined_by(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
+    def extended_with(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
         """The records hold until the next call."""
         new = filter(lists.__contains__, filterfalse(self._offers, dict.fromkeys(others)))
         added = list(islice(new, MAX_CANDIDATES - len(self.names)))
@@ -70,35 +76,41 @@ class _Front:
         return self.names + added, self._records[: len(self.names) + len(added)]
 
 
-_fronts: dict[int, _Front] = {}
+_shared: dict[int, _SharedCandidates] = {}
 """By the identity of their lists."""
 
 
-def _front_of(lists: Lists) -> _Front:
-    front = _fronts.get(id(lists))
-    if front is None or front.edition is not lists[SITE]:
-        if len(_fronts) > _MAX_FRONTS:
-            _fronts.clear()
-        front = _fronts[id(lists)] = _Front(lists)
-    return front
+def _shared_in(lists: Lists) -> _SharedCandidates:
+    shared = _shared.get(id(lists))
+    if shared is None or shared.site_bytes is not lists[SITE]:
+        if len(_shared) > _MAX_SHARED:
+            _shared.clear()
+        shared = _shared[id(lists)] = _SharedCandidates(lists)
+    return shared
 
 
 def gather(page: PageMessage, history: History, lists: Lists, without: str = "") -> Candidates | None:
     if SITE not in lists:
         return None
-    front, current, get = _front_of(lists), page.article or "", lists.get
+    shared, current, get = _shared_in(lists), page.article or "", lists.get
     slots = slots_of(context_of(page), lists[SLOT_OF])
-    names, candidates = front.joined_by([*get(NEAR + current, ()), *get(f"{LOCAL}{slots[0]}", ())], lists)
+    names, candidates = shared.extended_with(
+        [*get(NEIGHBOURS + current, ()), *get(f"{LOCAL}{slots[0]}", ())], lists
+    )
     if not names:
         return None
-    earlier = [article for article in islice(reversed(history), TRAIL) if article != current][: TRAIL - 1]
-    trail = [current, *earlier]
-    rows = features.describe(
-        front.site,
+    earlier = [article for article in islice(reversed(history), MAX_SEQUENCE) if article != current][
+        : MAX_SEQUENCE - 1
+    ]
+    sequence = [current, *earlier]
+    rows = features.compute(
+        shared.site,
         lists[CONTEXTS],
         candidates,
-        np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in trail]), ARTICLE),
-        np.frombuffer(b"".join([get(LINKS_OF + each, _NO_LINKS) for each in trail[:_LINKED_TRAIL]]), LINKS),
+        np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in sequence]), ARTICLE),
+        np.frombuffer(
+            b"".join([get(LINKS_OF + each, _NO_LINKS) for each in sequence[:_LINKED_SEQUENCE]]), LINKS
+        ),
         np.array([page.time, *map(history.__getitem__, earlier)]),
         np.array(slots),
     )

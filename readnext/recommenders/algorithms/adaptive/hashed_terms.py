@@ -27,18 +27,18 @@ class HashedTerms(Struct):
         record["weights"] = 0
         for kind, terms in enumerate((words, entry.keywords, entry.categories)):
             hashes = dict.fromkeys(crc32(term.encode(), kind) % TERM_HASHES for term in terms)
-            rarity = self._rarity(hashes, is_new)
+            idf = self._idf(hashes, is_new)
             start = TERM_STARTS[kind]
-            kept = sorted(rarity, key=rarity.__getitem__, reverse=True)[: TERM_STARTS[kind + 1] - start]
-            length = hypot(*map(rarity.__getitem__, kept))
+            kept = sorted(idf, key=idf.__getitem__, reverse=True)[: TERM_STARTS[kind + 1] - start]
+            length = hypot(*map(idf.__getitem__, kept))
             record["terms"][start : start + len(kept)] = kept
-            record["weights"][start : start + len(kept)] = [rarity[term] / length for term in kept]
+            record["weights"][start : start + len(kept)] = [idf[term] / length for term in kept]
         self.articles += is_new
         if self.articles >= _MEMORY:
             self.articles /= 2
             self.articles_with = {term: count / 2 for term, count in self.articles_with.items()}
 
-    def _rarity(self, terms: Mapping[int, None], is_new: bool) -> dict[int, float]:
+    def _idf(self, terms: Mapping[int, None], is_new: bool) -> dict[int, float]:
         counts = {term: self.articles_with.get(term, 0.0) + is_new for term in terms}
         self.articles_with |= counts
         return {term: log(1 + (self.articles + 1) / (count + 1)) for term, count in counts.items()}

@@ -1,4 +1,4 @@
-"""The worker's half: keeps the ledger and the trainer, and publishes what changed."""
+"""The worker's half: keeps the article tables and the trainer, and publishes what changed."""
 
 import heapq
 from operator import attrgetter
@@ -15,42 +15,42 @@ from readnext.recommenders.algorithms.adaptive.article_tables import ArticleTabl
 from readnext.recommenders.algorithms.adaptive.hashed_terms import HashedTerms
 from readnext.recommenders.algorithms.adaptive.trainer import Trainer
 
-DEBUT = DAY
+EXPLORE_FOR = DAY
 """How long an article without views is offered."""
 _TOP, _LOCAL, _UNSEEN = 72, 20, 200
-_SURVEY_EVERY, _SURVEYED = 15 * MINUTE, 600
+_RESCAN_EVERY, _RESCANNED = 15 * MINUTE, 600
 _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
 
 
 class AdaptiveModel(Model):
     trainer: Trainer
-    ledger: ArticleTables = field(default_factory=ArticleTables)
-    wording: HashedTerms = field(default_factory=HashedTerms)
+    tables: ArticleTables = field(default_factory=ArticleTables)
+    terms: HashedTerms = field(default_factory=HashedTerms)
     lists: dict[str, Any] = {}
     """As the gateways have them, so that training sees just what serving does."""
-    unsent: dict[str, int] = {}
+    dirty: dict[str, int] = {}
     """The articles whose records have changed, and how often."""
     top: list[int] = []
     unseen: list[str] = []
     """The latest articles without views, newest first."""
-    sent_at: int = 0
-    surveyed: int = 0
+    published_at: int = 0
+    rescanned: int = 0
 
     def learn(self, batch: Batch) -> Changes:
-        if not (batch.views or batch.changed or batch.dropped or self.unsent):
+        if not (batch.views or batch.changed or batch.dropped or self.dirty):
             return {}
         champion = self.trainer.champion
-        self.trainer.watch(batch.views, self.lists)
+        self.trainer.observe(batch.views, self.lists)
         changes: dict[str, Any] = {}
-        self._file(batch, changes)
-        self.ledger.count(batch.views)
-        self._send_records(batch, changes)
-        self._send_candidates(batch, changes)
+        self._assign_rows(batch, changes)
+        self.tables.count(batch.views)
+        self._publish_records(batch, changes)
+        self._publish_candidates(batch, changes)
         if self.trainer.champion is not champion or candidates.RANKER not in self.lists:
             changes[candidates.RANKER] = self.trainer.champion
         # Last, and numbered: a gateway takes it as the sign that a new publication is whole.
-        self.ledger.site["key"] += 1
-        changes[candidates.SITE] = self.ledger.site.tobytes()
+        self.tables.site["key"] += 1
+        changes[candidates.SITE] = self.tables.site.tobytes()
         for name, value in changes.items():
             if value is None:
                 self.lists.pop(name, None)
@@ -58,93 +58,97 @@ class AdaptiveModel(Model):
                 self.lists[name] = value
         return changes
 
-    def _file(self, batch: Batch, changes: dict[str, Any]) -> None:
+    def _assign_rows(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Gives a row to each article in the batch."""
-        rows, unsent = self.ledger.rows, self.unsent
+        rows, dirty = self.tables.rows, self.dirty
         for article in batch.dropped:
             if article in rows:
                 self._forget(article, changes)
         for entry in batch.changed:
             if entry.id in rows:
-                self._describe(entry, batch, changes)
-        self._file_unseen(batch, changes)
+                self._write_record(entry, batch, changes)
+        self._assign_unseen_rows(batch, changes)
         for view in batch.views:
             if view.article not in rows:
-                self._describe(batch.catalogue.entries[view.article], batch, changes)
+                self._write_record(batch.catalogue.entries[view.article], batch, changes)
             rows[view.article] = rows.pop(view.article)
-            unsent[view.article] = unsent.get(view.article, 0) + 1
+            dirty[view.article] = dirty.get(view.article, 0) + 1
             if view.previous in rows:
-                unsent[view.previous] = unsent.get(view.previous, 0) + 1
+                dirty[view.previous] = dirty.get(view.previous, 0) + 1
 
-    def _file_unseen(self, batch: Batch, changes: dict[str, Any]) -> None:
+    def _assign_unseen_rows(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Only so many have a row, so that an imported archive cannot push out what is being read."""
         catalogue = batch.catalogue
-        watched = {id: catalogue.entries[id] for id in self.unseen if id in catalogue.entries}
-        watched |= {entry.id: entry for entry in batch.changed}
-        entries = [entry for entry in watched.values() if not entry.last_viewed]
-        fresh = [e for e in entries if catalogue.now - e.born < DEBUT and e.id in catalogue.recommendable]
+        tracked = {id: catalogue.entries[id] for id in self.unseen if id in catalogue.entries}
+        tracked |= {entry.id: entry for entry in batch.changed}
+        entries = [entry for entry in tracked.values() if not entry.last_viewed]
+        fresh = [
+            e for e in entries if catalogue.now - e.born < EXPLORE_FOR and e.id in catalogue.recommendable
+        ]
         newest = {entry.id: entry for entry in heapq.nlargest(_UNSEEN, fresh, key=attrgetter("born"))}
         for entry in entries:
-            if entry.id in newest and entry.id not in self.ledger.rows:
-                self._describe(entry, batch, changes)
-            elif entry.id not in newest and entry.id in self.ledger.rows:
+            if entry.id in newest and entry.id not in self.tables.rows:
+                self._write_record(entry, batch, changes)
+            elif entry.id not in newest and entry.id in self.tables.rows:
                 self._forget(entry.id, changes)
         self.unseen = list(newest)
         changes[candidates.UNSEEN] = [candidates.RECORD + article for article in newest]
 
-    def _describe(self, entry: Entry, batch: Batch, changes: dict[str, Any]) -> None:
-        ledger = self.ledger
-        if entry.id not in ledger.rows:
-            if ledger.is_full:
-                self._forget(next(iter(ledger.rows)), changes)
-            ledger.open(entry.id)
-        record = ledger.articles[ledger.rows[entry.id]]
+    def _write_record(self, entry: Entry, batch: Batch, changes: dict[str, Any]) -> None:
+        tables = self.tables
+        if entry.id not in tables.rows:
+            if tables.is_full:
+                self._forget(next(iter(tables.rows)), changes)
+            tables.allocate(entry.id)
+        record = tables.articles[tables.rows[entry.id]]
         record["born"] = entry.born
-        self.wording.write(record, entry, batch.publisher.language)
-        self.unsent[entry.id] = self.unsent.get(entry.id, 0) + 1
+        self.terms.write(record, entry, batch.publisher.language)
+        self.dirty[entry.id] = self.dirty.get(entry.id, 0) + 1
 
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
-        self.ledger.close(article)
-        self.unsent.pop(article, None)
+        self.tables.release(article)
+        self.dirty.pop(article, None)
         changes |= dict.fromkeys(
-            prefix + article for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEAR)
+            prefix + article for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS)
         )
 
-    def _send_records(self, batch: Batch, changes: dict[str, Any]) -> None:
+    def _publish_records(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Under heavy traffic the most changed go first, and the rest wait for a later batch."""
-        ledger, now = self.ledger, batch.catalogue.now
-        room = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.sent_at, 5 * MINUTE) // SECOND
-        self.sent_at = now
+        tables, now = self.tables, batch.catalogue.now
+        budget = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.published_at, 5 * MINUTE) // SECOND
+        self.published_at = now
         # These are candidates already, and have no views to bring them to the head of the queue.
-        newest = filter(self.unsent.__contains__, self.unseen[: candidates.NEWEST])
+        newest = filter(self.dirty.__contains__, self.unseen[: candidates.NEWEST])
         for article in dict.fromkeys(
-            [*newest, *heapq.nlargest(room, self.unsent, key=self.unsent.__getitem__)]
+            [*newest, *heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)]
         ):
-            del self.unsent[article]
-            row = ledger.rows[article]
-            changes[ledger.names[row]] = ledger.articles[row : row + 1].tobytes()
-            changes[candidates.LINKS_OF + article] = ledger.links[row : row + 1].tobytes()
-            changes[candidates.NEAR + article] = ledger.near(row)
-        changes[candidates.CONTEXTS] = ledger.contexts.copy()
-        if ledger.slots != self.lists.get(candidates.SLOT_OF):
-            changes[candidates.SLOT_OF] = [dict(known) for known in ledger.slots]
+            del self.dirty[article]
+            row = tables.rows[article]
+            changes[tables.names[row]] = tables.articles[row : row + 1].tobytes()
+            changes[candidates.LINKS_OF + article] = tables.links[row : row + 1].tobytes()
+            changes[candidates.NEIGHBOURS + article] = tables.neighbours(row)
+        changes[candidates.CONTEXTS] = tables.contexts.copy()
+        if tables.slots != self.lists.get(candidates.SLOT_OF):
+            changes[candidates.SLOT_OF] = [dict(known) for known in tables.slots]
 
-    def _send_candidates(self, batch: Batch, changes: dict[str, Any]) -> None:
-        ledger, now, allowed = self.ledger, batch.catalogue.now, batch.catalogue.recommendable
-        is_survey = now // _SURVEY_EVERY != self.surveyed
-        if is_survey or batch.changed or batch.dropped:
+    def _publish_candidates(self, batch: Batch, changes: dict[str, Any]) -> None:
+        tables, now, allowed = self.tables, batch.catalogue.now, batch.catalogue.recommendable
+        is_rescan = now // _RESCAN_EVERY != self.rescanned
+        if is_rescan or batch.changed or batch.dropped:
             articles = (
-                ledger.rows if is_survey else map(candidates.article_of, self.lists.get(candidates.TOP, ()))
+                tables.rows if is_rescan else map(candidates.article_of, self.lists.get(candidates.TOP, ()))
             )
-            kept = [ledger.rows[id] for id in articles if id in allowed and id in ledger.rows]
+            kept = [tables.rows[id] for id in articles if id in allowed and id in tables.rows]
         else:
             kept = self.top
-        viewed = [ledger.rows.get(view.article, 0) for view in batch.views if view.article in allowed]
+        viewed = [tables.rows.get(view.article, 0) for view in batch.views if view.article in allowed]
         rows = np.fromiter(dict.fromkeys(kept + viewed), np.int64)
-        top = ledger.hottest(rows, _TOP)
-        self.top, changes[candidates.TOP] = top.tolist(), ledger.names_of(top)
-        if is_survey:
-            self.surveyed = now // _SURVEY_EVERY
-            rows = ledger.hottest(rows, _SURVEYED)
-            for slot in ledger.slots[0].values():
-                changes[f"{candidates.LOCAL}{slot}"] = ledger.names_of(ledger.hottest(rows, _LOCAL, slot))
+        top = tables.most_popular(rows, _TOP)
+        self.top, changes[candidates.TOP] = top.tolist(), tables.names_of(top)
+        if is_rescan:
+            self.rescanned = now // _RESCAN_EVERY
+            rows = tables.most_popular(rows, _RESCANNED)
+            for slot in tables.slots[0].values():
+                changes[f"{candidates.LOCAL}{slot}"] = tables.names_of(
+                    tables.most_popular(rows, _LOCAL, slot)
+                )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from readnext.recommenders.algorithms.adaptive.features import FEATURES, WIDTH
-from readnext.recommenders.algorithms.adaptive.records import Array, compiled, dot, inner
+from readnext.recommenders.algorithms.adaptive.records import Array, compiled, dot, inlined
 
 BATCH = 16
 MAX_CANDIDATES = 128
@@ -15,7 +15,7 @@ _RATE = 0.003
 _AVERAGING = 0.005
 
 
-def first_weights() -> Array:
+def initial_weights() -> Array:
     """They rank as `read-next` does, by what was read next and what is trending, on the linear path alone."""
     weights, random = np.zeros(_ENDS[-1], float32), np.random.default_rng(0)
     first, _, second, _, _, linear = _layers(weights)
@@ -33,7 +33,7 @@ def score(weights: Array, features: Array) -> Array:
 
 
 @compiled
-def judge(weights: Array, features: Array, chosen: int) -> tuple[float, int]:
+def evaluate(weights: Array, features: Array, chosen: int) -> tuple[float, int]:
     """The log loss, and how many candidates come before the chosen one."""
     scores = score(weights, features)
     odds, ahead = 0.0, 0
@@ -71,15 +71,15 @@ def add_gradient(weights: Array, gradient: Array, features: Array, chosen: int) 
 
 
 @compiled
-def descend(state: Array, steps: int) -> None:
+def adam_step(state: Array, steps: int) -> None:
     """An Adam step. The rows are the weights, their running average, the gradient and its two moments."""
-    weights, average, gradient, drift, spread = state[0], state[1], state[2], state[3], state[4]
+    weights, average, gradient, moment1, moment2 = state[0], state[1], state[2], state[3], state[4]
     rate = float32(_RATE * np.sqrt(1 - 0.999**steps) / (1 - 0.9**steps))
     averaging = float32(max(_AVERAGING, 4 / (steps + 3)))
     for at in range(len(weights)):
-        drift[at] += float32(0.1) * (gradient[at] - drift[at])
-        spread[at] += float32(0.001) * (gradient[at] ** 2 - spread[at])
-        weights[at] -= rate * drift[at] / (np.sqrt(spread[at]) + float32(1e-4))
+        moment1[at] += float32(0.1) * (gradient[at] - moment1[at])
+        moment2[at] += float32(0.001) * (gradient[at] ** 2 - moment2[at])
+        weights[at] -= rate * moment1[at] / (np.sqrt(moment2[at]) + float32(1e-4))
         average[at] += averaging * (weights[at] - average[at])
         gradient[at] = 1e-15  # not zero, or the moments of an unused feature would become slow denormals
 
@@ -91,26 +91,26 @@ def _layers(weights: Array) -> tuple[Array, Array, Array, Array, Array, Array]:
     return first, weights[a:b], second, weights[c:d], weights[d:e], weights[e:]
 
 
-@inner
+@inlined
 def _forward(weights: Array, features: Array) -> tuple[Array, Array, Array]:
     first, first_bias, second, second_bias, last, linear = _layers(weights)
-    lower = _rectified(np.dot(features, first), first_bias)
-    upper = _rectified(np.dot(lower, second), second_bias)
+    lower = _relu(np.dot(features, first), first_bias)
+    upper = _relu(np.dot(lower, second), second_bias)
     scores = np.empty(len(features), float32)
     for row in range(len(scores)):
         scores[row] = dot(features[row], linear) + dot(upper[row], last)
     return scores, lower, upper
 
 
-@inner
-def _rectified(sums: Array, bias: Array) -> Array:
+@inlined
+def _relu(sums: Array, bias: Array) -> Array:
     for row in range(len(sums)):
         for unit in range(len(bias)):
             sums[row, unit] = max(sums[row, unit] + bias[unit], float32(0))
     return sums
 
 
-@inner
+@inlined
 def _accumulate(to_weights: Array, to_bias: Array, inputs: Array, errors: Array) -> None:
     change = np.dot(inputs.T, errors)
     for unit in range(len(change)):

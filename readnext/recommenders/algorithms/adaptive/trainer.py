@@ -11,7 +11,7 @@ from readnext.recommenders import Lists
 from readnext.recommenders.algorithms.adaptive import candidates, network
 from readnext.recommenders.algorithms.adaptive.records import Array, compiled
 
-MAX_WAITING = MAX_KEPT = 2048
+MAX_PENDING = MAX_REPLAY_BUFFER = 2048
 _REPLAYS = 4
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
 _FIRST_TRIAL, _LONGEST_TRIAL = 100, 1000
@@ -36,7 +36,7 @@ class TrainingBudget(Struct):
 
 
 class PendingExample(Struct, array_like=True, gc=False):
-    """A request as it stood, waiting for its reader's next view."""
+    """A request's candidates and features, until its reader's next view labels them."""
 
     time: int
     article: str
@@ -45,18 +45,18 @@ class PendingExample(Struct, array_like=True, gc=False):
 
 
 class Trial(Struct):
-    """A frozen copy of the trainee against the one that serves, on reads that are new to both."""
+    """A frozen copy of the weights in training, against those that serve, on reads that are new to both."""
 
     challenger: Array
     length: int
-    judged: int = 0
+    evaluated: int = 0
     loss_saved: float = 0
     hits_gained: int = 0
 
-    def judge(self, champion: Array, features: Array, chosen: int) -> None:
-        old_loss, old_rank = network.judge(champion, features, chosen)
-        new_loss, new_rank = network.judge(self.challenger, features, chosen)
-        self.judged += 1
+    def evaluate(self, champion: Array, features: Array, chosen: int) -> None:
+        old_loss, old_rank = network.evaluate(champion, features, chosen)
+        new_loss, new_rank = network.evaluate(self.challenger, features, chosen)
+        self.evaluated += 1
         self.loss_saved += old_loss - new_loss
         self.hits_gained += (new_rank < _SHOWN) - (old_rank < _SHOWN)
 
@@ -65,76 +65,78 @@ class Trial(Struct):
         return self.loss_saved > 0 and self.hits_gained >= 0
 
 
-def _first_state() -> Array:
-    state = np.zeros((5, len(weights := network.first_weights())), np.float32)
+def _initial_state() -> Array:
+    state = np.zeros((5, len(weights := network.initial_weights())), np.float32)
     state[:2] = weights
     return state
 
 
 class Trainer(Struct):
     without: str = ""
-    champion: Array = field(default_factory=network.first_weights)
-    state: Array = field(default_factory=_first_state)
+    champion: Array = field(default_factory=network.initial_weights)
+    state: Array = field(default_factory=_initial_state)
     trial: Trial | None = None
-    waiting: dict[str, PendingExample] = {}
+    pending: dict[str, PendingExample] = {}
     """By reader, oldest first."""
-    kept: list[tuple[Array, int]] = []
+    replay_buffer: list[tuple[Array, int]] = []
     """Recent examples, which a quiet site has the time to learn from again."""
-    questions: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
-    lessons: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
+    example_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
+    gradient_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
     examples: int = 0
     gradients: int = 0
 
-    def watch(self, views: list[Reading], lists: Lists) -> None:
+    def observe(self, views: list[Reading], lists: Lists) -> None:
         """`lists` are what the gateways had when these views were made."""
         for view in views:
             if view.reader is None:
                 continue
-            question = self.waiting.pop(view.reader, None)
-            if question and question.article == view.previous:
-                self._answer(question, view)
-            if self.questions.take(view.time):
-                self._ask(view.reader, view, lists)
+            example = self.pending.pop(view.reader, None)
+            if example and example.article == view.previous:
+                self._label(example, view)
+            if self.example_budget.take(view.time):
+                self._add_pending(view.reader, view, lists)
 
-    def _ask(self, reader: str, view: Reading, lists: Lists) -> None:
-        waiting = self.waiting
-        for gone in list(takewhile(lambda each: view.time - waiting[each].time > VISIT, waiting)):
-            del waiting[gone]
-        if len(waiting) == MAX_WAITING:
+    def _add_pending(self, reader: str, view: Reading, lists: Lists) -> None:
+        pending = self.pending
+        for gone in list(takewhile(lambda each: view.time - pending[each].time > VISIT, pending)):
+            del pending[gone]
+        if len(pending) == MAX_PENDING:
             return
         if offered := candidates.gather(view.message, view.history, lists, self.without):
-            waiting[reader] = PendingExample(
-                view.time, view.article, offered.names, _packed(offered.features)
+            pending[reader] = PendingExample(
+                view.time, view.article, offered.names, _quantised(offered.features)
             )
 
-    def _answer(self, question: PendingExample, view: Reading) -> None:
-        if (name := candidates.RECORD + view.article) not in question.names:
+    def _label(self, example: PendingExample, view: Reading) -> None:
+        if (name := candidates.RECORD + view.article) not in example.names:
             return
         read = {candidates.RECORD + article for article in view.history if article != view.article}
-        is_open = ~np.fromiter(map(read.__contains__, question.names), bool)
-        packed, chosen = question.features[is_open], int(is_open[: question.names.index(name)].sum())
+        is_eligible = ~np.fromiter(map(read.__contains__, example.names), bool)
+        packed, chosen = example.features[is_eligible], int(is_eligible[: example.names.index(name)].sum())
         features = packed * _STEP
-        self._hold_trial(features, chosen)
-        place = self.examples % MAX_KEPT
-        self.kept[place : place + 1] = [(packed, chosen)]
+        self._run_trial(features, chosen)
+        place = self.examples % MAX_REPLAY_BUFFER
+        self.replay_buffer[place : place + 1] = [(packed, chosen)]
         self.examples += 1
-        self.lessons.take(view.time)  # a new example is learnt in any case
+        self.gradient_budget.take(view.time)  # a new example is learnt in any case
         self._learn(features, chosen)
         for _ in range(_REPLAYS):
-            if self.lessons.take(view.time):
-                packed, chosen = self.kept[int(self.gradients * _GOLDEN % 1 * len(self.kept))]
+            if self.gradient_budget.take(view.time):
+                packed, chosen = self.replay_buffer[
+                    int(self.gradients * _GOLDEN % 1 * len(self.replay_buffer))
+                ]
                 self._learn(packed * _STEP, chosen)
 
     def _learn(self, features: Array, chosen: int) -> None:
         network.add_gradient(self.state[0], self.state[2], features, chosen)
         self.gradients += 1
         if self.gradients % network.BATCH == 0:
-            network.descend(self.state, self.gradients // network.BATCH)
+            network.adam_step(self.state, self.gradients // network.BATCH)
 
-    def _hold_trial(self, features: Array, chosen: int) -> None:
+    def _run_trial(self, features: Array, chosen: int) -> None:
         if trial := self.trial:
-            trial.judge(self.champion, features, chosen)
-            if trial.judged < trial.length:
+            trial.evaluate(self.champion, features, chosen)
+            if trial.evaluated < trial.length:
                 return
             if trial.is_won:
                 self.champion = trial.challenger
@@ -142,7 +144,7 @@ class Trainer(Struct):
 
 
 @compiled
-def _packed(features: Array) -> Array:
+def _quantised(features: Array) -> Array:
     packed = np.empty(features.shape, np.int8)
     for row in range(len(features)):
         for column in range(features.shape[1]):

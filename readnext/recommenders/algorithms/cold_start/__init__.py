@@ -11,10 +11,10 @@ from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import VISIT
 from readnext.durations import HOUR, MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
-from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles, has_traits
+from readnext.recommenders.algorithms.cold_start.features import FEATURES, FeaturePool, has_content
 from readnext.recommenders.algorithms.cold_start.regression import Regression
 from readnext.recommenders.algorithms.counting.read_next import ReadNext, ReadNextModel
-from readnext.recommenders.text.postings import Floats
+from readnext.recommenders.text.inverted_index import Floats
 
 WEIGHTS = "weights"
 """The name of the published list of features, each with its weight and boost."""
@@ -31,19 +31,19 @@ class ColdStartModel(Model):
     boosts: list[float]
     warm_after: int
     collaborative: ReadNextModel
-    pool: Articles
+    pool: FeaturePool
     regression: Regression = field(default_factory=Regression)
     warm: dict[str, None] = {}
-    editions: dict[str, int] = {}
-    """For each article with a list, the pool's edition when it was made."""
+    revisions: dict[str, int] = {}
+    """For each article with a list, the pool's revision when it was made."""
 
     def learn(self, batch: Batch) -> Changes:
         if not (batch.views or batch.changed or batch.dropped):
             return {}
         pool, catalogue = self.pool, batch.catalogue
         changes: dict[str, Any] = {**self.collaborative.learn(batch)}
-        for article in pool.keep_up(batch):
-            if self.editions.pop(article, None):
+        for article in pool.update(batch):
+            if self.revisions.pop(article, None):
                 changes[f"predicted:{article}"] = None
         for article in batch.dropped:
             self.warm.pop(article, None)
@@ -52,23 +52,21 @@ class ColdStartModel(Model):
             self.regression.count(view)
             if view.article not in self.warm and pool.views_of[view.article] >= self.warm_after:
                 self.warm[view.article], changes[f"warm:{view.article}"] = None, True
-                pool.edition += 1
+                pool.revision += 1
         if self.regression.is_due(catalogue.now):
             self.regression.train(pool, catalogue)
-            pool.edition += 1
-        if self.editions.get(_ANY) != pool.edition:
-            self.editions[_ANY], shares = pool.edition, self.predict(None, catalogue.now)
+            pool.revision += 1
+        if self.revisions.get(_ANY) != pool.revision:
+            self.revisions[_ANY], shares = pool.revision, self.predict(None, catalogue.now)
             changes |= {
                 WEIGHTS: self._weights(),
                 "any": self.ranked(shares),
                 "cold": self.ranked_cold(shares),
             }
-        wanted = [catalogue.entries[view.article] for view in batch.views] + batch.changed[
-            -_RELISTED_AT_ONCE:
-        ]
-        for entry in wanted:
-            if has_traits(entry) and entry.id in pool.rows and self.editions.get(entry.id) != pool.edition:
-                self.editions[entry.id] = pool.edition
+        viewed = [catalogue.entries[view.article] for view in batch.views]
+        for entry in viewed + batch.changed[-_RELISTED_AT_ONCE:]:
+            if has_content(entry) and entry.id in pool.rows and self.revisions.get(entry.id) != pool.revision:
+                self.revisions[entry.id] = pool.revision
                 rank = self.ranked_cold if entry.id in self.warm else self.ranked
                 changes[f"predicted:{entry.id}"] = rank(self.predict(entry, catalogue.now))
         return changes
@@ -121,12 +119,13 @@ class ColdStart(Recommender, frozen=True):
     boost_same_age: Boost = 1.0
 
     memory = VISIT
+    version = 2
 
     def model(self) -> ColdStartModel:
         # The last features are the same for all candidates of one list, so no boost could reorder it.
         boosts = [getattr(self, f"boost_{feature}", 1.0) for feature in FEATURES]
         collaborative = cast(ReadNextModel, self._collaborative().model())
-        return ColdStartModel(boosts, self.warm_after, collaborative, Articles(_CANDIDATES))
+        return ColdStartModel(boosts, self.warm_after, collaborative, FeaturePool(_CANDIDATES))
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
         source = query.request.article

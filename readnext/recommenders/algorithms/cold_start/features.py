@@ -11,7 +11,7 @@ from readnext.durations import HOUR
 from readnext.recommenders.base import Batch
 from readnext.recommenders.language_models.models import likeliest
 from readnext.recommenders.text.candidate_pool import CandidatePool
-from readnext.recommenders.text.postings import Floats
+from readnext.recommenders.text.inverted_index import Floats
 
 _SIMILARITIES = ("text", "categories", "keywords", "author", "language")
 FEATURES = (*_SIMILARITIES, "freshness", "same_age", "source_freshness", "constant")
@@ -30,19 +30,19 @@ def _freshness(age: Floats | int) -> Floats:
     return 1 / (1 + np.abs(age) / (6 * HOUR))
 
 
-class Articles(CandidatePool):
-    births: bytearray = bytearray()
+class FeaturePool(CandidatePool):
+    birth_times: bytearray = bytearray()
     views: bytearray = bytearray()
-    """Like `births`, a float for each row."""
+    """Like `birth_times`, a float for each row."""
     views_of: dict[str, int] = {}
 
-    def keep_up(self, batch: Batch) -> list[str]:
-        postings, entries = self.postings, batch.catalogue.entries
-        left = super().keep_up(batch)
-        if self.postings is not postings:
-            self.births, self.views = bytearray(), bytearray()
-        if new := self.ids[len(self.births) // 8 :]:
-            self.births += np.array([entries[article].born for article in new], "<f8").tobytes()
+    def update(self, batch: Batch) -> list[str]:
+        index, entries = self.index, batch.catalogue.entries
+        left = super().update(batch)
+        if self.index is not index:
+            self.birth_times, self.views = bytearray(), bytearray()
+        if new := self.ids[len(self.birth_times) // 8 :]:
+            self.birth_times += np.array([entries[article].born for article in new], "<f8").tobytes()
             self.views += np.array([self.views_of.get(article, 0) for article in new], "<f8").tobytes()
         for article in batch.dropped:
             self.views_of.pop(article, None)
@@ -54,24 +54,29 @@ class Articles(CandidatePool):
         return left
 
     def vector(self, entry: Entry, words: list[str]) -> dict[str, float]:
-        return {term: weight for traits in self._traits(entry, words) for term, weight in traits.items()}
+        return {
+            term: weight for vector in self._unit_vectors(entry, words) for term, weight in vector.items()
+        }
 
     def features(self, source: Entry | None, now: int) -> Floats:
         """A row for each of `FEATURES`, and a column for each article as the one to go with `source`."""
         table = np.zeros((len(FEATURES), len(self.ids)))
-        births = np.frombuffer(self.births, "<f8")
+        birth_times = np.frombuffer(self.birth_times, "<f8")
         freshness, same_age, source_freshness, constant = table[len(_SIMILARITIES) :]
-        freshness[:], constant[:] = _freshness(now - births), 1
+        freshness[:], constant[:] = _freshness(now - birth_times), 1
         if source is not None:
-            same_age[:], source_freshness[:] = _freshness(source.born - births), _freshness(now - source.born)
-            for row, traits in enumerate(self._traits(source, self.words(source))):
-                if traits:
-                    table[row] = self.postings.dot(traits)
+            same_age[:], source_freshness[:] = (
+                _freshness(source.born - birth_times),
+                _freshness(now - source.born),
+            )
+            for row, vector in enumerate(self._unit_vectors(source, self.words(source))):
+                if vector:
+                    table[row] = self.index.dot(vector)
         return table
 
-    def _traits(self, entry: Entry, words: list[str]) -> list[dict[str, float]]:
+    def _unit_vectors(self, entry: Entry, words: list[str]) -> list[dict[str, float]]:
         """A unit vector for each similarity, which makes them all cosines."""
-        if not has_traits(entry):
+        if not has_content(entry):
             return []
         probability, update = self.background.probability, entry.update
         weights = (
@@ -84,5 +89,5 @@ class Articles(CandidatePool):
         return list(map(_unit, _SIMILARITIES, weights))
 
 
-def has_traits(entry: Entry) -> bool:
+def has_content(entry: Entry) -> bool:
     return bool(entry.update or entry.categories or entry.keywords)

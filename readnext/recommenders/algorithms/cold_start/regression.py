@@ -9,21 +9,21 @@ from msgspec import Struct, field
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.history import VISIT, Reading
 from readnext.durations import MINUTE
-from readnext.recommenders.algorithms.cold_start.features import FEATURES, Articles
+from readnext.recommenders.algorithms.cold_start.features import FEATURES, FeaturePool
 
 _ROUND_VIEWS = 200
 _ROUND_TIME = 5 * MINUTE
 _MOST_VIEWS = 20_000
 _SOURCES = 40
-_COMPANIONS = 10
-_KEPT = 0.98  # what is left of the earlier rounds after each one
+_CO_READ_WINDOW = 10
+_DECAY = 0.98  # what is left of the earlier rounds after each one
 _RIDGE = 1e-6
 _UNTRAINED = ("text", "categories", "keywords", "freshness")  # weighed equally until the first round
 
 
 def read_with(view: Reading) -> Iterator[str]:
     """The articles that its reader read in the half hour before it."""
-    for article, time in islice(reversed(view.history.items()), 1, _COMPANIONS + 1):
+    for article, time in islice(reversed(view.history.items()), 1, _CO_READ_WINDOW + 1):
         if abs(view.time - time) <= VISIT:
             yield article
 
@@ -33,7 +33,7 @@ class Regression(Struct):
 
     weights: list[float] = field(default_factory=lambda: [float(name in _UNTRAINED) for name in FEATURES])
     moments: list[list[float]] = []
-    """The faded sums of the normal equations, X'X, with X'y as the last column."""
+    """The decayed sums of the normal equations, X'X, with X'y as the last column."""
     views: dict[str, int] = {}
     together: dict[str, dict[str, int]] = {}
     seen: int = 0
@@ -53,8 +53,8 @@ class Regression(Struct):
     def is_due(self, now: int) -> bool:
         return self.seen >= (_ROUND_VIEWS if now - self.started >= _ROUND_TIME else _MOST_VIEWS)
 
-    def train(self, pool: Articles, catalogue: Catalogue) -> None:
-        moments = _KEPT * np.array(self.moments or np.zeros((len(FEATURES), len(FEATURES) + 1)))
+    def train(self, pool: FeaturePool, catalogue: Catalogue) -> None:
+        moments = _DECAY * np.array(self.moments or np.zeros((len(FEATURES), len(FEATURES) + 1)))
         sources = [article for article in self.views if article in pool.rows]
         for source in sources[:: len(sources) // _SOURCES + 1]:
             shares = np.zeros(len(pool.ids))
@@ -63,9 +63,9 @@ class Regression(Struct):
                     shares[pool.rows[other]] = min(count / self.views[source], 1)
             table = np.vstack([pool.features(catalogue.entries[source], catalogue.now), shares])
             # A share is the surer the more readers it is of. Pairs that nobody read are examples too.
-            trust = np.frombuffer(pool.offered, bool) * float(self.views[source])
-            trust[pool.rows[source]] = 0
-            moments += (table[:-1] * trust) @ table.T
+            confidence = np.frombuffer(pool.is_live, bool) * float(self.views[source])
+            confidence[pool.rows[source]] = 0
+            moments += (table[:-1] * confidence) @ table.T
         if moments[-1, -1]:
             ridge = _RIDGE * moments[-1, -2] * np.eye(len(FEATURES))
             self.weights = np.linalg.solve(moments[:, :-1] + ridge, moments[:, -1]).tolist()

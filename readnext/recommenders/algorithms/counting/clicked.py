@@ -2,9 +2,9 @@
 
 from readnext.catalogue.history import VISIT
 from readnext.recommenders import Batch, Changes, Model, Recommender
-from readnext.recommenders.counting import refresh_top
+from readnext.recommenders.decayed_counts import refresh_top
 
-_MAX_STRAYS = 10_000
+_MAX_UNKNOWN = 10_000
 
 
 class ClickedModel(Model):
@@ -19,7 +19,7 @@ class ClickedModel(Model):
             self.clicks.pop(article, None)
         # A click comes before the view it leads to, so it may name an article that is not known yet.
         known = batch.catalogue.entries
-        if len(self.clicks) > len(known) + _MAX_STRAYS:
+        if len(self.clicks) > len(known) + _MAX_UNKNOWN:
             self.clicks = {article: count for article, count in self.clicks.items() if article in known}
         before, self.top = self.top, refresh_top(self.top, self.clicks, clicked, batch)
         return {} if self.top == before else {"top": self.top}

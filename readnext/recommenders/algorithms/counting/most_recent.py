@@ -2,7 +2,7 @@
 
 from readnext.catalogue.history import VISIT
 from readnext.recommenders import Batch, Changes, Model, Recommender
-from readnext.recommenders.counting import refresh_top
+from readnext.recommenders.decayed_counts import refresh_top
 
 
 class MostRecentModel(Model):

@@ -6,16 +6,17 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from readnext.catalogue.history import Reading
 from readnext.durations import DAY, MINUTE, Duration
+from readnext.feed.messages import PageMessage
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.base import LIST_LENGTH
-from readnext.recommenders.counting import best, refresh_top
+from readnext.recommenders.decayed_counts import best, refresh_top
 
 _STEPS = 96  # the window slides in this many steps
 _MAX_SETS = 2000
@@ -78,8 +79,13 @@ def _local(quarter_hour: int, timezone: str) -> datetime:
     return datetime.fromtimestamp(quarter_hour * 15 * 60, ZoneInfo(timezone))
 
 
-def _period(sets: Sets, time: int, timezone: str) -> str:
-    moment = _local(time // (15 * MINUTE), timezone)
+def _set_of(sets: Sets, page: PageMessage, timezone: str) -> str | None:
+    """The candidate set that a view adds to, and that a request draws on."""
+    if sets == "region":
+        return page.region
+    if sets not in ("weekday", "hour"):
+        return _ALL
+    moment = _local(page.time // (15 * MINUTE), timezone)
     return str(moment.weekday() if sets == "weekday" else moment.hour)
 
 
@@ -99,12 +105,10 @@ class PopularModel(Model):
         changed = [entry.id for entry in batch.changed]
         risen = dict.fromkeys([view.article for view in batch.views] + changed + movers)
         # A category's list carries the counts, so any view changes it.
-        stirred = self._sets_within_reach(
-            risen if self.sets == "category" else dict.fromkeys(movers + changed)
-        )
+        affected = self._affected_sets(risen if self.sets == "category" else dict.fromkeys(movers + changed))
         changes: dict[str, Any] = {"timezone": batch.publisher.timezone}
         totals, allowed = self.counts.totals, batch.catalogue.recommendable
-        for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, grown, stirred)):
+        for name in dict.fromkeys(chain(self.tops if has_slid else shrunk, grown, affected)):
             members = self.members.get(name, {})
             if has_slid or name in shrunk:
                 top = best(totals, filter(allowed.__contains__, filter(totals.__contains__, members)))
@@ -119,17 +123,17 @@ class PopularModel(Model):
                 del self.tops[name]
         return changes
 
-    def _sets_within_reach(self, articles: Iterable[str]) -> dict[str, None]:
+    def _affected_sets(self, articles: Iterable[str]) -> dict[str, None]:
         """The sets whose lists these articles are in, or may enter."""
-        totals, reached = self.counts.totals, dict[str, None]()
+        totals, affected = self.counts.totals, dict[str, None]()
         for article in articles:
             total = totals.get(article, 0)
             for name in self.sets_of.get(article, ()):
-                if name not in reached:
+                if name not in affected:
                     top = self.tops.get(name, [])
                     if len(top) < LIST_LENGTH or total >= totals.get(top[-1], 0):
-                        reached[name] = None
-        return reached
+                        affected[name] = None
+        return affected
 
     def _sort_into_sets(self, batch: Batch, has_slid: bool) -> tuple[list[str], dict[str, None]]:
         """Brings the candidate sets up to date. Names those that a view added to, and those that shrank."""
@@ -142,22 +146,17 @@ class PopularModel(Model):
             for entry in batch.changed:
                 shrunk |= self._place(entry.id, entry.categories)
         elif self.sets == "fresh":
-            watched = self.members.get(_ALL, ()) if has_slid else self.tops.get(_ALL, ())
+            checked = self.members.get(_ALL, ()) if has_slid else self.tops.get(_ALL, ())
             since = now - self.fresh_for
-            stale = [entry for entry in map(entries.get, watched) if entry and entry.edited < since]
+            stale = [entry for entry in map(entries.get, checked) if entry and entry.edited < since]
             for entry in batch.changed + stale:
                 shrunk |= self._place(entry.id, (_ALL,) if entry.edited >= since else ())
         else:
             for view in batch.views:
-                name = self._set_of(view, batch.publisher.timezone)
+                name = _set_of(self.sets, view.message, batch.publisher.timezone)
                 if name is not None and self._join(view.article, name):
                     grown.append(name)
         return grown, shrunk
-
-    def _set_of(self, view: Reading, timezone: str) -> str | None:
-        if self.sets == "region":
-            return view.message.region
-        return _ALL if self.sets == "all" else _period(self.sets, view.time, timezone)
 
     def _join(self, article: str, name: str) -> bool:
         has_room = name in self.members or len(self.members) < _MAX_SETS
@@ -185,17 +184,16 @@ class Popular(Recommender, frozen=True):
 
     window: Duration = Duration(DAY)
 
+    sets: ClassVar[Sets] = "all"
     version = 2
 
     def model(self) -> Model:
-        return PopularModel("all", ReaderCounts(self.window))
+        return PopularModel(self.sets, ReaderCounts(self.window))
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
-        top: list[str] = lists.get(f"top:{self._set_for(query, lists)}", [])
+        name = _set_of(self.sets, query.request, lists.get("timezone", "UTC"))
+        top: list[str] = lists.get(f"top:{name or ''}", [])
         return top
-
-    def _set_for(self, query: Query, lists: Lists) -> str:
-        return _ALL
 
     @property
     def memory(self) -> int:
@@ -206,21 +204,14 @@ class PopularGeo(Popular, frozen=True):
     """Popular articles among those read in the reader's region."""
 
     needs = "regions"
-
-    def model(self) -> Model:
-        return PopularModel("region", ReaderCounts(self.window))
-
-    def _set_for(self, query: Query, lists: Lists) -> str:
-        return query.request.region or ""
+    sets = "region"
 
 
 class PopularCategory(Popular, frozen=True):
     """Popular articles among those that share a category with the current one."""
 
     needs = "categories"
-
-    def model(self) -> Model:
-        return PopularModel("category", ReaderCounts(self.window))
+    sets = "category"
 
     def recommend(self, query: Query, lists: Lists) -> Iterable[str]:
         card = query.cards.get(query.request.article or "")
@@ -232,21 +223,13 @@ class PopularCategory(Popular, frozen=True):
 class PopularWeekday(Popular, frozen=True):
     """Popular articles among those ever read on this day of the week."""
 
-    def model(self) -> Model:
-        return PopularModel("weekday", ReaderCounts(self.window))
-
-    def _set_for(self, query: Query, lists: Lists) -> str:
-        return _period("weekday", query.request.time, lists.get("timezone", "UTC"))
+    sets = "weekday"
 
 
 class PopularHour(Popular, frozen=True):
     """Popular articles among those ever read in this hour of the day."""
 
-    def model(self) -> Model:
-        return PopularModel("hour", ReaderCounts(self.window))
-
-    def _set_for(self, query: Query, lists: Lists) -> str:
-        return _period("hour", query.request.time, lists.get("timezone", "UTC"))
+    sets = "hour"
 
 
 class PopularFresh(Popular, frozen=True):

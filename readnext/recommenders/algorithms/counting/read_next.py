@@ -1,7 +1,7 @@
 """What readers of the current article went on to read.
 
-An article scores its decayed count as the current one's successor, plus `prior` imaginary readers who
-are shared out in proportion to what is trending. So a page with little history shows trending articles.
+An article scores its decayed count as the current one's successor, plus a pseudo-count of `prior`,
+shared out in proportion to what is trending. So a page with little history shows trending articles.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.counting.trending import TrendingModel
-from readnext.recommenders.counting import Levels, add_event, best
+from readnext.recommenders.decayed_counts import LogCounts, add_event, best
 
 _KEPT = 60
 _BLENDED = 24
@@ -23,7 +23,7 @@ _BLENDED = 24
 class ReadNextModel(Model):
     half_life: int
     trending: TrendingModel
-    successors: dict[str, Levels] = {}
+    successors: dict[str, LogCounts] = {}
 
     def learn(self, batch: Batch) -> Changes:
         if not (batch.views or batch.changed or batch.dropped):
@@ -35,19 +35,19 @@ class ReadNextModel(Model):
         sources = {}
         for view in batch.views:
             if view.previous in batch.catalogue.entries:
-                levels = sources[view.previous] = self.successors.setdefault(view.previous, {})
-                add_event(levels, view.article, view.time / self.half_life)
-                if len(levels) > 2 * _KEPT:
-                    for article in best(levels, levels, len(levels))[_KEPT:]:
-                        del levels[article]
-        for source, levels in sources.items():
-            top = best(levels, filter(batch.catalogue.recommendable.__contains__, levels), _BLENDED)
-            changes[f"after:{source}"] = {article: levels[article] for article in top}
+                log_counts = sources[view.previous] = self.successors.setdefault(view.previous, {})
+                add_event(log_counts, view.article, view.time / self.half_life)
+                if len(log_counts) > 2 * _KEPT:
+                    for article in best(log_counts, log_counts, len(log_counts))[_KEPT:]:
+                        del log_counts[article]
+        for source, log_counts in sources.items():
+            top = best(log_counts, filter(batch.catalogue.recommendable.__contains__, log_counts), _BLENDED)
+            changes[f"after:{source}"] = {article: log_counts[article] for article in top}
         return changes
 
     def _trending_shares(self) -> dict[str, float]:
-        top, levels = self.trending.top[:_BLENDED], self.trending.levels
-        counts = [exp2(levels[article] - levels[top[0]]) for article in top]
+        top, log_counts = self.trending.top[:_BLENDED], self.trending.log_counts
+        counts = [exp2(log_counts[article] - log_counts[top[0]]) for article in top]
         total = sum(counts)
         return {article: count / total for article, count in zip(top, counts, strict=True)}
 
@@ -61,6 +61,7 @@ class ReadNext(Recommender, frozen=True):
 
     fallback = ()
     memory = VISIT
+    version = 2
 
     def model(self) -> Model:
         return ReadNextModel(self.half_life, TrendingModel(self.trending_half_life))
@@ -71,7 +72,7 @@ class ReadNext(Recommender, frozen=True):
             # A late request must not see counts grown backwards in time without bound.
             now = max(request.time / self.half_life, next(iter(successors.values())) - 64)
             scores = {article: self.prior * share for article, share in lists["shares"].items()}
-            for article, level in successors.items():
-                scores[article] = scores.get(article, 0.0) + exp2(level - now)
+            for article, log_count in successors.items():
+                scores[article] = scores.get(article, 0.0) + exp2(log_count - now)
             yield from best(scores, scores)
         yield from lists.get("top", ())

@@ -3,20 +3,20 @@
 from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE, Duration
 from readnext.recommenders import Batch, Changes, Model, Recommender
-from readnext.recommenders.counting import Levels, add_event, refresh_top
+from readnext.recommenders.decayed_counts import LogCounts, add_event, refresh_top
 
 
 class TrendingModel(Model):
     half_life: int
-    levels: Levels = {}
+    log_counts: LogCounts = {}
     top: list[str] = []
 
     def learn(self, batch: Batch) -> Changes:
         for article in batch.dropped:
-            self.levels.pop(article, None)
+            self.log_counts.pop(article, None)
         for view in batch.views:
-            add_event(self.levels, view.article, view.time / self.half_life)
-        self.top = refresh_top(self.top, self.levels, [view.article for view in batch.views], batch)
+            add_event(self.log_counts, view.article, view.time / self.half_life)
+        self.top = refresh_top(self.top, self.log_counts, [view.article for view in batch.views], batch)
         return {"top": self.top}
 
 
@@ -27,6 +27,7 @@ class Trending(Recommender, frozen=True):
 
     fallback = ()
     memory = VISIT
+    version = 2
 
     def model(self) -> Model:
         return TrendingModel(self.half_life)

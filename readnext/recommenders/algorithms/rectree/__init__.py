@@ -13,13 +13,12 @@ from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommend
 from readnext.recommenders.algorithms.rectree import tree
 from readnext.recommenders.algorithms.rectree.tree import Tree
 from readnext.recommenders.algorithms.rectree.votes import Topics, topics_of
-from readnext.recommenders.counting import best
-from readnext.recommenders.popularity import DecayedPopularity
+from readnext.recommenders.decayed_counts import DecayedPopularity, best
 
 _MIN_LEAF = 20
 _FIRST_BUILD = 200
 _REPLAYED = 3000
-_WITNESSES = 5
+_TOPIC_SAMPLES = 5
 _LONGEST_BETWEEN_BUILDS = DAY
 
 
@@ -33,7 +32,7 @@ class RecTreeModel(Model):
     recent: list[tuple[str, str]] = []
     """The latest readers and articles, from which the leaves of a new tree start."""
     topics: Topics = field(default_factory=lambda: Topics([], {}, {}, {}))
-    witnessed: dict[str, list[int]] = {}
+    preceding_topics: dict[str, list[int]] = {}
     """For articles that have no topic yet, the topics of those read just before."""
     arrays: list[Any] = []
     """The tree."""
@@ -52,7 +51,7 @@ class RecTreeModel(Model):
         for article in batch.dropped:
             newcomers.pop(article, None)
         known = len(newcomers)
-        reads = [self._follow(view, view.reader) for view in batch.views if view.reader is not None]
+        reads = [self._add_view(view, view.reader) for view in batch.views if view.reader is not None]
         newcomers.update(self.topics.by_category(batch.changed))
         is_old = batch.catalogue.now - self.built_at > _LONGEST_BETWEEN_BUILDS
         if self.views >= (_FIRST_BUILD if is_old else self.views_to_build):
@@ -62,9 +61,9 @@ class RecTreeModel(Model):
             reads = [read for read in self.recent if read[1] in batch.catalogue.entries]
         elif len(newcomers) != known:
             changes["newcomers"] = newcomers.copy()
-        return changes | self._teach_leaves(reads, batch)
+        return changes | self._update_leaves(reads, batch)
 
-    def _follow(self, view: Reading, reader: str) -> tuple[str, str]:
+    def _add_view(self, view: Reading, reader: str) -> tuple[str, str]:
         self.views += 1
         self.histories.pop(reader, None)
         self.histories[reader] = view.history
@@ -74,53 +73,50 @@ class RecTreeModel(Model):
         if view.previous is None:  # a new visit: their votes may have moved them
             self.placed.pop(reader, None)
         elif not self.topics.categories and self.topics.of(view.article) is None:
-            self._witness(view.article, self.topics.of(view.previous))
+            self._infer_topic(view.article, self.topics.of(view.previous))
         self.recent.append(read := (reader, view.article))
         if len(self.recent) > 2 * _REPLAYED:
             del self.recent[:_REPLAYED]
         return read
 
-    def _witness(self, article: str, topic: int | None) -> None:
+    def _infer_topic(self, article: str, topic: int | None) -> None:
         if topic is not None:
-            self.witnessed.setdefault(article, []).append(topic)
-            if len(self.witnessed[article]) == _WITNESSES:
-                self.topics.newcomers[article] = mode(self.witnessed.pop(article))
+            self.preceding_topics.setdefault(article, []).append(topic)
+            if len(self.preceding_topics[article]) == _TOPIC_SAMPLES:
+                self.topics.newcomers[article] = mode(self.preceding_topics.pop(article))
 
     def _build(self, batch: Batch) -> None:
         histories = list(self.histories.values())
         self.topics = topics_of(histories, batch.catalogue.entries, self.topic_count)
-        self.witnessed, self.placed = {}, {}
-        ballots = self.topics.ballots(histories)
-        depth = min(self.depth, (len(ballots) // _MIN_LEAF).bit_length() - 1)
-        self.arrays = list(tree.build(ballots, depth)) if depth >= 0 else []
-        self.leaves = [
-            DecayedPopularity(self.everyone.half_life) for _ in range(2**depth if self.arrays else 0)
-        ]
+        self.preceding_topics, self.placed = {}, {}
+        votes = self.topics.vote_matrix(histories)
+        depth = min(self.depth, (len(votes) // _MIN_LEAF).bit_length() - 1)
+        self.arrays = list(tree.build(votes, depth)) if depth >= 0 else []
+        leaves = 2**depth if self.arrays else 0
+        self.leaves = [DecayedPopularity(self.everyone.half_life) for _ in range(leaves)]
         self.views_to_build = max(_FIRST_BUILD, sum(map(len, histories)) // 4)
         self.views, self.built_at = 0, batch.catalogue.now
 
-    def _teach_leaves(self, reads: list[tuple[str, str]], batch: Batch) -> dict[str, Any]:
+    def _update_leaves(self, reads: list[tuple[str, str]], batch: Batch) -> dict[str, Any]:
         if not self.leaves:
             return {}
-        by_leaf: dict[int, list[str]] = (
-            {leaf: [] for leaf in range(len(self.leaves))} if batch.dropped else {}
-        )
+        by_leaf: dict[int, list[str]] = {leaf: [] for leaf in range(len(self.leaves)) if batch.dropped}
         for reader, article in reads:
             if (leaf := self._leaf_of(reader)) is not None:
                 by_leaf.setdefault(leaf, []).append(article)
         changes = {}
         for leaf, articles in by_leaf.items():
-            attention = self.leaves[leaf]
-            attention.learn(articles, batch)
-            changes[f"leaf:{leaf}"] = attention.counts()
+            popularity = self.leaves[leaf]
+            popularity.learn(articles, batch)
+            changes[f"leaf:{leaf}"] = popularity.counts()
         return changes
 
     def _leaf_of(self, reader: str) -> int | None:
         if reader not in self.placed:
-            ballot = self.topics.vote(self.histories.get(reader, {}))
-            if ballot is None:
+            votes = self.topics.vote(self.histories.get(reader, {}))
+            if votes is None:
                 return None
-            self.placed[reader] = tree.place(ballot, Tree(*self.arrays))
+            self.placed[reader] = tree.place(votes, Tree(*self.arrays))
         return self.placed[reader]
 
 
@@ -137,6 +133,8 @@ class RecTree(Recommender, frozen=True):
     taste: Annotated[float, Meta(ge=0, le=10)] = 0.3
     """How far the predicted vote for an article's topic counts, as an exponent."""
 
+    version = 2
+
     def model(self) -> RecTreeModel:
         return RecTreeModel(self.depth, self.topics, self.readers, DecayedPopularity(self.half_life_views))
 
@@ -145,12 +143,12 @@ class RecTree(Recommender, frozen=True):
         if not lists.get("tree"):
             return everyone
         topics, published = Topics._make([*lists["topics"], lists["newcomers"]]), Tree(*lists["tree"])
-        if (ballot := topics.vote(query.history)) is None:
+        if (votes := topics.vote(query.history)) is None:
             return everyone
         scores = {article: self.everyone * views for article, views in everyone.items()}
-        for article, views in lists.get(f"leaf:{tree.place(ballot, published)}", {}).items():
+        for article, views in lists.get(f"leaf:{tree.place(votes, published)}", {}).items():
             scores[article] = scores.get(article, 0.0) + views
-        lifts = (((tree.predict(ballot, published) + 1) / (published.profiles[0] + 1)) ** self.taste).tolist()
+        lifts = (((tree.predict(votes, published) + 1) / (published.profiles[0] + 1)) ** self.taste).tolist()
         for article in scores:
             if (topic := topics.of(article)) is not None:
                 scores[article] *= lifts[topic]

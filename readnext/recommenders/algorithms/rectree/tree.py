@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from readnext.recommenders.text.postings import Floats
+Floats = NDArray[np.float64]
 
 _MOST_STEPS = 30
 
@@ -47,16 +47,16 @@ def build(votes: Floats, depth: int) -> Tree:
 def _halve(centred: Floats, points: Floats, random: np.random.Generator) -> tuple[NDArray[np.bool], float]:
     """Two-means in which the cut is at the median and not midway, which keeps the tree balanced."""
     first = points[random.integers(len(points))]
-    leaning = points @ (points[np.argmin(points @ first)] - first)
+    margins = points @ (points[np.argmin(points @ first)] - first)
     goes_right, total, half = np.zeros(len(points), bool), centred.sum(0), len(points) // 2
     for _ in range(_MOST_STEPS):
         before, goes_right = goes_right, np.zeros(len(points), bool)
-        goes_right[np.argpartition(leaning, half)[half:]] = True
+        goes_right[np.argpartition(margins, half)[half:]] = True
         right = goes_right @ centred
-        leaning = points @ (unit(right) - unit(total - right))
+        margins = points @ (unit(right) - unit(total - right))
         if np.array_equal(goes_right, before):
             break
-    return goes_right, float(np.partition(leaning, (half - 1, half))[half - 1 : half + 1].mean())
+    return goes_right, float(np.partition(margins, (half - 1, half))[half - 1 : half + 1].mean())
 
 
 def correlations(votes: Floats, tree: Tree) -> Floats:

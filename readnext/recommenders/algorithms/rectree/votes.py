@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 
 from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import History
-from readnext.recommenders.algorithms.rectree.tree import unit
-from readnext.recommenders.text.postings import Floats
+from readnext.recommenders.algorithms.rectree.tree import Floats, unit
 
 TOP_VOTE = 10
 LATEST = 50
@@ -59,7 +58,7 @@ class Topics(NamedTuple):
         votes: Floats = np.array(interests) * (TOP_VOTE / max(interests))
         return votes
 
-    def ballots(self, histories: Iterable[History]) -> Floats:
+    def vote_matrix(self, histories: Iterable[History]) -> Floats:
         """A row of votes for each reader who can vote, and nothing that says who they are."""
         return np.array([votes for votes in map(self.vote, histories) if votes is not None])
 
@@ -69,18 +68,18 @@ class Topics(NamedTuple):
 
 
 def topics_of(histories: Sequence[History], entries: Mapping[str, Entry], count: int) -> Topics:
-    topics = Topics([], _telling_categories(entries, count), {}, {})
+    topics = Topics([], _informative_categories(entries, count), {}, {})
     articles = topics.by_category(entries.values()) or _clusters(histories, entries, count)
     return topics._replace(
         sizes=np.bincount(np.array(list(articles.values()), int)).tolist(), articles=articles
     )
 
 
-def _telling_categories(entries: Mapping[str, Entry], count: int) -> dict[str, int]:
+def _informative_categories(entries: Mapping[str, Entry], count: int) -> dict[str, int]:
     """Numbers the commonest categories, or none if most articles are outside them or all in one."""
     sizes = Counter(entry.categories[0] for entry in entries.values() if entry.categories).most_common(count)
-    is_telling = len(sizes) > 1 and 2 * sum(size for _, size in sizes) >= len(entries)
-    return {category: topic for topic, (category, _) in enumerate(sizes)} if is_telling else {}
+    is_informative = len(sizes) > 1 and 2 * sum(size for _, size in sizes) >= len(entries)
+    return {category: topic for topic, (category, _) in enumerate(sizes)} if is_informative else {}
 
 
 def _clusters(histories: Sequence[History], entries: Mapping[str, Entry], count: int) -> dict[str, int]:

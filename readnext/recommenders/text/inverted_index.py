@@ -1,42 +1,43 @@
 """Sparse vectors in an inverted index, for comparing one vector with all of them at once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from struct import Struct as Layout
+from typing import Generic, TypeVar
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Term = TypeVar("Term", str, int)
 
 _POSTING = np.dtype([("row", "<i4"), ("weight", "<f4")])
 _pack = Layout("<if").pack
 
 
-class Postings(Struct):
+class InvertedIndex(Struct, Generic[Term]):
     """Rows are only ever added. The owner ignores those it no longer wants, and in time starts afresh."""
 
     size: int = 0
-    by_term: dict[str, bytearray] = {}
+    postings_of: dict[Term, bytearray] = {}
 
-    def add(self, vector: Mapping[str, float]) -> None:
-        by_term, row = self.by_term, self.size
-        for term, weight in vector.items():
-            if term in by_term:
-                by_term[term] += _pack(row, weight)
+    def add(self, vector: Iterable[tuple[Term, float]]) -> None:
+        postings_of, row = self.index_of, self.size
+        for term, weight in vector:
+            if term in postings_of:
+                postings_of[term] += _pack(row, weight)
             else:
-                by_term[term] = bytearray(_pack(row, weight))
+                postings_of[term] = bytearray(_pack(row, weight))
         self.size += 1
 
-    def dot(self, vector: Mapping[str, float]) -> Floats:
+    def dot(self, vector: Mapping[Term, float]) -> Floats:
         """The vector's dot product with each row."""
-        shared = [term for term in vector if term in self.by_term]
-        if not shared:
+        lists = [self.index_of.get(term, b"") for term in vector]
+        if not any(lists):
             return np.zeros(self.size)
-        lists = [self.by_term[term] for term in shared]
         postings = np.frombuffer(b"".join(lists), _POSTING)
         lengths = [len(each) // _POSTING.itemsize for each in lists]
-        products = np.array([vector[term] for term in shared]).repeat(lengths) * postings["weight"]
+        products = np.array(list(vector.values())).repeat(lengths) * postings["weight"]
         return np.asarray(np.bincount(postings["row"], products, self.size), np.float64)
 
 

@@ -1,6 +1,7 @@
 """Makes a background model from a corpus."""
 
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,8 +35,7 @@ def background_of(paths: Iterable[Path], language: str | None) -> SharedBackgrou
 
 
 def _prune(model: Background) -> None:
-    counts = model.counts
-    model.counts = {term: counts[term] for term in sorted(counts, key=lambda term: -counts[term])[:MAX_TERMS]}
+    model.counts = dict(Counter(model.counts).most_common(MAX_TERMS))
 
 
 def _texts(paths: Iterable[Path]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Algorithms, what they share, and the one function that turns their lists into a reply.
+"""The recommender interface, the algorithms and what they share.
 
 A recommender in another package needs only the names exported here.
 """

@@ -1,5 +1,6 @@
 """What every registered recommender must do. Registering one enrols it here."""
 
+import numpy as np
 import pytest
 from msgspec import structs
 
@@ -10,11 +11,15 @@ from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request, View
 from readnext.lab.simulator import SimulatedSite
 from readnext.recommenders import registry
+from readnext.recommenders.algorithms import rectree
+from readnext.recommenders.algorithms.adaptive import trainer
 from readnext.recommenders.base import Publisher
 
 START = 1_700_000_000 * SECOND
 LOG = list(SimulatedSite(seed=1, readers=150).log(START, pages=1500))
 END = LOG[-1].time
+SMALL = {"itemcf-tanimoto": ":batch_size=200", "itemcf-llr": ":batch_size=200", "rectree": ":readers=100"}
+"""Settings under which a model trains, or reaches its bounds, within this short log."""
 
 
 @pytest.fixture(params=registry.names())
@@ -23,7 +28,7 @@ def name(request):
         registry.create(request.param)
     except UserError as missing:
         pytest.skip(str(missing))
-    return request.param
+    return request.param + SMALL.get(request.param, "")
 
 
 def new_site(name):
@@ -36,6 +41,7 @@ def serve(site, name, messages):
         site.add(message)
         if isinstance(message, Request):
             replies.append(site.ask(message, name))
+    assert any(name in reply.filled_by for reply in replies), "only its fallbacks were tested"
     return replies
 
 
@@ -48,7 +54,7 @@ def trained(name, messages=LOG):
 
 
 def test_it_describes_itself(name):
-    assert 10 < len(registry.describe(name)) <= 110
+    assert 10 < len(registry.describe(name.partition(":")[0])) <= 110
 
 
 def test_an_empty_site_gets_an_empty_list(name):
@@ -58,22 +64,22 @@ def test_an_empty_site_gets_an_empty_list(name):
 
 
 def test_every_reply_obeys_the_rules_and_it_fills_some_slots_itself(name):
-    site, read, standing, filled_by = new_site(name), {}, {}, set()
+    site, read, latest, filled_by = new_site(name), {}, {}, set()
     for message in LOG:
         site.add(message)
         if isinstance(message, Article):
-            standing[message.id] = message
+            latest[message.id] = message
         elif isinstance(message, Request):
             read.setdefault(message.reader, set()).add(message.article)
             reply = site.ask(message, name)
-            articles = [standing[id] for id in reply.articles]
+            articles = [latest[id] for id in reply.articles]
             assert message.article not in reply.articles
             assert message.reader is None or not read[message.reader] & set(reply.articles)
             assert not any(a.withdrawn and a.time < message.time - 10 * SECOND for a in articles)
             assert len({article.title for article in articles}) == len(articles)
             assert len(articles) == 6 or message.time < START + 10 * SECOND
             filled_by.update(reply.filled_by)
-    assert name in filled_by or name.startswith("itemcf")  # whose first batch is longer than this log
+    assert name in filled_by
 
 
 def test_awkward_requests_get_full_lists(name):
@@ -107,17 +113,33 @@ def test_a_restored_snapshot_carries_on_as_the_original_does(name):
     assert serve(restored, name, after) == serve(original, name, after)
 
 
-def test_it_forgets_articles_that_leave_the_catalogue(name):
-    site, sizes = new_site(name), []
+def season_of(season, message):
+    """The same traffic after all before it has expired, with new articles and readers."""
+    changes = {}
+    for field in ("id", "article", "clicked", "reader"):
+        if getattr(message, field, None):
+            changes[field] = f"season{season}-{getattr(message, field)}"
+    for field in ("time", "created_at", "updated_at"):
+        if getattr(message, field, None):
+            changes[field] = getattr(message, field) + season * 42 * DAY
+    return structs.replace(message, **changes)
+
+
+def test_its_state_and_lists_are_bounded_and_forget_what_leaves_the_catalogue(name, monkeypatch):
+    monkeypatch.setattr(trainer, "MAX_REPLAY_BUFFER", 100)
+    monkeypatch.setattr(rectree, "_REPLAYED", 100)
+    site, peaks = new_site(name), []
     for season in range(4):
-        for message in LOG[:1000]:
-            id_field = "id" if isinstance(message, Article) else "article"
-            changes = {id_field: f"{season}-{getattr(message, id_field)}"}
-            for field in ("time", "created_at", "updated_at"):
-                if getattr(message, field, None):
-                    changes[field] = getattr(message, field) + season * 42 * DAY
-            site.add(structs.replace(message, **changes))
-        site.publish()
-        sizes.append(len(packing.pack(site.state.models[name])))
-    assert all(article.startswith("3-") for article in site.state.cards)
-    assert sizes[3] <= 1.2 * sizes[1]
+        sizes, filled_by = [], set()
+        for start in range(0, 1000, 50):  # a model that works in rounds is largest just before one
+            for message in LOG[start : start + 50]:
+                site.add(message := season_of(season, message))
+                if isinstance(message, Request) and name not in filled_by:
+                    filled_by.update(site.ask(message, name).filled_by)
+            state, lists = site.learner.models[name].dump(), packing.pack(site.state.models[name])
+            sizes.append((len(state), len(lists)))
+        assert name in filled_by
+        peaks.append(np.max(sizes, axis=0))
+    assert all(article.startswith("season3-") for article in site.state.cards)
+    assert [old for old in (b"season0-", b"season1-") if old in state + lists] == []
+    assert all(peaks[3] <= 1.2 * peaks[1])

@@ -15,7 +15,7 @@ from readnext.lab.studies import reuters
 from readnext.lab.studies.filtering_task import FilteringTask, FilterSetup, means
 from readnext.lab.studies.tables import Row, Table, margin
 from readnext.recommenders.language_models import public
-from readnext.recommenders.language_models.models import Distribution, DocumentModel
+from readnext.recommenders.language_models.models import DocumentModel
 from readnext.recommenders.language_models.profiles import Bauto, Fixed, Lauto
 from readnext.recommenders.language_models.protocol import Sketch
 
@@ -81,7 +81,7 @@ def _sketches(task: FilteringTask, tuned: list[FilterSetup]) -> list[Row]:
         for topic in profiles.matching(document):
             matches[topic].append(document)
 
-    def row(name: str, size: Callable[[DocumentModel, Distribution], int]) -> Row:
+    def row(name: str, size: Callable[..., int]) -> Row:
         outcomes = []
         sketches: list[Sketch] = []
         for (topic, documents), setup in zip(matches.items(), tuned, strict=True):
@@ -97,12 +97,8 @@ def _sketches(task: FilteringTask, tuned: list[FilterSetup]) -> list[Row]:
 
     return [
         *(row(f"error {error}", partial(public.sketch_size, error=error)) for error in (0, 0.3, 0.6, 1)),
-        *(row(f"top {size}", partial(_always, size)) for size in (40, 20, 10)),
+        *(row(f"top {size}", lambda *_, size=size: size) for size in (40, 20, 10)),
     ]
-
-
-def _always(size: int, _document: DocumentModel, _public: Distribution) -> int:
-    return size
 
 
 def _matching(task: FilteringTask) -> Row:

@@ -112,6 +112,5 @@ class FilteringTask:
 
 
 def means(outcomes: list[Outcome]) -> dict[str, float]:
-    return dict(
-        zip(("macro F1", "precision", "recall"), map(fmean, zip(*outcomes, strict=True)), strict=True)
-    )
+    f1, precision, recall = map(fmean, zip(*outcomes, strict=True))
+    return {"macro F1": f1, "precision": precision, "recall": recall}

@@ -21,12 +21,9 @@ def study(path: Path) -> Iterator[Table]:
     learner = Learner(Publisher("1"), {})
     for message in one_publisher(path):
         learner.add(message)
-    entries, histories = (
-        learner.catalogue.entries,
-        list(learner.readers.histories.values())[-_PAPERS_READERS:],
-    )
+    histories = list(learner.readers.histories.values())[-_PAPERS_READERS:]
     start = process_time()
-    topics = votes.topics_of(histories, entries, RecTree().topics)
+    topics = votes.topics_of(histories, learner.catalogue.entries, RecTree().topics)
     matrix = topics.vote_matrix(histories)
     preparing = process_time() - start
     rows: list[Row] = []

@@ -3,19 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
-from math import fsum, hypot, log
+from math import fsum, log
 
-from readnext.recommenders.language_models.models import DocumentModel, likeliest
+from readnext.recommenders.language_models.models import DocumentModel
 from readnext.recommenders.language_models.profiles import Fixed
+from readnext.recommenders.text.inverted_index import heaviest, unit
 
 Vector = dict[str, float]
 
 _DISLIKED = 0.25  # the weight of the mean disliked story, against 1 for the mean liked one
-
-
-def _unit(vector: Vector) -> Vector:
-    length = hypot(*vector.values())
-    return {term: weight / length for term, weight in vector.items()}
 
 
 class TfIdf:
@@ -26,7 +22,7 @@ class TfIdf:
 
     def vector(self, counts: Mapping[str, int]) -> Vector:
         size, frequencies = self._size, self._frequencies
-        return _unit({t: (1 + log(n)) * log((size + 2) / (frequencies[t] + 1)) for t, n in counts.items()})
+        return unit({t: (1 + log(n)) * log((size + 2) / (frequencies[t] + 1)) for t, n in counts.items()})
 
     def _of(self, document: DocumentModel) -> Vector:
         return self.vector(document.counts)
@@ -49,7 +45,7 @@ class Rocchio:
     def like(self, document: DocumentModel) -> None:
         self._likes += 1
         self._add(self._liked, document)
-        self._liked = likeliest(self._liked, 4 * self._size)
+        self._liked = heaviest(self._liked, 4 * self._size)
         self._revise()
 
     def dislike(self, document: DocumentModel) -> None:
@@ -67,4 +63,4 @@ class Rocchio:
         for term, total in self._liked.items():
             against = _DISLIKED * self._disliked.get(term, 0) / max(self._dislikes, 1)
             weights[term] = weights.get(term, 0) + (1 - self._alpha) * max(total / self._likes - against, 0)
-        self._profile = _unit(likeliest(weights, self._size))
+        self._profile = unit(heaviest(weights, self._size))

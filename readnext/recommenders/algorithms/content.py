@@ -23,19 +23,6 @@ class Content(Neighbours, frozen=True):
         return (Counter(terms(text_of(entry), language_of(entry, language))) for entry in entries)
 
 
-class ContentFresh(Content, frozen=True):
-    """Articles with like text, among those published or updated in the last 24 hours."""
-
-    window: Duration = Duration(DAY)
-
-    def time_of(self, entry: Entry) -> int:
-        return entry.edited
-
-    @property
-    def age_limit(self) -> int:
-        return self.window
-
-
 class ContentNew(Content, frozen=True):
     """Articles with like text, among those published in the last hour."""
 
@@ -44,6 +31,15 @@ class ContentNew(Content, frozen=True):
     @property
     def age_limit(self) -> int:
         return self.window
+
+
+class ContentFresh(ContentNew, frozen=True):
+    """Articles with like text, among those published or updated in the last 24 hours."""
+
+    window: Duration = Duration(DAY)
+
+    def time_of(self, entry: Entry) -> int:
+        return entry.edited
 
 
 class ContentKeywords(Neighbours, frozen=True):

@@ -23,16 +23,14 @@ class ContentEntities(Content, frozen=True):
 
     tagger: str = field(default_factory=lambda: os.environ.get("READNEXT_TAGGER") or TAGGER)
 
+    analyses_per_batch = 8
+
     def prepare(self) -> None:
         transformers.check_installed()
 
     def count_terms(self, entries: Sequence[Entry], language: str | None) -> Iterable[Counts]:
         for entry in entries:
             yield self._count(text_of(entry)[:_MAX_CHARACTERS], language_of(entry, language))
-
-    @property
-    def analyses_per_batch(self) -> int:
-        return 8
 
     def _count(self, text: str, language: str | None) -> Counter[str]:
         counts: Counter[str] = Counter()
@@ -52,9 +50,7 @@ class ContentEntitiesEnglish(ContentEntities, frozen=True):
 
     translator: str = field(default_factory=lambda: os.environ.get("READNEXT_TRANSLATOR") or TRANSLATOR)
 
-    @property
-    def analyses_per_batch(self) -> int:
-        return 4
+    analyses_per_batch = 4
 
     def _count(self, text: str, language: str | None) -> Counter[str]:
         if not is_english(text, language):

@@ -18,9 +18,10 @@ from readnext.catalogue.history import MEMORY, VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders import Batch, Changes, Lists, Model, NoteFor, Query, Recommender
 from readnext.recommenders.decayed_counts import DecayedPopularity, best
-from readnext.recommenders.language_models.models import Distribution, DocumentModel, likeliest, normalised
+from readnext.recommenders.language_models.models import Distribution, DocumentModel, normalised
 from readnext.recommenders.language_models.profiles import Profile
 from readnext.recommenders.text.candidate_pool import CandidatePool
+from readnext.recommenders.text.inverted_index import heaviest
 
 _CANDIDATES = 400
 _LISTED = 15
@@ -100,7 +101,7 @@ class LanguageModelFilterModel(Model):
         for article in read:
             if article not in self.topics:
                 document = DocumentModel.of(pool.words(batch.catalogue.entries[article]), pool.background)
-                self.topics[article] = normalised(likeliest(document.topic, self.profile_size))
+                self.topics[article] = normalised(heaviest(document.topic, self.profile_size))
             if self.revisions.get(article) != pool.revision:
                 self.revisions[article] = pool.revision
                 changes[f"like:{article}"] = pool.listed_for(self.topics[article])

@@ -146,9 +146,8 @@ class RankSumModel(Model):
         return changes
 
     def dump(self) -> bytes:
-        return packing.pack(
-            _Snapshot({name: model.dump() for name, model in self.models.items()}, self.notes)
-        )
+        models = {name: model.dump() for name, model in self.models.items()}
+        return packing.pack(_Snapshot(models, self.notes))
 
     def load(self, state: bytes) -> Self:
         snapshot = packing.unpack(state, _Snapshot)

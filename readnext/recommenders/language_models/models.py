@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from math import fsum, log, log1p
-from operator import itemgetter
 from typing import Annotated
 
 import numpy as np
@@ -84,10 +83,6 @@ class DocumentModel:
             topic = counts * topic / (topic + background)
             topic /= topic.sum()
         return dict(zip(self.counts, topic.tolist(), strict=True))
-
-
-def likeliest(weights: Mapping[str, float], size: int) -> Distribution:
-    return dict(sorted(weights.items(), key=itemgetter(1), reverse=True)[:size])
 
 
 def normalised(weights: Mapping[str, float]) -> Distribution:

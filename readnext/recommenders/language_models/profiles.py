@@ -2,7 +2,8 @@
 
 from msgspec import Struct, field
 
-from readnext.recommenders.language_models.models import Distribution, DocumentModel, likeliest, normalised
+from readnext.recommenders.language_models.models import Distribution, DocumentModel, normalised
+from readnext.recommenders.text.inverted_index import heaviest
 
 # Terms kept for each one that scores. Without a reserve, no new term could ever gather enough weight.
 _RESERVE = 4
@@ -26,10 +27,10 @@ class Profile(Struct):
         for model, weight in (self.public, self.alpha * share), (topic, (1 - self.alpha) * share):
             for term, p in model.items():
                 weights[term] = weights.get(term, 0.0) + weight * p
-        self.weights = likeliest(weights, _RESERVE * self.size)
+        self.weights = heaviest(weights, _RESERVE * self.size)
 
     def model(self) -> Distribution:
-        return normalised(likeliest(self.weights or self.public, self.size))
+        return normalised(heaviest(self.weights or self.public, self.size))
 
 
 class Fixed(Struct, tag=str.lower):
@@ -117,7 +118,7 @@ class Filter(Struct, dict=True):
         liked = self.profile.weights or self.profile.public
         confidence = disliked.learnt / (disliked.learnt + _DISLIKE_PRIOR)
         excess = {term: confidence * p - liked.get(term, 0) for term, p in disliked.weights.items()}
-        for term, p in likeliest(excess, disliked.size).items():
+        for term, p in heaviest(excess, disliked.size).items():
             if p > 0:
                 model[term] = model.get(term, 0) - self.aversion * p
         self._model = model

@@ -50,9 +50,8 @@ class CandidatePool(Struct, dict=True):
     def update(self, batch: Batch) -> list[str]:
         """Indexes what was changed or viewed. Returns the articles that have left."""
         entries, allowed = batch.catalogue.entries, batch.catalogue.recommendable
-        arrivals = {
-            view.article: entries[view.article] for view in batch.views if view.article not in self.rows
-        }
+        viewed = (view.article for view in batch.views)
+        arrivals = {article: entries[article] for article in viewed if article not in self.rows}
         if not (arrivals or batch.changed or batch.dropped):
             return []
         self.language = batch.publisher.language

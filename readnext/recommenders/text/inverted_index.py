@@ -1,6 +1,8 @@
-"""Sparse vectors in an inverted index, for comparing one vector with all of them at once."""
+"""Sparse vectors, and an inverted index for comparing one vector with all of them at once."""
 
 from collections.abc import Iterable, Mapping
+from math import hypot
+from operator import itemgetter
 from struct import Struct as Layout
 from typing import Generic, TypeVar
 
@@ -22,7 +24,7 @@ class InvertedIndex(Struct, Generic[Term]):
     postings_of: dict[Term, bytearray] = {}
 
     def add(self, vector: Iterable[tuple[Term, float]]) -> None:
-        postings_of, row = self.index_of, self.size
+        postings_of, row = self.postings_of, self.size
         for term, weight in vector:
             if term in postings_of:
                 postings_of[term] += _pack(row, weight)
@@ -32,13 +34,22 @@ class InvertedIndex(Struct, Generic[Term]):
 
     def dot(self, vector: Mapping[Term, float]) -> Floats:
         """The vector's dot product with each row."""
-        lists = [self.index_of.get(term, b"") for term in vector]
+        lists = [self.postings_of.get(term, b"") for term in vector]
         if not any(lists):
             return np.zeros(self.size)
         postings = np.frombuffer(b"".join(lists), _POSTING)
         lengths = [len(each) // _POSTING.itemsize for each in lists]
         products = np.array(list(vector.values())).repeat(lengths) * postings["weight"]
         return np.asarray(np.bincount(postings["row"], products, self.size), np.float64)
+
+
+def heaviest(vector: Mapping[Term, float], size: int) -> dict[Term, float]:
+    return dict(sorted(vector.items(), key=itemgetter(1), reverse=True)[:size])
+
+
+def unit(vector: Mapping[Term, float]) -> dict[Term, float]:
+    length = hypot(*vector.values())
+    return {term: weight / length for term, weight in vector.items()}
 
 
 def best_rows(scores: Floats, length: int) -> list[int]:

@@ -4,11 +4,10 @@ Similarity is TF-IDF in the form "lnc.ltc": IDF weighs only the article being re
 therefore depends on no other, and the index need not be rewritten as the catalogue changes.
 """
 
-import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from math import hypot, log
-from typing import Annotated, NamedTuple, Self
+from math import log
+from typing import Annotated, ClassVar, NamedTuple, Self
 from zlib import crc32
 
 from msgspec import Meta, json, structs
@@ -20,6 +19,7 @@ from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders.base import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.text.index_sync import IndexSync
+from readnext.recommenders.text.inverted_index import heaviest, unit
 from readnext.recommenders.text.memory_index import MemoryIndex
 from readnext.text_index import IndexedArticle, Search, SearchUnavailable, TextIndex
 
@@ -42,6 +42,7 @@ class Neighbours(Recommender, frozen=True):
 
     neighbours: Annotated[int, Meta(ge=1, le=1000)] = 30
 
+    analyses_per_batch: ClassVar[int] = MAX_ARTICLES
     memory = VISIT
     version = 3
 
@@ -59,10 +60,6 @@ class Neighbours(Recommender, frozen=True):
     def age_limit(self) -> int | None:
         """For how long after `time_of` an article may be recommended."""
         return None
-
-    @property
-    def analyses_per_batch(self) -> int:
-        return MAX_ARTICLES
 
     def model(self) -> Model:
         return NeighboursModel().bound_to(self)
@@ -233,7 +230,7 @@ class NeighboursModel(Model):
             for term, weight in zip(document.terms, document.weights.tolist(), strict=True)
             if (frequency := self.frequencies[term]) > 1
         }
-        return _heaviest(weights, _SEARCH_TERMS)
+        return heaviest(weights, _SEARCH_TERMS)
 
     def _pack(self, articles: list[str]) -> bytes | None:
         """As bytes, a catalogue's worth of lists takes far less memory in every gateway."""
@@ -250,12 +247,4 @@ def _weigh(counts: Counts) -> dict[int, float]:
         for term, count in counts.items()
         if 1e-9 < count < 1e15  # a feed's own counts may be zero, or not numbers at all
     }
-    weights = _heaviest(weights, _DOCUMENT_TERMS)
-    length = hypot(*weights.values())
-    return {term: weight / length for term, weight in weights.items()}
-
-
-def _heaviest(weights: dict[int, float], most: int) -> dict[int, float]:
-    if len(weights) <= most:
-        return weights
-    return {term: weights[term] for term in heapq.nlargest(most, weights, key=weights.__getitem__)}
+    return unit(heaviest(weights, _DOCUMENT_TERMS))

@@ -105,9 +105,8 @@ def _collected(reply: Any) -> Collected | None:
     if reply is None:
         return None
     profile, offers, up_to, latest = reply
-    return Collected(
-        _decode_profile(profile), {n: _decode_offer(offer) for n, offer in offers}, up_to, latest
-    )
+    by_number = {number: _decode_offer(offer) for number, offer in offers}
+    return Collected(_decode_profile(profile), by_number, up_to, latest)
 
 
 class MatchedArticles(_ScriptClient):

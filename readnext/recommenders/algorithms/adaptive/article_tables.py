@@ -16,8 +16,8 @@ from readnext.recommenders.algorithms.adaptive.records import (
     DIMENSIONS,
     LINKS,
     MAX_ARTICLES,
-    MAX_SEQUENCE,
     SLOTS,
+    WINDOW,
     Array,
     compiled,
 )
@@ -82,8 +82,8 @@ class ArticleTables(Struct):
         slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
         for view in views:
             history = view.history or {view.article: view.time}
-            sequences += map(get, islice(reversed(history), MAX_SEQUENCE + 1), repeat(0))
-            times += islice(reversed(history.values()), MAX_SEQUENCE + 1)
+            sequences += map(get, islice(reversed(history), WINDOW + 1), repeat(0))
+            times += islice(reversed(history.values()), WINDOW + 1)
             ends.append(len(sequences))
             slots += slots_of(candidates.context_of(view.message))
         columns = (np.array(column, np.int64) for column in (sequences, times, ends, slots))

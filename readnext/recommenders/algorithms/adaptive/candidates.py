@@ -11,13 +11,7 @@ from readnext.feed.messages import PageMessage
 from readnext.recommenders import Lists
 from readnext.recommenders.algorithms.adaptive import features
 from readnext.recommenders.algorithms.adaptive.network import MAX_CANDIDATES
-from readnext.recommenders.algorithms.adaptive.records import (
-    ARTICLE,
-    CONTEXT_SLOTS,
-    LINKS,
-    MAX_SEQUENCE,
-    Array,
-)
+from readnext.recommenders.algorithms.adaptive.records import ARTICLE, CONTEXT_SLOTS, LINKS, WINDOW, Array
 
 # The names of the lists. Those that end in a colon are followed by an article's id or a context's slot.
 SITE, CONTEXTS, SLOT_OF, RANKER, TOP, UNSEEN = "site", "contexts", "slots", "ranker", "top", "unseen"
@@ -26,7 +20,7 @@ RECORD, LINKS_OF, NEIGHBOURS, LOCAL = "a:", "l:", "n:", "local:"
 FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
 NEWEST = 12
 """How many articles without views are candidates."""
-_LINKED_SEQUENCE = 12
+_LINK_WINDOW = 12
 _MAX_SHARED = 64
 _NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
 
@@ -94,23 +88,18 @@ def gather(page: PageMessage, history: History, lists: Lists, without: str = "")
         return None
     shared, current, get = _shared_in(lists), page.article or "", lists.get
     slots = slots_of(context_of(page), lists[SLOT_OF])
-    names, candidates = shared.extended_with(
-        [*get(NEIGHBOURS + current, ()), *get(f"{LOCAL}{slots[0]}", ())], lists
-    )
+    own = [*get(NEIGHBOURS + current, ()), *get(f"{LOCAL}{slots[0]}", ())]
+    names, candidates = shared.extended_with(own, lists)
     if not names:
         return None
-    earlier = [article for article in islice(reversed(history), MAX_SEQUENCE) if article != current][
-        : MAX_SEQUENCE - 1
-    ]
+    earlier = [id for id in islice(reversed(history), WINDOW) if id != current][: WINDOW - 1]
     sequence = [current, *earlier]
     rows = features.compute(
         shared.site,
         lists[CONTEXTS],
         candidates,
         np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in sequence]), ARTICLE),
-        np.frombuffer(
-            b"".join([get(LINKS_OF + each, _NO_LINKS) for each in sequence[:_LINKED_SEQUENCE]]), LINKS
-        ),
+        np.frombuffer(b"".join([get(LINKS_OF + id, _NO_LINKS) for id in sequence[:_LINK_WINDOW]]), LINKS),
         np.array([page.time, *map(history.__getitem__, earlier)]),
         np.array(slots),
     )

@@ -7,21 +7,14 @@ drawn by popularity, the product of the vectors learns how much likelier than ot
 import numpy as np
 from numpy import float32
 
-from readnext.recommenders.algorithms.adaptive.records import (
-    DIMENSIONS,
-    MAX_SEQUENCE,
-    Array,
-    Record,
-    dot,
-    inlined,
-)
+from readnext.recommenders.algorithms.adaptive.records import DIMENSIONS, WINDOW, Array, Record, dot, inlined
 
 CONTEXT, CURRENT, THIS_VISIT, EARLIER = range(4)
 NEGATIVES = 24
 _RATE = float32(0.4)
 _SHRINKAGE = float32(0.02)
 _ACCUMULATOR_DECAY = float32(0.995)
-_RECENCY = (0.96 ** np.arange(MAX_SEQUENCE)).astype(float32)
+_RECENCY = (0.96 ** np.arange(WINDOW)).astype(float32)
 _WEIGHTS = _RECENCY / np.sqrt(_RECENCY.cumsum())[:, None]
 """By the length of the sequence less one, then by the place in it."""
 
@@ -34,11 +27,8 @@ def reader_vectors(articles: Array, sequence: Array, visit: int, contexts: Array
         _add(parts[CONTEXT], contexts[slot], float32(0.5))
     _add(parts[CURRENT], articles[sequence[0]].as_current, float32(1))
     for back, row in enumerate(sequence):
-        _add(
-            parts[THIS_VISIT if back < visit else EARLIER],
-            articles[row].as_read,
-            _WEIGHTS[len(sequence) - 1, back],
-        )
+        part = THIS_VISIT if back < visit else EARLIER
+        _add(parts[part], articles[row].as_read, _WEIGHTS[len(sequence) - 1, back])
     return parts
 
 
@@ -63,24 +53,18 @@ def learn_step(
             total += odds[at]
     for at in range(len(odds)):
         if odds[at]:
-            article, error = (
-                articles[negatives[at - 1] if at else read[0]],
-                odds[at] / total - float32(at == 0),
-            )
+            article = articles[negatives[at - 1] if at else read[0]]
+            error = odds[at] / total - float32(at == 0)
             _add(gradient, article.as_candidate, error)
             article.accumulator[0] = _adagrad(article.as_candidate, article.accumulator[0], reader, error)
     for slot in slots:
         contexts[slot, -1] = _adagrad(contexts[slot], contexts[slot, -1], gradient, float32(0.5))
     for back, row in enumerate(sequence):
         if row:
-            article = articles[row]
+            article, sums = articles[row], articles[row].accumulator
             if back == 0:
-                article.accumulator[1] = _adagrad(
-                    article.as_current, article.accumulator[1], gradient, float32(1)
-                )
-            article.accumulator[2] = _adagrad(
-                article.as_read, article.accumulator[2], gradient, _WEIGHTS[len(sequence) - 1, back]
-            )
+                sums[1] = _adagrad(article.as_current, sums[1], gradient, float32(1))
+            sums[2] = _adagrad(article.as_read, sums[2], gradient, _WEIGHTS[len(sequence) - 1, back])
     for record, memory in ((articles[read[0]], 120), (site, 500)):
         rate = float32(1 / min(record.total + 2, memory))
         for at in range(DIMENSIONS):

@@ -64,21 +64,15 @@ def visit_length(times: Array) -> int:
 
 @compiled
 def compute(
-    sites: Array,
-    contexts: Array,
-    candidates: Array,
-    sequence: Array,
-    links: Array,
-    times: Array,
-    slots: Array,
+    sites: Array, contexts: Array, candidates: Array, read: Array, links: Array, times: Array, slots: Array
 ) -> Array:
-    """A row for each candidate. `sequence`, `links` and `times` are the reader's, latest first."""
+    """A row for each candidate. `read`, `links` and `times` are the reader's, latest first."""
     site, rows, visit = sites[0], np.zeros(len(candidates), FEATURES), visit_length(times)
     _link_counts(rows, candidates, links, visit, site.stamp)
     _count_features(rows, candidates, site, links[0], slots)
-    _embedding_features(rows, candidates, site, sequence, visit, contexts, slots)
-    _time_features(rows, candidates, site, sequence, times, visit, links[0])
-    _content_features(rows, candidates, sequence)
+    _embedding_features(rows, candidates, site, read, visit, contexts, slots)
+    _time_features(rows, candidates, site, read, times, visit, links[0])
+    _content_features(rows, candidates, read)
     return rows.view(float32).reshape(len(rows), WIDTH)
 
 
@@ -114,10 +108,8 @@ def _link_counts(rows: Array, candidates: Array, links: Array, visit: int, now: 
                     continue
                 row = rows[place]
                 for at, scale in enumerate(LINK_SCALES):
-                    count, total = (
-                        source.counts[kind, at, link] * factors[scale],
-                        source.totals[kind, at] * factors[scale],
-                    )
+                    count = source.counts[kind, at, link] * factors[scale]
+                    total = source.totals[kind, at] * factors[scale]
                     if kind == NEXT and back == 0:
                         row.next_count[at] = count
                     elif kind == NEXT and at:
@@ -137,12 +129,10 @@ def _count_features(rows: Array, candidates: Array, site: Record, current: Recor
         row, article = rows[place], candidates[place]
         decay_factors(site.stamp - article.stamp, factors)
         for scale in range(TIMESCALES):
-            row.views[scale] = _log_share(
-                (article.views[scale] * factors[scale] + few) / (site.views[scale] + some)
-            )
-            row.onward[scale] = _log_share(
-                (article.onward[scale] * factors[scale] + few) / (site.onward[scale] + some)
-            )
+            factor = factors[scale]
+            row.views[scale] = _log_share((article.views[scale] * factor + few) / (site.views[scale] + some))
+            onward = article.onward[scale] * factor
+            row.onward[scale] = _log_share((onward + few) / (site.onward[scale] + some))
         row.total[0] = _log_count(article.total) - 3
         row.saturation[0] = 4 * article.saturation * factors[2] / (site.onward[2] + 5)
         trend = float32(1e-4)
@@ -165,13 +155,14 @@ def _count_features(rows: Array, candidates: Array, site: Record, current: Recor
 
 @inlined
 def _embedding_features(
-    rows: Array, candidates: Array, site: Record, sequence: Array, visit: int, contexts: Array, slots: Array
+    rows: Array, candidates: Array, site: Record, read: Array, visit: int, contexts: Array, slots: Array
 ) -> None:
-    parts = embeddings.reader_vectors(sequence, np.arange(len(sequence)), visit, contexts, slots)
+    parts = embeddings.reader_vectors(read, np.arange(len(read)), visit, contexts, slots)
     reader, audience = np.empty(DIMENSIONS, float32), np.empty(DIMENSIONS, float32)
     for at in range(DIMENSIONS):
         reader[at] = parts[embeddings.THIS_VISIT, at] + parts[embeddings.EARLIER, at] - site.audience[at]
-    reader_norm, current_norm = _norm(reader), _norm(sequence[0].as_candidate)
+    current = read[0].as_candidate
+    reader_norm, current_norm = _norm(reader), _norm(current)
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]
         for part in range(len(parts)):
@@ -181,9 +172,7 @@ def _embedding_features(
             audience[at] = article.audience[at] - site.audience[at]
         audience_norm, candidate_norm = _norm(audience), _norm(article.as_candidate)
         row.similarity[0] = 2 * dot(reader, audience) / (reader_norm * audience_norm)
-        row.similarity[1] = (
-            2 * dot(sequence[0].as_candidate, article.as_candidate) / (current_norm * candidate_norm)
-        )
+        row.similarity[1] = 2 * dot(current, article.as_candidate) / (current_norm * candidate_norm)
         row.similarity[2] = candidate_norm / 2
         row.similarity[3] = audience_norm / 2
 
@@ -195,14 +184,14 @@ def _norm(vector: Array) -> float32:
 
 @inlined
 def _time_features(
-    rows: Array, candidates: Array, site: Record, sequence: Array, times: Array, visit: int, links: Record
+    rows: Array, candidates: Array, site: Record, read: Array, times: Array, visit: int, links: Record
 ) -> None:
-    current, length = sequence[0], len(sequence)
+    current, length = read[0], len(read)
     usual_age = usual_total = float32(0)
     for back in range(length):
-        if sequence[back].key:
-            usual_age += _log_duration(max(times[back] - sequence[back].born, 0)) / float32(length)
-            usual_total += _log_count(sequence[back].total) / float32(length)
+        if read[back].key:
+            usual_age += _log_duration(max(times[back] - read[back].born, 0)) / float32(length)
+            usual_total += _log_count(read[back].total) / float32(length)
     born = current.born if current.key else site.stamp
     request_level = (
         log2(length) / 2 - 1.0,
@@ -226,18 +215,18 @@ def _time_features(
 
 
 @inlined
-def _content_features(rows: Array, candidates: Array, sequence: Array) -> None:
+def _content_features(rows: Array, candidates: Array, read: Array) -> None:
     has_terms = False
-    for back in range(len(sequence)):
+    for back in range(len(read)):
         for kind in range(len(TERM_STARTS) - 1):
-            has_terms |= sequence[back].weights[TERM_STARTS[kind]] > 0
+            has_terms |= read[back].weights[TERM_STARTS[kind]] > 0
     if not has_terms:
         return
     # Only the reader's own terms get a row of the profile, or clearing it would empty the CPU's cache.
     profile_rows = np.zeros(TERM_HASHES, np.uint16)
-    profile = np.zeros((len(sequence) * TERM_STARTS[-1] + 1, 2), float32)
-    for back in range(len(sequence)):
-        article = sequence[back]
+    profile = np.zeros((len(read) * TERM_STARTS[-1] + 1, 2), float32)
+    for back in range(len(read)):
+        article = read[back]
         for at in range(TERM_STARTS[-1]):
             term = article.terms[at]
             profile_rows[term] = profile_rows[term] or back * TERM_STARTS[-1] + at + 1
@@ -251,4 +240,4 @@ def _content_features(rows: Array, candidates: Array, sequence: Array) -> None:
                 current += article.weights[at] * profile[line, 0]
                 history += article.weights[at] * profile[line, 1]
             row.like_current[kind] = _log_count(30 * current)
-            row.like_history[kind] = _log_count(100 * history / len(sequence))
+            row.like_history[kind] = _log_count(100 * history / len(read))

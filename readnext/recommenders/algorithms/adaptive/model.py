@@ -108,9 +108,8 @@ class AdaptiveModel(Model):
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
         self.tables.release(article)
         self.dirty.pop(article, None)
-        changes |= dict.fromkeys(
-            prefix + article for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS)
-        )
+        for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS):
+            changes[prefix + article] = None
 
     def _publish_records(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Under heavy traffic the most changed go first, and the rest wait for a later batch."""
@@ -119,9 +118,8 @@ class AdaptiveModel(Model):
         self.published_at = now
         # These are candidates already, and have no views to bring them to the head of the queue.
         newest = filter(self.dirty.__contains__, self.unseen[: candidates.NEWEST])
-        for article in dict.fromkeys(
-            [*newest, *heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)]
-        ):
+        most_changed = heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)
+        for article in dict.fromkeys([*newest, *most_changed]):
             del self.dirty[article]
             row = tables.rows[article]
             changes[tables.names[row]] = tables.articles[row : row + 1].tobytes()
@@ -135,9 +133,8 @@ class AdaptiveModel(Model):
         tables, now, allowed = self.tables, batch.catalogue.now, batch.catalogue.recommendable
         is_rescan = now // _RESCAN_EVERY != self.rescanned
         if is_rescan or batch.changed or batch.dropped:
-            articles = (
-                tables.rows if is_rescan else map(candidates.article_of, self.lists.get(candidates.TOP, ()))
-            )
+            listed = map(candidates.article_of, self.lists.get(candidates.TOP, ()))
+            articles = tables.rows if is_rescan else listed
             kept = [tables.rows[id] for id in articles if id in allowed and id in tables.rows]
         else:
             kept = self.top
@@ -149,6 +146,5 @@ class AdaptiveModel(Model):
             self.rescanned = now // _RESCAN_EVERY
             rows = tables.most_popular(rows, _RESCANNED)
             for slot in tables.slots[0].values():
-                changes[f"{candidates.LOCAL}{slot}"] = tables.names_of(
-                    tables.most_popular(rows, _LOCAL, slot)
-                )
+                local = tables.most_popular(rows, _LOCAL, slot)
+                changes[f"{candidates.LOCAL}{slot}"] = tables.names_of(local)

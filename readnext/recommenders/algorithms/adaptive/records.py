@@ -32,7 +32,7 @@ TERM_STARTS = (0, 24, 32, 36)
 TERM_HASHES = 16_384
 DIMENSIONS = 32
 MAX_LINKS = 40
-MAX_SEQUENCE = 32
+WINDOW = 32
 """How many of a reader's latest articles are looked at."""
 
 ARTICLE = np.dtype(

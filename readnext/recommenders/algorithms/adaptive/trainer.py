@@ -103,9 +103,8 @@ class Trainer(Struct):
         if len(pending) == MAX_PENDING:
             return
         if offered := candidates.gather(view.message, view.history, lists, self.without):
-            pending[reader] = PendingExample(
-                view.time, view.article, offered.names, _quantised(offered.features)
-            )
+            features = _quantised(offered.features)
+            pending[reader] = PendingExample(view.time, view.article, offered.names, features)
 
     def _label(self, example: PendingExample, view: Reading) -> None:
         if (name := candidates.RECORD + view.article) not in example.names:

@@ -58,11 +58,8 @@ class ColdStartModel(Model):
             pool.revision += 1
         if self.revisions.get(_ANY) != pool.revision:
             self.revisions[_ANY], shares = pool.revision, self.predict(None, catalogue.now)
-            changes |= {
-                WEIGHTS: self._weights(),
-                "any": self.ranked(shares),
-                "cold": self.ranked_cold(shares),
-            }
+            changes[WEIGHTS] = self._weights()
+            changes["any"], changes["cold"] = self.ranked(shares), self.ranked_cold(shares)
         viewed = [catalogue.entries[view.article] for view in batch.views]
         for entry in viewed + batch.changed[-_RELISTED_AT_ONCE:]:
             if has_content(entry) and entry.id in pool.rows and self.revisions.get(entry.id) != pool.revision:

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from math import hypot, log
+from math import log
 
 import numpy as np
 
 from readnext.catalogue.entry import Entry
 from readnext.durations import HOUR
 from readnext.recommenders.base import Batch
-from readnext.recommenders.language_models.models import likeliest
 from readnext.recommenders.text.candidate_pool import CandidatePool
-from readnext.recommenders.text.inverted_index import Floats
+from readnext.recommenders.text.inverted_index import Floats, heaviest, unit
 
 _SIMILARITIES = ("text", "categories", "keywords", "author", "language")
 FEATURES = (*_SIMILARITIES, "freshness", "same_age", "source_freshness", "constant")
@@ -20,9 +19,8 @@ _MOST_TERMS = 60
 
 
 def _unit(kind: str, weights: Mapping[str, float]) -> dict[str, float]:
-    strongest = likeliest({term: weight for term, weight in weights.items() if weight > 0}, _MOST_TERMS)
-    length = hypot(*strongest.values())
-    return {f"{kind}:{term}": weight / length for term, weight in strongest.items()}
+    positive = {f"{kind}:{term}": weight for term, weight in weights.items() if weight > 0}
+    return unit(heaviest(positive, _MOST_TERMS))
 
 
 def _freshness(age: Floats | int) -> Floats:

@@ -70,9 +70,8 @@ class Topics(NamedTuple):
 def topics_of(histories: Sequence[History], entries: Mapping[str, Entry], count: int) -> Topics:
     topics = Topics([], _informative_categories(entries, count), {}, {})
     articles = topics.by_category(entries.values()) or _clusters(histories, entries, count)
-    return topics._replace(
-        sizes=np.bincount(np.array(list(articles.values()), int)).tolist(), articles=articles
-    )
+    sizes = np.bincount(np.array(list(articles.values()), int)).tolist()
+    return topics._replace(sizes=sizes, articles=articles)
 
 
 def _informative_categories(entries: Mapping[str, Entry], count: int) -> dict[str, int]:
@@ -84,17 +83,13 @@ def _informative_categories(entries: Mapping[str, Entry], count: int) -> dict[st
 
 def _clusters(histories: Sequence[History], entries: Mapping[str, Entry], count: int) -> dict[str, int]:
     """Clusters of articles read together, by spherical k-means on who read each."""
-    reads = [
-        [article for article in islice(reversed(each), LATEST) if article in entries] for each in histories
-    ]
+    reads = [[id for id in islice(reversed(each), LATEST) if id in entries] for each in histories]
     readers = Counter(article for read in reads for article in read)
     articles = [article for article, number in readers.most_common() if number >= _MIN_READERS]
     if len(articles) < 2:
         return {}
     rows = {article: row for row, article in enumerate(articles)}
-    pairs = [
-        (rows[article], reader) for reader, read in enumerate(reads) for article in read if article in rows
-    ]
+    pairs = [(rows[id], reader) for reader, read in enumerate(reads) for id in read if id in rows]
     row, column = np.array(pairs).T
     # Someone who reads everything says little of what belongs together.
     weights = np.bincount(column)[column] ** -0.5

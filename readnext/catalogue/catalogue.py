@@ -67,7 +67,7 @@ class Catalogue(Struct, dict=True):
         else:
             ids = [self._identify(update, names)]
         for id in ids or [update.id]:
-            entry = self._sighted(id, _seen_at(update))
+            entry = self._mark_seen(id, _seen_at(update))
             entry.apply(update)
             self._changed[id] = True
         if update.source in ("api", "rss") and not update.withdrawn:
@@ -85,7 +85,7 @@ class Catalogue(Struct, dict=True):
             if is_refused and not (entry and entry.is_declared):
                 return None
         article = entry.id if entry else name
-        entry = self._sighted(article, view.time)
+        entry = self._mark_seen(article, view.time)
         if view.time >= entry.last_viewed:
             entry.last_viewed = view.time
             if view.withdrawn != entry.viewed_as_withdrawn and not _is_public(view):
@@ -180,7 +180,7 @@ class Catalogue(Struct, dict=True):
         rank, same = id_rank(update), self._matches(update, names)
         kept = max(same, key=lambda entry: (entry.id_rank, entry.id == update.id), default=None)
         id = kept.id if kept and _keeps_id(kept, update) else update.id
-        entry = self._sighted(id, _seen_at(update))
+        entry = self._mark_seen(id, _seen_at(update))
         self._leave_pages(id)
         entry.id_rank = max(entry.id_rank, rank)
         before, keys = entry.aliases, entry.feed_keys
@@ -219,7 +219,7 @@ class Catalogue(Struct, dict=True):
             for page in sorted(pages) if len(pages) <= _MAX_PAGES_A_PATH else ():
                 other, found = self.get(page), self._aliases.find(page)
                 if other and found and (entry := self.get(found[0])):
-                    self._merge(other, self._sighted(entry.id, entry.last_seen))
+                    self._merge(other, self._mark_seen(entry.id, entry.last_seen))
         self.new_paths = set()
 
     def _merge(self, other: Entry, entry: Entry) -> None:
@@ -227,7 +227,7 @@ class Catalogue(Struct, dict=True):
         self._remove(other)
         self._changed[other.id] = self._changed[entry.id] = True
 
-    def _sighted(self, article: str, time: int) -> Entry:
+    def _mark_seen(self, article: str, time: int) -> Entry:
         entry = self.entries.get(article)
         if entry is None:
             if is_address(article) and article not in self.inactive:
@@ -243,7 +243,7 @@ class Catalogue(Struct, dict=True):
         return entry
 
     def _review(self, entry: Entry) -> bool:
-        """Files the entry and books its next review. True if its standing changed."""
+        """Decides whether it is recommendable, and schedules its next review. True if that changed."""
         was, due = entry.id in self.recommendable, entry.leaves_at
         until = min(entry.expiry, entry.born + (self.max_age or NEVER) + 1)
         if self._is_article(entry) and not entry.is_withdrawn and entry.embargo <= self.now < until:

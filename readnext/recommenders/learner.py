@@ -1,6 +1,6 @@
 """Feeds one publisher's messages to models. Workers and offline evaluation both run this class."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct, structs
 
@@ -40,13 +40,17 @@ class Learner:
         memory: int = VISIT,
     ) -> None:
         self.publisher = publisher
-        self._recommenders = recommenders
-        self._publish_every = publish_every
-        self._memory = max([memory, *(recommender.memory for recommender in recommenders.values())])
+        self._recommenders = dict(recommenders)
+        self._publish_every, self._least_memory = publish_every, memory
         self._replay = ReplayDetector()
         self.catalogue = Catalogue(publisher.max_age)
         self._swept = 0
         self._start()
+
+    @property
+    def memory(self) -> int:
+        """How long an idle reader's history is kept."""
+        return max([self._least_memory, *(each.memory for each in self._recommenders.values())])
 
     def is_due(self, time: int) -> bool:
         """Whether to publish before adding a message of this time."""
@@ -57,7 +61,7 @@ class Learner:
         if not self._replay.is_decided:
             earlier = self._replay.add(message, self.catalogue.now)
             if earlier is not None:
-                self._go_back(self._replay.told, earlier)
+                self._go_back(self._replay.newest, earlier)
         if message.time > self.catalogue.now and type(message) is not Reply:  # which may come late
             self.catalogue.now = message.time
         if isinstance(message, PageMessage):
@@ -72,6 +76,11 @@ class Learner:
 
     def publish(self) -> dict[str, Changes]:
         """Has every model learn from the queued messages, and returns what each one changed."""
+        batch = self.end_batch()
+        return {name: model.learn(batch) for name, model in self.models.items()}
+
+    def end_batch(self) -> Batch:
+        """Every model must learn from it before another message is added."""
         for view, is_learnt in self._pending.take(self.catalogue.new_paths):
             if not (is_learnt and self.catalogue.resolve(view.article or "") == view.article):
                 self._add_view(view, view.article or "")
@@ -84,12 +93,42 @@ class Learner:
             batch.updates = [update for update in batch.updates if update.id in known]
         if self.catalogue.now // _SWEEP_EVERY != self._swept:
             self._swept = self.catalogue.now // _SWEEP_EVERY
-            self.readers.forget_idle_since(self.catalogue.now - self._memory - _SWEEP_EVERY)
-        return {name: model.learn(batch) for name, model in self.models.items()}
+            self.readers.forget_idle_since(self.catalogue.now - self.memory - _SWEEP_EVERY)
+        return batch
 
-    def dump(self) -> bytes:
-        """The whole state, which is complete just after `publish`."""
-        models = {name: model.dump() for name, model in self.models.items()}
+    def move_model(self, name: str, to: "Learner | None") -> None:
+        """Between batches, to a learner that has been given the same messages, or to none."""
+        recommender, model = self._recommenders.pop(name), self.models.pop(name)
+        if to:
+            to._recommenders[name], to.models[name] = recommender, model
+
+    def without_models(self) -> "Learner":
+        """A copy, made between batches."""
+        copy = Learner(self.publisher, {}, self._publish_every, self._least_memory)
+        copy.load(self.dump(names=()))
+        return copy
+
+    def difference_from(self, former: Catalogue) -> Batch:
+        """For a model that comes from another catalogue, which may have begun later in the archive."""
+
+        def seen(catalogue: Catalogue, id: str) -> object:
+            entry, is_recommendable = catalogue.entries.get(id), id in catalogue.recommendable
+            return entry and (
+                entry.update,
+                entry.first_seen,
+                entry.categories,
+                entry.keywords,
+                is_recommendable,
+            )
+
+        own = self.catalogue
+        changed = [entry for id, entry in own.entries.items() if seen(own, id) != seen(former, id)]
+        dropped = [id for id in former.entries if id not in own.entries]
+        return Batch(self.publisher, own, changed=changed, dropped=dropped)
+
+    def dump(self, names: Collection[str] | None = None) -> bytes:
+        """The state, with all models or those named. It is complete just after `publish`."""
+        models = {name: self.models[name].dump() for name in (self.models if names is None else names)}
         catalogue = structs.replace(self.catalogue, touched=[])
         return packing.pack(_Snapshot(catalogue, self.readers, models, self._replay, self._pending))
 

@@ -1,6 +1,6 @@
 """Notices that a feed whose first messages were stamped today is an old log, by the rule for stamps."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from readnext.durations import DAY
 from readnext.feed.messages import Click, Message, PageMessage, Reply, Request, View
@@ -12,7 +12,7 @@ _MAX_KEPT = 1000
 class ReplayDetector(Struct):
     is_decided: bool = False
     balance: int = 0
-    told: int = 0
+    newest: int = field(default=0, name="told")
     """The newest timestamp."""
     kept: list[View | Request | Click] = []
     """What readers have done so far, to be learnt again at the log's time."""
@@ -23,8 +23,8 @@ class ReplayDetector(Struct):
         if not message.timed:
             self.balance -= is_view
         elif not isinstance(message, Reply):
-            self.balance, self.told = self.balance + 1, max(self.told, message.time)
-        is_old = self.told < now - DAY
+            self.balance, self.newest = self.balance + 1, max(self.newest, message.time)
+        is_old = self.newest < now - DAY
         if LIVE_BALANCE < self.balance < REPLAY_BALANCE and len(self.kept) < _MAX_KEPT:
             if isinstance(message, View | Request | Click) and (is_view or isinstance(message, Click)):
                 self.kept.append(message)

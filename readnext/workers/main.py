@@ -1,4 +1,4 @@
-"""The worker process. Each duty, and each recommender, has its own thread and keeps its own pace."""
+"""The worker process. Each duty, and each recommender, has its own thread."""
 
 import time
 from collections import defaultdict
@@ -25,12 +25,13 @@ from readnext.workers.jobs.catalogue import CatalogueJob
 from readnext.workers.jobs.experiment_controller import ExperimentController
 from readnext.workers.jobs.feed_poller import FeedPoller
 from readnext.workers.jobs.maintenance import Maintenance
-from readnext.workers.jobs.model import ModelJob
+from readnext.workers.jobs.model import ModelJob, SharedModels
 from readnext.workers.jobs.profile_matcher import MATCHER, ProfileMatcher
 from readnext.workers.jobs.statistics import STATISTICS, StatisticsJob
 from readnext.workers.runtime.assignment import PartitionAssignor
 from readnext.workers.runtime.batch_boundaries import QUIET_SECONDS
-from readnext.workers.runtime.consumer import Job, StreamConsumer
+from readnext.workers.runtime.consumer import StreamConsumer
+from readnext.workers.runtime.job import Job
 from readnext.workers.runtime.record_batches import RecordBatchCache
 
 DUTIES = ("archive", "catalogue", "models", "statistics")
@@ -48,19 +49,19 @@ def check_duties(duties: list[str]) -> None:
 
 
 class Worker:
-    def __init__(self, settings: Settings, duties: list[str], pulse: Path | None = None) -> None:
-        self._pulse = pulse
+    def __init__(self, settings: Settings, duties: list[str], heartbeat_file: Path | None = None) -> None:
+        self._heartbeat_file = heartbeat_file
         check_duties(duties)
         self._settings, self._duties = settings, duties or list(DUTIES)
         self._stopping = process.begin("worker")
         self._stores = Stores(settings.redis, settings.mongodb)
-        self._share = PartitionAssignor(self._stores, ServiceInstance("worker", self._duties))
-        self._conductor = ExperimentController(self._stores, settings)
-        # Only the models are several followers; for one alone, keeping what it has read is a cost.
-        self._stretches = RecordBatchCache(self._stores.streams) if "models" in self._duties else None
-        self._followers: dict[str, tuple[StreamConsumer, Event]] = {}
+        self._assignor = PartitionAssignor(self._stores, ServiceInstance("worker", self._duties))
+        self._controller = ExperimentController(self._stores, settings)
+        # Only the models are several consumers; for one alone, keeping what it has read is a cost.
+        self._batch_cache = RecordBatchCache(self._stores.streams) if "models" in self._duties else None
+        self._consumers: dict[str, tuple[StreamConsumer, Event]] = {}
         self._publishers: list[set[str]] = [set() for _ in keys.OF]
-        self._failed: set[tuple[str, str]] = set()
+        self._models = SharedModels()
         self._threads: list[Thread] = []
         self._sweep_at = 0.0
 
@@ -72,37 +73,37 @@ class Worker:
                 self._stores.check_formats()
             self._start_duties()
             process.repeat("the worker", _paced(self._assign, self._stopping), 0, self._stopping)
-            for _, stopping in self._followers.values():
+            for _, stopping in self._consumers.values():
                 stopping.set()
             for thread in self._threads:
                 thread.join(BEAT_SECONDS / 2)
                 while thread.is_alive():  # the leases must last until the jobs are saved
                     with suppress(*OUTAGES):
-                        self._share.beat()
+                        self._assignor.beat()
                     thread.join(BEAT_SECONDS)
             with suppress(*OUTAGES):
-                self._share.leave()
+                self._assignor.leave()
 
     def _start_duties(self) -> None:
         stores, settings = self._stores, self._settings
         if "archive" in self._duties:
-            partitions = partial(self._share.partitions, ARCHIVE)
+            partitions = partial(self._assignor.partitions, ARCHIVE)
             archiver = Archiver(stores, partitions)
             self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
-            self._start("the upkeep", Maintenance(stores, settings, partitions).step, 1)
+            self._start("the maintenance", Maintenance(stores, settings, partitions).step, 1)
         if "catalogue" in self._duties:
             self._start("the keys", ApiKeys(stores).restore, _REPAIR_SECONDS)
             self._start("the editorial rules", RuleStore(stores).restore, _REPAIR_SECONDS)
             poller = FeedPoller(stores, settings)
-            self._start(_FEEDS, lambda: poller.step() if self._share.partitions(_FEEDS) else None, 1)
+            self._start(_FEEDS, lambda: poller.step() if self._assignor.partitions(_FEEDS) else None, 1)
         if "models" in self._duties:
-            self._start("the experiments", self._conduct, 0.5)
+            self._start("the experiments", self._control_experiments, 0.5)
 
     def _assign(self) -> float:
-        """Tells each follower which publishers want it, and its share of them. Only what is in use runs."""
-        if self._pulse:
+        """Tells each consumer which publishers want it, and its share of them. Only what is in use runs."""
+        if self._heartbeat_file:
             with suppress(OSError):  # a full disk must not stop the work
-                self._pulse.touch()
+                self._heartbeat_file.touch()
         for partition, state in enumerate(self._stores.streams.partitions()):
             # A Redis that has been wiped does not know them all yet.
             missed = self._publishers[partition] if state.rebuilt is None else ()
@@ -118,30 +119,30 @@ class Worker:
             offers[ARCHIVE] = list(range(keys.PARTITIONS))
         if "catalogue" in self._duties:
             offers[_FEEDS] = [0]
-        self._share.step(offers)
+        self._assignor.step(offers)
         leases: dict[str, dict[int, Lease]] = defaultdict(dict)
-        for (name, partition), lease in self._share.held.items():
+        for (name, partition), lease in self._assignor.held.items():
             leases[name][partition] = lease
         for lease in (*leases.pop(ARCHIVE, {}).values(), *leases.pop(_FEEDS, {}).values()):
-            lease.is_wound_up = True  # these have nothing to hand over
-        for name in self._followers.keys() - leases.keys():
-            self._followers.pop(name)[1].set()
+            lease.is_drained = True  # these have nothing to hand over
+        for name in self._consumers.keys() - leases.keys():
+            self._consumers.pop(name)[1].set()
         for name in leases:
-            if name not in self._followers:
-                follower, stopping = self._followers[name] = (
-                    StreamConsumer(self._stores, name, self._create, self._stretches),
+            if name not in self._consumers:
+                consumer, stopping = self._consumers[name] = (
+                    StreamConsumer(self._stores, name, self._create, self._batch_cache),
                     Event(),
                 )
-                follower.orders = wanted[name], leases[name]
-                self._start(name, _paced(follower.step, stopping), 0, follower.close, stopping)
-            self._followers[name][0].orders = wanted[name], leases[name]
-        is_settled = time.monotonic() - self._share.changed_at > QUIET_SECONDS
+                consumer.assignment = wanted[name], leases[name]
+                self._start(name, _paced(consumer.step, stopping), 0, consumer.close, stopping)
+            self._consumers[name][0].assignment = wanted[name], leases[name]
+        is_settled = time.monotonic() - self._assignor.changed_at > QUIET_SECONDS
         return BEAT_SECONDS / 2 if is_settled else _PAUSE_SECONDS
 
     def _jobs_of(self, publisher: str) -> list[str]:
         names = [CARDS] if "catalogue" in self._duties else []
         if "models" in self._duties:
-            names += self._conductor.recommenders_of(publisher)
+            names += self._controller.recommenders_of(publisher)
             if self._settings.of(publisher).filter_background:
                 names.append(MATCHER)
         return [*names, STATISTICS] if "statistics" in self._duties else names
@@ -152,13 +153,11 @@ class Worker:
         if lease.unit.name == MATCHER:
             return ProfileMatcher(self._stores, self._settings, publisher)
         if lease.unit.name == STATISTICS:
-            job = StatisticsJob(self._stores, self._settings, publisher)
-            job.writer.lease = lease
-            return job
-        return ModelJob(self._stores, self._settings, publisher, lease, self._failed)
+            return StatisticsJob(self._stores, self._settings, publisher, lease)
+        return ModelJob(self._stores, self._settings, publisher, lease, self._models)
 
-    def _conduct(self) -> None:
-        self._conductor.step()
+    def _control_experiments(self) -> None:
+        self._controller.step()
         if time.monotonic() >= self._sweep_at:  # only now is it known what the experiments need
             self._sweep_at = time.monotonic() + _SWEEP_SECONDS
             self._sweep()

@@ -1,4 +1,4 @@
-"""Figures for a command that must not wait for, or cannot rely on, the statistics worker."""
+"""Metrics for a command that must not wait for, or cannot rely on, the statistics worker."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,14 @@ from readnext.storage.redis import keys, lists
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import Archiver
-from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
+from readnext.workers.jobs.statistics import STATISTICS, MetricsCounter, StatisticsJob
 
 _PATIENCE = 15 * SECOND
 _WRITE_EVERY = 20_000
 
 
 def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
-    """Waits until the figures hold all that has come so far, counting it here if no worker does.
+    """Waits until the metrics hold all that has come so far, counting it here if no worker does.
 
     False if the worker is too far behind to wait for.
     """
@@ -48,14 +48,14 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
 
 @contextmanager
 def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iterator[MetricsStore]:
-    """Figures worked out afresh from the archive, in collections that are dropped afterwards."""
-    figures = MetricsStore(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
+    """Metrics worked out afresh from the archive, in collections that are dropped afterwards."""
+    metrics = MetricsStore(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
     try:
         for id in _archived(stores, publisher):
-            _count(stores, Counting(figures, settings, id))
-        yield figures
+            _count(stores, MetricsCounter(metrics, settings, id))
+        yield metrics
     finally:
-        figures.drop()
+        metrics.drop()
 
 
 def _last_heartbeat(stores: Stores) -> int:
@@ -70,10 +70,10 @@ def _archived(stores: Stores, publisher: str | None) -> Sequence[str]:
     return [publisher, ""] if publisher else stores.archive.messages.distinct("publisher")
 
 
-def _count(stores: Stores, counting: Counting) -> None:
-    for number, found in enumerate(stores.archive.between(counting.publisher, counting.position, None), 1):
-        counting.add(*found)
+def _count(stores: Stores, counter: MetricsCounter) -> None:
+    for number, found in enumerate(stores.archive.between(counter.publisher, counter.position, None), 1):
+        counter.add(*found)
         if number % _WRITE_EVERY == 0:
-            counting.write()
-    counting.seal()
-    counting.write()
+            counter.write()
+    counter.seal()
+    counter.write()

@@ -15,7 +15,7 @@ from readnext.feed.messages import Click, Reply
 from readnext.feed.orp import form
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
 from readnext.storage.mongo.metrics import MetricsStore
-from readnext.workers.jobs.statistics import Counting
+from readnext.workers.jobs.statistics import MetricsCounter
 from tests.support import eventually, now
 
 MARKUP = '<img src=x onerror=alert(1)> & "Ü"'
@@ -137,7 +137,7 @@ def test_health_shows_each_lists_age_and_who_filled_the_slots(page, busy):
 
 def test_health_is_not_well_while_replies_are_degraded(system, site):
     with system.stores() as stores:
-        counting = Counting(MetricsStore(stores.mongo), system.settings, site.publisher)
+        counting = MetricsCounter(MetricsStore(stores.mongo), system.settings, site.publisher)
         counting.add(1, Reply(site.publisher, now(), request="1", recommender="ring", degraded=True))
         counting.seal()
         counting.write()

@@ -29,7 +29,7 @@ class Worker:
     def __init__(self, name="most-recent", pause=0):
         self.name, self.pause, self.lists, self.ends = name, pause, {}, 0
         self.learner = Learner(Publisher("1"), {name: registry.create(name)})
-        self.batches = BatchBoundaries(name, self.learner, self.learn)
+        self.batches = BatchBoundaries(self.learner, self.learn)
 
     def learn(self):
         time.sleep(self.pause)
@@ -52,12 +52,12 @@ def test_the_lists_depend_on_the_stream_alone(name):
     for number, (position, message) in enumerate(stream):
         steady.batches.add(position, message)
         if number % 7 == 0:
-            restless.batches.reach(time_at(position))
+            restless.batches.advance(time_at(position))
             if number % 140 == 0:
                 restless = restless.successor()
         restless.batches.add(position, message)
     for worker in (steady, restless):
-        worker.batches.reach(time_at(position) + TICK)
+        worker.batches.advance(time_at(position) + TICK)
     assert restless.lists == steady.lists
     assert steady.lists or name.startswith("itemcf")  # whose first batch is longer than this log
 
@@ -71,29 +71,29 @@ def feed(worker, began, count):
 
 def test_a_view_is_learned_when_its_tick_is_over_and_silence_once_a_second():
     worker = Worker()
-    worker.batches.reach(end := feed(worker, now(), 3))
+    worker.batches.advance(end := feed(worker, now(), 3))
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (3, 3)
-    worker.batches.reach(end + 10 * SECOND)
+    worker.batches.advance(end + 10 * SECOND)
     assert worker.ends == 13
 
 
 def test_old_messages_are_learned_in_few_batches():
     worker = Worker()
-    worker.batches.reach(feed(worker, now() - HOUR, 100))
+    worker.batches.advance(feed(worker, now() - HOUR, 100))
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (1, 100)
 
 
 def test_a_model_too_slow_for_the_ticks_passes_over_them(monkeypatch):
     monkeypatch.setattr(batch_boundaries, "_AFFORDABLE_SECONDS", 0.001)
     worker = Worker(pause=0.005)
-    worker.batches.reach(feed(worker, now(), 100))
+    worker.batches.advance(feed(worker, now(), 100))
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (5, 100)
 
 
 def test_a_clock_that_is_put_back_holds_up_no_view():
     worker = Worker()
-    worker.batches.reach(feed(worker, now(), 1))
-    worker.batches.reach(feed(worker, now() - HOUR, 2))
+    worker.batches.advance(feed(worker, now(), 1))
+    worker.batches.advance(feed(worker, now() - HOUR, 2))
     assert len(worker.learner.catalogue.entries) == 2
 
 

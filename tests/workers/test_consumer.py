@@ -1,4 +1,4 @@
-"""Followers run here, on the shared system's streams, under leases of their own."""
+"""Consumers run here, on the shared system's streams, under leases of their own."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.streams import time_at
 from readnext.workers.jobs.archiver import Archiver
-from readnext.workers.jobs.model import ModelJob
+from readnext.workers.jobs.model import ModelJob, SharedModels
 from readnext.workers.runtime.consumer import StreamConsumer
 from tests.support import eventually
 
@@ -38,62 +38,62 @@ class Fickle(Recommender, frozen=True):
 
 
 @pytest.fixture
-def follow(system, monkeypatch, caplog):
-    """Steps a follower of some sites until the check holds of what each has published."""
+def consume(system, monkeypatch, caplog):
+    """Steps a consumer of some sites until the check holds of what each has published."""
     real = registry.create
     monkeypatch.setattr(registry, "create", lambda spec: Fickle() if spec == "_fickle" else real(spec))
     caplog.set_level(logging.ERROR)
 
     def run(sites, check, create=ModelJob):
-        publishers, failed = [site.publisher for site in sites], set()
+        publishers, shared = [site.publisher for site in sites], SharedModels()
         units = {WorkUnit("_fickle", keys.partition_of(id)) for id in publishers}
         leases = stores.leases.take(units, "test", by_force=True)
 
         def step():
             stores.leases.renew(leases)
             with suppress(OSError):
-                follower.step()
-            shelves = (lists.read_state(stores.redis, id).models.get("_fickle", {}) for id in publishers)
-            return check(*(shelf.get("seen") for shelf in shelves))
+                consumer.step()
+            published = (lists.read_state(stores.redis, id).models.get("_fickle", {}) for id in publishers)
+            return check(*(own.get("seen") for own in published))
 
-        follower = StreamConsumer(
-            stores, "_fickle", lambda id, lease: create(stores, system.settings, id, lease, failed)
+        consumer = StreamConsumer(
+            stores, "_fickle", lambda id, lease: create(stores, system.settings, id, lease, shared)
         )
-        follower.orders = publishers, {lease.unit.partition: lease for lease in leases}
-        with closing(follower):
+        consumer.assignment = publishers, {lease.unit.partition: lease for lease in leases}
+        with closing(consumer):
             eventually(step)
 
     with system.stores() as stores:
         yield run
 
 
-def test_a_model_that_fails_once_loses_nothing_and_learns_nothing_twice(site, follow, caplog):
+def test_a_model_that_fails_once_loses_nothing_and_learns_nothing_twice(site, consume, caplog):
     FAILURES["2"] = 1
     for article in (1, 2, 3):
         site.view(article)
-    follow([site], lambda seen: seen == ["1", "2", "3"])
+    consume([site], lambda seen: seen == ["1", "2", "3"])
     assert "starts again" in caplog.text
 
 
-def test_a_batch_that_always_fails_is_skipped(site, follow, caplog):
+def test_a_batch_that_always_fails_is_skipped(site, consume, caplog):
     FAILURES["4"] = 100
     site.view(4, time=1_600_000_000_000)
     site.view(5, time=1_600_000_060_000)
-    follow([site], lambda seen: seen and seen[-1] == "5")
+    consume([site], lambda seen: seen and seen[-1] == "5")
     assert FAILURES["4"] == 98
     assert "goes on without the batch" in caplog.text
 
 
-def test_a_new_model_learns_from_a_bounded_window_of_the_archive(system, site, follow, monkeypatch):
+def test_a_new_model_learns_from_a_bounded_window_of_the_archive(system, site, consume, monkeypatch):
     monkeypatch.setattr("readnext.workers.jobs.model.WARM_UP", 2)
     for article in (11, 12, 13):
         site.view(article)
     system.settle()
-    follow([site], lambda seen: seen == ["12", "13"])
+    consume([site], lambda seen: seen == ["12", "13"])
 
 
 @pytest.mark.parametrize("fault", [ConnectionError, ZeroDivisionError])
-def test_one_failing_job_holds_up_no_other(system, follow, fault):
+def test_one_failing_job_holds_up_no_other(system, consume, fault):
     sites = [system.site() for _ in range(3)]
 
     class Failing(ModelJob):
@@ -104,11 +104,11 @@ def test_one_failing_job_holds_up_no_other(system, follow, fault):
 
     for site in sites:
         site.view(1)
-    follow(sites, lambda *seen: seen == (["1"], None, ["1"]), Failing)
+    consume(sites, lambda *seen: seen == (["1"], None, ["1"]), Failing)
 
 
-def test_a_job_that_can_never_catch_up_still_publishes_as_it_goes(system, site, follow, monkeypatch):
-    monkeypatch.setattr("readnext.workers.runtime.consumer._TURN_SECONDS", 0.01)
+def test_a_job_that_can_never_catch_up_still_publishes_as_it_goes(system, site, consume, monkeypatch):
+    monkeypatch.setattr("readnext.workers.runtime.subscription._TURN_SECONDS", 0.01)
     partition, lengths = keys.partition_of(site.publisher), set()
 
     class Overrun(ModelJob):
@@ -122,7 +122,7 @@ def test_a_job_that_can_never_catch_up_still_publishes_as_it_goes(system, site, 
             self._stores.streams.trim(partition, time_at(self._stores.streams.archived()[partition]))
 
     site.view(1)
-    follow([site], lambda seen: lengths.add(len(seen or ())) or len(lengths - {0}) >= 3, Overrun)
+    consume([site], lambda seen: lengths.add(len(seen or ())) or len(lengths - {0}) >= 3, Overrun)
 
 
 def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system, site):
@@ -130,17 +130,17 @@ def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system,
         [lease] = stores.leases.take(
             [WorkUnit(name, keys.partition_of(site.publisher))], "test", by_force=True
         )
-        follower = StreamConsumer(
-            stores, name, lambda id, _: ModelJob(stores, system.settings, id, lease, set())
+        consumer = StreamConsumer(
+            stores, name, lambda id, _: ModelJob(stores, system.settings, id, lease, SharedModels())
         )
-        follower.orders = [site.publisher], {lease.unit.partition: lease}
+        consumer.assignment = [site.publisher], {lease.unit.partition: lease}
 
         def step():
             stores.leases.renew([lease])
-            follower.step()
+            consumer.step()
             return True
 
-        return closing(follower), step
+        return closing(consumer), step
 
     def read(steps, step):
         for number in steps:
@@ -166,10 +166,10 @@ def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system,
                 eventually(lambda: step() and all(each.agrees() for each in undisturbed))
 
 
-def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, site, follow):
+def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, site, consume):
     saved = []
 
-    class StaleWriter(ModelJob):
+    class LosesLease(ModelJob):
         def save(self, snapshot):
             self._stores.leases.take(
                 [WorkUnit(self.name, keys.partition_of(self.publisher))], "x", by_force=True
@@ -178,6 +178,6 @@ def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, si
             saved.append(self._version)
 
     site.view(1)
-    follow([site], lambda _: saved, StaleWriter)
+    consume([site], lambda _: saved, LosesLease)
     with system.stores() as stores:
         assert stores.snapshots.load(site.publisher, "_fickle", saved[0]) is None

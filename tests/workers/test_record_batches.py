@@ -1,4 +1,4 @@
-"""Followers in one process share what they read from the shared system's streams."""
+"""Consumers in one process share what they read from the shared system's streams."""
 
 import time
 
@@ -12,7 +12,7 @@ from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.archiver import Archiver
 from readnext.workers.jobs.catalogue import CatalogueJob
 from readnext.workers.runtime import record_batches
-from readnext.workers.runtime.record_batches import RecordBatchCache, read_stretch
+from readnext.workers.runtime.record_batches import RecordBatchCache, read_batch
 
 
 @pytest.fixture
@@ -27,11 +27,11 @@ def stream(system, site):
         yield stores, partition, after
 
 
-def views(stretch, site):
-    return {message.article: at for at, message in stretch.messages if message.publisher == site.publisher}
+def views(batch, site):
+    return {message.article: at for at, message in batch.messages if message.publisher == site.publisher}
 
 
-def test_a_follower_is_given_what_another_has_read_and_then_what_came_after(stream, site, monkeypatch):
+def test_a_consumer_is_given_what_another_has_read_and_then_what_came_after(stream, site, monkeypatch):
     monkeypatch.setattr(record_batches, "_KEPT_SECONDS", 600)
     stores, partition, after = stream
     shared = RecordBatchCache(stores.streams)
@@ -44,7 +44,7 @@ def test_a_follower_is_given_what_another_has_read_and_then_what_came_after(stre
     assert not views(shared.read((partition + 1) % keys.PARTITIONS, after), site)
 
 
-def test_only_the_latest_stretches_are_kept(stream, monkeypatch):
+def test_only_the_latest_batches_are_kept(stream, monkeypatch):
     monkeypatch.setattr(record_batches, "_KEPT_SECONDS", 600)
     stores, partition, after = stream
     shared = RecordBatchCache(stores.streams)
@@ -64,7 +64,7 @@ def test_an_erased_message_is_not_kept(stream, site):
     assert [*views(shared.read(partition, after), site)] == ["1", "3"]
 
 
-def test_a_follower_behind_the_stream_is_told_of_the_gap(stream, site):
+def test_a_consumer_behind_the_stream_is_told_of_the_gap(stream, site):
     stores, partition, after = stream
     time.sleep(0.005)
     site.view(4)
@@ -76,11 +76,9 @@ def test_a_follower_behind_the_stream_is_told_of_the_gap(stream, site):
 
 def test_the_catalogue_alters_no_message(stream, site):
     stores, partition, after = stream
-    stretch = read_stretch(stores.streams, partition, after)
+    batch = read_batch(stores.streams, partition, after)
     job = CatalogueJob(stores, site.publisher, Lease(WorkUnit(CARDS, partition), ""))
-    for position, message in stretch.messages:
+    for position, message in batch.messages:
         job.add(position, message)
     assert {"1", "2", "3"} <= job.catalogue.entries.keys()
-    assert (
-        stretch.messages == read_stretch(stores.streams, partition, after).messages[: len(stretch.messages)]
-    )
+    assert batch.messages == read_batch(stores.streams, partition, after).messages[: len(batch.messages)]

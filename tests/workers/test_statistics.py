@@ -21,7 +21,7 @@ from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
-from readnext.workers.jobs.statistics import STATISTICS, Counting, StatisticsJob
+from readnext.workers.jobs.statistics import STATISTICS, MetricsCounter, StatisticsJob
 
 START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
 PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
@@ -248,7 +248,7 @@ def test_a_delivery_that_two_gateways_answered_is_one_reply(bench):
 
 
 def test_error_notifications_add_up_over_the_days(bench):
-    counting = Counting(bench.figures, bench.settings, "")
+    counting = MetricsCounter(bench.figures, bench.settings, "")
     for number, (day, code) in enumerate([(0, "440"), (0, "408"), (1, "408"), (9, "408")], 1):
         counting.add(number, ErrorNotice("", START + day * DAY, code=code))
     counting.seal()

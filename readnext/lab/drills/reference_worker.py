@@ -23,7 +23,7 @@ class ReferenceWorker:
         self._learner = Learner(
             site_of(publisher, settings), {job: registry.create(job)}, settings.publish_every
         )
-        self._batches = BatchBoundaries(job, self._learner, self._learn)
+        self._batches = BatchBoundaries(self._learner, self._learn)
         self._lists: dict[str, dict[Any, Any]] = {owner: {} for owner in self._learner.models}
 
     def agrees(self) -> bool:
@@ -31,7 +31,7 @@ class ReferenceWorker:
         for position, message in self._stores.archive.between(self._publisher, self._position, None):
             self._batches.add(position, message)
             self._position = position
-        self._batches.reach(end_offsets(self._stores.redis)[keys.partition_of(self._publisher)].time)
+        self._batches.advance(end_offsets(self._stores.redis)[keys.partition_of(self._publisher)].time)
         published = lists.read_state(self._stores.redis, self._publisher).models
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._lists.items())
 

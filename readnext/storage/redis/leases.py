@@ -32,16 +32,16 @@ class Lease:
     unit: WorkUnit
     token: str
     """The holder's name, and a part that is new each time the lease is taken."""
-    good_until: float = 0
+    valid_until: float = 0
     is_lost: bool = False
-    leaving_since: float | None = None
-    """When its work was told to wind up, for another worker's sake."""
-    is_wound_up: bool = False
+    revoked_at: float | None = None
+    """When its work was told to stop, for another worker's sake."""
+    is_drained: bool = False
 
     @property
     def is_held(self) -> bool:
         """False in an outage or after a stall, until Redis confirms it."""
-        return not self.is_lost and time.monotonic() < self.good_until
+        return not self.is_lost and time.monotonic() < self.valid_until
 
 
 class Leases:
@@ -109,8 +109,8 @@ class Leases:
                 with suppress(*OUTAGES):
                     self.renew(leases)
 
-        with ThreadPoolExecutor(1) as aside:
-            aside.submit(keep)
+        with ThreadPoolExecutor(1) as executor:
+            executor.submit(keep)
             try:
                 yield
             finally:
@@ -122,7 +122,7 @@ class Leases:
         by_partition: dict[int, list[Lease]] = {}
         for lease in leases:
             by_partition.setdefault(lease.unit.partition, []).append(lease)
-        good_until = time.monotonic() + LIFETIME / SECOND
+        valid_until = time.monotonic() + LIFETIME / SECOND
         with self._redis.pipeline(transaction=False) as pipeline:
             for partition, group in by_partition.items():
                 pairs = (part for lease in group for part in (lease.unit.name, lease.token))
@@ -132,7 +132,7 @@ class Leases:
             answers: Any = pipeline.execute()
         for group, granted in zip(by_partition.values(), answers, strict=True):
             for lease, is_granted in zip(group, granted, strict=True):
-                lease.good_until = good_until
+                lease.valid_until = valid_until
                 lease.is_lost |= not is_granted
 
 

@@ -49,14 +49,14 @@ class Archiver:
         ends = end_offsets(self._stores.redis, self._partitions())
         while self._copy(ends):
             marks = zip(ends.items(), self._stores.streams.archived(ends), strict=True)
-            ends = {partition: head for (partition, head), mark in marks if mark < head.position}
+            ends = {partition: end for (partition, end), mark in marks if mark < end.position}
 
     def _trim(self, partitions: Collection[int]) -> None:
         streams = self._stores.streams
         marks = {at: mark for at, mark in zip(partitions, streams.archived(partitions), strict=True) if mark}
         self._in_use.update(marks)
-        for partition, head in end_offsets(self._stores.redis, marks).items():
-            streams.trim(partition, min(time_at(marks[partition]), head.time - _KEPT))
+        for partition, end in end_offsets(self._stores.redis, marks).items():
+            streams.trim(partition, min(time_at(marks[partition]), end.time - _KEPT))
 
     def _copy(self, partitions: Collection[int]) -> bool:
         """True if a partition may have more."""

@@ -15,7 +15,8 @@ from readnext.storage.redis import lists
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.stores import Stores
-from readnext.workers.jobs.model import WARM_UP
+from readnext.workers.jobs.model import skip_to_warm_up
+from readnext.workers.runtime.job import Job
 
 _SAVE_SECONDS = 10
 _CLOCK_SECONDS = 5
@@ -26,15 +27,15 @@ class _Unsaved(NamedTuple):
     checkpoint: Checkpoint
 
 
-class CatalogueJob:
+class CatalogueJob(Job):
     """It holds no reader and runs no model, so that neither an erasure nor learning delays a withdrawal."""
 
     def __init__(self, stores: Stores, publisher: str, lease: Lease) -> None:
-        self.publisher, self.position = publisher, 0
+        self.publisher = publisher
         self.catalogue = Catalogue()
         self._stores, self._records = stores, CatalogueRecords(stores.mongo, publisher)
         self._writer = lists.ListWriter(stores.redis, publisher, CARDS, lease)
-        self._imports, self._edition = ImportTracker(stores, publisher), 0
+        self._imports, self._import_version = ImportTracker(stores, publisher), 0
         self._unsent: set[str] = set()
         self._unsaved: set[str] = set()
         self._saving: set[str] = set()
@@ -43,25 +44,25 @@ class CatalogueJob:
 
     def restore(self) -> None:
         """Loads the records. Without any, it prepares to read the archive."""
-        archive, self._edition = self._stores.archive, self._imports.version()
+        archive, self._import_version = self._stores.archive, self._imports.version()
         self._saved = saved = self._records.claim()
         self._follow_clock()
         self.catalogue.declared_since = saved.declared_since
         self.catalogue.restore(self._records.entries())
         self._settle()
         self._unsaved.clear()
-        if not saved.position and (start := archive.position_before_last(self.publisher, WARM_UP)):
-            for position, article in archive.between(self.publisher, 0, start, only_articles=True):
-                self.add(position, article)
-            self.position = start
-        elif saved.position:
-            for message in archive.imported(self.publisher) if saved.import_edition < self._edition else ():
+        if not saved.position:
+            skip_to_warm_up(self, self._stores)
+        else:
+            for message in (
+                archive.imported(self.publisher) if saved.import_edition < self._import_version else ()
+            ):
                 self.add(0, message)
             self.position = saved.position
 
     def is_outdated(self) -> bool:
         """Whether history was imported since this job began."""
-        return self._imports.announced() > self._edition
+        return self._imports.announced() > self._import_version
 
     def add(self, position: int, message: Message) -> None:
         self.position, self._read_clock_at = position, 0
@@ -82,7 +83,7 @@ class CatalogueJob:
 
     def checkpoint(self, is_last: bool = False) -> _Unsaved | None:
         """Copies of the entries to `save`, if it is time."""
-        reached = Checkpoint(self.position, self._edition, self.catalogue.declared_since)
+        reached = Checkpoint(self.position, self._import_version, self.catalogue.declared_since)
         is_due = is_last or time.monotonic() >= self._save_at
         if not (is_due and (self._unsaved or self._saving or reached != self._saved)):
             return None

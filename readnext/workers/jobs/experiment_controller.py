@@ -1,4 +1,4 @@
-"""Opens each phase once its models are warm, steers bandits, and keeps the gateways' plans up to date."""
+"""Opens each phase once its models are warm, reweights bandits, and keeps the gateways' plans up to date."""
 
 import time
 from collections import defaultdict
@@ -23,7 +23,7 @@ from readnext.storage.stores import Stores
 
 _GRACE = 15 * SECOND  # a phase's models outlive it, for gateways that have yet to move on
 _FRESH = 10 * SECOND
-_STEER_SECONDS = 2
+_REWEIGHT_SECONDS = 2
 
 
 class ExperimentController:
@@ -31,10 +31,10 @@ class ExperimentController:
 
     def __init__(self, stores: Stores, settings: Settings) -> None:
         self._stores, self._settings = stores, settings
-        self._experiments, self._figures = ExperimentStore(stores.mongo), MetricsStore(stores.mongo)
+        self._experiments, self._metrics = ExperimentStore(stores.mongo), MetricsStore(stores.mongo)
         self._variants: dict[str, list[str]] = {}
         self._writers: dict[str, lists.TableWriter[Plan]] = {}
-        self._steered: dict[str, tuple[float, Phase]] = {}
+        self._weighted: dict[str, tuple[float, Phase]] = {}
         self._unusable: set[str] = set()
 
     def recommenders_of(self, publisher: str) -> list[str]:
@@ -61,10 +61,10 @@ class ExperimentController:
         latest = phases[-1]
         if latest.opened is None and not self._is_warm(latest, now):
             serving = next((phase for phase in reversed(phases) if phase.opened), Phase(latest.publisher))
-            return Plan(self._steer(serving), latest.recommenders)
+            return Plan(self._with_bandit_weights(serving), latest.recommenders)
         if latest.opened is None or len(phases) > 1:
             self._experiments.open(latest, now)
-        return Plan(self._steer(latest))
+        return Plan(self._with_bandit_weights(latest))
 
     def _needs(self, phase: Phase) -> list[str] | None:
         """Its recommenders and their fallbacks; None if one of them cannot run here."""
@@ -88,27 +88,29 @@ class ExperimentController:
         needs = self._needs(phase)
         return needs is not None and warm.issuperset(needs)
 
-    def _steer(self, phase: Phase) -> Phase:
+    def _with_bandit_weights(self, phase: Phase) -> Phase:
         if phase.floor is None:
             return phase
-        due, steered = self._steered.get(phase.publisher, (0, phase))
-        if steered.number != phase.number or time.monotonic() >= due:
-            shares = _bandit_shares(phase, phase.floor, self._figures.of_phase(phase.publisher, phase.number))
+        due, weighted = self._weighted.get(phase.publisher, (0, phase))
+        if weighted.number != phase.number or time.monotonic() >= due:
+            shares = _bandit_shares(phase, phase.floor, self._metrics.of_phase(phase.publisher, phase.number))
             variants = (structs.replace(v, weight=w) for v, w in zip(phase.variants, shares, strict=True))
-            steered = structs.replace(phase, variants=tuple(variants))
-            self._steered[phase.publisher] = time.monotonic() + _STEER_SECONDS, steered
-        return steered
+            weighted = structs.replace(phase, variants=tuple(variants))
+            self._weighted[phase.publisher] = time.monotonic() + _REWEIGHT_SECONDS, weighted
+        return weighted
 
 
-def _bandit_shares(phase: Phase, floor: float, grid: ColumnarRollup) -> list[float]:
+def _bandit_shares(phase: Phase, floor: float, rollup: ColumnarRollup) -> list[float]:
     totals = np.zeros((len(phase.variants), len(EVIDENCE)))
     rows = [
-        (at, owner, int(time)) for at, owner, time in zip(count(), grid.owners, grid.values) if time != OTHERS
+        (at, owner, int(time))
+        for at, owner, time in zip(count(), rollup.owners, rollup.values)
+        if time != OTHERS
     ]
     latest, first = max((time for _, _, time in rows), default=0), COLUMNS["phase"].index(EVIDENCE[0])
     for index, variant in enumerate(phase.variants):
         if own := {at: latest - time for at, owner, time in rows if owner == variant.name}:
             totals[index] = bandit.decayed_sum(
-                [*own.values()], grid.counts[[*own], first : first + len(EVIDENCE)]
+                [*own.values()], rollup.counts[[*own], first : first + len(EVIDENCE)]
             )
     return bandit.shares(totals, floor, phase.shares)

@@ -23,7 +23,7 @@ from readnext.workers import feed_parser
 
 KIND = "rss"
 MAX_BYTES = 8 * 1024 * 1024
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 
 _AT_ONCE = 8
 _FIRST_RETRY = 15 * SECOND
@@ -43,18 +43,18 @@ def feeds_in(settings: Settings) -> list[Feed]:
 
 
 class FeedPoller:
-    def __init__(self, stores: Stores, settings: Settings, patience: float = PATIENCE_SECONDS) -> None:
-        self._stores, self._settings, self._patience = stores, settings, patience
+    def __init__(self, stores: Stores, settings: Settings, timeout: float = TIMEOUT_SECONDS) -> None:
+        self._stores, self._settings, self._timeout = stores, settings, timeout
         self._states = FeedStates(stores.mongo)
         self._due = dict.fromkeys(feeds_in(settings), 0)
-        self._looked = 0
+        self._checked_at = 0
 
     def step(self) -> None:
         """Polls some feeds that are due, no two of them on one host."""
         by_host: dict[str, tuple[Feed, FeedState]] = {}
-        if _now() < self._looked:  # the clock has been put back
+        if _now() < self._checked_at:  # the clock has been put back
             self._due = dict.fromkeys(self._due, 0)
-        self._looked = _now()
+        self._checked_at = _now()
         for feed in sorted(self._due, key=self._due.__getitem__):
             if self._due[feed] > _now() or len(by_host) == _AT_ONCE:
                 break
@@ -68,7 +68,7 @@ class FeedPoller:
             for feed, _ in due:  # so that an outage of our own stores does not make us hammer it
                 self._due[feed] = _now() + min(self._settings.of(feed.publisher).poll_every, _FIRST_RETRY)
             for (feed, state), response in zip(due, asyncio.run(self._fetch_all(due)), strict=True):
-                self._take(feed, state, response)
+                self._handle_response(feed, state, response)
 
     def _pause(self, feed: Feed, state: FeedState) -> int:
         usual = self._settings.of(feed.publisher).poll_every
@@ -83,7 +83,7 @@ class FeedPoller:
             client.fetch(
                 feed.url,
                 headers=_HEADERS | ({} if _has_stale(state) else state.validators),
-                request_timeout=self._patience,
+                request_timeout=self._timeout,
                 follow_redirects=False,  # nothing is fetched that the settings do not name
                 raise_error=False,
             )
@@ -94,7 +94,7 @@ class FeedPoller:
         finally:
             client.close()
 
-    def _take(self, feed: Feed, state: FeedState, response: HTTPResponse | BaseException) -> None:
+    def _handle_response(self, feed: Feed, state: FeedState, response: HTTPResponse | BaseException) -> None:
         state.polled, state.retry_after = _now(), 0
         try:
             if isinstance(response, BaseException):
@@ -103,7 +103,7 @@ class FeedPoller:
             if (wait := response.headers.get("Retry-After", "")).isdecimal():
                 state.retry_after = min(int(wait[:9]) * SECOND, DAY)
             if response.code == 200:
-                self._pass_on(feed, state, response)
+                self._append_entries(feed, state, response)
             elif place := response.headers.get("Location"):
                 raise UserError(f"it has moved: name {place.partition('?')[0][:200]!r} in the settings")
             elif response.code != 304:
@@ -116,7 +116,7 @@ class FeedPoller:
             state.failures, state.problem = 0, ""
         self._states.save(feed, state)
 
-    def _pass_on(self, feed: Feed, state: FeedState, response: HTTPResponse) -> None:
+    def _append_entries(self, feed: Feed, state: FeedState, response: HTTPResponse) -> None:
         content_type, now = response.headers.get("Content-Type", ""), _now()
         articles = feed_parser.articles(feed.publisher, feed.name, response.body, content_type, feed.by_guid)
         sent, deliveries = {}, []

@@ -54,7 +54,7 @@ class Maintenance:
         if time.monotonic() >= self._admit_at:
             self._registered = admission.registered(self._stores.mongo)
             self._admit_at = time.monotonic() + _ADMIT_SECONDS
-            self._report_turned_away()
+            self._report_rejected()
         for partition in self._partitions():
             state = states[partition]
             if state.rebuilt is not None:
@@ -63,7 +63,7 @@ class Maintenance:
                 self._rebuild_publishers(partition)
             elif state.rebuilt:
                 self._rebuild_readers(partition, state, now)
-            elif not self._dismiss_idle(partition, state.clocks, now):
+            elif not self._evict_idle(partition, state.clocks, now):
                 self._save_publishers(partition, state.clocks)
             has_more |= state.rebuilt != 0
             if is_trim_due and state.clocks:
@@ -79,7 +79,7 @@ class Maintenance:
         if new := [id for id in self._registered - clocks.keys() if keys.partition_of(id) == partition]:
             self._stores.streams.admit(partition, dict.fromkeys(new))
 
-    def _report_turned_away(self) -> None:
+    def _report_rejected(self) -> None:
         if time.monotonic() < self._warn_at or 0 not in self._partitions():
             return
         found = [id for id in admission.turned_away(self._stores) if id not in self._registered]
@@ -121,7 +121,7 @@ class Maintenance:
             self._publishers.save(partition, clocks)
             self._saved[partition] = clocks
 
-    def _dismiss_idle(self, partition: int, clocks: Clocks, now: int) -> bool:
+    def _evict_idle(self, partition: int, clocks: Clocks, now: int) -> bool:
         """Makes room for other publishers. One that returns is learned again from the archive."""
         if time.monotonic() < self._review_at.get(partition, 0):
             return False

@@ -15,26 +15,26 @@ from readnext.settings import Settings
 from readnext.storage.redis.profiles import LIMITS, MatchedArticle, MatchedArticles
 from readnext.storage.redis.streams import position_at
 from readnext.storage.stores import Stores
+from readnext.workers.runtime.job import Job
 
 MATCHER = "the matcher of public profiles"
 
-_NEWS_FOR = 7 * DAY
-_TIDY_SECONDS = 10
+_MAX_AGE = 7 * DAY
+_CHECKPOINT_SECONDS = 10
 
 
-class ProfileMatcher:
+class ProfileMatcher(Job):
     def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
         self.publisher = publisher
-        self.position = 0
-        self._stores, self._offers = stores, MatchedArticles(stores.redis, publisher)
+        self._stores, self._matches = stores, MatchedArticles(stores.redis, publisher)
         self._background = SharedBackground.load(cast(Path, settings.of(publisher).filter_background))
         self._profiles, self._known_up_to = PublicProfiles(), 0
         self._waiting: dict[str, Article] = {}
         self._embargoed: dict[str, Article] = {}
-        self._tidy_at = 0.0
+        self._checkpoint_at = 0.0
 
     def restore(self) -> None:
-        self.position = self._offers.position() or position_at(self._stores.registry.now() - MINUTE)
+        self.position = self._matches.position() or position_at(self._stores.registry.now() - MINUTE)
 
     def add(self, position: int, message: Message) -> None:
         self.position = position
@@ -45,7 +45,7 @@ class ProfileMatcher:
             elif embargo_of(message):
                 self._waiting.pop(message.id, None)
                 self._embargoed[message.id] = message
-            elif message.time - (message.created_at or message.time) <= _NEWS_FOR:
+            elif message.time - (message.created_at or message.time) <= _MAX_AGE:
                 self._waiting[message.id] = message
                 if len(self._waiting) > LIMITS.ring:
                     del self._waiting[next(iter(self._waiting))]
@@ -55,7 +55,7 @@ class ProfileMatcher:
         for id in [id for id, article in self._embargoed.items() if embargo_of(article) <= now]:
             self._waiting[id] = self._embargoed.pop(id)
         if self._waiting:
-            for moment, name, profile in self._offers.profiles_since(self._known_up_to):
+            for moment, name, profile in self._matches.profiles_since(self._known_up_to):
                 self._profiles.add(name, profile.model)
                 self._known_up_to = moment
         for article in list(self._waiting.values()):
@@ -64,20 +64,14 @@ class ProfileMatcher:
             offer = MatchedArticle(
                 article.id, dict(document.counts), FullText(article.title, article.url, text)
             )
-            self._offers.offer(offer, self._profiles.matching(document))
+            self._matches.offer(offer, self._profiles.matching(document))
             del self._waiting[article.id]
 
     def checkpoint(self, is_last: bool = False) -> None:
-        """The position is the only state, and it is kept in Redis beside the offers."""
-        if self._waiting or not (is_last or time.monotonic() >= self._tidy_at):
+        """The position is the only state, and it is kept in Redis beside the matches."""
+        if self._waiting or not (is_last or time.monotonic() >= self._checkpoint_at):
             return
-        self._tidy_at = time.monotonic() + _TIDY_SECONDS
-        self._offers.mark(self.position)
-        if len(self._profiles.names) > self._offers.count_profiles() * 5 // 4:  # many have left
+        self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
+        self._matches.mark(self.position)
+        if len(self._profiles.names) > self._matches.count_profiles() * 5 // 4:  # many have left
             self._profiles, self._known_up_to = PublicProfiles(), 0
-
-    def save(self, snapshot: None) -> None:
-        """There is never a snapshot."""
-
-    def retire(self) -> None:
-        """Its keys expire by themselves."""

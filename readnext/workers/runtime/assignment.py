@@ -9,7 +9,7 @@ from readnext.storage.redis.service_registry import BEAT_SECONDS, ServiceInstanc
 from readnext.storage.stores import Stores
 
 _SETTLE_SECONDS = 1
-_WIND_UP_SECONDS = 30
+_DRAIN_SECONDS = 30
 
 Offers = Mapping[str, Mapping[str, Collection[int]]]
 """By worker, the jobs that it would run, and on which partitions."""
@@ -30,10 +30,8 @@ def plan(offers: Offers, holders: Mapping[WorkUnit, str]) -> dict[WorkUnit, str]
     def place(unit: WorkUnit) -> bool:
         if (former := owners.get(unit)) is not None:
             loads[former].subtract((*unit, None))
-        burdens = {
-            w: loads[w][unit.name] + loads[w][unit.partition] + loads[w][None] for w in candidates[unit]
-        }
-        owners[unit] = min(burdens, key=lambda worker: (burdens[worker], worker != former))
+        costs = {w: loads[w][unit.name] + loads[w][unit.partition] + loads[w][None] for w in candidates[unit]}
+        owners[unit] = min(costs, key=lambda worker: (costs[worker], worker != former))
         loads[owners[unit]].update((*unit, None))
         return owners[unit] != former
 
@@ -52,40 +50,40 @@ class PartitionAssignor:
         """Replaced and never changed, so that any thread may read it."""
         self.changed_at = time.monotonic()
         """When the work on offer, or who holds it, last changed."""
-        self._roster, self._leases, self._member = stores.registry, stores.leases, member
-        self._beaten_at: float | None = None
-        self._wary_until = 0.0
+        self._registry, self._leases, self._member = stores.registry, stores.leases, member
+        self._heartbeat_at: float | None = None
+        self._rebalance_after = 0.0
         self._planned: tuple[Offers, dict[WorkUnit, str], dict[WorkUnit, str]] = {}, {}, {}
-        self._disowned_at: dict[WorkUnit, float] = {}
+        self._reassigned_at: dict[WorkUnit, float] = {}
 
     def partitions(self, name: str) -> list[int]:
         return [unit.partition for unit, lease in self.held.items() if unit.name == name and lease.is_held]
 
     def step(self, offers: dict[str, list[int]]) -> None:
         began, me = time.monotonic(), self._member
-        others = {m.name: m.offers for m in self._roster.members() if m.role == "worker"}
+        others = {m.name: m.offers for m in self._registry.members() if m.role == "worker"}
         was_missed = others.pop(me.name, None) is None
-        if self._beaten_at is not None and (was_missed or began - self._beaten_at > 3 * BEAT_SECONDS):
+        if self._heartbeat_at is not None and (was_missed or began - self._heartbeat_at > 3 * BEAT_SECONDS):
             # After an outage or a wipe, the others only seem to have gone.
-            self._wary_until = began + _SETTLE_SECONDS
-        if was_missed or offers != me.offers or began - (self._beaten_at or 0) >= BEAT_SECONDS:
+            self._rebalance_after = began + _SETTLE_SECONDS
+        if was_missed or offers != me.offers or began - (self._heartbeat_at or 0) >= BEAT_SECONDS:
             me.offers = offers
             self.beat()
-        tokens = self._leases.tokens(self._roster.now())
+        tokens = self._leases.tokens(self._registry.now())
         for unit, lease in self.held.items():
             lease.is_lost |= tokens.get(unit) not in (None, lease.token)
         self.held = {unit: lease for unit, lease in self.held.items() if not lease.is_lost}
-        if began >= self._wary_until:
+        if began >= self._rebalance_after:
             holders = {unit: holder_of(token) for unit, token in tokens.items() if token}
-            self._follow(self._plan(others | {me.name: offers}, holders), holders, began)
+            self._rebalance(self._plan(others | {me.name: offers}, holders), holders, began)
 
     def beat(self) -> None:
         self._leases.renew([lease for lease in self.held.values() if not lease.is_lost])
-        self._roster.beat(self._member)
-        self._beaten_at = time.monotonic()
+        self._registry.beat(self._member)
+        self._heartbeat_at = time.monotonic()
 
     def leave(self) -> None:
-        self._roster.leave(self._member)
+        self._registry.leave(self._member)
         self._leases.release(list(self.held.values()))
 
     def _plan(self, offers: Offers, holders: dict[WorkUnit, str]) -> dict[WorkUnit, str]:
@@ -94,18 +92,18 @@ class PartitionAssignor:
             self.changed_at = time.monotonic()
         return self._planned[2]
 
-    def _follow(self, owners: dict[WorkUnit, str], holders: dict[WorkUnit, str], now: float) -> None:
+    def _rebalance(self, owners: dict[WorkUnit, str], holders: dict[WorkUnit, str], now: float) -> None:
         me = self._member.name
         # Only what has been another's for a while is given up: plans differ for a moment at each change.
-        self._disowned_at = {u: self._disowned_at.get(u, now) for u in self.held if owners.get(u) != me}
-        for unit, since in self._disowned_at.items():
-            if now - since >= _SETTLE_SECONDS and self.held[unit].leaving_since is None:
-                self.held[unit].leaving_since = now
+        self._reassigned_at = {u: self._reassigned_at.get(u, now) for u in self.held if owners.get(u) != me}
+        for unit, since in self._reassigned_at.items():
+            if now - since >= _SETTLE_SECONDS and self.held[unit].revoked_at is None:
+                self.held[unit].revoked_at = now
         self._leases.release(
             [
                 lease
                 for lease in self.held.values()
-                if lease.leaving_since and (lease.is_wound_up or now - lease.leaving_since > _WIND_UP_SECONDS)
+                if lease.revoked_at and (lease.is_drained or now - lease.revoked_at > _DRAIN_SECONDS)
             ]
         )
         free = [u for u, owner in owners.items() if owner == me and u not in holders and u not in self.held]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from zlib import crc32
 
 from readnext.durations import MINUTE, SECOND
 from readnext.feed.messages import Message
@@ -11,7 +10,7 @@ from readnext.storage.redis.streams import time_at
 
 TICK = 250
 QUIET_SECONDS = 10
-"""After this long without news, a worker looks less often."""
+"""After this long without a message, a worker looks less often."""
 
 _TICKS_A_SECOND = SECOND // TICK
 _RECENT_TICKS = 5 * MINUTE // TICK
@@ -19,74 +18,66 @@ _MAX_WAITING = 10_000
 _AFFORDABLE_SECONDS = TICK / SECOND / 2
 
 
-def tick_at(job: str, moment: int) -> tuple[int, int]:
-    """The tick, and how far into it. Each job's ticks begin at other moments, which spreads the load."""
-    return divmod(moment + _offset(job), TICK)
-
-
-def _offset(job: str) -> int:
-    return crc32(job.encode()) % TICK
-
-
 class BatchBoundaries:
     """A batch ends with each tick in which a message was appended, with each second, and when it is due.
 
     Ticks are passed over in what is more than a few minutes old, so that the archive is learned quickly,
-    and while the model is too slow for them, so that it does not fall behind.
+    and while the models are too slow for them, so that they do not fall behind.
     """
 
-    def __init__(self, job: str, learner: Learner, learn: Callable[[], None], now: int = 0) -> None:
+    def __init__(self, learner: Learner, learn: Callable[[], None], now: int = 0) -> None:
         """`learn` ends a batch, by having the learner publish. `now` is the stream's time, if it is known."""
         self.tick = 0
         """The one under way, or 0 before the first message."""
         self.waiting: list[tuple[int, Message]] = []
         """Its messages and their positions, kept from the learner so that it can be saved meanwhile."""
+        self.passed_on = 0
+        """The position of the last message that the learner has been given."""
         self.is_open = False
         """Whether the learner is in the middle of a batch."""
-        self._job, self._learner, self._learn = job, learner, learn
-        self._offset = _offset(job)
-        self._first_recent = tick_at(job, now or time.time_ns() // 1_000_000)[0] - _RECENT_TICKS
+        self._learner, self._learn = learner, learn
+        self._first_recent = (now or time.time_ns() // 1_000_000) // TICK - _RECENT_TICKS
         self._reached = 0
         self._usual_seconds = 0.0
 
     def add(self, position: int, message: Message) -> None:
-        tick = (time_at(position) + self._offset) // TICK
+        tick = time_at(position) // TICK
         self.tick = self.tick or tick
         if tick > self.tick:
-            self._advance(tick)
+            self._move_to(tick)
         elif len(self.waiting) == _MAX_WAITING:
-            self._hand_over()
+            self._pass_on()
         self.waiting.append((position, message))
 
-    def reach(self, moment: int) -> None:
-        """All that was appended before this moment has been added."""
-        tick, _ = tick_at(self._job, moment)
+    def advance(self, watermark: int) -> None:
+        """All that was appended before this time has been added."""
+        tick = watermark // TICK
         if 0 < self.tick < tick:
-            self._advance(tick)
+            self._move_to(tick)
         elif tick < self._reached:  # Redis's clock has been put back, and the lists cannot wait for it
-            self._hand_over()
+            self._pass_on()
             if tick < self.tick - _RECENT_TICKS:
                 self.tick = tick
         self._reached = self.tick
         if self.is_open:
             self._end()
 
-    def _advance(self, to: int) -> None:
-        self._hand_over()
+    def _move_to(self, to: int) -> None:
+        self._pass_on()
         for tick in range(max(self.tick + 1, self._first_recent, to - _RECENT_TICKS), to + 1):
             self.is_open |= tick % _TICKS_A_SECOND == 0
             if self.is_open and self._usual_seconds < _AFFORDABLE_SECONDS:
                 self._end()
         self.tick = to
 
-    def _hand_over(self) -> None:
+    def _pass_on(self) -> None:
         waiting, self.waiting = self.waiting, []
         is_due, add = self._learner.is_due, self._learner.add
-        for _, message in waiting:
+        for position, message in waiting:
             if is_due(message.time):
                 self._end()
             add(message)
-            self.is_open = True
+            self.is_open, self.passed_on = True, position
 
     def _end(self) -> None:
         began, self.is_open = time.monotonic(), False

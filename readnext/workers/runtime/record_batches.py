@@ -1,4 +1,4 @@
-"""The streams as followers read them: decoded, and only once for all the followers in a process."""
+"""The streams as consumers read them: decoded, and only once for all the consumers in a process."""
 
 import time
 from typing import NamedTuple
@@ -7,9 +7,10 @@ from readnext.feed.messages import Message
 from readnext.storage.redis.leases import NOTICE_SECONDS
 from readnext.storage.redis.streams import UNREADABLE
 from readnext.storage.redis.streams.store import Streams
+from readnext.workers.runtime.job import Job
 
 _KEPT_SECONDS = NOTICE_SECONDS * 2 / 3  # so that no job learns again what `forget` has erased
-_MOST_KEPT = 32  # a follower with a backlog reads far more than the others will want
+_MOST_KEPT = 32  # a consumer with a backlog reads far more than the others will want
 
 
 class RecordBatch(NamedTuple):
@@ -23,7 +24,7 @@ class RecordBatch(NamedTuple):
     has_more: bool
 
 
-def read_stretch(streams: Streams, partition: int, after: int) -> RecordBatch:
+def read_batch(streams: Streams, partition: int, after: int) -> RecordBatch:
     floor, entries, has_more = streams.read(partition, after)
     messages: list[tuple[int, Message]] = []
     for entry in entries:
@@ -34,8 +35,23 @@ def read_stretch(streams: Streams, partition: int, after: int) -> RecordBatch:
     return RecordBatch(after, entries[-1].position if entries else after, messages, floor, has_more)
 
 
+def deliver(batch: RecordBatch, jobs: dict[str, Job]) -> dict[str, Exception]:
+    """Jobs that fail are taken out, and their errors returned."""
+    errors = {}
+    for position, message in batch.messages:
+        job = jobs.get(message.publisher)
+        if job is not None and position > job.position:
+            try:
+                job.add(position, message)
+            except Exception as error:
+                errors[jobs.pop(message.publisher).publisher] = error
+    for job in jobs.values():
+        job.position = max(job.position, batch.end)
+    return errors
+
+
 class RecordBatchCache:
-    """Threads need no lock: at worst, two read the same stretch."""
+    """Threads need no lock: at worst, two read the same batch."""
 
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
@@ -43,13 +59,13 @@ class RecordBatchCache:
         """Each with its expiry and its partition."""
 
     def read(self, partition: int, after: int) -> RecordBatch:
-        """The stretch may begin before the position."""
+        """The batch may begin before the position."""
         now = time.monotonic()
         kept = self._kept = [each for each in self._kept[-_MOST_KEPT:] if now < each[0]]
-        for _, where, stretch in kept:
-            if where == partition and stretch.after <= after < stretch.end:
-                return stretch
-        stretch = read_stretch(self._streams, partition, after)
-        if after >= (stretch.floor or 0):
-            self._kept.append((now + _KEPT_SECONDS, partition, stretch))
-        return stretch
+        for _, where, batch in kept:
+            if where == partition and batch.after <= after < batch.end:
+                return batch
+        batch = read_batch(self._streams, partition, after)
+        if after >= (batch.floor or 0):
+            self._kept.append((now + _KEPT_SECONDS, partition, batch))
+        return batch

@@ -9,11 +9,11 @@ from readnext.feed.messages import Article, Message
 from readnext.storage.redis import clock
 from readnext.storage.stores import Stores
 
-_CALM = 10 * MINUTE
+_STABLE_AFTER = 10 * MINUTE
 
 
 class StampGuard:
-    """One job's. What it lets through depends on Redis's clock, so after a jump the job must start again."""
+    """What it lets through depends on Redis's clock, so after a jump its models must start again."""
 
     def __init__(self, stores: Stores) -> None:
         self.latest = 0
@@ -23,7 +23,7 @@ class StampGuard:
         self._stores = stores
         self._record, self._limit, self._read_at = clock.ClockRecord(), 0, 0.0
         self._read()
-        self._jumped_to = self._record.jumped_to
+        self.jumped_to = self._record.jumped_to
 
     def admit(self, message: Message) -> Message:
         """A message from the future is taken to have come with the one before it."""
@@ -47,11 +47,11 @@ class StampGuard:
 
     def has_jumped(self) -> bool:
         self._read()
-        return self._record.jumped_to != self._jumped_to or self.latest > self._limit
+        return self._record.jumped_to != self.jumped_to or self.latest > self._limit
 
-    def is_calm(self) -> bool:
+    def is_stable(self) -> bool:
         """False for a while after a jump, so that the last snapshot from before it is kept."""
-        return not self.has_jumped() and not (self._record.jumps and self._record.since_jump < _CALM)
+        return not self.has_jumped() and not (self._record.jumps and self._record.since_jump < _STABLE_AFTER)
 
     def _is_future(self, stamp: int) -> bool:
         if stamp > self._limit:

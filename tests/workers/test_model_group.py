@@ -1,0 +1,154 @@
+"""Several models of one publisher run here, on the shared system's streams, as they do in a worker."""
+
+import logging
+import time
+from contextlib import ExitStack
+from threading import Event, Thread
+
+import pytest
+
+from readnext import packing
+from readnext.recommenders import Model, Recommender, registry
+from readnext.storage.redis import keys
+from readnext.storage.redis.leases import WorkUnit
+from readnext.workers.jobs.model import ModelJob, SharedModels
+from readnext.workers.runtime import model_group
+from readnext.workers.runtime.consumer import StreamConsumer
+from tests.support import eventually
+
+HOOKS = {}
+"""By model and article, what to do before learning from its view."""
+CATALOGUES = {}
+"""By model, the last that it was given."""
+
+
+class RecordingModel(Model):
+    name: str
+    views: list[str] = []
+    articles: set[str] = set()
+
+    def learn(self, batch):
+        CATALOGUES[self.name] = batch.catalogue
+        for view in batch.views:
+            HOOKS.pop((self.name, view.article), bool)()
+            self.views.append(view.article)
+        self.articles = self.articles - {*batch.dropped} | {entry.id for entry in batch.changed}
+        return {"views": list(self.views), "articles": sorted(self.articles)}
+
+
+class Recording(Recommender, frozen=True):
+    name: str
+
+    def model(self):
+        return RecordingModel(self.name)
+
+
+class Worker(ExitStack):
+    def __init__(self, system, publisher):
+        super().__init__()
+        self.stores, self.settings = self.enter_context(system.stores()), system.settings
+        self.publisher, self.shared, self.published = publisher, SharedModels(), {}
+
+    def start(self, *names):
+        for name in names:
+            thread = Thread(target=self._run, args=(name, stopping := Event()))
+            thread.start()
+            self.callback(thread.join)
+            self.callback(stopping.set)
+        eventually(lambda: self.is_shared(*names))
+
+    def _run(self, name, stopping):
+        published, partition = self.published.setdefault(name, {}), keys.partition_of(self.publisher)
+
+        class Observed(ModelJob):
+            def flush(self):
+                super().flush()
+                published.update({key: packing.unpack_list(v) for key, v in self._writer.packed.items()})
+
+        [lease] = self.stores.leases.take([WorkUnit(name, partition)], "test", by_force=True)
+        consumer = StreamConsumer(
+            self.stores, name, lambda id, _: Observed(self.stores, self.settings, id, lease, self.shared)
+        )
+        consumer.assignment = [self.publisher], {partition: lease}
+        while not stopping.wait(consumer.step()):
+            self.stores.leases.renew([lease])
+        consumer.close()
+
+    def is_shared(self, *names):
+        return CATALOGUES.keys() >= {*names} and len({id(CATALOGUES[name]) for name in names}) == 1
+
+    def has_learned(self, name, *articles):
+        return self.published[name].get("views") == [*map(str, articles)]
+
+
+@pytest.fixture
+def worker(system, site, monkeypatch, caplog):
+    real = registry.create
+    monkeypatch.setattr(registry, "create", lambda spec: Recording(spec) if spec[0] == "_" else real(spec))
+    caplog.set_level(logging.INFO, "readnext")
+    HOOKS.clear()
+    CATALOGUES.clear()
+    site.view(1)
+    with Worker(system, site.publisher) as worker:
+        yield worker
+
+
+def test_models_that_start_amid_traffic_share_one_state_and_learn_each_view_once(site, worker):
+    traffic = Thread(
+        target=lambda: [site.view(n, reader=n % 7 + 1) or time.sleep(0.01) for n in range(2, 200)]
+    )
+    traffic.start()
+    for name in ("_a", "_b", "_c"):
+        worker.start(name)
+    traffic.join()
+    eventually(lambda: all(worker.has_learned(name, *range(1, 200)) for name in ("_a", "_b", "_c")))
+    eventually(lambda: worker.is_shared("_a", "_b", "_c"))
+
+
+def test_a_model_that_warmed_up_on_less_is_told_of_the_other_articles(system, site, worker, monkeypatch):
+    worker.start("_a")
+    site.view(2, reader=5)
+    site.view(3, reader=6)
+    system.settle()
+    monkeypatch.setattr("readnext.workers.jobs.model.WARM_UP", 1)
+    worker.start("_b")
+    eventually(lambda: worker.published["_b"].get("articles") == ["1", "2", "3"])
+    assert worker.has_learned("_b", 3)
+
+
+def test_a_failing_model_starts_again_alone_and_rejoins(site, worker, caplog):
+    worker.start("_a", "_b")
+    HOOKS["_a", "2"] = lambda: 1 / 0
+    site.view(2)
+    eventually(lambda: worker.has_learned("_a", 1, 2) and worker.has_learned("_b", 1, 2))
+    eventually(lambda: worker.is_shared("_a", "_b"))
+    assert "_a failed" in caplog.text and "_b failed" not in caplog.text
+
+
+def test_a_model_that_hangs_holds_up_no_other(site, worker, monkeypatch):
+    worker.start("_a", "_b")
+    monkeypatch.setattr(model_group, "_TIMEOUT_SECONDS", 1)
+    HOOKS["_a", "2"] = (released := Event()).wait
+    worker.callback(released.set)
+    site.view(2)
+    eventually(lambda: worker.has_learned("_b", 1, 2))
+    site.view(3)
+    eventually(lambda: worker.has_learned("_b", 1, 2, 3))
+    released.set()
+    eventually(lambda: worker.has_learned("_a", 1, 2, 3))
+
+
+def test_a_slow_model_goes_on_apart_without_starting_again_and_later_rejoins(site, worker, caplog):
+    worker.start("_a", "_b")
+    HOOKS["_a", "2"] = lambda: time.sleep(1.2 * model_group._MAX_OVERRUN_SECONDS)
+    site.view(2)
+    eventually(lambda: not worker.is_shared("_a", "_b"))
+    HOOKS["_a", "3"] = (released := Event()).wait
+    worker.callback(released.set)
+    site.view(3)
+    eventually(lambda: worker.has_learned("_b", 1, 2, 3))
+    released.set()
+    eventually(lambda: worker.has_learned("_a", 1, 2, 3))
+    worker.shared.health[site.publisher, "_a"].slow_until = 0
+    eventually(lambda: worker.is_shared("_a", "_b"))
+    assert "starts again" not in caplog.text

@@ -13,6 +13,9 @@ from readnext.catalogue.aliases import Aliases
 from readnext.catalogue.entry import Entry, is_known_by_address
 from readnext.feed import links, orp
 
+NEWEST = "newest"
+"""The name of the list that is the catalogue's own order, and needs no model."""
+
 Need = Literal["an integer id", "a headline"] | None
 """What an article must have for a caller to be able to show it."""
 

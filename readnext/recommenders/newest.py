@@ -1,12 +1,10 @@
 """The end of every fallback chain."""
 
+from readnext.catalogue.cards import NEWEST
 from readnext.recommenders.base import Recommender
 
-NEWEST = "newest"
+__all__ = ["NEWEST", "Newest"]
 
 
 class Newest(Recommender, frozen=True):
-    """Every article, newest first.
-
-    It has no model: its list is the catalogue's own order.
-    """
+    """Every article, newest first."""

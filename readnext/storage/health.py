@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from pymongo.errors import PyMongoError
 
+from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
-from readnext.recommenders.newest import NEWEST
 from readnext.storage.mongo.experiments import read_plan
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists

@@ -47,6 +47,7 @@ def start(
 ) -> None:
     """Split a publisher's readers between recommenders."""
     from readnext.experiments.phases import FLOOR, HORIZON, Variant, read_number
+    from readnext.recommenders import registry
 
     numbers = (
         [read_number("a weight", text) for text in weights.split(",")] if weights else [1] * len(variants)
@@ -60,6 +61,8 @@ def start(
         Variant(label or spec.partition(":")[0], spec, weight)
         for (label, spec), weight in zip(pairs, numbers, strict=True)
     ]
+    for variant in chosen:
+        registry.create(variant.recommender)  # refuses a wrong name or setting
     least = (FLOOR if floor is None else floor) if bandit else None
     horizon = HORIZON if readers is None else readers
     _change(folder, config, publisher, lambda phase: phase.start(name, chosen, least, horizon))

@@ -74,7 +74,10 @@ class ExperimentPage(Page):
         horizon = field("horizon", str(HORIZON))
         if not (horizon.isdecimal() and len(horizon) < 12):
             raise UserError("the expected number of readers must be a whole number")
-        return phase.start(field("name", ""), variants, floor, int(horizon))
+        phase = phase.start(field("name", ""), variants, floor, int(horizon))
+        for spec in phase.recommenders:
+            registry.create(spec)  # refuses a wrong name or setting
+        return phase
 
     def _reweight(self, phase: Phase) -> Phase:
         pairs = zip(self.get_body_arguments("variant"), self.get_body_arguments("weight"), strict=False)

@@ -11,7 +11,6 @@ from pymongo.errors import DuplicateKeyError
 
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Plan
-from readnext.recommenders import registry
 from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis.lists import read_table
@@ -32,9 +31,6 @@ class ExperimentStore:
             raise UserError(f"a publisher's id has between 1 and {_MAX_PUBLISHER} characters")
         self._phases.create_indexes([IndexModel([("publisher", 1), ("number", 1)]), IndexModel("ended")])
         phase = structs.replace(step(self.latest(publisher)), by=by, changed=time.time_ns() // 1_000_000)
-        if phase.action == "start":
-            for spec in phase.recommenders:
-                registry.create(spec)  # refuses a wrong name or setting
         try:
             self._phases.insert_one({"_id": _id(phase), "format": FORMAT, **msgspec.to_builtins(phase)})
         except DuplicateKeyError:

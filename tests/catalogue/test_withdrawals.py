@@ -35,9 +35,9 @@ def test_a_delete_beats_an_update_that_was_dated_east_of_berlin(system, newsroom
     assert newsroom.ask() == ["1"]
 
 
-@pytest.mark.parametrize("updated_at", [None, now() - HOUR])
-def test_a_withdrawal_may_carry_the_time_of_the_last_edit(system, site, updated_at):
-    site.publish(1, 2, updated_at=updated_at)
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_a_withdrawal_may_carry_the_time_of_the_last_edit(system, site, is_dated):
+    site.publish(1, 2, updated_at=now() - HOUR if is_dated else None)
     site.publish(1, withdrawn=True, updated_at=now() - 2 * HOUR)
     system.settle()
     assert site.ask() == [2]

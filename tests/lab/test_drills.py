@@ -43,10 +43,14 @@ def test_nothing_is_lost_or_doubled(outcomes, fault):
 
 
 @pytest.mark.parametrize("fault", ["Redis failover", "Redis wiped"])
-def test_the_system_goes_on_by_itself(outcomes, fault):
+def test_the_system_goes_on_by_itself_and_loses_no_article_update(outcomes, fault):
     account = outcomes[fault]["account"]
-    assert account["lost"] < account["acknowledged"]
-    assert (account["doubled"], account["unacknowledged"]) == (0, 0)
+    assert account["acknowledged"] > 50 and account["lost"] < account["acknowledged"]
+    assert (account["lost_articles"], account["doubled"], account["unacknowledged"]) == (0, 0, 0)
+
+
+def test_a_wipe_loses_only_what_the_archiver_had_not_yet_stored(outcomes):
+    assert outcomes["Redis wiped"]["account"]["lost_past_bound"] == 0
 
 
 def test_a_workers_state_levels_off_over_months_but_for_the_record_of_inactive_articles():

@@ -25,8 +25,12 @@ PUBLISHERS = ("1", "2", "3", "4")
 TIMELY_SECONDS = 0.1
 _ARTICLES = 200
 _SLOTS = 6
+_MAX_SECONDS = 300
 _CATCH_UP_SECONDS = 20
 """For models to finish what they put off under load."""
+
+Marks = set[tuple[int, bool]]
+"""Of each message its stamp, and whether it is a reply."""
 
 
 class Account(Struct):
@@ -34,6 +38,10 @@ class Account(Struct):
     unacknowledged: int = 0
     lost: int = 0
     """Acknowledged, and not in the archive. Our replies count too."""
+    lost_articles: int = 0
+    """Of those, the articles' updates."""
+    lost_past_bound: int = 0
+    """Of those, after a wipe, the ones that were not waiting for the archiver at that moment."""
     doubled: int = 0
     requests: int = 0
     timely: int = 0
@@ -53,8 +61,8 @@ class Audit:
         self._random, self._stamp = Random(0), 0
         self._clicks: deque[Click] = deque()
         self._account, self._counted = Account(), (0, 0)
-        self._expected: set[tuple[int, bool]] = set()
-        """What must be in the archive: each a stamp, and whether it is of a reply."""
+        self._expected: Marks = set()
+        self._articles: Marks = set()
         self._since = 0
         jobs = registry.with_models(settings.chain())
         self._references = [ReferenceWorker(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
@@ -64,15 +72,18 @@ class Audit:
             for id in range(1, _ARTICLES + 1):
                 yield self._outgoing(Article(publisher, id=str(id), title=f"Story {id}"), None)
 
-    def pages(self, rate: int, is_over: Callable[[], bool], seconds: float = 300) -> Iterator[Outgoing]:
+    def traffic(self, rate: int, is_over: Callable[[], bool], with_updates: bool) -> Iterator[Outgoing]:
         random = self._random
-        for number in range(round(rate * seconds)):
+        for number in range(rate * _MAX_SECONDS):
             if is_over():
                 return
             publisher, article = random.choice(PUBLISHERS), str(int((_ARTICLES + 1) ** random.random()))
-            message: PageMessage = View(publisher, reader=str(random.randrange(1, 3000)), article=article)
+            message: Article | PageMessage
+            message = View(publisher, reader=str(random.randrange(1, 3000)), article=article)
             if self._clicks:
                 message = self._clicks.popleft()
+            elif with_updates and random.random() < 0.1:
+                message = Article(publisher, id=article, title=f"Story {article}")
             elif random.random() < 0.3:  # from a reader of its own, so that a click can mean only one reply
                 message = Request(publisher, reader=str(self._stamp), article=article, limit=_SLOTS)
             yield self._outgoing(message, number / rate)
@@ -86,7 +97,9 @@ class Audit:
         account.acknowledged += 1
         account.clicks += isinstance(message, Click)
         self._expected.add((message.time, False))
-        if isinstance(message, Request):
+        if isinstance(message, Article):
+            self._articles.add((message.time, False))
+        elif isinstance(message, Request):
             self._expected.add((message.time, True))
             articles = orp.decode_reply(answer.body)
             account.timely += len(articles) == _SLOTS and seconds <= TIMELY_SECONDS
@@ -95,12 +108,17 @@ class Audit:
                 click.clicked = self._random.choice(articles)
                 self._clicks.append(click)
 
-    def close(self) -> Account:
-        """Accounts for all that was sent since the last time. The system must have caught up."""
+    def close(self, wiped: Marks | None = None) -> Account:
+        """Accounts for all that was sent since the last time. The system must have caught up.
+
+        `wiped` is what the archiver had yet to store when Redis was wiped, if it was.
+        """
         account, self._account = self._account, Account()
         found = self._stores.archive.messages.find({"stamp": {"$gt": self._since}}, ["stamp", "kind"])
         archived = Counter((document["stamp"], document["kind"] == REPLY) for document in found)
-        account.lost = len(self._expected - archived.keys())
+        lost = self._expected - archived.keys()
+        account.lost, account.lost_articles = len(lost), len(lost & self._articles)
+        account.lost_past_bound = 0 if wiped is None else len(lost - wiped)
         account.doubled = archived.total() - len(archived)
         account.replies = sum(is_reply for _, is_reply in archived)
         rows = MetricsQuery(MetricsStore(self._stores.mongo), list(PUBLISHERS), 0, NEVER).sums("publisher")

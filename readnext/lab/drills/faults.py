@@ -15,7 +15,7 @@ from msgspec import Struct
 from readnext.durations import SECOND
 from readnext.gateway.ingest.spool import ARTICLES
 from readnext.lab.drills import hosts
-from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
+from readnext.lab.drills.audit import PUBLISHERS, Account, Audit, Marks
 from readnext.lab.drills.deployment import Deployment
 from readnext.lab.drills.replicated_stores import ReplicatedStores, until
 from readnext.lab.load.sender import send
@@ -23,9 +23,10 @@ from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.redis import lists
+from readnext.storage.redis import keys, lists
 from readnext.storage.redis.service_registry import LIFETIME
 from readnext.storage.redis.state_parts import CARDS
+from readnext.storage.redis.streams import REPLY, decode_delivery, position_of
 from readnext.workers.jobs.statistics import STATISTICS
 
 _OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
@@ -47,7 +48,8 @@ class Outcome(Struct):
         is_exact = account.replies == account.replies_counted and account.clicks <= account.clicks_counted
         is_exact &= account.clicks_counted <= account.clicks + account.unacknowledged
         is_whole = is_exact and not account.lost and self.lists_are_right is not False
-        return bool(account.doubled) or not (is_whole or self.may_lose)
+        is_never_allowed = account.doubled or account.lost_articles or account.lost_past_bound
+        return bool(is_never_allowed) or not (is_whole or self.may_lose)
 
 
 class Fault(NamedTuple):
@@ -74,6 +76,7 @@ class Testbed:
         redis = self.servers.start_sentinel(make_disk)
         values = {"redis_url": redis, "mongodb_url": mongodb.result(), "recommender": recommender}
         self.deployment = deployment = stack.enter_context(Deployment(folder, **values))
+        self.wiped: Marks | None = None
         self.hosts = {}
         for number, name in enumerate("ab"):
             make_disk(folder / name)
@@ -169,7 +172,19 @@ def _fill_redis_disk(testbed: Testbed) -> None:
 
 
 def _wipe(testbed: Testbed) -> None:
-    testbed.servers.ask(testbed.servers.redis_primary(), "FLUSHALL")
+    """In one transaction with a reading of the streams, so that what may be lost is known exactly."""
+    with testbed.deployment.stores.redis.pipeline(transaction=True) as pipeline:
+        for names in keys.OF:
+            pipeline.hget(names.marks, "archived")
+            pipeline.xrange(names.stream)
+        pipeline.flushall()
+        *found, _ = pipeline.execute()
+    testbed.wiped = {
+        (int(fields[b"t"]), decode_delivery(fields[b"d"]).kind == REPLY)
+        for archived, entries in zip(found[::2], found[1::2], strict=True)
+        for id, fields in entries
+        if position_of(id) > int(archived or 0)
+    }
 
 
 FAULTS = (
@@ -210,24 +225,20 @@ def run(
 
         may_have_lost = False
         for fault in faults:
-            is_over = Event()
+            is_over, testbed.wiped = Event(), None
             staleness = watcher.submit(_watch, deployment, is_over)
             try:
                 inflicting = testbed.fault_thread.submit(inflict, fault)
-                send(
-                    deployment.feed_url,
-                    audit.pages(rate, inflicting.done),
-                    128,
-                    audit.on_answer,
-                    deployment.connect,
-                )
+                traffic = audit.traffic(rate, inflicting.done, with_updates=fault.may_lose)
+                send(deployment.feed_url, traffic, 128, audit.on_answer, deployment.connect)
                 inflicting.result()
                 _settle(testbed)
             finally:
                 is_over.set()
             may_have_lost |= fault.may_lose
             are_right = None if may_have_lost else audit.lists_are_right()
-            yield Outcome(fault.name, fault.may_lose, audit.close(), staleness.result(), are_right)
+            account = audit.close(testbed.wiped)
+            yield Outcome(fault.name, fault.may_lose, account, staleness.result(), are_right)
 
 
 def _expected(deployment: Deployment) -> set[tuple[str, str]]:

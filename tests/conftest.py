@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,29 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+
+class MissedDeadline(Exception):
+    """A test failed while a gateway was answering from memory, as it may on a busy machine."""
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.pluginmanager.hasplugin("rerunfailures"):
+        for item in items:
+            item.add_marker(pytest.mark.flaky(reruns=3, only_rerun=MissedDeadline.__name__))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Only that failure earns a test another run, with a new publisher."""
+    began = time.time()
+    try:
+        return (yield)
+    except AssertionError as error:
+        system = item.funcargs.get("system")
+        if isinstance(system, Running) and system.log.exists() and system.may_have_missed_deadline(began):
+            raise MissedDeadline(error) from error
+        raise
 
 
 @pytest.fixture(scope="session")

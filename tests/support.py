@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import time
 from itertools import count
 
@@ -13,7 +14,12 @@ from readnext.recommenders import registry
 from readnext.storage import health
 from readnext.storage.redis.state_parts import CARDS
 
+LONG_DEADLINE = 'deadline = "2s"\n'
+"""For a system of its own whose tests a degraded reply would spoil, since they cannot be run again."""
+
 _publishers = count(5000)
+_MISSED_DEADLINE = re.compile(r"^(\S+ \S+) gateway: answering from memory", re.MULTILINE)
+_WARNING_SECONDS = 10
 
 
 def eventually(check, seconds=30):
@@ -30,11 +36,6 @@ def now():
 
 
 class Running(System):
-    """The deadline is long by default, since a busy test machine must not degrade replies."""
-
-    def configure(self, toml):
-        super().configure(toml if "deadline" in toml else f'deadline = "2s"\n{toml}')
-
     def http(self, method, path, content=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
         try:
@@ -72,6 +73,11 @@ class Running(System):
         with self.stores() as stores:
             eventually(lambda: not spooled_before(began) and is_settled())
         time.sleep(0.15)
+
+    def may_have_missed_deadline(self, since):
+        """By the gateways' warning, which each gives at most once in ten seconds."""
+        earliest = time.strftime("%F %T", time.localtime(since - _WARNING_SECONDS - 1))
+        return any(at >= earliest for at in _MISSED_DEADLINE.findall(self.log.read_text()))
 
     def exported(self, *options):
         """The feed's messages as (type, JSON) pairs."""

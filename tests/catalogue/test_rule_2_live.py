@@ -6,7 +6,7 @@ from readnext.durations import DAY
 from readnext.storage.redis import lists
 from tests.catalogue.model import Model
 from tests.catalogue.newsroom import Newsroom, rss
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 from tests.wall_clock import WallClock
 
 PUBLISHER = "gazette"
@@ -110,7 +110,7 @@ def test_a_running_system_offers_what_the_rule_allows(tmp_path, website):
     toml = f'[publishers.{PUBLISHER}]\nfeeds = ["{website.url}/feed"]\npoll_every = "1ms"\n'
     steps = [name for name, count in STEPS.items() for _ in range(count)]
     random.shuffle(steps)
-    with Running(tmp_path / "data", toml, env=clock.env) as system:
+    with Running(tmp_path / "data", LONG_DEADLINE + toml, env=clock.env) as system:
         walk = Walk(system, website, clock, random)
         for name in steps:
             print(name, story := random.randrange(4))

@@ -8,7 +8,7 @@ import pytest
 
 from readnext.feed.messages import Click
 from readnext.storage.mongo.experiments import read_plan
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}
 PATHS = ("/", "/experiment", "/breakdowns", "/health", "/rules", "/preview", "/metrics")
@@ -16,9 +16,8 @@ PATHS = ("/", "/experiment", "/breakdowns", "/health", "/rules", "/preview", "/m
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Running(
-        tmp_path_factory.mktemp("dashboard"), 'gateways = 1\ndashboard_login = "ana:open sesame"'
-    ) as own:
+    toml = 'gateways = 1\ndashboard_login = "ana:open sesame"'
+    with Running(tmp_path_factory.mktemp("dashboard"), LONG_DEADLINE + toml) as own:
         yield own
 
 

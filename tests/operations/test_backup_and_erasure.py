@@ -21,14 +21,14 @@ from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import name_of
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.streams import Delivery
-from tests.support import Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now
 
 READER, OTHER = "31415926535", "27182818284"
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Running(tmp_path_factory.mktemp("backups"), "gateways = 1") as running:
+    with Running(tmp_path_factory.mktemp("backups"), LONG_DEADLINE + "gateways = 1") as running:
         yield running
 
 
@@ -122,7 +122,7 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
     assert file.stat().st_mode & 0o077 == 0
     assert "stop the system first" in own.run("restore", str(file), "--replace").stderr
 
-    copy = Running(tmp_path / "copy", "gateways = 1")
+    copy = Running(tmp_path / "copy", LONG_DEADLINE + "gateways = 1")
     with opened(copy.settings, create=True) as stores:  # so that each command need not start them
         assert copy.run("restore", str(file)).returncode == 0
         assert records(copy) == before

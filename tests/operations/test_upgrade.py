@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from tests.api_support import Website
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 RELEASE = "67a7317"
 READERS = range(101, 113)
@@ -201,7 +201,7 @@ def released(tmp_path_factory):
     env = check_out(folder / "code")
     with Website() as website:
         website.pages["/feed.xml"] = rss("floods", "budget", "retracted")
-        toml = TOML.format(background=folder / "background.gz", website=website.url)
+        toml = LONG_DEADLINE + TOML.format(background=folder / "background.gz", website=website.url)
         corpus = folder / "corpus.txt"
         corpus.write_text("".join(f"Officials said on day{n} that goods{n} rose\n" for n in range(200)))
         system = Running(folder / "data", env=env)

@@ -14,7 +14,7 @@ from readnext.storage.search import index_opener
 from readnext.text_index import IndexedArticle, Search, SearchUnavailable
 from tests.opensearch import running_opensearch
 from tests.recommenders.harness import Harness, german_articles
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 _publishers = count()
 
@@ -223,7 +223,8 @@ def test_lists_outlast_an_outage_and_then_catch_up(server, on_server, publisher,
 
 
 def test_replies_go_on_while_the_server_hangs(server, tmp_path):
-    with Running(tmp_path, f'recommender = "content"\nsearch_url = "{server.url}"\ngateways = 1') as system:
+    toml = f'recommender = "content"\nsearch_url = "{server.url}"\ngateways = 1'
+    with Running(tmp_path, LONG_DEADLINE + toml) as system:
         site = system.site()
         for id, title in enumerate(["Harbour strike stops ferries", "Harbour strike", "Ferries", "Opera"], 1):
             site.publish(id, title=title)

@@ -7,14 +7,14 @@ from readnext.feed.messages import Article, Request
 from readnext.feed.orp import encoder
 from readnext.lab.simulator import SimulatedSite
 from readnext.lab.studies import serving
-from tests.support import Running, now
+from tests.support import LONG_DEADLINE, Running, now
 
 
 @pytest.fixture(scope="module")
 def system(tmp_path_factory):
     # The log has no clicks, so every article shown would soon be capped, which evaluation leaves out.
     toml = 'recommender = "adaptive"\npublish_every = "2m"\ngateways = 1\nmax_showings = 0'
-    with Running(tmp_path_factory.mktemp("adaptive"), toml) as running:
+    with Running(tmp_path_factory.mktemp("adaptive"), LONG_DEADLINE + toml) as running:
         yield running
 
 

@@ -6,7 +6,7 @@ from readnext.errors import UserError
 from readnext.lab.drills.replicated_stores import ReplicatedStores
 from readnext.storage.connect import open_redis
 from readnext.storage.redis import keys
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 
 @pytest.mark.parametrize("url", ["http://a", "redis+sentinel://a:26379", "redis+cluster://:hunter2@a:b"])
@@ -19,7 +19,7 @@ def test_a_wrong_url_is_explained_and_not_repeated(url):
 def test_a_cluster_serves_through_a_failover_and_the_operators_commands_work_on_it(tmp_path):
     with (
         ReplicatedStores(tmp_path) as servers,
-        Running(tmp_path / "up", f'redis_url = "{servers.start_cluster()}"') as system,
+        Running(tmp_path / "up", LONG_DEADLINE + f'redis_url = "{servers.start_cluster()}"') as system,
     ):
         with system.stores() as stores:
             port_of = {

@@ -12,7 +12,7 @@ from readnext.feed.orp import encoder
 from readnext.gateway.ingest.spool import ARTICLES, Spool
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, appending
-from tests.support import Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now
 from tests.system.test_outages import paused
 
 ARCHIVER = "worker archive catalogue"
@@ -20,7 +20,7 @@ ARCHIVER = "worker archive catalogue"
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Running(tmp_path_factory.mktemp("durability")) as running:
+    with Running(tmp_path_factory.mktemp("durability"), LONG_DEADLINE) as running:
         yield running
 
 

@@ -13,7 +13,7 @@ from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis.streams import encode
 from readnext.workers.jobs.experiment_controller import _bandit_shares
 from tests.api_support import Api
-from tests.support import Running
+from tests.support import LONG_DEADLINE, Running
 
 FORGER, OFFICE = "127.66.66.66", "127.77.77.77"
 
@@ -166,7 +166,7 @@ def test_the_lists_that_others_got_are_out_of_an_addresss_reach(system):
 
 def test_neither_a_second_gateway_nor_a_restart_renews_an_allowance(tmp_path):
     """Requests and events reach different gateways, and each start brings new ones."""
-    with Running(tmp_path) as system:
+    with Running(tmp_path, LONG_DEADLINE) as system:
         trial = Trial(system)
         for reader in trial.readers(40, "b"):
             trial.visit(FORGER, reader, clicks=1)

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from readnext import process
-from tests.support import Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,7 +54,7 @@ def test_it_is_evaluated(with_plugin, tmp_path):
 
 
 def test_it_is_served(with_plugin, tmp_path):
-    with Running(tmp_path, 'recommender = "sticky"\ngateways = 1', env=with_plugin) as system:
+    with Running(tmp_path, LONG_DEADLINE + 'recommender = "sticky"\ngateways = 1', env=with_plugin) as system:
         site = system.site()
         site.publish(1, 2, 3)
         site.view(2, reader=7)

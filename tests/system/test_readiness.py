@@ -23,13 +23,13 @@ from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.state_parts import CARDS
 from tests.api_support import Api
 from tests.operations.test_importing import table
-from tests.support import Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now
 from tests.system.test_outages import paused
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Running(tmp_path_factory.mktemp("readiness")) as running:
+    with Running(tmp_path_factory.mktemp("readiness"), LONG_DEADLINE) as running:
         yield running
 
 
@@ -65,7 +65,7 @@ def test_ready_means_that_a_restored_system_has_its_lists_keys_and_rules(own, tm
     with own.stores() as stores:
         RuleStore(stores).block_article(api.publisher, "c")
     assert own.run("backup", str(file := tmp_path / "backup.zip")).returncode == 0
-    api.system = Running(tmp_path / "copy")
+    api.system = Running(tmp_path / "copy", LONG_DEADLINE)
     assert api.system.run("restore", str(file)).returncode == 0
     with api.system, api.system.stores() as stores:
         assert health.check(stores, api.system.settings.recommenders_of).missing == []

@@ -7,7 +7,7 @@ import pytest
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.feed.messages import Article
 from readnext.recommenders import registry
-from tests.support import Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now
 
 SERVED = ["adaptive", "read-next", "ring", "most-recent", "popular", "popular-geo", "trending"]
 POPULAR, YOUNG, CHAINED = "200", "300", "400"
@@ -19,7 +19,7 @@ def system(tmp_path_factory):
     toml += f'[publishers.{POPULAR}]\nrecommender = "popular"\n'
     toml += f'[publishers.{YOUNG}]\nrecommender = "popular"\nmax_age = "1d"\n'
     toml += f'[publishers.{CHAINED}]\nrecommender = "popular-geo"\nfallback = ["popular:window=1h"]\n'
-    with Running(tmp_path_factory.mktemp("rules"), toml) as running:
+    with Running(tmp_path_factory.mktemp("rules"), LONG_DEADLINE + toml) as running:
         yield running
 
 

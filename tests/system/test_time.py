@@ -8,7 +8,7 @@ from readnext.durations import DAY, HOUR
 from readnext.storage import health
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import END
-from tests.support import Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now
 from tests.wall_clock import WallClock
 
 LONG_AGO = now() - 400 * DAY
@@ -21,7 +21,7 @@ def clock(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory, clock):
-    with Running(tmp_path_factory.mktemp("time"), env=clock.env) as running:
+    with Running(tmp_path_factory.mktemp("time"), LONG_DEADLINE, env=clock.env) as running:
         yield running
 
 

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -62,6 +63,7 @@ def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
     site.publish(1, 2)
     own.settle()
     [redis] = own.processes()["redis"]
+    began = time.time()
     redis.suspend()
     try:
         site.view(2, reader=1)
@@ -72,6 +74,7 @@ def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
     own.settle()
     assert len(own.exported("--publisher", site.publisher)) == 5
     assert [reply["degraded"] for reply in own.replies(site.publisher)] == [True, True]
+    assert own.may_have_missed_deadline(since=began)
 
 
 def test_every_killed_process_comes_back_and_nothing_is_lost(own):

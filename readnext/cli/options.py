@@ -1,5 +1,6 @@
 """Options that many commands share."""
 
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +13,7 @@ from readnext.errors import UserError
 
 if TYPE_CHECKING:
     from readnext.settings import Settings
+    from readnext.storage.stores import Stores
 
 Dir = Annotated[
     Path | None,
@@ -33,6 +35,12 @@ def load_settings(folder: Path | None, config: Path | None, **overrides: Any) ->
     from readnext import settings
 
     return settings.load(folder, config, **overrides)
+
+
+def open_stores(settings: "Settings", create: bool = False) -> AbstractContextManager["Stores"]:
+    from readnext.local.stores import opened
+
+    return opened(settings, create)
 
 
 def new_or_old(settings: "Settings") -> "Settings":

@@ -51,6 +51,12 @@ def write_bytes(data: bytes) -> None:
         sys.stdout.buffer.write(data)
 
 
+def print_json(value: object) -> None:
+    import msgspec
+
+    print(msgspec.json.encode(value).decode())
+
+
 def remark(text: str) -> None:
     """On standard error, so that it stays out of a redirected result."""
     print(printable(text), file=sys.stderr)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from readnext.cli.analysts.report import Recompute, current_figures, print_figures
-from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores
+from readnext.cli.output import print_json
 from readnext.errors import UserError
 
 if TYPE_CHECKING:
@@ -111,14 +112,12 @@ def show(
     config: Config = None,
 ) -> None:
     """Show the verdict and the figures behind it."""
-    import msgspec
 
     from readnext.analytics.reports.phase_results import PhaseResults, state_of, tested_phase
-    from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import ExperimentStore
 
     settings = load_settings(folder, config)
-    with opened(settings) as stores:
+    with open_stores(settings) as stores:
         tested = tested_phase(ExperimentStore(stores.mongo).log(publisher), phase)
         if tested is None:
             raise UserError(f"publisher {publisher!r} has had no experiment: see `readnext experiment start`")
@@ -129,7 +128,7 @@ def show(
         about = {"experiment": tested.experiment, "phase": tested.number, "state": state_of(tested)}
         said = {key: value for key, value in verdict._asdict().items() if key != "lifts"}
         tables = {table.id: table.records() for table in results.tables()}
-        print(msgspec.json.encode(about | {"verdict": said, "mixed": results.mixed} | tables).decode())
+        print_json(about | {"verdict": said, "mixed": results.mixed} | tables)
         return
     print(f"{tested.experiment}, phase {tested.number} ({state_of(tested)})\n")
     print(f"{verdict.headline}. {verdict.reason}")
@@ -146,20 +145,18 @@ def log(
     config: Config = None,
 ) -> None:
     """List every change, the latest first."""
-    import msgspec
 
     from readnext.analytics.reports.phase_results import log_table
     from readnext.analytics.reports.tables import Column
-    from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import ExperimentStore
 
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         table = log_table(
             sorted(ExperimentStore(stores.mongo).log(publisher), key=lambda phase: phase.changed)
         )
     table = table._replace(columns=[Column("publisher", "Publisher"), *table.columns])
     if as_json:
-        print(msgspec.json.encode(table.records()).decode())
+        print_json(table.records())
     else:
         print_figures(table._replace(empty="There has been no experiment."))
 
@@ -168,10 +165,9 @@ def log(
 def which(publisher: Publisher, reader: str, folder: Dir = None, config: Config = None) -> None:
     """Print the variant that a reader gets now."""
     from readnext.experiments.phases import Split
-    from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import read_plan
 
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         plan = read_plan(stores.redis, publisher)
     if plan is None or not plan.phase.variants:
         raise UserError(f"publisher {publisher!r} is serving no experiment")
@@ -181,10 +177,9 @@ def which(publisher: Publisher, reader: str, folder: Dir = None, config: Config 
 def _change(
     folder: Path | None, config: Path | None, publisher: str, step: Callable[["Phase"], "Phase"]
 ) -> None:
-    from readnext.local.stores import opened
     from readnext.storage.mongo.experiments import ExperimentStore, read_plan
 
-    with opened(settings := load_settings(folder, config)) as stores:
+    with open_stores(settings := load_settings(folder, config)) as stores:
         number = (phase := ExperimentStore(stores.mongo).change(publisher, "command line", step)).number
         if not any("models" in member.duties for member in stores.registry.members()):
             print(f"Phase {number} is logged, and will begin once readnext runs.")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, read_time
-from readnext.cli.output import print_table, remark
+from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, open_stores, read_time
+from readnext.cli.output import print_json, print_table, remark
 from readnext.durations import NEVER
 from readnext.errors import UserError, unknown
 
@@ -43,11 +43,9 @@ def report(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Show requests, clicks and CTR. Times are widened to whole hours."""
-    import msgspec
 
     from readnext.analytics.reports.metrics_query import MetricsQuery
     from readnext.analytics.reports.traffic import QUOTA_NOTE, TABLES
-    from readnext.local.stores import opened
 
     if by not in TABLES:
         raise unknown("breakdown", by, TABLES)
@@ -57,12 +55,12 @@ def report(
     if first >= last:
         raise UserError("--until must be later than --from")
     settings = load_settings(folder, config)
-    with opened(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
+    with open_stores(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]
         reading = MetricsQuery(figures, publishers, first, last, recommender)
         table, totals = TABLES[by](reading), reading.totals()
     if as_json:
-        print(msgspec.json.encode(table.records()).decode())
+        print_json(table.records())
     elif as_csv:
         sys.stdout.write(table.csv())
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from readnext.cli.options import AsJson
-from readnext.cli.output import print_table
+from readnext.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from readnext.lab.bench.measure import Report
@@ -36,7 +36,7 @@ def bench(
         traffic.Traffic(samples), toml, rate, seconds, lambda phase: print(phase, file=sys.stderr)
     )
     if as_json:
-        print(msgspec.json.encode(report).decode())
+        print_json(report)
     else:
         origin = "real" if logs else "made-up"
         print(f"\n{report.recommender}, on {origin} forms of {report.form_bytes:,} bytes\n")

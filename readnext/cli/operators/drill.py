@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from readnext.cli.options import AsJson
-from readnext.cli.output import print_table
+from readnext.cli.output import print_json, print_table
 from readnext.errors import UserError, unknown
 
 commands = typer.Typer()
@@ -31,7 +31,6 @@ def faults(
     as_json: AsJson = False,
 ) -> None:
     """Inflict each fault under load, and account for every message. Exits with 1 if a promise is broken."""
-    import msgspec
 
     from readnext.lab.drills import hosts
     from readnext.lab.drills.faults import FAULTS, run
@@ -53,7 +52,7 @@ def faults(
             print(f"{outcome.fault}: {'BROKEN' if outcome.is_broken else 'as promised'}", file=sys.stderr)
             outcomes.append(outcome)
     if as_json:
-        print(msgspec.json.encode(outcomes).decode())
+        print_json(outcomes)
     else:
         headings = "Acknowledged", "Not", "Lost", "Doubled", "Clicks counted", "Replies counted", "In 100 ms"
         rows = [
@@ -87,7 +86,6 @@ def memory(
     as_json: AsJson = False,
 ) -> None:
     """Show each process's memory, in megabytes, at every tenth of a long replay."""
-    import msgspec
 
     from readnext.lab.drills import memory_growth
 
@@ -99,7 +97,7 @@ def memory(
             print(f"{sample.messages:,} messages: {sum(sample.megabytes.values()):,.0f} MB", file=sys.stderr)
             samples.append(sample)
     if as_json:
-        print(msgspec.json.encode(samples).decode())
+        print_json(samples)
         return
     names = list(samples[0].megabytes)
     rows = [(f"{s.messages:,}", *(f"{s.megabytes.get(name, 0):,.0f}" for name in names)) for s in samples]

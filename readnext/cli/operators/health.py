@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from readnext.cli.options import AsJson, Config, Dir, load_settings
-from readnext.cli.output import print_table
+from readnext.cli.output import print_json, print_table
 from readnext.errors import UserError, summary
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ commands = typer.Typer()
 @commands.command()
 def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
     """Show what runs, how far behind it is, and the platform's error notifications."""
-    import msgspec
 
     from readnext.storage import health
     from readnext.storage.connect import OUTAGES
@@ -34,7 +33,7 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
                 f"nothing is running in {settings.dir}: start `readnext up`, or name its --dir"
             ) from None
     if as_json:
-        print(msgspec.json.encode(found).decode())
+        print_json(found)
         return
     members = [
         (
@@ -76,7 +75,6 @@ def _lists_row(publisher: str, found: "Health") -> tuple[str, ...]:
 @commands.command()
 def doctor(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
     """Check each setting and service, and say what to do. Exits with 1 if there is a problem."""
-    import msgspec
 
     from readnext.operations.doctor import Finding, examine
 
@@ -87,7 +85,7 @@ def doctor(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     except UserError as error:
         findings.append(Finding("problem", "Settings", str(error), "Correct the file or the variable."))
     if as_json:
-        print(msgspec.json.encode(findings).decode())
+        print_json(findings)
     for finding in () if as_json else findings:
         print(f"{finding.level:8} {finding.subject}: {finding.text}")
         if finding.remedy:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from readnext import __version__
-from readnext.cli.options import Config, Dir, load_settings
+from readnext.cli.options import Config, Dir, load_settings, open_stores
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -20,13 +20,12 @@ def forget(
     publisher: Annotated[str | None, typer.Option(help="Only at this publisher.")] = None,
 ) -> None:
     """Erase readers from every store, for good."""
-    from readnext.local.stores import opened
     from readnext.operations import erasure
 
     if "" in (*readers, publisher):
         raise UserError("an id cannot be empty")
     settings = load_settings(folder, config)
-    with opened(settings) as stores:
+    with open_stores(settings) as stores:
         erased = erasure.forget(stores, settings, readers, publisher)
     if not erased.publishers:
         print("Nothing was stored under that id.")
@@ -43,7 +42,6 @@ def backup(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the file if it exists.")] = False,
 ) -> None:
     """Save all that cannot be rebuilt. The system may be running."""
-    from readnext.local.stores import opened
     from readnext.operations import backups
     from readnext.operations.draining import drain_spool
 
@@ -51,7 +49,7 @@ def backup(
         raise UserError(f"{file} must name a file, in a folder that exists")
     if file.exists() and not replace:
         raise UserError(f"{file} exists: add --replace to overwrite it")
-    with opened(settings := load_settings(folder, config)) as stores:
+    with open_stores(settings := load_settings(folder, config)) as stores:
         drain_spool(stores, settings)
         manifest = backups.back_up(stores, file)
     print(
@@ -67,11 +65,10 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Delete what the stores hold now.")] = False,
 ) -> None:
     """Load a backup into a system that is new or stopped."""
-    from readnext.local.stores import opened
     from readnext.operations import backups
 
     settings, manifest = load_settings(folder, config), backups.verify(file)
-    with opened(settings, create=True) as stores:
+    with open_stores(settings, create=True) as stores:
         backups.restore(stores, file, manifest, replace)
     print(f"Restored {manifest.messages:,} messages and replies. The models are rebuilt at the next start.")
 
@@ -79,8 +76,7 @@ def restore(
 @commands.command()
 def migrate(folder: Dir = None, config: Config = None) -> None:
     """Bring the stored data up to this version's format. `up` does so by itself."""
-    from readnext.local.stores import opened
     from readnext.storage import formats
 
-    with opened(load_settings(folder, config)):  # opening the stores migrates them
+    with open_stores(load_settings(folder, config)):  # opening the stores migrates them
         print(f"The data has format {formats.MONGODB}, which readnext {__version__} uses.")

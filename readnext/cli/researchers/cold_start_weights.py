@@ -1,6 +1,6 @@
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings
+from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores
 from readnext.cli.output import print_table
 from readnext.errors import UserError
 
@@ -12,11 +12,10 @@ def weights(folder: Dir = None, config: Config = None, as_json: AsJson = False) 
     """Show the weights that cold-start has learnt for each publisher, and their boosts."""
     import json
 
-    from readnext.local.stores import opened
     from readnext.recommenders.algorithms.cold_start import WEIGHTS
     from readnext.storage.redis import lists
 
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         rows = [
             {"publisher": each.publisher, "recommender": each.owner, **row}
             for each in lists.statuses(stores.redis)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings, new_or_old
-from readnext.cli.output import print_table
+from readnext.cli.options import AsJson, Config, Dir, load_settings, new_or_old, open_stores
+from readnext.cli.output import print_json, print_table
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -42,12 +42,11 @@ def create(
     config: Config = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
-    from readnext.local.stores import opened
     from readnext.storage.mongo.api_keys import DEFAULT_RATE, ApiKeys
 
     if scope is Scope.write and (origin or rate):
         raise UserError("--origin and --rate are for public keys: a write key must never reach a browser")
-    with opened(new_or_old(load_settings(folder, config)), create=True) as stores:
+    with open_stores(new_or_old(load_settings(folder, config)), create=True) as stores:
         secret = ApiKeys(stores).create(publisher, scope.value, origin or (), rate or DEFAULT_RATE, name)
     where = f" on {', '.join(origin or ['pages of this machine'])}" if scope is Scope.public else ""
     print(f"A {scope} key for {publisher}{where}, shown only now: {secret}")
@@ -61,15 +60,13 @@ def list_keys(
     as_json: AsJson = False,
 ) -> None:
     """List the keys, by their ids."""
-    import msgspec
 
-    from readnext.local.stores import opened
     from readnext.storage.mongo.api_keys import ApiKeys
 
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         keys = ApiKeys(stores).listed(publisher)
     if as_json:
-        print(msgspec.json.encode([each._asdict() for each in keys]).decode())
+        print_json([each._asdict() for each in keys])
         return
     rows = (
         (
@@ -95,11 +92,10 @@ def revoke(
     config: Config = None,
 ) -> None:
     """Revoke a key, at every gateway within a second."""
-    from readnext.local.stores import opened
     from readnext.storage.mongo.api_keys import ApiKeys
 
     if len(words) > 2:
         raise UserError("revoke one key at a time")
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         revoked = ApiKeys(stores).revoke(*reversed(words))
     print(f"Revoked the {revoked.scope} key {revoked.id} of {revoked.publisher}")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings
-from readnext.cli.output import print_table, remark
+from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores
+from readnext.cli.output import print_json, print_table, remark
 from readnext.durations import Duration
 from readnext.errors import UserError, unknown
 
@@ -32,21 +32,20 @@ def _changing(
     category: str | None = None,
 ) -> Iterator["RuleStore"]:
     """Ends by printing the rules in force, and whether the article or category named is unknown."""
-    from readnext.local.stores import opened
     from readnext.storage.mongo.editorial import RuleStore, describe
 
-    with opened(load_settings(folder, config)) as stores:
+    with open_stores(load_settings(folder, config)) as stores:
         yield (editorial := RuleStore(stores))
         rows = [(each.kind, each.subject, describe(each)) for each in editorial.rules(publisher)]
-        if doubt := (article or category) and _doubt(stores, publisher, article, category):
-            remark(f"The rule is set, but matches nothing yet: {doubt}")
+        if reason := (article or category) and _why_no_match(stores, publisher, article, category):
+            remark(f"The rule is set, but matches nothing yet: {reason}")
     if rows:
         print_table(("Rule", "Of", "Effect"), rows)
     else:
         print(f"{publisher} has no editorial rules.")
 
 
-def _doubt(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
+def _why_no_match(stores: "Stores", publisher: str, article: str | None, category: str | None) -> str:
     from readnext.storage.redis import lists
 
     cards = lists.read_state(stores.redis, publisher).cards
@@ -130,14 +129,12 @@ def remove(
 @rule.command("list")
 def list_rules(publisher: str, folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
     """List the rules in force."""
-    import msgspec
 
-    from readnext.local.stores import opened
     from readnext.storage.mongo.editorial import RuleStore
 
     if as_json:
-        with opened(load_settings(folder, config)) as stores:
-            print(msgspec.json.encode(RuleStore(stores).rules(publisher)).decode())
+        with open_stores(load_settings(folder, config)) as stores:
+            print_json(RuleStore(stores).rules(publisher))
     else:
         with _changing(publisher, folder, config):
             pass

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings
-from readnext.cli.output import print_table
+from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores
+from readnext.cli.output import print_json, print_table
 from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
@@ -44,15 +44,14 @@ def explain(
 
     from readnext.feed.links import article_id
     from readnext.feed.messages import Request
-    from readnext.local.stores import opened
 
     settings = load_settings(folder, config)
     article = article and article_id(article)
     request = Request(publisher, 0, True, reader, article, region, device, os, referrer, widget, limit=limit)
-    with opened(settings) as stores:
+    with open_stores(settings) as stores:
         found = _look(stores, settings, request, recommender)
     if as_json:
-        print(msgspec.json.encode(found).decode())
+        print_json(found)
         return
     print(f"Recommender: {found.recommender}. Articles in the reader's history: {found.articles_read}.\n")
     print_table(

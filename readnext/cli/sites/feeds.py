@@ -1,6 +1,6 @@
 import typer
 
-from readnext.cli.options import Config, Dir, load_settings
+from readnext.cli.options import Config, Dir, load_settings, open_stores
 from readnext.cli.output import print_table
 from readnext.errors import UserError
 
@@ -13,14 +13,13 @@ def feeds(folder: Dir = None, config: Config = None) -> None:
     from datetime import UTC, datetime
 
     from readnext.durations import SECOND
-    from readnext.local.stores import opened
     from readnext.storage.mongo.feed_states import FeedStates
     from readnext.workers.jobs.feed_poller import feeds_in
 
     settings = load_settings(folder, config)
     if not feeds_in(settings):
         raise UserError('the settings name no feed: add feeds = ["https://..."] under [publishers.ID]')
-    with opened(settings) as stores:
+    with open_stores(settings) as stores:
         states = {feed: FeedStates(stores.mongo).load(feed) for feed in feeds_in(settings)}
     rows = (
         (

@@ -74,5 +74,5 @@ def ctr_lines(query: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
     return lines
 
 
-def lines_of(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, dict[int, Any]]:
+def lines_of(rows: Sequence[Row], **labels: str) -> dict[str, dict[int, Any]]:
     return {label: {row["time"]: row[key] for row in rows} for key, label in labels.items()}

@@ -220,9 +220,8 @@ class Page(AuthenticatedHandler):
             self.set_header("Content-Type", "text/csv; charset=utf-8")
             self.set_header("Content-Disposition", f'attachment; filename="readnext-{wanted}.csv"')
             return f"\N{BYTE ORDER MARK}{tables[wanted].csv()}"  # or Excel guesses the encoding
-        return self._render(
-            type(self).__module__.rpartition(".")[2], problem=problem, layout=self.layout_values(), **values
-        )
+        template = type(self).__module__.rpartition(".")[2]
+        return self._render(template, problem=problem, layout=self.layout_values(), **values)
 
     def layout_values(self) -> dict[str, Any] | None:
         """The values for layout.html."""

@@ -12,7 +12,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
-from readnext.analytics.reports.traffic import TABLES
 from readnext.analytics.rollups import BUCKETS, LATENCY_MS
 from readnext.dashboard.page import AuthenticatedHandler
 from readnext.durations import DAY, NEVER
@@ -21,6 +20,7 @@ from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.metrics import MetricsStore
 
 _ROLES = ("nginx", "gateway", "worker", "dashboard")
+_GATEWAY_COUNTERS = {"accepted", "refused", "shed", "replies", "degraded"}
 _COUNTERS = {
     "requests": ("requests", "Replies that count as shown."),
     "clicks": ("clicks", "Clicks credited to our replies."),
@@ -76,19 +76,15 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
         ("age", "Time since its worker last published."),
         ("lag", "Its oldest unseen message's wait."),
     ):
-        values: dict[Any, float] = {
-            (each.publisher, each.owner): getattr(each, field) for each in found.lists
-        }
-        yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], values)
-    missing: dict[tuple[str, ...], float] = dict.fromkeys(found.missing, 1)
+        seconds = {(each.publisher, each.owner): getattr(each, field) for each in found.lists}
+        yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], seconds)
+    missing = dict.fromkeys(found.missing, 1)
     yield _gauge("list_missing", "It should be there, and is not.", ["publisher", "list"], missing)
     yield _gauge("publishers_turned_away", "Their partitions are full.", [], {(): len(found.turned_away)})
     gateways = [member for member in found.members if member.role == "gateway"]
     proxied = {(member.name,): member.proxy is not None for member in gateways}
     yield _gauge("untrusted_proxy", "Whether a proxy hides the readers' addresses.", ["gateway"], proxied)
-    for key in sorted(
-        {"accepted", "refused", "shed", "replies", "degraded"}.union(*(m.figures for m in gateways))
-    ):
+    for key in sorted(_GATEWAY_COUNTERS.union(*(member.figures for member in gateways))):
         values = {(member.name,): member.figures.get(key, 0) for member in gateways}
         if key.startswith("spool_"):
             yield _gauge(key, "Waiting in the gateway's spool.", ["gateway"], values)
@@ -110,5 +106,5 @@ def _of_rollups(metrics: MetricsStore) -> Iterator[Metric]:
         seen = accumulate(row[name] for name in BUCKETS)
         latency.add_metric(key, list(zip(limits, seen, strict=True)), row["latency_us"] / 1e6)
     yield latency
-    errors = {(row["code"],): row["errors"] for row in TABLES["error"](query).rows}
+    errors = {(code,): count for code, count in metrics.error_counts().items()}
     yield _counter("error_notifications", "The platform's complaints.", ["code"], errors)

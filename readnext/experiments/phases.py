@@ -95,9 +95,8 @@ class Phase(Struct, frozen=True):
         return self._next("reset", variants=(), floor=None, promoted=None)
 
     def _next(self, action: str, **changes: object) -> "Phase":
-        return structs.replace(
-            self, number=self.number + 1, action=action, opened=None, ended=None, **changes
-        )
+        fresh = {"number": self.number + 1, "action": action, "opened": None, "ended": None}
+        return structs.replace(self, **fresh, **changes)
 
     def _require_experiment(self) -> None:
         if not self.variants:

@@ -7,16 +7,7 @@ import numpy as np
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS
 from readnext.analytics.reports.metrics_query import RollupSource
-from readnext.analytics.reports.tables import (
-    CLICKS,
-    RECOMMENDER,
-    REQUESTS,
-    SLOTS,
-    Column,
-    Table,
-    ratio,
-    with_ctr,
-)
+from readnext.analytics.reports.tables import RECOMMENDER, TOTALS, Column, Table, columns_of, ratio, with_ctr
 from readnext.analytics.reports.traffic import QUOTA_NOTE
 from readnext.analytics.rollups import COLUMNS, COUNTS
 from readnext.errors import UserError
@@ -25,11 +16,10 @@ from readnext.experiments.verdict import MAX_REQUESTS, SPLIT_ALPHA, Lift, Moment
 
 _COLUMNS = COLUMNS["phase"]
 _MOMENTS = [_COLUMNS.index(name) for name in Moments._fields]
+_SET_ASIDE = ("requests", "clicks")
 _MAX_POINTS = 200
 
 _VARIANT = Column("variant", "Variant")
-_LIFT = {"lift": "Lift", "low": "From", "high": "To"}
-_COUNTS = [REQUESTS, CLICKS, Column("ctr", "CTR", "rate"), SLOTS, Column("slot_ctr", "CTR per slot", "rate")]
 
 
 class PhaseResults:
@@ -66,12 +56,12 @@ class PhaseResults:
         for variant, share, totals in zip(self.phase.variants, self.phase.shares, self._totals, strict=True):
             lift = self.verdict.lifts.get(variant.name, (None, None, None))
             row = {"variant": variant.name, "recommender": variant.recommender, "share": share}
-            rows.append(row | with_ctr(totals) | dict(zip(_LIFT, lift, strict=True)))
+            rows.append(row | with_ctr(totals) | dict(zip(("lift", "low", "high"), lift, strict=True)))
         columns = [_VARIANT, RECOMMENDER]
         if self.phase.floor is not None:
-            return Table("variants", "Known readers", [*columns, *_COUNTS], rows)
-        columns += [Column("share", "Weight", "share"), Column("readers", "Readers", "count"), *_COUNTS]
-        columns += [Column(key, label, "lift") for key, label in _LIFT.items()]
+            return Table("variants", "Known readers", [*columns, *TOTALS], rows)
+        columns += [Column("share", "Weight", "share"), Column("readers", "Readers", "count"), *TOTALS]
+        columns += columns_of("lift", lift="Lift", low="From", high="To")
         return Table("variants", "Known readers", columns, rows, note=self._split_note())
 
     def weighed(self) -> Table | None:
@@ -84,13 +74,8 @@ class PhaseResults:
             | {"weighed_requests": totals["d"], "weighed_clicks": totals["m"]}
             for variant, totals in zip(self.phase.variants, self._totals, strict=True)
         ]
-        columns = [
-            _VARIANT,
-            Column("heavy", "Heavy readers", "count"),
-            Column("weighed_requests", "Requests", "count"),
-            Column("weighed_clicks", "Clicks", "number"),
-            Column("ctr", "CTR", "rate"),
-        ]
+        columns = [_VARIANT, *columns_of("count", heavy="Heavy readers", weighed_requests="Requests")]
+        columns += [Column("weighed_clicks", "Clicks", "number"), Column("ctr", "CTR", "rate")]
         note = (
             f"The lift compares these: a reader with over {MAX_REQUESTS} requests weighs as {MAX_REQUESTS}. "
             f"With a public key, a reader weighs at most {MAX_READER_CLICKS} clicks."
@@ -103,11 +88,11 @@ class PhaseResults:
             for variant, totals in zip(self.phase.variants, self._totals, strict=True)
         ]
         note = "They are assigned afresh with each request, and have no part in the verdict."
-        return Table("unknown", "Unknown readers", [_VARIANT, *_COUNTS], rows, note=note)
+        return Table("unknown", "Unknown readers", [_VARIANT, *TOTALS], rows, note=note)
 
     def set_aside(self) -> Table | None:
         rows = [
-            {"variant": variant.name} | {key: totals[f"set_aside_{key}"] for key in ("requests", "clicks")}
+            {"variant": variant.name} | {key: totals[f"set_aside_{key}"] for key in _SET_ASIDE}
             for variant, totals in zip(self.phase.variants, self._totals, strict=True)
         ]
         if not any(row["requests"] or row["clicks"] for row in rows):
@@ -115,7 +100,7 @@ class PhaseResults:
         note = QUOTA_NOTE
         if self.phase.floor is None:
             note += f" The verdict takes only its first {MAX_READERS} readers."
-        return Table("set_aside", "Set aside", [_VARIANT, REQUESTS, CLICKS], rows, note=note)
+        return Table("set_aside", "Set aside", [_VARIANT, *TOTALS[:2]], rows, note=note)
 
     def tables(self) -> list[Table]:
         return [*filter(None, (self.variants(), self.weighed(), self.unknown(), self.set_aside()))]
@@ -153,9 +138,8 @@ def log_table(log: Sequence[Phase]) -> Table:
     def serves(phase: Phase) -> str:
         if phase.floor is not None:
             return f"a bandit over {', '.join(variant.name for variant in phase.variants)}"
-        split = ", ".join(
-            f"{v.name} {share:.0%}" for v, share in zip(phase.variants, phase.shares, strict=True)
-        )
+        shares = zip(phase.variants, phase.shares, strict=True)
+        split = ", ".join(f"{variant.name} {share:.0%}" for variant, share in shares)
         return split or phase.promoted or "the recommender in the settings"
 
     rows = [
@@ -163,16 +147,12 @@ def log_table(log: Sequence[Phase]) -> Table:
         | {key: getattr(phase, key) for key in ("publisher", "changed", "by", "action", "experiment")}
         for phase in reversed(log)
     ]
-    columns = [
-        Column(key, key.capitalize()) for key in ("phase", "by", "action", "experiment", "serves", "state")
-    ]
-    return Table("log", "Log of changes", [columns[0], Column("changed", "Time", "time"), *columns[1:]], rows)
+    columns = [Column("phase", "Phase"), Column("changed", "Time", "time")]
+    columns += [Column(key, key.capitalize()) for key in ("by", "action", "experiment", "serves", "state")]
+    return Table("log", "Log of changes", columns, rows)
 
 
 def _without_surplus(totals: dict[str, float]) -> dict[str, float]:
     kept = {key: totals[key] - totals[f"surplus_{key}"] for key in COUNTS}
-    aside = {
-        f"set_aside_{key}": totals[f"set_aside_{key}"] + totals[f"surplus_{key}"]
-        for key in ("requests", "clicks")
-    }
+    aside = {f"set_aside_{key}": totals[f"set_aside_{key}"] + totals[f"surplus_{key}"] for key in _SET_ASIDE}
     return totals | kept | aside

@@ -60,9 +60,12 @@ class Table(NamedTuple):
         return max((row.get(key) or 0 for row in self.rows[: self.shown] for key in bars), default=0) or 1
 
 
-REQUESTS = Column("requests", "Requests", "count")
-CLICKS = Column("clicks", "Clicks", "count")
-SLOTS = Column("slots", "Slots", "count")
+def columns_of(kind: str, /, **labels: str) -> list[Column]:
+    return [Column(key, label, kind) for key, label in labels.items()]
+
+
+REQUESTS, CLICKS, SLOTS = columns_of("count", requests="Requests", clicks="Clicks", slots="Slots")
+TOTALS = [REQUESTS, CLICKS, Column("ctr", "CTR", "rate"), SLOTS, Column("slot_ctr", "CTR per slot", "rate")]
 RECOMMENDER = Column("recommender", "Recommender")
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from readnext.analytics.address_quota import MAX_CLICKS, MAX_REQUESTS
 from readnext.analytics.columnar import OTHERS
 from readnext.analytics.reports.metrics_query import LIMIT_MS, MetricsQuery, with_rates
-from readnext.analytics.reports.tables import CLICKS, RECOMMENDER, REQUESTS, SLOTS, Column, Table
+from readnext.analytics.reports.tables import CLICKS, RECOMMENDER, REQUESTS, SLOTS, Column, Table, columns_of
 from readnext.analytics.rollups import SET_ASIDE
 
 TOP_ARTICLES = 1000
@@ -21,19 +21,9 @@ _PER_REQUEST = [REQUESTS, CLICKS, Column("ctr", "CTR", "bar")]
 _PER_SLOT = [SLOTS, CLICKS, Column("slot_ctr", "CTR per slot", "bar")]
 _BOTH = [*_PER_REQUEST, SLOTS, Column("slot_ctr", "CTR per slot", "rate")]
 _PUBLISHER = Column("publisher", "Publisher")
-_SET_ASIDE = [
-    Column("set_aside_requests", "Requests set aside", "count"),
-    Column("set_aside_clicks", "Clicks set aside", "count"),
-]
-
-
-_REPLIES = [
-    Column("replies", "Replies", "count"),
-    Column("with_fallback", "With fallback", "count"),
-    Column("degraded", "Degraded", "count"),
-    Column("p50_ms", "Median", "ms"),
-    Column("p99_ms", "99th pct.", "ms"),
-]
+_SET_ASIDE = columns_of("count", set_aside_requests="Requests set aside", set_aside_clicks="Clicks set aside")
+_REPLIES = columns_of("count", replies="Replies", with_fallback="With fallback", degraded="Degraded")
+_LATENCY = columns_of("ms", p50_ms="Median", p99_ms="99th pct.")
 
 
 def _with_set_aside(table: Table) -> Table:
@@ -62,9 +52,9 @@ def _publishers(query: MetricsQuery) -> Table:
 
 
 def _serving(query: MetricsQuery) -> Table:
-    replies, with_fallback, degraded, *latency = _REPLIES
+    replies, with_fallback, degraded = _REPLIES
     columns = [_PUBLISHER, RECOMMENDER, replies, with_fallback, Column("fallback_share", "Share", "share")]
-    columns += [degraded, Column("degraded_share", "Share", "share"), *latency]
+    columns += [degraded, Column("degraded_share", "Share", "share"), *_LATENCY]
     columns.append(Column("late", f"Over {LIMIT_MS} ms", "count"))
     rows = [row for row in query.sums("publisher", "recommender") if row["replies"]]
     note = "A reply is with fallback if another recommender filled a slot, and degraded if Redis was late."
@@ -74,7 +64,7 @@ def _serving(query: MetricsQuery) -> Table:
 def _times(query: MetricsQuery) -> Table:
     rows = [row for row in query.sums("time", "publisher", "recommender") if row["recommender"]]
     columns = [Column("time", "Time", "time"), _PUBLISHER, RECOMMENDER, *_BOTH]
-    return _with_set_aside(Table("time", "Over time", [*columns, *_REPLIES], rows))
+    return _with_set_aside(Table("time", "Over time", [*columns, *_REPLIES, *_LATENCY], rows))
 
 
 def _by(
@@ -128,11 +118,7 @@ def _errors(query: MetricsQuery) -> Table:
         {"code": code, "meaning": meanings.get(code, ""), "errors": errors}
         for code, errors in query.breakdown("error").sort(-pl.col("errors"), "value").iter_rows()
     ]
-    columns = [
-        Column("code", "Code"),
-        Column("meaning", "Meaning"),
-        Column("errors", "Notifications", "count"),
-    ]
+    columns = columns_of("text", code="Code", meaning="Meaning") + columns_of("count", errors="Notifications")
     note = "They name no publisher, so these are for all."
     return Table("error", "Error notifications", columns, rows, "The platform has sent none.", note)
 

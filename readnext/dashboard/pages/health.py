@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
-from readnext.analytics.reports.tables import Column, Table
+from readnext.analytics.reports.tables import Table, columns_of
 from readnext.analytics.reports.traffic import TABLES
 from readnext.dashboard.charts import lines_of, time_chart
 from readnext.dashboard.page import Page
@@ -17,6 +17,7 @@ from readnext.storage.redis.service_registry import proxy_warning
 
 _SLOW_SECONDS = 10
 _MAX_DEGRADED = 0.01
+_DEGRADED = f"Over {_MAX_DEGRADED:.0%} of the replies in this range are degraded: Redis was late."
 _DUTIES = ("archive", "catalogue", "models", "statistics")
 
 
@@ -33,9 +34,7 @@ class HealthPage(Page):
                 self._has_rollups = True
         problems = [] if self._has_rollups else ["MongoDB does not answer."]
         if values.get("is_degraded"):
-            problems.append(
-                f"Over {_MAX_DEGRADED:.0%} of the replies in this range are degraded: Redis was late."
-            )
+            problems.append(_DEGRADED)
         if found is None:
             return values | {"found": None, "problems": ["Redis does not answer.", *problems]}
         values["tables"] += [self._lists(found), _members(found)]
@@ -45,9 +44,7 @@ class HealthPage(Page):
         return super().layout_values() if self._has_rollups else None
 
     def _of_rollups(self, query: MetricsQuery) -> dict[str, Any]:
-        lines = lines_of(
-            query.sums("time"), {"fallback_share": "With fallback", "degraded_share": "Degraded"}
-        )
+        lines = lines_of(query.sums("time"), fallback_share="With fallback", degraded_share="Degraded")
         return {
             "query": query,
             "totals": (totals := query.totals()),
@@ -61,12 +58,8 @@ class HealthPage(Page):
         own = [each for each in found.lists if self.publisher in (None, each.publisher)]
         own.sort(key=lambda each: max(each.age, each.lag) <= _SLOW_SECONDS)
         rows = [structs.asdict(each) | {"publisher": each.publisher or "(none)"} for each in own]
-        columns = [
-            Column("publisher", "Publisher"),
-            Column("owner", "List"),
-            Column("age", "Age", "seconds"),
-            Column("lag", "Behind by", "seconds"),
-        ]
+        columns = columns_of("text", publisher="Publisher", owner="List")
+        columns += columns_of("seconds", age="Age", lag="Behind by")
         note = "Age is the time since its worker last published. Behind by is the longest wait of a message."
         return Table(
             "lists", "Lists", columns, rows, "Lists appear with a publisher's first message.", note, 100
@@ -81,10 +74,8 @@ def _members(found: health.Health) -> Table:
         | {"process": f"{member.host}:{member.pid}"}
         for member in found.members
     ]
-    columns = [Column(key, key.capitalize()) for key in ("role", "duties", "process")]
-    return Table(
-        "members", "Processes", columns + [Column(*each, "count") for each in counts.items()], rows, shown=100
-    )
+    columns = columns_of("text", role="Role", duties="Duties", process="Process")
+    return Table("members", "Processes", columns + columns_of("count", **counts), rows, shown=100)
 
 
 def _problems(found: health.Health) -> list[str]:

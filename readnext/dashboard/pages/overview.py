@@ -19,7 +19,7 @@ class OverviewPage(Page):
         query = self.metrics_query()
         steps = query.sums("time")
         errors = dict(query.errors_over_time().iter_rows())
-        counts = lines_of(steps, {"replies": "Replies", "clicks": "Clicks"}) | {"Errors": errors}
+        counts = lines_of(steps, replies="Replies", clicks="Clicks") | {"Errors": errors}
         first, last = self.extent or (0, 0)
         times = range(query.start, query.end, query.step)
         # A step that traffic only partly covers would look like a slump.
@@ -30,7 +30,8 @@ class OverviewPage(Page):
         }
         by_recommender = ctr_lines(query, "recommender")
         by_publisher = {f"Publisher {id}": line for id, line in ctr_lines(query, "publisher").items()}
-        latency = lines_of(steps, {"p50_ms": "Median", "p99_ms": "99th percentile"})
+        latency = lines_of(steps, p50_ms="Median", p99_ms="99th percentile")
+        error_codes = TABLES["error"](query.hourly())
         current = self.experiments.current(NEVER)
         running = [
             phase for phase in current if phase.variants and phase.opened and phase.publisher in self.selected
@@ -45,10 +46,6 @@ class OverviewPage(Page):
                 time_chart(query, "traffic", "Traffic per second", "count", traffic, (BLUE, TEAL, RED)),
                 time_chart(query, "latency", "Time to reply", "ms", latency, (TEAL, BLUE), rule=LIMIT_MS),
             ],
-            "tables": [
-                TABLES["recommender"](query),
-                TABLES["publisher"](query),
-                TABLES["error"](query.hourly()),
-            ],
+            "tables": [TABLES["recommender"](query), TABLES["publisher"](query), error_codes],
             "download": TABLES["time"](query) if self.param("csv") else None,
         }

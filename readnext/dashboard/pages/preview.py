@@ -2,9 +2,10 @@
 
 from heapq import nlargest
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
-from readnext.analytics.reports.tables import Column, Table
+from readnext.analytics.reports.tables import Table, columns_of
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
@@ -23,12 +24,8 @@ from readnext.storage.redis.streams import ReaderContext
 
 _MAX_PASSED_OVER = 4
 _SUGGESTIONS = 30
-_COLUMNS = [
-    Column("slot", "Slot"),
-    Column("headline", "Headline"),
-    Column("article", "Article"),
-    Column("why", "Why"),
-]
+_UNITS = (DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s")
+_COLUMNS = columns_of("text", slot="Slot", headline="Headline", article="Article", why="Why")
 
 
 class PreviewPage(Page):
@@ -86,8 +83,10 @@ class PreviewPage(Page):
                 if filler == NEWEST
                 else link.recommend(query, state.models.get(filler, {}))
             )
-            offered = list(dict.fromkeys(islice(listed, LIST_LENGTH)))
-            place = f"no. {offered.index(entry.article) + 1}" if entry.article in offered else "far down"
+            candidates = list(dict.fromkeys(islice(listed, LIST_LENGTH)))
+            place = (
+                f"no. {candidates.index(entry.article) + 1}" if entry.article in candidates else "far down"
+            )
             return f"{place} on its list"
 
         def why(entry: Listed) -> str:
@@ -111,16 +110,10 @@ def _reasons(entry: Listed) -> str:
     """Empty if its recommender cannot say."""
     if entry.remark or entry.chance is None:
         return entry.remark
-    best = [
-        group for group in nlargest(2, entry.gains, key=entry.gains.__getitem__) if entry.gains[group] > 0
-    ]
+    best = [group for group, gain in nlargest(2, entry.gains.items(), key=itemgetter(1)) if gain > 0]
     return f"{entry.chance:.1%} chance" + (f", raised by {' and '.join(best)}" if best else "")
 
 
 def _age(age: int) -> str:
-    unit, name = next(
-        pair
-        for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
-        if max(age, SECOND) >= pair[0]
-    )
+    unit, name = next(pair for pair in _UNITS if max(age, SECOND) >= pair[0])
     return f"{max(age, 0) // unit} {name} old".replace(" ", "\N{NO-BREAK SPACE}")

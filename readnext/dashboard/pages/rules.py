@@ -1,10 +1,11 @@
 """A publisher's editorial rules."""
 
+from functools import partial
 from heapq import nlargest
 from itertools import islice
 from typing import Any
 
-from readnext.analytics.reports.tables import Column, Table
+from readnext.analytics.reports.tables import Table, columns_of
 from readnext.dashboard.page import Page
 from readnext.durations import NEVER, Duration
 from readnext.errors import UserError
@@ -12,12 +13,8 @@ from readnext.serving.editorial import ABOUT_ARTICLES, Rule
 from readnext.storage.mongo.editorial import MAX_RULES, RuleStore, describe
 from readnext.storage.redis import lists
 
-_COLUMNS = [
-    Column("kind", "Rule"),
-    Column("subject", "Of"),
-    Column("headline", "Headline"),
-    Column("effect", "Effect"),
-]
+_COLUMNS = columns_of("text", kind="Rule", subject="Of", headline="Headline", effect="Effect")
+_EMPTY = "None yet. A rule applies to every reply within a second, whichever recommender makes it."
 _SUGGESTIONS = 200
 
 
@@ -32,29 +29,22 @@ class RulesPage(Page):
         cards = lists.read_state(self.stores.redis, self.publisher).cards
 
         def row(rule: Rule) -> dict[str, str]:
-            headline = ""
+            headline, effect = "", describe(rule)
             if rule.kind in ABOUT_ARTICLES:
                 id = cards.resolve(rule.subject)
                 headline = cards[id].title if id else "(not in the catalogue)"
-            return {
-                "kind": rule.kind,
-                "subject": rule.subject,
-                "headline": headline,
-                "effect": describe(rule),
-            }
+            return {"kind": rule.kind, "subject": rule.subject, "headline": headline, "effect": effect}
 
         rows = list(map(row, RuleStore(self.stores).rules(self.publisher)))
         largest = nlargest(_SUGGESTIONS, filter(None, cards.categories), key=cards.count)
         return {
-            "rules": Table("rules", "Rules in force", _COLUMNS, rows, shown=MAX_RULES),
+            "rules": Table("rules", "Rules in force", _COLUMNS, rows, _EMPTY, shown=MAX_RULES),
             "articles": {id: cards[id].title for id in islice(cards.newest(NEVER), _SUGGESTIONS)},
             "categories": sorted(largest),
         }
 
     def change(self) -> None:
-        def typed(name: str) -> str:
-            return self.get_body_argument(name, "")
-
+        typed = partial(self.get_body_argument, default="")
         if not (publisher := self.publisher):
             raise UserError("choose a publisher")
         editorial = RuleStore(self.stores)

@@ -111,10 +111,7 @@ class Archive:
 
     def position_before_last(self, publisher: str, count: int) -> int:
         """The position after which the publisher has this many documents; 0 if it has no more than that."""
-        found = self.messages.find_one(
-            {"publisher": publisher}, {"position": 1, "_id": 0}, sort=[("position", -1)], skip=count
-        )
-        return int(found["position"]) if found else 0
+        return self._newest_position({"publisher": publisher}, skip=count)
 
     def last_position(self, partition: int, above: int) -> int:
         """The partition's, or 0 if it has none above that one."""
@@ -122,10 +119,7 @@ class Archive:
         if not self.messages.find_one(query, ["position"]):
             return 0
         own = [id for id in self.messages.distinct("publisher") if keys.partition_of(id) == partition]
-        found = self.messages.find_one(
-            query | {"publisher": {"$in": own}}, ["position"], sort=[("position", -1)]
-        )
-        return int(found["position"]) if found else 0
+        return self._newest_position(query | {"publisher": {"$in": own}})
 
     def last_received(self, publisher: str) -> int:
         """0 if the archive has nothing of the publisher's."""
@@ -169,6 +163,10 @@ class Archive:
     def erase(self, ids: list[str]) -> None:
         for start in range(0, len(ids), _DELETE_BATCH):
             self.messages.delete_many({"_id": {"$in": ids[start : start + _DELETE_BATCH]}})
+
+    def _newest_position(self, query: Document, skip: int = 0) -> int:
+        found = self.messages.find_one(query, {"position": 1, "_id": 0}, sort=[("position", -1)], skip=skip)
+        return int(found["position"]) if found else 0
 
 
 def are_duplicates(error: BulkWriteError) -> bool:

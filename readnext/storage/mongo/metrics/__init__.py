@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -25,7 +24,13 @@ from readnext.durations import DAY, NEVER, SECOND
 from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.mongo.archive import are_duplicates
-from readnext.storage.mongo.metrics.journal import JournalEntry, document_id, prepare_entry, sender_id
+from readnext.storage.mongo.metrics.journal import (
+    JournalEntry,
+    id_of,
+    prepare_entry,
+    sender_id,
+    time_in_phase,
+)
 from readnext.storage.redis import keys
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import encode, time_at
@@ -77,13 +82,14 @@ class MetricsStore:
 
     def add(self, publisher: str, after: int, position: int, changes: RollupChanges) -> None:
         """Adds the changes made by the messages between two positions. After a failure, `recover`."""
-        ids = {document_id(publisher, phase, reader) for phase, reader, _ in changes.readers}
-        ids |= {
-            sender_id(publisher, phase, sender) for (phase, _), sender in changes.senders.items() if sender
-        }
+        ids = {id_of(publisher, phase, reader) for phase, reader, _ in changes.readers}
+        ids |= {sender_id(publisher, phase, who) for (phase, _), who in changes.senders.items() if who}
         stored = _find(self._readers, ids)
         entry = prepare_entry(publisher, changes, stored)
-        entry.stamp_phases(time_at(position), partial(self.of_phase, publisher))
+        for rollup, rows in entry.rollups.items():
+            if rollup.table == "phase":
+                time = time_in_phase(self.of_phase(publisher, rollup.start), time_at(position))
+                entry.rollups[rollup] = {(variant, str(time)): row for (variant, _), row in rows.items()}
         begun = {"$set": {"format": FORMAT, "begun": position, "entry": encode(entry)}}
         try:
             self._journal.update_one({"_id": publisher, "begun": after}, begun, upsert=True)
@@ -104,7 +110,7 @@ class MetricsStore:
             yield found["publisher"], _unpack(found)
 
     def of_phase(self, publisher: str, number: int) -> ColumnarRollup:
-        found = self._rollups.find_one({"_id": document_id(publisher, *Rollup("phase", 0, number))})
+        found = self._rollups.find_one({"_id": id_of(publisher, *Rollup("phase", 0, number))})
         return _unpack(found) if found else ColumnarRollup()
 
     def error_counts(self) -> dict[str, int]:
@@ -116,7 +122,7 @@ class MetricsStore:
 
     def headlines(self, articles: Sequence[tuple[str, str]]) -> list[str]:
         """For pairs of publisher and article."""
-        ids = [document_id(*pair) for pair in articles]
+        ids = [id_of(*pair) for pair in articles]
         found = _find(self._headlines, ids)
         titles = {pair: found[id]["title"] for pair, id in zip(articles, ids, strict=True) if id in found}
         if self._redis and (missing := [pair for pair in articles if pair not in titles]):
@@ -131,9 +137,8 @@ class MetricsStore:
         """Deletes a reader's totals. The sums that they went into stay."""
         for unfinished in self._journal.distinct("_id", {"entry": {"$exists": True}}):
             self.recover(unfinished)
-        self._readers.delete_many(
-            {"reader": reader} | ({} if publisher is None else {"publisher": publisher})
-        )
+        whose = {} if publisher is None else {"publisher": publisher}
+        self._readers.delete_many({"reader": reader} | whose)
 
     def expire(self, before: int) -> None:
         """Deletes the totals of readers not seen since a time."""
@@ -143,30 +148,26 @@ class MetricsStore:
         for collection in (self._journal, self._rollups, self._readers, self._headlines):
             collection.drop()
 
-    def _apply(
-        self, publisher: str, position: int, entry: JournalEntry, new_readers: Container[str] = ()
-    ) -> None:
+    def _apply(self, publisher: str, position: int, entry: JournalEntry, new: Container[str] = ()) -> None:
         now = datetime.now(UTC)
         about = {"format": FORMAT, "publisher": publisher, "position": position}
-        stored = _find(self._rollups, [document_id(publisher, *rollup) for rollup in entry.rollups])
+        stored = _find(self._rollups, [id_of(publisher, *rollup) for rollup in entry.rollups])
         rollups = {}
         for rollup, rows in entry.rollups.items():
-            old = stored.get(id := document_id(publisher, *rollup))
+            old = stored.get(id := id_of(publisher, *rollup))
             counts = ColumnarRollup.unpack(old["grid"]) if old else ColumnarRollup()
             rollups[id] = about | rollup._asdict() | {"grid": counts.plus(rows).pack()}
         _write_once(self._rollups, position, rollups)
         readers = {
-            document_id(publisher, phase, reader): about
+            id_of(publisher, phase, reader): about
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
             | {"is_admitted": entry.admitted.get((phase, reader))}
             for (phase, reader), totals in entry.readers.items()
         }
         for (phase, sender), count in entry.senders.items():
             readers[sender_id(publisher, phase, sender)] = about | {"seen": now, "readers": count}
-        _write_once(self._readers, position, readers, new_readers)
-        headlines = {
-            document_id(publisher, id): about | {"title": title} for id, title in entry.headlines.items()
-        }
+        _write_once(self._readers, position, readers, new)
+        headlines = {id_of(publisher, id): about | {"title": title} for id, title in entry.headlines.items()}
         _write_once(self._headlines, position, headlines)
         done: Document = {"$set": {"position": position, "updated": now}, "$unset": {"entry": ""}}
         finest = (rows for rollup, rows in entry.rollups.items() if rollup.span == SPAN_OF_GRAIN[TICK])

@@ -1,7 +1,6 @@
 """A batch of changes as the journal holds it: with readers' new totals, so that it can be applied again."""
 
 import math
-from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -25,19 +24,13 @@ class JournalEntry(Struct, rename={"rollups": "sheets"}):
     senders: dict[tuple[int, str], int] = {}
     """How many readers each has in a phase's verdict."""
 
-    def stamp_phases(self, now: int, stored_phase: Callable[[int], ColumnarRollup]) -> None:
-        for rollup, rows in self.rollups.items():
-            if rollup.table == "phase":
-                time = _time_in_phase(stored_phase(rollup.start), now)
-                self.rollups[rollup] = {(variant, str(time)): row for (variant, _), row in rows.items()}
-
 
 def prepare_entry(publisher: str, changes: RollupChanges, stored: dict[str, Document]) -> JournalEntry:
     """Works out each reader's new totals, and what they change in their phase's sums of squares."""
     entry = JournalEntry(changes.rollups, {}, changes.headlines)
     _admit(publisher, changes, stored, entry)
     for (phase, reader, variant), (requests, slots, clicks) in changes.readers.items():
-        known = stored.get(document_id(publisher, phase, reader), {}).get("totals", ())
+        known = stored.get(id_of(publisher, phase, reader), {}).get("totals", ())
         totals = entry.readers.setdefault((phase, reader), dict(known))
         is_admitted = entry.admitted.get((phase, reader))
         if is_admitted is False:
@@ -56,7 +49,7 @@ def prepare_entry(publisher: str, changes: RollupChanges, stored: dict[str, Docu
 def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
     """A verdict takes each sender's first readers, whichever variants they are in, for the whole phase."""
     for (phase, reader), sender in changes.senders.items():
-        if known := stored.get(document_id(publisher, phase, reader)):
+        if known := stored.get(id_of(publisher, phase, reader)):
             if known.get("is_admitted") is not None:
                 entry.admitted[phase, reader] = known["is_admitted"]
         elif sender:
@@ -65,7 +58,7 @@ def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], 
             entry.senders[phase, sender] += entry.admitted[phase, reader]
 
 
-def _time_in_phase(counts: ColumnarRollup, now: int) -> int:
+def time_in_phase(counts: ColumnarRollup, now: int) -> int:
     """Steps grow with a phase's age, so that its history is fine at first and small in the end."""
     times = [int(value) for value in counts.all_values if value != OTHERS]
     if times and now < max(times) + min(max(2 * SECOND, (now - min(times)) // 30), 6 * HOUR):
@@ -77,9 +70,9 @@ def _is_mixed(totals: _ReaderTotals) -> bool:
     return sum(requests > 0 for requests, _ in totals.values()) > 1
 
 
-def document_id(publisher: str, *parts: object) -> str:
+def id_of(publisher: str, *parts: object) -> str:
     return ":".join(map(str, (len(publisher), publisher, *parts)))
 
 
 def sender_id(publisher: str, phase: int, sender: str) -> str:
-    return document_id(publisher, "sender", phase, sender)
+    return id_of(publisher, "sender", phase, sender)

@@ -65,6 +65,9 @@ def consume(system, monkeypatch, caplog):
 
     with system.stores() as stores:
         yield run
+        for status in lists.statuses(stores.redis):  # or the shared system would seem to lag
+            if status.owner == "_fickle":
+                lists.ListWriter(stores.redis, status.publisher, status.owner).withdraw()
 
 
 def test_a_model_that_fails_once_loses_nothing_and_learns_nothing_twice(site, consume, caplog):

@@ -11,6 +11,8 @@ from readnext.settings import Settings
 _LOCAL_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _FORWARDING = frozenset(("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip"))
 
+ONLY_LOCAL = "only local requests are served until feed_secret is set"
+
 Headers = Mapping[str, str]
 
 
@@ -19,14 +21,14 @@ def _is_local_host(host: str) -> bool:
     return _LOCAL_HOST.fullmatch(host) is not None
 
 
-def is_addressed_locally(headers: Headers) -> bool:
+def _is_addressed_locally(headers: Headers) -> bool:
     """Whether a request was addressed to this machine, through no proxy."""
     return _is_local_host(headers.get("Host", "")) and _FORWARDING.isdisjoint(headers)
 
 
 def is_local(headers: Headers) -> bool:
     """Whether a request was addressed to this machine, and from no other site's page."""
-    return is_addressed_locally(headers) and (
+    return _is_addressed_locally(headers) and (
         "Origin" not in headers or headers["Origin"].partition("://")[2] == headers["Host"]
     )
 
@@ -35,6 +37,11 @@ def may_feed(settings: Settings, headers: Headers, offered: str) -> bool:
     if settings.feed_secret is None:
         return is_local(headers)
     return compare_digest(offered.encode(), settings.feed_secret.encode())
+
+
+def may_call(settings: Settings, headers: Headers) -> bool:
+    """Whether a request may reach the API, whose keys decide the rest."""
+    return settings.feed_secret is not None or _is_addressed_locally(headers)
 
 
 def may_watch(settings: Settings, headers: Headers) -> bool:

@@ -13,7 +13,7 @@ from readnext.gateway.api.limits import client_at
 _SAMPLE = 200
 _MAX_ADDRESSES = 200
 _MAX_CLIENTS = 10
-_CROWD = 5
+_MANY_CLIENTS = 5
 _MEMORY_SECONDS = 3600
 
 
@@ -43,7 +43,7 @@ class _Client(NamedTuple):
 class ProxyDetector:
     """Tells from the calls whether a proxy that `trusted_proxies` lacks hides the readers' addresses.
 
-    A client is hidden if its forwarding header names another address, or if a crowd of clients shares its
+    A client is hidden if its forwarding header names another address, or if many clients share its
     address, as behind a proxy that adds no header. Anyone can forge those signs, so an address stands for
     only a few clients, and the finding is a warning that changes nothing else.
     """
@@ -64,9 +64,9 @@ class ProxyDetector:
             address
             for clients in self._clients.values()
             for address, claimed, _ in clients
-            if len(clients) >= _CROWD or (claimed and address not in claimed)
+            if len(clients) >= _MANY_CLIENTS or (claimed and address not in claimed)
         )
-        if hidden.total() < _CROWD or 2 * hidden.total() <= sum(map(len, self._clients.values())):
+        if hidden.total() < _MANY_CLIENTS or 2 * hidden.total() <= sum(map(len, self._clients.values())):
             return None
         [(address, _)] = hidden.most_common(1)
         with suppress(ValueError):

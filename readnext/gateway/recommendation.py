@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 
 from msgspec import structs
 
@@ -30,10 +29,9 @@ class RecommendationService:
         cache: ModelCache,
         pseudonyms: Pseudonyms,
         counters: Counter[str],
-        clock_offset: Callable[[str], int],
     ) -> None:
         self._settings, self._ingestor, self._cache = settings, ingestor, cache
-        self._pseudonyms, self._counters, self._clock_offset = pseudonyms, counters, clock_offset
+        self._pseudonyms, self._counters = pseudonyms, counters
         self._variants = VariantRouter(settings, cache)
         self._faulty: set[str] = set()
 
@@ -56,7 +54,7 @@ class RecommendationService:
         """
         is_degraded = context is None
         if context is None:
-            stamp = request.time or delivery.received + self._clock_offset(request.publisher)
+            stamp = request.time or delivery.received + self._ingestor.clocks.offset(request.publisher)
             context = ReaderContext(
                 stamp, {request.article: stamp} if request.reader and request.article else {}, {}
             )

@@ -16,8 +16,8 @@ from readnext.storage.redis.service_registry import ServiceInstance
 
 POOLS = ("requests", "events", "items")
 
-_AT_ONCE = 1024
-_BESIDE_REPLIES = 48  # a few milliseconds of work, if each is one ORP message
+_MAX_CONNS = 1024
+_MAX_CONNS_BESIDE_REQUESTS = 48  # a few milliseconds of work, if each is one ORP message
 _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
@@ -28,8 +28,8 @@ def render(settings: Settings, members: Sequence[ServiceInstance], program: Path
     pools = {}
     for pool in POOLS:
         own = [gateway for gateway in gateways if pool in gateway.duties] or gateways
-        pools[pool] = [(each.address, each not in own, _at_once(pool, each, gateways)) for each in gateways]
-    pools["dashboard"] = [(each.address, False, _AT_ONCE) for each in reachable if each.role == "dashboard"]
+        pools[pool] = [(each.address, each not in own, _max_conns(pool, each, gateways)) for each in gateways]
+    pools["dashboard"] = [(each.address, False, _MAX_CONNS) for each in reachable if each.role == "dashboard"]
     templates = Environment(
         loader=PackageLoader(__package__, "."), trim_blocks=True, undefined=StrictUndefined
     )
@@ -53,18 +53,18 @@ def folder(settings: Settings) -> Path:
     return settings.dir / "nginx"
 
 
-def _at_once(pool: str, gateway: ServiceInstance, gateways: list[ServiceInstance]) -> int:
+def _max_conns(pool: str, gateway: ServiceInstance, gateways: list[ServiceInstance]) -> int:
     """A gateway that gives replies takes few other messages at a time, since a request waits behind them."""
     if pool == "requests" or "requests" not in gateway.duties:
-        return _AT_ONCE
+        return _MAX_CONNS
     can_overflow = any("requests" not in other.duties for other in gateways)
-    return _BESIDE_REPLIES if can_overflow else _AT_ONCE // 4
+    return _MAX_CONNS_BESIDE_REQUESTS if can_overflow else _MAX_CONNS // 4
 
 
 @cache
 def _version(program: Path) -> tuple[int, ...]:
-    said = subprocess.run([program, "-v"], capture_output=True, text=True, check=True).stderr
-    return tuple(map(int, re.findall(r"\d+", said)[:3]))
+    output = subprocess.run([program, "-v"], capture_output=True, text=True, check=True).stderr
+    return tuple(map(int, re.findall(r"\d+", output)[:3]))
 
 
 def _quoted(path: Path) -> str:

@@ -27,18 +27,18 @@ _decode_members = msgspec.json.Decoder(list[ServiceInstance]).decode
 
 def run(settings: Settings, program: Path) -> None:
     stopping = process.begin("nginx")
-    keeper = _NginxSupervisor(settings, program)
+    supervisor = _NginxSupervisor(settings, program)
     with suppress(*OUTAGES):
-        keeper.watch()
-    watcher = Thread(target=process.repeat, args=("the roster", keeper.watch, 0.5, stopping))
+        supervisor.watch()
+    watcher = Thread(target=process.repeat, args=("the service registry", supervisor.watch, 0.5, stopping))
     watcher.start()
     try:
         while not stopping.is_set():
-            keeper.serve(stopping)
+            supervisor.serve(stopping)
     finally:
         stopping.set()
         watcher.join()
-        keeper.close()
+        supervisor.close()
 
 
 class _NginxSupervisor:
@@ -46,17 +46,17 @@ class _NginxSupervisor:
         self._settings, self._program = settings, program
         self._folder = process.private_folder(config.folder(settings))
         self._redis = open_redis(settings.redis)
-        self._roster, self._me = ServiceRegistry(self._redis), ServiceInstance("nginx", [])
+        self._registry, self._instance = ServiceRegistry(self._redis), ServiceInstance("nginx", [])
         self._members: list[ServiceInstance] = []
         with suppress(OSError, msgspec.DecodeError):  # without Redis, those last known are the best guess
             self._members = _decode_members((self._folder / "members.json").read_bytes())
 
     def watch(self) -> None:
-        found = self._roster.members()
-        # With no gateway on the roster, it is more likely Redis that has just come back.
+        found = self._registry.members()
+        # With no gateway registered, it is more likely Redis that has just come back.
         if any(member.role == "gateway" for member in found):
             self._members = [ServiceInstance(m.role, m.duties, m.address, "", 0) for m in found if m.address]
-        self._roster.beat(self._me)
+        self._registry.beat(self._instance)
 
     def serve(self, stopping: Event) -> None:
         """Runs NGINX until it is killed, or we are told to stop."""
@@ -86,7 +86,7 @@ class _NginxSupervisor:
 
     def close(self) -> None:
         with self._redis, suppress(*OUTAGES):
-            self._roster.leave(self._me)
+            self._registry.leave(self._instance)
 
     def _write(self, members: list[ServiceInstance]) -> None:
         texts = {

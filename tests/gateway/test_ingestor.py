@@ -5,50 +5,42 @@ import uvloop
 
 from readnext.feed import orp
 from readnext.feed.messages import Request, View
-from readnext.gateway.ingest.ingestor import Ingestor, now
-from readnext.gateway.ingest.spool import Spool
-from readnext.storage.connect import open_async_redis
+from readnext.gateway.ingest.batcher import now
+from readnext.gateway.ingest.clocks import PublisherClocks
+from readnext.gateway.ingest.ingestor import Ingestor
+from readnext.settings import Settings
+from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery
+from readnext.storage.redis.streams.store import Partition
 
 
-@pytest.fixture
-def with_thrifty_intake(system, tmp_path):
-    """Runs a scenario on an intake whose events wait for company, and so share a round."""
+@pytest.mark.parametrize(
+    ("backlog", "spool", "stored"),
+    [(0.9, 0.7, [True, True]), (1, 0, [False, True]), (0, 0.75, [False, True]), (0, 1, [False, False])],
+)
+def test_events_are_refused_before_requests(tmp_path, backlog, spool, stored):
+    settings, outcomes = Settings(dir=tmp_path), []
 
-    async def run(scenario):
-        async with open_async_redis(system.settings.redis) as redis:
-            intake = Ingestor(redis, Spool(tmp_path), Spool(tmp_path / "articles"), 10_000)
-            intake.is_thrifty = True
-            await intake.connect()
-            await scenario(intake)
-            intake._lanes[0].close(ConnectionError())
-            await asyncio.sleep(0)
+    async def submit_while_disconnected():
+        ingestor = Ingestor(None, settings)
+        ingestor.set_backpressure(
+            backlog * settings.max_backlog_mb * 1e6, spool * settings.max_spool_mb * 1e6
+        )
+        for kind in (View, Request):
+            delivery = Delivery(kind.__name__, now(), orp.EVENT, kind("p"))
+            ingestor.submit(delivery, lambda is_stored, _: outcomes.append(is_stored))
+            await asyncio.sleep(0.02)
+        ingestor.spool.seal()
+        return sum(map(len, ingestor.spool.take()))
 
-    return lambda scenario: uvloop.run(run(scenario))
-
-
-def submit(intake, kind, message, on_stored=None):
-    stored = asyncio.get_running_loop().create_future()
-    delivery = Delivery(f"{message.publisher}-{message.article}", now(), kind, message, "{}")
-    intake.submit(delivery, on_stored or (lambda *outcome: stored.set_result(outcome)))
-    return stored
-
-
-def test_events_that_wait_are_stored_and_a_request_knows_of_them(with_thrifty_intake, site, tmp_path):
-    async def scenario(intake):
-        assert await submit(intake, orp.EVENT, View(site.publisher, reader="r", article="1")) == (True, None)
-        waiting = submit(intake, orp.EVENT, View(site.publisher, reader="r", article="2"))
-        _, known = await submit(intake, orp.REQUEST, Request(site.publisher, reader="r", article="3"))
-        assert waiting.done() and list(known.history) == ["1", "2", "3"]
-
-    with_thrifty_intake(scenario)
-    assert not Spool(tmp_path).files()
+    assert uvloop.run(submit_while_disconnected()) == sum(stored)
+    assert outcomes == stored
 
 
-def test_one_faulty_answer_leaves_the_rest_of_its_round_answered(with_thrifty_intake, site, caplog):
-    async def scenario(intake):
-        submit(intake, orp.EVENT, View(site.publisher, article="1"), lambda *_: 1 / 0)
-        await asyncio.wait_for(submit(intake, orp.EVENT, View(site.publisher, article="2")), 30)
-
-    with_thrifty_intake(scenario)
-    assert "could not be answered" in caplog.text
+def test_a_clock_is_kept_until_a_wiped_redis_is_rebuilt():
+    clocks = PublisherClocks(Settings(publishers={"named": {}}))
+    clocks.update([Partition({"seen": -5, "untimed": None}, 0, 0)] * keys.PARTITIONS)
+    clocks.update([Partition({}, 0, None)] * keys.PARTITIONS)
+    assert [clocks.offset(id) for id in ("seen", "untimed", "other")] == [-5, 0, 0] and "untimed" in clocks
+    clocks.update([Partition({}, 0, 0)] * keys.PARTITIONS)
+    assert "named" in clocks and "seen" not in clocks

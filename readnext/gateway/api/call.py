@@ -1,23 +1,23 @@
 """One call of the API: who may make it, and how it is answered."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import Any, get_type_hints
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 
 from readnext import access
 from readnext.catalogue.cards import Cards
-from readnext.gateway.api import limits
+from readnext.gateway.api import limits, schemas
 from readnext.gateway.api.schemas import Problem, Receipt, Refusal
+from readnext.gateway.http.router import ANY, Route
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
 from readnext.storage.mongo.api_keys import hash_of
 from readnext.storage.redis.streams import Delivery, ReaderContext
 
-_PATH = re.compile(r"/v1/([^/]+)/(recommendations|events|articles)(?:(?<=articles)/(.+))?")
 _EXTRA_HEADERS = {
     204: {
         "Access-Control-Allow-Methods": "GET, POST",
@@ -32,48 +32,46 @@ _EXTRA_HEADERS = {
 _encode = msgspec.json.Encoder().encode
 
 
-class Operation(NamedTuple):
-    serve: Callable[["Call"], None]
-    is_public: bool
-    """Whether a public key may call it."""
-    summary: str
-    gives: type
-    body: Any = None
-    query: type[msgspec.Struct] | None = None
+class Operation:
+    """A function of a `Call`, the path's parameters as text, and a typed `body` or `query` if it has one."""
+
+    def __init__(
+        self, serve: Callable[..., None], summary: str, gives: type, is_public: bool = False
+    ) -> None:
+        self.serve, self.summary, self.gives = serve, summary, gives
+        self.is_public = is_public
+        """Whether a public key may call it."""
+        self.types = types = get_type_hints(serve, include_extras=True)
+        self.read_body = schemas.body_reader(types["body"]) if "body" in types else None
+        self.read_query = schemas.query_reader(types["query"]) if "query" in types else None
 
 
 Operations = Mapping[str, Mapping[str, Operation]]
-"""By the path after the publisher, then by method."""
+"""By the route's path after the publisher, then by method."""
 
 
-class Api:
-    """What a gateway's calls share."""
+def routes(services: Services, operations: Operations) -> list[Route]:
+    def serve(by_method: Mapping[str, Operation], exchange: Exchange, /, **parameters: str) -> None:
+        call = Call(services, exchange, parameters.pop("publisher", ""))
+        try:
+            call.serve(by_method, parameters)
+        except Refusal as refusal:
+            call.refuse(refusal)
 
-    def __init__(self, services: Services, operations: Operations) -> None:
-        self.services, self.operations = services, operations
-        self.rate_limit, self.ballot = limits.RateLimit(), limits.VoteDeduplicator()
+    paths = {f"/v1/{{publisher}}/{path}": by_method for path, by_method in operations.items()}
+    paths["/v1/.*"] = {}
+    return [Route(ANY, path, partial(serve, by_method)) for path, by_method in paths.items()]
 
 
 class Call:
-    publisher: str
-    article: str | None
-    """From the path, still percent-encoded."""
     is_public: bool
     client = ""
     """The address of a public key's caller."""
 
-    def __init__(self, api: Api, exchange: Exchange) -> None:
-        self.api, self.services, self._respond = api, api.services, exchange.respond
-        self._method, self.headers, self.content = exchange.method, exchange.headers, exchange.body
-        self.began_ns = exchange.began_ns
-        self._path, _, self.query = exchange.target.partition("?")
+    def __init__(self, services: Services, exchange: Exchange, publisher: str) -> None:
+        self.services, self.publisher = services, publisher
+        self._exchange, self.headers, self.began_ns = exchange, exchange.headers, exchange.began_ns
         self._origin = self._methods = ""
-
-    def serve(self) -> None:
-        try:
-            self._serve()
-        except Refusal as refusal:
-            self.refuse(refusal)
 
     @property
     def cards(self) -> Cards:
@@ -84,7 +82,7 @@ class Call:
         return self.headers.get("X-Request-Id") or token_hex(16)
 
     def charge(self, cost: int) -> None:
-        if self.is_public and not self.api.rate_limit.admits(self._key, self.client, cost, self._rate):
+        if self.is_public and not self.services.rate_limit.admits(self._key, self.client, cost, self._rate):
             raise Refusal(429, f"this key allows one address {self._rate} calls or events a minute")
 
     def is_crawler(self, user_agent: str | None) -> bool:
@@ -96,11 +94,11 @@ class Call:
     def store(
         self, deliveries: Sequence[Delivery], ignored: int = 0, then: Callable[[], None] | None = None
     ) -> None:
-        """Once all are safe it answers, or leaves that to `then`."""
+        """Once all are stored it answers, or leaves that to `then`."""
         outcomes: list[bool] = []
 
-        def on_stored(is_safe: bool, _: ReaderContext | None) -> None:
-            outcomes.append(is_safe)
+        def on_stored(is_stored: bool, _: ReaderContext | None) -> None:
+            outcomes.append(is_stored)
             if len(outcomes) == len(deliveries) and self.note_stored(all(outcomes), len(outcomes)):
                 if then:
                     then()
@@ -112,30 +110,29 @@ class Call:
         if not deliveries:
             self.answer(Receipt(0, ignored))
 
-    def note_stored(self, is_safe: bool, count: int = 1) -> bool:
-        if is_safe:
+    def note_stored(self, is_stored: bool, count: int = 1) -> bool:
+        if is_stored:
             self.services.counters["accepted"] += count
         else:
             self.refuse(Refusal(503, self.services.ingestor.refusal))
-        return is_safe
+        return is_stored
 
     def answer(self, body: msgspec.Struct | None, status: int = 200) -> None:
-        self._respond(_head(status, self._origin, self._methods), b"" if body is None else _encode(body))
+        content = b"" if body is None else _encode(body)
+        self._exchange.respond(_head(status, self._origin, self._methods), content)
 
     def refuse(self, refusal: Refusal) -> None:
         self.services.counters["refused"] += 1
         self.answer(Problem(str(refusal), refusal.field), refusal.status)
 
-    def _serve(self) -> None:
-        services = self.services
-        if services.settings.feed_secret is None and not access.is_addressed_locally(self.headers):
-            raise Refusal(403, "only local requests are served until feed_secret is set")
-        if not (found := _PATH.fullmatch(self._path)):
+    def serve(self, by_method: Mapping[str, Operation], parameters: dict[str, str]) -> None:
+        services, exchange = self.services, self._exchange
+        if not access.may_call(services.settings, self.headers):
+            raise Refusal(403, access.ONLY_LOCAL)
+        if not by_method:
             raise Refusal(404, "no such path: see /openapi.json")
-        self.publisher, name, self.article = found.groups()
-        by_method = self.api.operations[f"{name}/{{id}}" if self.article else name]
-        operation, origin = by_method.get(self._method), self.headers.get("Origin")
-        is_preflight = self._method == "OPTIONS" and origin is not None
+        operation, origin = by_method.get(exchange.method), self.headers.get("Origin")
+        is_preflight = exchange.method == "OPTIONS" and origin is not None
         if operation is None and not is_preflight:
             self._methods = ", ".join(by_method)
             raise Refusal(405, f"this path takes {self._methods}")
@@ -143,7 +140,7 @@ class Call:
             raise Refusal(503, "the gateway is waiting for Redis")
         keys = services.cache.state_of(self.publisher).api_keys
         if operation is None:  # a browser asks first, without the key
-            self._admit(origin, [origins for scope, _, origins in keys.values() if scope == "public"])
+            self._check_origin(origin, [origins for scope, _, origins in keys.values() if scope == "public"])
             self.answer(None, 204)
             return
         scheme, _, secret = self.headers.get("Authorization", "").partition(" ")
@@ -155,20 +152,32 @@ class Call:
         scope, self._rate, origins = keys[self._key]
         self.is_public = scope == "public"
         if self.is_public:
-            self._admit(origin, [origins])
+            self._check_origin(origin, [origins])
             if not operation.is_public:
                 raise Refusal(403, "a public key cannot change articles: use a write key")
             self.client = limits.client_at(self.headers.get("X-Client-Address", ""))
             services.proxy_detector.note(self.headers)
             self.charge(1)
-        operation.serve(self)
+        arguments: dict[str, Any] = {name: _unquoted(name, value) for name, value in parameters.items()}
+        if operation.read_query:
+            arguments["query"] = operation.read_query(exchange.target.partition("?")[2])
+        if operation.read_body:
+            arguments["body"] = operation.read_body(exchange.body)
+        operation.serve(self, **arguments)
 
-    def _admit(self, origin: str | None, allowed: list[list[str]]) -> None:
+    def _check_origin(self, origin: str | None, allowed: list[list[str]]) -> None:
         """Outside a browser the header can be forged, so its absence is no worse than any value."""
         if origin is not None:
             if not any(limits.allows(origins, origin) for origins in allowed):
                 raise Refusal(403, f"no key for pages of {origin[:100]}: see `readnext key create --origin`")
             self._origin = origin
+
+
+def _unquoted(name: str, value: str) -> str:
+    try:
+        return unquote_to_bytes(value.encode("latin-1")).decode()
+    except UnicodeDecodeError:
+        raise Refusal(400, "is not UTF-8 text", name) from None
 
 
 @lru_cache(maxsize=1024)

@@ -33,8 +33,7 @@ _CRAWLERS = [
 
 @lru_cache(maxsize=20_000)
 def is_crawler(user_agent: str) -> bool:
-    start = user_agent[:400]
-    return any(pattern.search(start) for pattern in _CRAWLERS)
+    return any(pattern.search(user_agent) for pattern in _CRAWLERS)
 
 
 def is_unguessable(reader: str) -> bool:
@@ -52,7 +51,7 @@ def client_at(address: str) -> str:
     return ip_address(address).exploded[:19] if ":" in address and "." not in address else address
 
 
-class _Recent(Generic[T]):
+class _ExpiringDict(Generic[T]):
     """Keeps an entry for one or two periods, or less if there are very many."""
 
     def __init__(self, seconds: float, capacity: int) -> None:
@@ -73,10 +72,10 @@ class _Recent(Generic[T]):
 
 
 class RateLimit:
-    """A client may spend a minute's allowance at once, and regains it evenly."""
+    """A token bucket: a client may spend a minute's allowance at once, and regains it evenly."""
 
     def __init__(self) -> None:
-        self._paid_off_at = _Recent[float](60, 100_000)
+        self._paid_off_at = _ExpiringDict[float](60, 100_000)
 
     def admits(self, key: str, client: str, cost: int, per_minute: int) -> bool:
         now, who = time.monotonic(), hash((key, client))
@@ -87,13 +86,13 @@ class RateLimit:
 
 
 class VoteDeduplicator:
-    """Gives a client one say on each article in a visit, however many readers it claims to be."""
+    """Counts a client once for each article in a visit, however many readers it claims to be."""
 
     def __init__(self) -> None:
-        self._cast = _Recent[bool](VISIT / SECOND, 250_000)
+        self._seen = _ExpiringDict[bool](VISIT / SECOND, 250_000)
 
     def is_repeat(self, *vote: str) -> bool:
-        if self._cast.get(key := hash(vote), time.monotonic()):
+        if self._seen.get(key := hash(vote), time.monotonic()):
             return True
-        self._cast.put(key, True)
+        self._seen.put(key, True)
         return False

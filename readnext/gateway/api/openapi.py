@@ -6,7 +6,8 @@ import msgspec
 
 from readnext import __version__
 from readnext.gateway.api.call import Operation, Operations
-from readnext.gateway.api.schemas import ArticleId, Problem
+from readnext.gateway.api.schemas import Problem
+from readnext.gateway.http.router import PARAMETER
 from readnext.storage.mongo.api_keys import PUBLISHER_PATTERN
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -35,14 +36,15 @@ def describe(operations: Operations) -> dict[str, Any]:
         return {"application/json": {"schema": schema_of(kind)}}
 
     def entry(path: str, method: str, operation: Operation) -> dict[str, Any]:
-        in_path = {"publisher": _PUBLISHER} | ({"id": schema_of(ArticleId)} if "{id}" in path else {})
+        types = operation.types
+        in_path = {"publisher": _PUBLISHER} | {id: schema_of(types[id]) for id, _ in PARAMETER.findall(path)}
         parameters = [
             {"name": name, "in": "path", "required": True, "schema": schema}
             for name, schema in in_path.items()
         ]
-        if operation.query:
-            schema_of(operation.query)
-            for name, schema in schemas.pop(operation.query.__name__)["properties"].items():
+        if query := types.get("query"):
+            schema_of(query)
+            for name, schema in schemas.pop(query.__name__)["properties"].items():
                 parameters.append({"name": name, "in": "query", "allowEmptyValue": True, "schema": schema})
         responses = {"200": {"description": "It is safely stored.", "content": as_json(operation.gives)}}
         responses |= {status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS}
@@ -56,12 +58,12 @@ def describe(operations: Operations) -> dict[str, Any]:
             "parameters": parameters,
             "responses": responses,
         }
-        if operation.body:
-            described["requestBody"] = {"required": True, "content": as_json(operation.body)}
+        if body := types.get("body"):
+            described["requestBody"] = {"required": True, "content": as_json(body)}
         return described
 
     paths = {
-        f"/v1/{{publisher}}/{path}": {
+        f"/v1/{{publisher}}/{path.replace('...', '')}": {
             method.lower(): entry(path, method, each) for method, each in by_method.items()
         }
         for path, by_method in operations.items()

@@ -1,13 +1,10 @@
 """The API's operations. They make the same messages that ORP does."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
-from urllib.parse import unquote_to_bytes
-
-from msgspec.json import Decoder
 
 from readnext.catalogue.aliases import path_of
 from readnext.catalogue.cards import Card, Need
@@ -18,7 +15,7 @@ from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import limits, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
-from readnext.gateway.ingest.ingestor import now
+from readnext.gateway.ingest.batcher import now
 from readnext.recommenders import registry
 from readnext.recommenders.newest import NEWEST
 from readnext.serving.reply import choose
@@ -27,62 +24,61 @@ from readnext.storage.redis.streams import Delivery, ReaderContext
 KIND = "api"
 
 _SAFE_LINKS = ("https://", "http://", "/")
-_LOOK_SECONDS, _LOOKS = 0.05, 40
+_POLL_SECONDS, _POLLS = 0.05, 40
 _NO_CARD = Card(0, 0)
 _FOR_CRAWLERS = registry.chain_for(NEWEST, ())
 
-_decode_article = Decoder(schemas.Article).decode
-_decode_articles = Decoder(schemas.Articles).decode
-_decode_events = Decoder(schemas.Events).decode
 
-
-def recommend(call: Call) -> None:
-    asked, received, cards = schemas.read_question(call.query), now(), call.cards
-    reader = asked.reader or None
+def recommend(call: Call, query: schemas.RecommendationQuery) -> None:
+    received, cards = now(), call.cards
+    reader = query.reader or None
     if call.is_public and reader:  # what a list leaves out tells what its reader has read
         reader = limits.PUBLIC_READER + reader if limits.is_unguessable(reader) else None
-    article = _resolved(call, asked.article, "article")
+    article = _resolved(call, query.article, "article")
     request = Request(
         call.publisher,
         received,
         True,
         reader,
         article or None,
-        asked.region or None,
-        asked.device or None,
-        asked.os or None,
-        asked.referrer or None,
-        asked.widget or None,
+        query.region or None,
+        query.device or None,
+        query.os or None,
+        query.referrer or None,
+        query.widget or None,
         cards.get(article, _NO_CARD).categories,
-        limit=asked.limit,
+        limit=query.limit,
         opens_page=False,
-        reports_shown=asked.reports_shown,
-        category=asked.category or None,
+        reports_shown=query.reports_shown,
+        category=query.category or None,
     )
-    if asked.exclude:
-        names = dict.fromkeys(name for value in asked.exclude for name in (value, *value.split(",")))
+    if query.exclude:
+        names = dict.fromkeys(name for value in query.exclude for name in (value, *value.split(",")))
         request.exclude = tuple(filter(None, map(cards.resolve, map(_id_or_nothing, names))))
     delivery = Delivery(call.new_id(), received, KIND, request)
-    if call.is_crawler(asked.user_agent):  # it gets links to follow, and leaves no trace
+    if call.is_crawler(query.user_agent):  # it gets links to follow, and leaves no trace
         max_age = call.services.settings.of(call.publisher).max_age
         state = call.services.cache.state_of(call.publisher)
         slots = choose(request, {}, {}, _FOR_CRAWLERS, state, max_age, "a headline")
-        call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in slots.articles]))
+        _send_items(call, delivery.id, slots.articles)
     else:
         call.services.ingestor.submit(delivery, partial(_answer, call, delivery, request))
 
 
 def _answer(
-    call: Call, delivery: Delivery, request: Request, is_safe: bool, known: ReaderContext | None
+    call: Call, delivery: Delivery, request: Request, is_stored: bool, context: ReaderContext | None
 ) -> None:
-    if call.note_stored(is_safe):
+    if call.note_stored(is_stored):
         # A browser has no other way to learn a headline.
         need: Need = "a headline" if call.is_public else None
-        reply, cards = (
-            call.services.recommendations.answer(delivery, request, known, call.began_ns, need, call.client),
-            call.cards,
-        )
-        call.answer(Recommendations(delivery.id, [_item(id, cards[id]) for id in reply.articles]))
+        service = call.services.recommendations
+        reply = service.answer(delivery, request, context, call.began_ns, need, call.client)
+        _send_items(call, delivery.id, reply.articles)
+
+
+def _send_items(call: Call, reply_id: str, articles: Iterable[str]) -> None:
+    cards = call.cards
+    call.answer(Recommendations(reply_id, [_item(id, cards[id]) for id in articles]))
 
 
 def _id_or_nothing(name: str) -> str:
@@ -104,13 +100,13 @@ def _item(id: str, card: Card) -> Item:
     return Item(id, card.title, url, image, card.categories, datetime.fromtimestamp(card.born // SECOND, UTC))
 
 
-def report(call: Call) -> None:
-    events, received, call_id = schemas.read_body(_decode_events, call.content), now(), call.new_id()
+def report(call: Call, body: schemas.Events) -> None:
+    events, received, call_id = body, now(), call.new_id()
     call.charge(max(len(events) - 1, 0))
     messages = [_page_message(call, event, f"[{at}]", received) for at, event in enumerate(events)]
     deliveries = []
     for at, (event, message) in enumerate(zip(events, messages, strict=True)):
-        if not call.is_crawler(event.user_agent) and (not call.is_public or _vet(call, message)):
+        if not call.is_crawler(event.user_agent) and (not call.is_public or _admit_public(call, message)):
             id = _event_id(call, event.id) if event.id else f"{call_id}.{at}"
             deliveries.append(Delivery(id, received, KIND, message))
     call.store(deliveries, len(events) - len(deliveries))
@@ -146,7 +142,7 @@ def _page_message(
     return message
 
 
-def _vet(call: Call, message: View | Shown | Click) -> bool:
+def _admit_public(call: Call, message: View | Shown | Click) -> bool:
     """Whether to take a public key's event. A view of an unknown page counts if that becomes an article."""
     if isinstance(message, Shown):
         return True
@@ -156,7 +152,7 @@ def _vet(call: Call, message: View | Shown | Click) -> bool:
     if not (card.until if card and is_known else isinstance(message, View)):
         return False
     subject = article if is_known else path_of(article)  # or each made-up tag would be a vote
-    message.discounted = call.api.ballot.is_repeat(
+    message.discounted = call.services.votes.is_repeat(
         call.publisher, call.client, type(message).__name__, subject
     )
     return True
@@ -167,53 +163,44 @@ def _event_id(call: Call, id: str) -> str:
     return sha256(f"{call.publisher}/{call.is_public}/{id}".encode()).hexdigest()[:32]
 
 
-def put_article(call: Call) -> None:
-    id = article_id(_name_in_path(call), "id")
-    _store_articles(call, [_article(call, id, schemas.read_body(_decode_article, call.content))])
+def put_article(call: Call, id: schemas.ArticleId, body: schemas.Article) -> None:
+    _store_articles(call, [_article(call, article_id(id, "id"), body)])
 
 
-def put_articles(call: Call) -> None:
-    listed = enumerate(schemas.read_body(_decode_articles, call.content))
-    _store_articles(call, [_article(call, article_id(each.id, f"[{at}].id"), each) for at, each in listed])
+def put_articles(call: Call, body: schemas.Articles) -> None:
+    _store_articles(
+        call, [_article(call, article_id(each.id, f"[{at}].id"), each) for at, each in enumerate(body)]
+    )
 
 
-def delete_article(call: Call) -> None:
+def delete_article(call: Call, id: schemas.ArticleId) -> None:
     """The withdrawal is stored whatever the id: the article may be inactive, or in the feed's next poll."""
-    name = _name_in_path(call)
     # An address is left to the catalogue, which withdraws every article that has it.
-    id = article_id(name, "id")
+    name, id = id, article_id(id, "id")
     id = id if len(links.normalise(name)) <= MAX_ID_LENGTH else _resolved(call, name, "id")
     withdrawal = Article(call.publisher, now(), id=id, withdrawn=True, source="api")
-    _store_articles(call, [withdrawal], partial(_answer_withdrawal, call, withdrawal, _LOOKS))
+    _store_articles(call, [withdrawal], partial(_answer_withdrawal, call, withdrawal, _POLLS))
 
 
-def _answer_withdrawal(call: Call, withdrawal: Article, looks_left: int) -> None:
+def _answer_withdrawal(call: Call, withdrawal: Article, polls_left: int) -> None:
     """For an article that this gateway does not know, the catalogue has to say whether there is one."""
     card = call.cards.get(call.cards.resolve(withdrawal.id) or "")
     if card and not card.unknown_at:
         call.answer(Receipt(1, 0))
     elif card and card.unknown_at >= withdrawal.time:
         call.refuse(Refusal(404, "no article has this id. If a feed brings one, it will be withheld", "id"))
-    elif looks_left:
+    elif polls_left:
         asyncio.get_running_loop().call_later(
-            _LOOK_SECONDS, _answer_withdrawal, call, withdrawal, looks_left - 1
+            _POLL_SECONDS, _answer_withdrawal, call, withdrawal, polls_left - 1
         )
     else:
         call.answer(Receipt(0, 0), 202)
 
 
-def _name_in_path(call: Call) -> str:
-    try:
-        return unquote_to_bytes((call.article or "").encode("latin-1")).decode()
-    except UnicodeDecodeError:
-        raise Refusal(400, "is not UTF-8 text", "id") from None
-
-
 def _article(call: Call, id: str, given: schemas.Article) -> Article:
-    time = now()
     return Article(
         call.publisher,
-        time,
+        now(),
         id=id,
         title=given.title,
         text=given.text or "",
@@ -233,29 +220,18 @@ def _article(call: Call, id: str, given: schemas.Article) -> Article:
 
 def _store_articles(call: Call, articles: list[Article], then: Callable[[], None] | None = None) -> None:
     call_id, received = call.new_id(), now()
-    call.store(
-        [Delivery(f"{call_id}.{at}", received, KIND, each) for at, each in enumerate(articles)], then=then
-    )
+    deliveries = [Delivery(f"{call_id}.{at}", received, KIND, each) for at, each in enumerate(articles)]
+    call.store(deliveries, then=then)
 
 
 OPERATIONS: Operations = {
     "recommendations": {
-        "GET": Operation(
-            recommend,
-            True,
-            "What to read next. This is not a view.",
-            Recommendations,
-            query=schemas.RecommendationQuery,
-        )
+        "GET": Operation(recommend, "What to read next. This is not a view.", Recommendations, is_public=True)
     },
-    "events": {
-        "POST": Operation(report, True, "Report views, shown lists and clicks", Receipt, schemas.Events)
-    },
-    "articles": {
-        "POST": Operation(put_articles, False, "Add or change many articles", Receipt, schemas.Articles)
-    },
-    "articles/{id}": {
-        "PUT": Operation(put_article, False, "Add or change an article", Receipt, schemas.Article),
-        "DELETE": Operation(delete_article, False, "Withdraw an article", Receipt),
+    "events": {"POST": Operation(report, "Report views, shown lists and clicks", Receipt, is_public=True)},
+    "articles": {"POST": Operation(put_articles, "Add or change many articles", Receipt)},
+    "articles/{id...}": {
+        "PUT": Operation(put_article, "Add or change an article", Receipt),
+        "DELETE": Operation(delete_article, "Withdraw an article", Receipt),
     },
 }

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 
 import msgspec
 from fast_query_parsers import parse_query_string
@@ -153,34 +154,43 @@ class Problem(Struct, omit_defaults=True):
     field: str | None = None
 
 
-_COMPLAINT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_VALIDATION_ERROR = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 _NAMED = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
 
 
-def read_body(decode: Callable[[bytes], T], content: bytes) -> T:
+def body_reader(kind: Any) -> Callable[[bytes], Any]:
+    return partial(_read_body, msgspec.json.Decoder(kind))
+
+
+def query_reader(kind: type[Struct]) -> Callable[[str], Any]:
+    repeatable = {name for name, hint in get_type_hints(kind).items() if get_origin(hint) is list}
+    return partial(_read_query, kind, repeatable)
+
+
+def _read_body(decoder: msgspec.json.Decoder[T], content: bytes) -> T:
     # msgspec checks a list's length only once it has built the whole of it.
     if len(content) > 2 * _MAX_STRINGS < content.count(b'"') - content.count(b'\\"'):
         raise Refusal(400, f"holds over {_MAX_STRINGS:,} strings: send fewer articles or keywords", "body")
     try:
-        return decode(content)
+        return decoder.decode(content)
     except msgspec.ValidationError as error:
         raise _explained(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refusal(400, f"the body is not valid JSON in UTF-8: {error}") from None
 
 
-def read_question(query: str) -> RecommendationQuery:
+def _read_query(kind: type[T], repeatable: set[str], query: str) -> T:
     """A parameter without a value is as good as absent."""
     fields: dict[str, Any] = {}
     for name, value in parse_query_string(query.encode("latin-1"), "&"):
-        if name == "exclude":
+        if name in repeatable:
             fields.setdefault(name, []).append(value)
         elif name in fields:
             raise Refusal(400, "is given twice", name)
         elif value:
             fields[name] = value
     try:
-        return msgspec.convert(fields, RecommendationQuery, strict=False)
+        return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         raise _explained(error) from None
 
@@ -198,7 +208,7 @@ def to_time(moment: datetime, latest: int = MAX_TIME - 1) -> int:
 
 
 def _explained(error: msgspec.ValidationError) -> Refusal:
-    found = _COMPLAINT.fullmatch(str(error))
+    found = _VALIDATION_ERROR.fullmatch(str(error))
     assert found
     reason, field = found[1], found[2] or ""
     if named := _NAMED.fullmatch(reason):

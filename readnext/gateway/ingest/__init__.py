@@ -1,1 +1,1 @@
-"""How a gateway makes deliveries safe."""
+"""How a gateway stores deliveries: batching, the spool and backpressure."""

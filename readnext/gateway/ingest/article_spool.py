@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from readnext.gateway.ingest.batcher import Batch, OnStored
-from readnext.gateway.ingest.spool import Spool, is_our_own
+from readnext.gateway.ingest.spool import Spool, is_own_file
 from readnext.process import log
 from readnext.storage.connect import AsyncRedis
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, ReaderContext, appending
-from readnext.storage.redis.streams.appending import AppendResult
+from readnext.storage.redis.streams.appending import Location
 
 _FEW_FILES = 8
 _SEAL_SECONDS = 5
@@ -55,10 +55,10 @@ class ArticleSpool:
         self._ends = {path: self._ends[path] for path in paths if path in self._ends}
         if time.monotonic() >= self._take_over_at:
             self._take_over_at = time.monotonic() + _TAKE_OVER_SECONDS
-        else:  # a live gateway sees to its own
-            paths = list(filter(is_our_own, paths))
-        known = (self._ends.get(path, {}) for path in paths)
-        found = await self._locate((at, id) for ends in known for at, (id, _) in ends.items())
+        else:  # a live gateway reconciles its own
+            paths = list(filter(is_own_file, paths))
+        context = (self._ends.get(path, {}) for path in paths)
+        found = await self._locate((at, id) for ends in context for at, (id, _) in ends.items())
         for path in paths:
             ends = self._ends.get(path)
             if ends is None or any(found[at, id].position != end for at, (id, end) in ends.items()):
@@ -87,15 +87,15 @@ class ArticleSpool:
             in_order = sorted(found.items(), key=lambda item: item[1].position)
             self._ends[path] = {at: (id, each.position) for (at, id), each in in_order}
 
-    async def _locate(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], AppendResult]:
+    async def _locate(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], Location]:
         by_partition = defaultdict(list)
-        found: dict[tuple[int, str], AppendResult] = {}
+        found: dict[tuple[int, str], Location] = {}
         for partition, id in names:
             by_partition[partition].append(id)
         for partition, ids in by_partition.items():
             async with asyncio.timeout(2):
-                placements = await appending.locate(self._redis, partition, ids)
-            found |= {(partition, id): each for id, each in zip(ids, placements, strict=True)}
+                locations = await appending.locate(self._redis, partition, ids)
+            found |= {(partition, id): each for id, each in zip(ids, locations, strict=True)}
         return found
 
     async def _write(self) -> None:
@@ -119,11 +119,11 @@ class ArticleSpool:
         """The file stays locked until all are answered, or a gateway would take them for lost."""
         unanswered = len(batch)
 
-        def answer(on_stored: OnStored, is_safe: bool, known: ReaderContext | None) -> None:
+        def answer(on_stored: OnStored, is_stored: bool, context: ReaderContext | None) -> None:
             nonlocal unanswered
             if not (unanswered := unanswered - 1):
                 os.close(lock)
-            on_stored(is_safe, known)
+            on_stored(is_stored, context)
 
         for delivery, on_stored in batch:
             self._on_synced(delivery, partial(answer, on_stored))

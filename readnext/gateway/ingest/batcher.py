@@ -1,4 +1,4 @@
-"""The deliveries bound for one Redis server, in rounds."""
+"""Batches the deliveries for one Redis server, with one round trip in flight at a time."""
 
 import asyncio
 import time
@@ -9,13 +9,13 @@ from readnext.durations import SECOND
 from readnext.feed.messages import Request
 from readnext.process import log
 from readnext.storage.redis.streams import Delivery, ReaderContext
-from readnext.storage.redis.streams.appending import AppendConnection, Outcome
+from readnext.storage.redis.streams.append_connection import AppendConnection, Outcome
 
 OnStored = Callable[[bool, ReaderContext | None], None]
-"""Told whether the delivery is safe and, for a request that reached Redis in time, what Redis knows."""
+"""Told whether the delivery is stored and, for a request that reached Redis in time, what Redis knows."""
 
 _GIVE_UP_SECONDS = 1
-_GATHER_SECONDS = 0.003
+_LINGER_SECONDS = 0.003
 _LATE = "Redis did not answer by the deadline"
 
 Batch = list[tuple[Delivery, OnStored]]
@@ -26,72 +26,72 @@ def now() -> int:
 
 
 class AppendBatcher:
-    """Deliveries that come while one round is with Redis make up the next, so batches grow with the load.
+    """Deliveries that come during one round trip make up the next, so batches grow with the load.
 
-    A lane diverts everything while a round is past its deadline, and from its first fault on.
+    All go to `fall_back` while a round trip is past its deadline, and from the first fault on.
     """
 
     def __init__(
-        self, pipe: AppendConnection | None, deadline: int, divert: Callable[[Batch, object], None]
+        self, connection: AppendConnection | None, deadline: int, fall_back: Callable[[Batch, object], None]
     ) -> None:
-        self._pipe, self._deadline, self._divert = pipe, deadline, divert
+        self._connection, self._deadline, self._fall_back = connection, deadline, fall_back
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[int, Batch] = defaultdict(list)
-        self._sent: dict[int, Batch] = {}
+        self._in_flight: dict[int, Batch] = {}
         self._waiting_since = self._due = 0
-        self._is_watching = False
+        self._has_deadline_timer = False
         self._overdue: asyncio.TimerHandle | None = None
-        self._gathering: asyncio.TimerHandle | None = None
+        self._linger_timer: asyncio.TimerHandle | None = None
         self._is_urgent = False
 
     @property
     def is_open(self) -> bool:
-        return self._pipe is not None and self._pipe.is_open
+        return self._connection is not None and self._connection.is_open
 
-    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored, can_wait: bool = False) -> None:
-        """One that can wait does so for a few milliseconds, unless an urgent one takes it along."""
+    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored, linger: bool = False) -> None:
+        """With `linger` it waits a few milliseconds for others, unless one without comes first."""
         if not self._waiting:
             self._waiting_since = delivery.received
         self._waiting[partition].append((delivery, on_stored))
-        self._is_urgent |= not can_wait
-        if not self._sent:
+        self._is_urgent |= not linger
+        if not self._in_flight:
             self._send_soon()
 
     def close(self, reason: Exception) -> None:
-        if self._pipe:
-            self._pipe.close(reason)
+        if self._connection:
+            self._connection.close(reason)
 
     def _send_soon(self) -> None:
         if self._is_urgent:
             self._send()
-        elif not self._gathering:
-            self._gathering = self._loop.call_later(_GATHER_SECONDS, self._send)
+        elif not self._linger_timer:
+            self._linger_timer = self._loop.call_later(_LINGER_SECONDS, self._send)
 
     def _send(self) -> None:
-        if self._gathering:
-            self._gathering.cancel()
-        self._gathering, self._is_urgent = None, False
+        if self._linger_timer:
+            self._linger_timer.cancel()
+        self._linger_timer, self._is_urgent = None, False
         waiting, self._waiting = self._waiting, defaultdict(list)
-        if self._overdue or self._pipe is None or not self._pipe.is_open:
+        if self._overdue or self._connection is None or not self._connection.is_open:
             for batch in waiting.values():
-                self._divert(batch, _LATE if self._overdue else "there is no connection")
+                self._fall_back(batch, _LATE if self._overdue else "there is no connection")
             return
-        self._sent = waiting
+        self._in_flight = waiting
         # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
         self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
         batches = {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}
         try:
-            self._pipe.send(batches, self._on_done)
-        except Exception as error:  # closing diverts the round
+            self._connection.send(batches, self._on_done)
+        except Exception as error:  # closing hands the batches to `fall_back`
             self.close(error)
-        if not self._is_watching:
-            self._watch()
+        if not self._has_deadline_timer:
+            self._check_deadline()
 
     def _on_done(self, outcomes: list[Outcome]) -> None:
-        sent, self._sent = self._sent, {}
+        sent, self._in_flight = self._in_flight, {}
         if fault := next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None):
             self.close(fault)
-        if self._overdue:  # the round is in the spool already
+        if self._overdue:  # the batches are in the spool already
             self._overdue.cancel()
             self._overdue = None
             return
@@ -99,28 +99,30 @@ class AppendBatcher:
             self._send_soon()
         for batch, outcome in zip(sent.values(), outcomes, strict=True):
             if isinstance(outcome, Exception):
-                self._divert(batch, outcome)
+                self._fall_back(batch, outcome)
                 continue
-            known = iter(outcome)
+            contexts = iter(outcome)
             for delivery, on_stored in batch:
                 try:
-                    on_stored(True, next(known) if type(delivery.message) is Request else None)
-                except Exception:  # the rest of the round must still be answered
+                    on_stored(True, next(contexts) if type(delivery.message) is Request else None)
+                except Exception:  # the rest of the batch must still be answered
                     log.exception("a stored message could not be answered")
 
-    def _watch(self, has_looked: bool = False) -> None:
-        """One timer serves many rounds. It looks twice, so that an answer already here is read first."""
-        self._is_watching = bool(self._sent)
-        if not self._sent:
+    def _check_deadline(self, is_recheck: bool = False) -> None:
+        """One timer serves all round trips. It checks twice, so that an answer already here is read."""
+        self._has_deadline_timer = bool(self._in_flight)
+        if not self._in_flight:
             return
         left = self._due - now()
-        if left > 0 or not has_looked:
-            self._loop.call_later(max(min(left, self._deadline / 2), 1) / SECOND, self._watch, left <= 0)
+        if left > 0 or not is_recheck:
+            self._loop.call_later(
+                max(min(left, self._deadline / 2), 1) / SECOND, self._check_deadline, left <= 0
+            )
         else:
-            self._is_watching = False
-            # The pipe is kept a little longer, since reconnecting would add to an overload.
+            self._has_deadline_timer = False
+            # The connection is kept a little longer, since reconnecting would add to an overload.
             self._overdue = self._loop.call_later(_GIVE_UP_SECONDS, self.close, TimeoutError(_LATE))
-            sent, self._sent = self._sent, {}
+            sent, self._in_flight = self._in_flight, {}
             for batch in sent.values():
-                self._divert(batch, _LATE)
+                self._fall_back(batch, _LATE)
             self._send()

@@ -24,14 +24,14 @@ ARTICLES = "spool-articles"
 """The folder, beside the spool's, in which articles wait for the archive."""
 _SUFFIX = f".spool{FORMAT}"
 _MAX_DAMAGED = 20
-_OPENING = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
+_FIRST_BYTE = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
 _MAX_FILE_BYTES = 1024 * 1024
 
 
 class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._aside = folder.with_name("spool-damaged")
+        self._damaged_folder = folder.with_name("spool-damaged")
         self._damaged: set[Path] = set()
         self._file: FileIO | None = None
         self._size = 0
@@ -70,12 +70,12 @@ class Spool:
     def files(self) -> list[Path]:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
 
-    def holds_our_own(self) -> bool:
-        return any(map(is_our_own, self.files()))
+    def has_own_files(self) -> bool:
+        return any(map(is_own_file, self.files()))
 
     def damaged(self) -> list[Path]:
         """The latest files that could not be read whole. What could be read has been drained."""
-        return sorted(self._aside.glob("*"))
+        return sorted(self._damaged_folder.glob("*"))
 
     def size(self) -> int:
         size = 0
@@ -99,7 +99,7 @@ class Spool:
                 deliveries, is_whole = _records(file.read())
                 yield deliveries
                 if not is_whole:
-                    self._set_aside(path)
+                    self._quarantine(path)
                 path.unlink(missing_ok=True)
 
     def read(self, path: Path) -> list[Delivery] | None:
@@ -119,7 +119,7 @@ class Spool:
         """For a file that has been `read`."""
         if path in self._damaged:
             self._damaged.remove(path)
-            self._set_aside(path)
+            self._quarantine(path)
         path.unlink(missing_ok=True)
 
     def _write(self, deliveries: Iterable[Delivery]) -> FileIO:
@@ -134,11 +134,12 @@ class Spool:
         self._size += len(data)
         return file
 
-    def _set_aside(self, path: Path) -> None:
-        log.warning("%s is damaged: what could be read is drained, and the file is in %s", path, self._aside)
+    def _quarantine(self, path: Path) -> None:
+        folder = self._damaged_folder
+        log.warning("%s is damaged: what could be read is drained, and the file is in %s", path, folder)
         with suppress(OSError):  # on a full disk it is better gone
-            self._aside.mkdir(0o700, exist_ok=True)
-            path.rename(self._aside / path.name)
+            folder.mkdir(0o700, exist_ok=True)
+            path.rename(folder / path.name)
             for old in self.damaged()[:-_MAX_DAMAGED]:
                 old.unlink()
 
@@ -151,7 +152,7 @@ class Spool:
             file.close()  # another gateway drained it, empty, before we held the lock
 
 
-def is_our_own(path: Path) -> bool:
+def is_own_file(path: Path) -> bool:
     return path.stem.endswith(f"-{os.getpid()}")
 
 
@@ -179,6 +180,6 @@ def _records(data: bytes) -> tuple[list[Delivery], bool]:
             at = end
         except UNREADABLE:
             is_whole = False
-            if (at := data.find(_OPENING, at + 5) - 4) < 0:
+            if (at := data.find(_FIRST_BYTE, at + 5) - 4) < 0:
                 break
     return deliveries, is_whole

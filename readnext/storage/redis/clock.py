@@ -40,13 +40,13 @@ class ClockMonitor:
     """Compares Redis's clock with this process's monotonic one. One worker at a time keeps the record."""
 
     def __init__(self, redis: Redis) -> None:
-        self._redis, self._roster = redis, ServiceRegistry(redis)
+        self._redis, self._registry = redis, ServiceRegistry(redis)
         self._seen, self._seen_at = 0, 0.0
 
     def observe(self) -> int:
-        """Returns how far the clock has jumped since the last look, or 0. Downtime is a jump ahead too."""
+        """Returns how far the clock has jumped since the last call, or 0. Downtime is a jump ahead too."""
         record = read(self._redis)
-        now, moment = self._roster.now(), time.monotonic()
+        now, moment = self._registry.now(), time.monotonic()
         has_watched = 0 < self._seen == record.seen
         elapsed = round((moment - self._seen_at) * SECOND) if has_watched else 0
         jump = now - record.seen - elapsed if record.seen else 0

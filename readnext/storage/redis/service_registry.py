@@ -17,8 +17,8 @@ BEAT_SECONDS = 1
 LIFETIME = 5 * SECOND
 """Of a heartbeat, and of a lease."""
 
-# Even when Redis is full, since only a worker on the roster can free it.
-_BEAT = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+# Even when Redis is full, since only a registered worker can free it.
+_HEARTBEAT = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
 
 
 class ServiceInstance(Struct):
@@ -59,7 +59,7 @@ class ServiceRegistry:
     def beat(self, member: ServiceInstance) -> None:
         member.seen = self.now()
         member.skew = time.time_ns() // 1_000_000 - member.seen
-        self._redis.eval(_BEAT, 1, keys.REGISTRY, member.name, msgspec.json.encode(member))
+        self._redis.eval(_HEARTBEAT, 1, keys.REGISTRY, member.name, msgspec.json.encode(member))
 
     def leave(self, member: ServiceInstance) -> None:
         self._redis.hdel(keys.REGISTRY, member.name)

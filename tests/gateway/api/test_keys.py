@@ -26,7 +26,7 @@ def view(article, reader=None, **fields):
 
 
 def test_every_route_refuses_every_wrong_key(api, system):
-    assert {*CALLS} == {(method, path) for path, methods in OPERATIONS.items() for method in methods}
+    assert {*CALLS} == {(method, path.replace("...", "")) for path, by in OPERATIONS.items() for method in by}
     other, revoked = Api(system), [api.key("write"), api.key("public")]
     with system.stores() as stores:
         for key in revoked:

@@ -1,7 +1,7 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
 -- KEYS: stream, marks, clocks, recent, article_entries, article_order, turned_away, then the readers' keys,
 -- which the deliveries refer to by number.
--- ARGV: the limits, the rule for stamps and the deliveries' particulars as MessagePack, then each delivery's bytes.
+-- ARGV: the limits, the rule for stamps and the deliveries' metadata as MessagePack, then each delivery's bytes.
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
 local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local article_entries, article_order, turned_away = KEYS[5], KEYS[6], KEYS[7]
@@ -65,7 +65,7 @@ local function note_article(id, entry)
 end
 
 for number, delivery in ipairs(deliveries) do
-  local id, publisher, remembered, time, received, sets_clock, reader, viewed, asks, is_article = unpack(delivery)
+  local id, publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article = unpack(delivery)
   local offset = sets_clock and offset_of(publisher, remembered)
   if received > now + max_lead then  -- the gateway's clock is ahead
     received, time = now, math.min(time, now)
@@ -95,7 +95,7 @@ for number, delivery in ipairs(deliveries) do
     end
     redis.call('PEXPIRE', KEYS[reader], memory)
   end
-  if asks then
+  if is_request then
     local history, notes = {}, {}
     if reader > 0 then
       history = redis.call('ZRANGE', KEYS[reader], 0, -1, 'WITHSCORES')

@@ -26,12 +26,12 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure speed, on a system of its own in a temporary folder."""
-    import msgspec
+    import orjson
 
     from readnext.lab.bench import measure, traffic
 
     samples = traffic.samples_from(logs) if logs else traffic.made_up_samples()
-    toml = f"recommender = {msgspec.json.encode(recommender).decode()}" if recommender else ""
+    toml = f"recommender = {orjson.dumps(recommender).decode()}" if recommender else ""
     report = measure.run(
         traffic.Traffic(samples), toml, rate, seconds, lambda phase: print(phase, file=sys.stderr)
     )

@@ -10,7 +10,7 @@ commands = typer.Typer()
 @commands.command()
 def weights(folder: Dir = None, config: Config = None, as_json: AsJson = False) -> None:
     """Show the weights that cold-start has learnt for each publisher, and their boosts."""
-    import json
+    import orjson
 
     from readnext.recommenders.algorithms.cold_start import WEIGHTS
     from readnext.storage.redis import lists
@@ -27,7 +27,7 @@ def weights(folder: Dir = None, config: Config = None, as_json: AsJson = False) 
             'cold-start has published nothing: set recommender = "cold-start" and send it articles'
         )
     if as_json:
-        print(json.dumps(rows))
+        print(orjson.dumps(rows).decode())
     else:
         shown = [row | {"weight": f"{row['weight']:.4f}"} for row in rows]
         print_table([key.capitalize() for key in rows[0]], (list(row.values()) for row in shown))

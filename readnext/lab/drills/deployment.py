@@ -8,7 +8,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Self
 
-import msgspec
+import orjson
 
 from readnext import process, settings
 from readnext.lab.drills.replicated_stores import until
@@ -33,7 +33,7 @@ class Deployment:
 
     def configure(self, **values: object) -> None:
         self._values |= values
-        lines = (f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in self._values.items())
+        lines = (f"{key} = {orjson.dumps(value).decode()}\n" for key, value in self._values.items())
         (file := self.folder / settings.FILE_NAME).write_text("".join(lines))
         self.settings = settings.Settings(**settings.read_file(file), dir=self.folder)
 

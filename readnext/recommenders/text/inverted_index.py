@@ -34,12 +34,13 @@ class InvertedIndex(Struct, Generic[Term]):
 
     def dot(self, vector: Mapping[Term, float]) -> Floats:
         """The vector's dot product with each row."""
-        lists = [self.postings_of.get(term, b"") for term in vector]
-        if not any(lists):
+        shared = list(filter(self.postings_of.__contains__, vector))
+        if not shared:
             return np.zeros(self.size)
+        lists = list(map(self.postings_of.__getitem__, shared))
         postings = np.frombuffer(b"".join(lists), _POSTING)
         lengths = [len(each) // _POSTING.itemsize for each in lists]
-        products = np.array(list(vector.values())).repeat(lengths) * postings["weight"]
+        products = np.array([vector[term] for term in shared]).repeat(lengths) * postings["weight"]
         return np.asarray(np.bincount(postings["row"], products, self.size), np.float64)
 
 

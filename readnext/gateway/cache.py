@@ -20,6 +20,8 @@ class ModelCache:
     def __init__(self, redis: AsyncRedis, check_seconds: float = 60) -> None:
         self.states: dict[str, PublisherState] = {}
         self.loading = set(range(keys.PARTITIONS))
+        self.offsets = [b""] * keys.PARTITIONS
+        """By partition, the id of the last change applied."""
         self.is_loaded = asyncio.Event()
         self.has_new_plan = asyncio.Event()
         self._redis, self._check_seconds = redis, check_seconds
@@ -42,19 +44,21 @@ class ModelCache:
                 self.loading.discard(partition)
                 if not self.loading:
                     self.is_loaded.set()
-                await self._follow(feed, held, lost)
+                await self._follow(partition, feed, held, lost)
             except Exception as error:  # meanwhile the last lists go on serving
                 if not isinstance(error, OUTAGES):
                     log.exception("cannot read the lists of partition %d", partition)
                 await asyncio.sleep(0.25)
 
-    async def _follow(self, feed: ChangeFeed, held: _Owners, lost: _Owners) -> None:
+    async def _follow(self, partition: int, feed: ChangeFeed, held: _Owners, lost: _Owners) -> None:
         """Returns when the partition must be loaded again. `lost` is what the last load did not find."""
         missed_before, checked_at = _Owners(), time.monotonic()
+        self.offsets[partition] = feed.offset
         while (changes := await feed.poll()) is not None:
             for publisher, owner, packed in changes:
                 held.add((publisher, owner))
                 part_of(owner).update(self._to_change(publisher, owner), packed)
+            self.offsets[partition] = feed.offset
             if not held or time.monotonic() - checked_at < self._check_seconds:
                 continue
             missing, checked_at = await feed.missing(held), time.monotonic()

@@ -32,12 +32,12 @@ class RecommendationService:
     ) -> None:
         self._settings, self._ingestor, self._cache = settings, ingestor, cache
         self._pseudonyms, self._counters = pseudonyms, counters
-        self._variants = VariantRouter(settings, cache)
+        self.variants = VariantRouter(settings, cache)
         self._faulty: set[str] = set()
 
     async def prepare(self) -> None:
         """Waits until the running experiments' recommenders are ready."""
-        await self._variants.catch_up()
+        await self.variants.catch_up()
 
     def answer(
         self,
@@ -60,9 +60,7 @@ class RecommendationService:
             )
         request.time = context.time
         # An unknown reader is assigned anew with each request.
-        chain, phase, variant, share = self._variants.arm_for(
-            request.publisher, request.reader or delivery.id
-        )
+        chain, phase, variant, share = self.variants.arm_for(request.publisher, request.reader or delivery.id)
         slots = self._choose(request, context, chain, need)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
         reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]

@@ -24,6 +24,7 @@ def router(services: Services) -> Router:
         *orp_route.routes(services),
         *filter_routes.routes(services),
         Route("GET HEAD", "/readyz", partial(_readiness, services)),
+        Route("GET", "/offsets", partial(_offsets, services)),
         _file(services.settings, r"/openapi\.json", description, "application/json"),
         _file(services.settings, r"/widget\.js", widget, "text/javascript; charset=utf-8"),
     ]
@@ -35,6 +36,14 @@ def _readiness(services: Services, exchange: Exchange) -> None:
         respond_text(exchange, 200, "ready")
     else:
         respond_text(exchange, 503, "waiting for Redis")
+
+
+def _offsets(services: Services, exchange: Exchange) -> None:
+    """For each partition, the last published change that replies reflect. NGINX does not pass it on."""
+    if services.recommendations.variants.adopt_plans():
+        respond_text(exchange, 200, b" ".join(services.cache.offsets).decode())
+    else:
+        respond_text(exchange, 503, "loading an experiment's recommenders")
 
 
 def _file(settings: Settings, path: str, content: bytes, media_type: str) -> Route:

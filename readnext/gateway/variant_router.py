@@ -44,7 +44,7 @@ class VariantRouter:
         return arms[split.assign(reader)]
 
     async def catch_up(self) -> None:
-        while not self._adopt_plans():
+        while not self.adopt_plans():
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _follow(self) -> None:
@@ -53,7 +53,7 @@ class VariantRouter:
             self._cache.has_new_plan.clear()
             await self.catch_up()
 
-    def _adopt_plans(self) -> bool:
+    def adopt_plans(self) -> bool:
         """False while some plan waits for a recommender."""
         plans = {publisher: state.plan for publisher, state in self._cache.states.items() if state.plan}
         for publisher in self._adopted.keys() - plans.keys():

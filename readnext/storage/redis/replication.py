@@ -20,12 +20,12 @@ _decode_change = msgspec.msgpack.Decoder(tuple[str, str, dict[str, bytes]]).deco
 class ChangeFeed:
     def __init__(self, redis: AsyncRedis, partition: int) -> None:
         self._redis, self._keys = redis, keys.OF[partition]
-        self._last: Any = b"0-0"
+        self.offset: Any = b"0-0"
 
     async def load(self) -> AsyncIterator[tuple[str, str, PublisherState]]:
         """Each publisher and owner, with a state that holds only that owner's part."""
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            self._last = await self._redis.hget(self._keys.marks, "changed") or b"0-0"
+            self.offset = await self._redis.hget(self._keys.marks, "changed") or b"0-0"
             owners: Any = await self._redis.zrange(self._keys.owners, 0, -1)
         for publisher, owner in map(decode_owner, owners):
             state, key, cursor = PublisherState(), self._keys.lists(publisher, owner), None
@@ -38,16 +38,16 @@ class ChangeFeed:
     async def poll(self) -> list[tuple[str, str, Packed]] | None:
         """The next changes, each with its publisher and owner. None if some were missed: `load` again."""
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            streams: Any = await self._redis.xread({self._keys.changes: self._last}, count=16, block=2000)
+            streams: Any = await self._redis.xread({self._keys.changes: self.offset}, count=16, block=2000)
             if not streams:  # a wiped Redis numbers its changes afresh, and lower if its clock was put back
-                latest = await self._redis.hget(self._keys.marks, "changed") or self._last
-                return None if _order(latest) < _order(self._last) else []
+                latest = await self._redis.hget(self._keys.marks, "changed") or self.offset
+                return None if _order(latest) < _order(self.offset) else []
         changes: list[tuple[str, str, Packed]] = []
         for id, entry in streams[0][1]:
-            if entry[b"previous"] != self._last:
+            if entry[b"previous"] != self.offset:
                 return None
             changes.append(_decode_change(entry[b"news"]))
-            self._last = id
+            self.offset = id
         return changes
 
     async def missing(self, owners: Collection[tuple[str, str]]) -> set[tuple[str, str]]:

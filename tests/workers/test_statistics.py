@@ -67,7 +67,7 @@ class Bench:
     def __init__(self, system):
         self.settings = system.settings
         self.stores = Stores(system.settings.redis, f"{system.settings.mongodb}/statistics{next(_databases)}")
-        self.figures = MetricsStore(self.stores.mongo)
+        self.metrics = MetricsStore(self.stores.mongo)
         position, article = LOG[0]
         entry = RawEntry(position, START, encode(Delivery("1", START, "item_update", article)))
         self.stores.archive.add({0: [entry]})
@@ -86,8 +86,8 @@ class Bench:
             job.save(job.checkpoint(is_last=True))
 
     def everything(self):
-        reading = MetricsQuery(self.figures, ["p"], 0, NEVER)
-        results = PhaseResults(self.figures, PHASE)
+        reading = MetricsQuery(self.metrics, ["p"], 0, NEVER)
+        results = PhaseResults(self.metrics, PHASE)
         tables = {name: TABLES[name](reading).records() for name in TABLES}
         return tables | {"phase": results.variants().records() + results.unknown().records()}
 
@@ -127,7 +127,7 @@ def test_every_table_adds_up(undisturbed):
 
 @pytest.mark.parametrize(("start", "end"), [(0, 1), (1, 3), (-22, 2), (-23, 3), (1, 26), (2, 50)])
 def test_any_range_of_hours_is_exact(undisturbed, start, end):
-    reading = MetricsQuery(undisturbed.figures, ["p"], START + start * HOUR, START + end * HOUR)
+    reading = MetricsQuery(undisturbed.metrics, ["p"], START + start * HOUR, START + end * HOUR)
     due = 300 * (min(end, 4) - max(start, 0))
     assert reading.totals()["requests"] == TABLES["device"](reading).rows[0]["requests"] == due
 
@@ -136,7 +136,7 @@ def test_a_verdicts_sums_are_those_of_the_readers_totals(undisturbed):
     totals = {}
     for message in {(type(m), m.article): m for _, m in LOG[1:] if m.reader}.values():
         totals.setdefault(message.reader, [0, 0])[isinstance(message, Click)] += 1
-    results = PhaseResults(undisturbed.figures, PHASE)
+    results = PhaseResults(undisturbed.metrics, PHASE)
     for place, found in enumerate(results._moments(-1)):
         own = [Moments.of_reader(*pair) for reader, pair in totals.items() if int(reader) % 2 == place]
         assert found == pytest.approx(list(map(sum, zip(*own, strict=True))))
@@ -179,17 +179,17 @@ def test_a_public_keys_reader_weighs_a_bounded_number_of_clicks_however_long_the
         for message in (reply, *(Click("p", clicked=id, **about) for id in reply.articles)):
             job.add(next(positions), message)
         bench.feed(job, 0)
-    results = PhaseResults(bench.figures, PHASE)
+    results = PhaseResults(bench.metrics, PHASE)
     assert (results.variants().rows[0]["clicks"], results.weighed().rows[0]["weighed_clicks"]) == (50, 30)
 
 
 def test_figures_of_format_1_are_read_and_added_to(bench, undisturbed):
     bench.feed(bench.job(), 700)
-    before, sheets = bench.everything(), bench.stores.mongo.figures
-    for sheet in sheets.find({"table": {"$in": ["traffic", "phase"]}}):
-        grid = ColumnarRollup.unpack(sheet["grid"])
-        grid.numbers = grid.counts[:, : COLUMNS[sheet["table"]].index(SET_ASIDE[0])].tobytes()
-        sheets.replace_one({"_id": sheet["_id"]}, sheet | {"format": 1, "grid": grid.pack()})
+    before, rollups = bench.everything(), bench.stores.mongo.figures
+    for stored in rollups.find({"table": {"$in": ["traffic", "phase"]}}):
+        grid = ColumnarRollup.unpack(stored["grid"])
+        grid.numbers = grid.counts[:, : COLUMNS[stored["table"]].index(SET_ASIDE[0])].tobytes()
+        rollups.replace_one({"_id": stored["_id"]}, stored | {"format": 1, "grid": grid.pack()})
     assert bench.everything() == before
     bench.feed(bench.job())
     assert bench.everything() == undisturbed.everything()
@@ -224,7 +224,7 @@ def test_saves_are_prompt_after_a_lull_and_spaced_under_steady_traffic(bench):
     assert all(saved[:12])
     assert sum(saved) <= 14 + (monotonic() - began) / 2
     job.save(job.checkpoint(is_last=True))
-    assert bench.figures.recover("p") == position
+    assert bench.metrics.recover("p") == position
 
 
 def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
@@ -232,7 +232,7 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
     for number, variant in enumerate("aba", 1):
         job.add(number, Reply("p", START, reader="r", request=str(number), phase=1, variant=variant))
         bench.feed(job, 0)
-    assert PhaseResults(bench.figures, PHASE).mixed == 1
+    assert PhaseResults(bench.metrics, PHASE).mixed == 1
     assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
     MetricsStore(bench.stores.mongo).forget("r")
     assert not bench.stores.mongo.figures_readers.count_documents({})
@@ -243,20 +243,20 @@ def test_a_delivery_that_two_gateways_answered_is_one_reply(bench):
     for position in (1, 2):
         job.add(position, Reply("p", START, request="same", recommender="ring"))
     bench.feed(job, 0)
-    totals = MetricsQuery(bench.figures, ["p"], 0, NEVER).totals()
+    totals = MetricsQuery(bench.metrics, ["p"], 0, NEVER).totals()
     assert (totals["replies"], totals["requests"]) == (1, 1)
 
 
 def test_error_notifications_add_up_over_the_days(bench):
-    counting = MetricsCounter(bench.figures, bench.settings, "")
+    counting = MetricsCounter(bench.metrics, bench.settings, "")
     for number, (day, code) in enumerate([(0, "440"), (0, "408"), (1, "408"), (9, "408")], 1):
         counting.add(number, ErrorNotice("", START + day * DAY, code=code))
     counting.seal()
     counting.write()
-    assert [*bench.figures.error_counts().items()] == [("408", 3), ("440", 1)]
+    assert [*bench.metrics.error_counts().items()] == [("408", 3), ("440", 1)]
 
 
-def test_a_sheet_is_bounded_and_keeps_its_totals_and_its_largest_rows():
+def test_a_rollup_is_bounded_and_keeps_its_totals_and_its_largest_rows():
     grid = ColumnarRollup().plus({("r", "big"): [50, 1]})
     for round in range(3):
         grid = grid.plus({("r", f"{round}-{n}"): [1, 0] for n in range(MAX_ROWS)})

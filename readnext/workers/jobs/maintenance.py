@@ -157,5 +157,5 @@ class Maintenance:
 
     def _last_position(self, received: int) -> int:
         """The highest that a message received by this time can have."""
-        latest = max(head.time for head in end_offsets(self._stores.redis).values())
+        latest = max(end.time for end in end_offsets(self._stores.redis).values())
         return END if latest > self._stores.registry.now() + clock.TOLERANCE else position_at(received)

@@ -49,7 +49,6 @@ class Deployment:
         ]
         command = [*on, *process.COMMAND, *arguments, *where]
         child = self.children[name] = ChildProcess(name, command, self.folder / f"{name}.log", self._env)
-        child.is_background = arguments[0] == "worker"  # the hosts share this machine's cores
         child.start()
         self._stack.callback(child.kill)
         return child

@@ -173,9 +173,7 @@ class ReplicatedStores:
         return port
 
     def _start(self, name: str, command: list[str | Path]) -> ChildProcess:
-        child = ChildProcess(
-            name, command, self.folder / f"{name}.log", is_background=name.startswith("mongo")
-        )
+        child = ChildProcess(name, command, self.folder / f"{name}.log")
         child.start()
         self._children.append(child)
         return child

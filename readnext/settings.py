@@ -134,7 +134,7 @@ class Settings(PublisherSettings):
         for publisher in (self, *self.publishers.values()):
             publisher.chain()
             if publisher.filter_background:
-                from readnext.recommenders.language_models.protocol import SharedBackground
+                from readnext.recommenders.language_models.filter_protocol import SharedBackground
 
                 SharedBackground.load(publisher.filter_background)
 

@@ -13,9 +13,14 @@ from msgspec import Struct
 from readnext.catalogue.full_text import FullText
 from readnext.client.remote import Refused, Remote
 from readnext.errors import UserError, unknown
+from readnext.recommenders.language_models.filter_protocol import (
+    MAX_WORDS,
+    Registration,
+    SharedBackground,
+    Ticket,
+)
 from readnext.recommenders.language_models.models import DocumentModel
 from readnext.recommenders.language_models.profiles import Bauto, Filter, Fixed, Lauto, Profile
-from readnext.recommenders.language_models.protocol import MAX_WORDS, Registration, SharedBackground, Ticket
 from readnext.recommenders.language_models.public import public_model
 from readnext.recommenders.text.tokenizer import MAX_CHARACTERS
 

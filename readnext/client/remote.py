@@ -11,7 +11,7 @@ import msgspec
 from readnext.catalogue.full_text import FullText
 from readnext.errors import UserError
 from readnext.feed.markup import printable
-from readnext.recommenders.language_models.protocol import (
+from readnext.recommenders.language_models.filter_protocol import (
     MAX_BYTES,
     Registration,
     SharedBackground,

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from readnext.catalogue.cards import NEWEST
 from readnext.catalogue.history import MEMORY
 from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
 from readnext.recommenders.base import Chain, NoteFor, Publisher
 from readnext.recommenders.learner import PUBLISH_EVERY, Learner
-from readnext.recommenders.newest import NEWEST
 from readnext.serving.reply import Slots, choose
 from readnext.serving.state import PublisherState
 

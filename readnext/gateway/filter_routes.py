@@ -19,14 +19,14 @@ from readnext.gateway.http.router import Route, respond_file, respond_text
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
 from readnext.recommenders.language_models import public
-from readnext.recommenders.language_models.models import DocumentModel
-from readnext.recommenders.language_models.protocol import (
+from readnext.recommenders.language_models.filter_protocol import (
     Registration,
     SharedBackground,
     Sketch,
     Sketches,
     Ticket,
 )
+from readnext.recommenders.language_models.models import DocumentModel
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis.profiles import Collected, PublicProfile, Subscriptions
 

@@ -22,7 +22,7 @@ from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.catalogue import CatalogueRecords
-from readnext.storage.mongo.imports import ImportTracker
+from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
@@ -52,7 +52,7 @@ class Importer:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._now = stores, stores.registry.now()
         self._erased = stores.erased_readers.times()
-        self._imports: dict[str, ImportTracker] = {}
+        self._imports: dict[str, ImportVersion] = {}
         self._positions: dict[str, int] = {}
         self._catalogues: dict[str, Catalogue] = {}
         self._newest = 0
@@ -121,7 +121,7 @@ class Importer:
 
     def _prepare(self, publisher: str, deliveries: list[Delivery]) -> list[RawEntry]:
         """Adds what is new to the readers' histories, and gives it its place in the archive."""
-        imports = self._imports.get(publisher) or ImportTracker(self._stores, publisher)
+        imports = self._imports.get(publisher) or ImportVersion(self._stores, publisher)
         self._imports[publisher] = imports
         known = imports.among([delivery.id for delivery in deliveries])
         new = [delivery for delivery in deliveries if delivery.id not in known]

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
+from readnext.catalogue.cards import NEWEST
 from readnext.durations import Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders.base import Chain, Recommender
-from readnext.recommenders.newest import NEWEST, Newest
+from readnext.recommenders.newest import Newest
 
 DEFAULT = "adaptive"
 ENTRY_POINTS = "readnext.recommenders"

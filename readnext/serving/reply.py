@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from readnext.catalogue.cards import Need, has
+from readnext.catalogue.cards import NEWEST, Need, has
 from readnext.catalogue.history import History
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
-from readnext.recommenders.newest import NEWEST
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
 from readnext.serving.state import PublisherState
 

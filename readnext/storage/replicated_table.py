@@ -9,7 +9,7 @@ from readnext.durations import DAY
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis import keys
 from readnext.storage.redis.lists import TableWriter
-from readnext.storage.redis.state_parts import Table
+from readnext.storage.redis.state_parts import TablePart
 from readnext.storage.stores import Stores
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ Row = dict[str, Any]
 
 class ReplicatedTable(Generic[T]):
     collection: ClassVar[str]
-    table: Table[T]
+    table: TablePart[T]
 
     def __init__(self, stores: Stores) -> None:
         self._redis = stores.redis

@@ -70,8 +70,8 @@ CASES = {
         [reply("1", 10), click(7), click(1, "b")],
         {"1": 1, ("1", "a"): 1, "other": 1},
     ),
-    "a rival's list was shown": ([reply("1", 0), view(1, "cba"), click(5)], {"other": 1}),
-    "ours was shown in part, and a rival's later": (
+    "another recommender's list was shown": ([reply("1", 0), view(1, "cba"), click(5)], {"other": 1}),
+    "ours was shown in part, and another recommender's later": (
         [reply("1", 0), view(1, "ac"), view(20, "xyz"), click(25)],
         {"1": 1, ("1", "a"): 1},
     ),

@@ -5,7 +5,7 @@ import pytest
 from readnext.durations import DAY, HOUR, MINUTE
 from readnext.feed.messages import Article, Click, Request, View
 from readnext.operations import importing
-from readnext.storage.mongo.imports import ImportTracker
+from readnext.storage.mongo.import_versions import ImportVersion
 from tests.api_support import Api
 from tests.support import eventually, now
 
@@ -33,7 +33,7 @@ def test_history_warms_a_live_site_and_importing_it_again_changes_nothing(system
     assert "47 were there already" in system.run(*command).stdout
     assert system.run("export", "--publisher", api.publisher).stdout == before
     with system.stores() as stores:
-        assert ImportTracker(stores, api.publisher).version() == 1
+        assert ImportVersion(stores, api.publisher).version() == 1
     rows = json.loads(system.run("report", "--json", "--publisher", api.publisher).stdout)
     assert sum(row["requests"] + row["clicks"] for row in rows) == 0
     assert system.replies(api.publisher) == []
@@ -63,7 +63,7 @@ def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             importing.Importer(stores).run(interrupted())
         counts = importing.Importer(stores).run(views)
-        assert (counts.repeated, counts.views, ImportTracker(stores, api.publisher).version()) == (6, 4, 1)
+        assert (counts.repeated, counts.views, ImportVersion(stores, api.publisher).version()) == (6, 4, 1)
     assert api.archived() == views
 
 

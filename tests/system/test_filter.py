@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from readnext import cli
 from readnext.errors import UserError
-from readnext.recommenders.language_models.protocol import SharedBackground
+from readnext.recommenders.language_models.filter_protocol import SharedBackground
 from tests.support import Running, eventually
 
 CORPUS = [f"Officials said on day{n} that market prices of goods{n} rose" for n in range(200)]

@@ -127,7 +127,7 @@ def background(
     language: Annotated[str | None, typer.Option(help="An ISO 639-1 code.")] = None,
 ) -> None:
     """For publishers: make the background model that all sides are to share, from a public corpus."""
-    from readnext.client.corpus import background_of
+    from readnext.client.background_model import background_of
 
     with writing(output, corpus) as file:
         shared = background_of(corpus, language)

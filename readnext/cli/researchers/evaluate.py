@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from readnext.cli import table_options as tables
+from readnext.cli import input_table_options as tables
 from readnext.cli.options import AsJson, option
 from readnext.cli.output import progress_bar, remark, writing
 from readnext.durations import Duration

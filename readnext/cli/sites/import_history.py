@@ -2,7 +2,7 @@ import gc
 
 import typer
 
-from readnext.cli import table_options as tables
+from readnext.cli import input_table_options as tables
 from readnext.cli.options import Config, Dir, load_settings, new_or_old
 from readnext.cli.output import progress_bar, remark
 

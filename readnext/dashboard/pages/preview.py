@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from readnext.analytics.reports.tables import Table, columns_of
+from readnext.catalogue.cards import NEWEST
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
@@ -15,7 +16,6 @@ from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
 from readnext.recommenders.base import LIST_LENGTH, Query
-from readnext.recommenders.newest import NEWEST
 from readnext.serving.editorial import PINNED
 from readnext.serving.explanation import Filtered, Listed, explain
 from readnext.serving.state import EMPTY, PublisherState

@@ -7,7 +7,7 @@ from functools import partial
 from hashlib import sha256
 
 from readnext.catalogue.aliases import path_of
-from readnext.catalogue.cards import Card, Need
+from readnext.catalogue.cards import NEWEST, Card, Need
 from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Click, Request, Shown, View
@@ -17,7 +17,6 @@ from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
 from readnext.gateway.ingest.batcher import now
 from readnext.recommenders import registry
-from readnext.recommenders.newest import NEWEST
 from readnext.serving.reply import choose
 from readnext.storage.redis.streams import Delivery, ReaderContext
 

@@ -117,7 +117,7 @@ def _restart(system: System) -> float:
 
 
 def _start_experiments(system: System, publishers: set[str]) -> None:
-    variants = f"served={system.settings.recommender}", "rival=trending", "--weights=90,10"
+    variants = f"served={system.settings.recommender}", "treatment=trending", "--weights=90,10"
     for publisher in publishers:
         if (done := system.run("experiment", "start", publisher, "bench", *variants)).returncode:
             raise UserError(f"could not start an experiment: {done.stderr.strip()}")
@@ -200,7 +200,7 @@ def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
     source = next(article for article in reversed(traffic.articles) if not article.withdrawn)
     target = structs.replace(source, id="999", title="Breaking", url="", created_at=source.time - 1)
     page = View(source.publisher, article=source.id)
-    question = encoder.to_form(Request(source.publisher, article=source.id))
+    request = encoder.to_form(Request(source.publisher, article=source.id))
     views = [
         Outgoing(
             encoder.to_form(structs.replace(page, reader=str(reader), article=article)),
@@ -214,7 +214,7 @@ def _burst(system: System, traffic: Traffic, rate: int) -> float | None:
 
         def is_recommended() -> bool:
             """In most replies, since some come from the experiment's other variant."""
-            return sum(target.id in orp.decode_reply(feed.post(question).body) for _ in range(9)) > 4
+            return sum(target.id in orp.decode_reply(feed.post(request).body) for _ in range(9)) > 4
 
         feed.post(encoder.to_form(target))
         send(system.feed_url, views[:_BURST])

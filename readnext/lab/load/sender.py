@@ -74,7 +74,7 @@ class _Run:
         self._room = len(pool)
         """How many more messages may be under way or queued behind their key."""
         self._on_answer = on_answer
-        self._tally = SendStats()
+        self._stats = SendStats()
         self._began = time.perf_counter()
 
     def send_all(self, messages: Iterable[Outgoing]) -> SendStats:
@@ -93,8 +93,8 @@ class _Run:
             self._start(message)
         while self._busy:
             self._collect(1)
-        self._tally.seconds = time.perf_counter() - self._began
-        return self._tally
+        self._stats.seconds = time.perf_counter() - self._began
+        return self._stats
 
     def _start(self, message: Outgoing) -> None:
         connection, now = self._idle.pop(), time.perf_counter()
@@ -116,11 +116,11 @@ class _Run:
             break
 
     def _finish(self, connection: Connection, message: Outgoing, since: float, answer: Answer) -> None:
-        self._tally.latencies.append(latency := time.perf_counter() - since)
+        self._stats.latencies.append(latency := time.perf_counter() - since)
         self._idle.append(connection)
         self._room += 1
         if not 200 <= answer.status < 300:
-            failures = self._tally.failures
+            failures = self._stats.failures
             reason = f"{answer.status or ''} {answer.body[:120].decode(errors='replace')}".strip()
             failures[reason if reason in failures or len(failures) < 20 else "other reasons"] += 1
         if self._on_answer:

@@ -16,7 +16,7 @@ from readnext.catalogue.history import Readers
 from readnext.errors import UserError
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.lab.studies.logs import one_publisher
-from readnext.lab.studies.tables import Row, Table, margin
+from readnext.lab.studies.tables import Row, StudyTable, margin
 from readnext.recommenders.algorithms.cold_start import ColdStart, ColdStartModel
 from readnext.recommenders.algorithms.cold_start.features import FEATURES, FeaturePool
 from readnext.recommenders.algorithms.cold_start.regression import read_with
@@ -53,7 +53,7 @@ def _read_together(messages: list[Message]) -> dict[str, set[str]]:
     return together
 
 
-def study(path: Path) -> Iterator[Table]:
+def study(path: Path) -> Iterator[StudyTable]:
     messages = one_publisher(path)
     together = _read_together(messages)
     learner = Learner(Publisher("1"), {"model": ColdStart()})
@@ -77,12 +77,12 @@ def study(path: Path) -> Iterator[Table]:
     rows: list[Row] = [
         {"": name, "MARp": fmean(values), "95% +/-": margin(values)} for name, values in results.items()
     ]
-    yield Table(
+    yield StudyTable(
         f"Held-out articles ranked for {len(results['random order']):,} that had just turned warm", rows
     )
     weights = zip(FEATURES, model.regression.weights, strict=True)
-    yield Table("Weights at the end", [{"": name, "weight": weight} for name, weight in weights])
-    yield Table("Making a list of 30", [_timing(model, learner.catalogue)])
+    yield StudyTable("Weights at the end", [{"": name, "weight": weight} for name, weight in weights])
+    yield StudyTable("Making a list of 30", [_timing(model, learner.catalogue)])
 
 
 def _ranked_now(

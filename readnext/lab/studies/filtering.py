@@ -13,11 +13,11 @@ from msgspec import json
 
 from readnext.lab.studies import reuters
 from readnext.lab.studies.filtering_task import FilteringTask, FilterSetup, means
-from readnext.lab.studies.tables import Row, Table, margin
+from readnext.lab.studies.tables import Row, StudyTable, margin
 from readnext.recommenders.language_models import public
+from readnext.recommenders.language_models.filter_protocol import Sketch
 from readnext.recommenders.language_models.models import DocumentModel
 from readnext.recommenders.language_models.profiles import Bauto, Fixed, Lauto
-from readnext.recommenders.language_models.protocol import Sketch
 
 _ALPHA = 0.3
 _PATIENCE = 200
@@ -39,7 +39,7 @@ def _with(grid: Sequence[FilterSetup], **changes: Any) -> list[FilterSetup]:
     return [setup._replace(**changes) for setup in grid]
 
 
-def study(path: Path) -> Iterator[Table]:
+def study(path: Path) -> Iterator[StudyTable]:
     task = FilteringTask(reuters.read(path))
     lauto = _moving(Lauto, (0.5, 0.7), 0.01)
     as_published = partial(_with, aversion=0.0, is_absolute=True)
@@ -63,12 +63,14 @@ def study(path: Path) -> Iterator[Table]:
         return {"": name, **means(outcomes), **halves, "against LAUTO": fmean(gaps), "95% +/-": margin(gaps)}
 
     title = f"Thresholds ({len(task.topics)} topics, {len(task.stream):,} stories)"
-    yield Table(title, [row(name, task.tune(grid)) for name, grid in grids.items()])
+    yield StudyTable(title, [row(name, task.tune(grid)) for name, grid in grids.items()])
     constant = [row(f"constant {share}", _with(tuned, share=share)) for share in (0.0, 0.05, 0.2, 0.5)]
-    yield Table("Feedback weight", [row("dynamic (equation 3)", tuned), *constant])
-    yield Table("Profile size", [row(f"{n} terms", _with(tuned, size=n)) for n in (5, 10, 20, 50, 100)])
-    yield Table("Sketches, sent only for stories that match the public profile", _sketches(task, tuned))
-    yield Table(f"Matching a story against {_PUBLIC_PROFILES:,} simulated public profiles", [_matching(task)])
+    yield StudyTable("Feedback weight", [row("dynamic (equation 3)", tuned), *constant])
+    yield StudyTable("Profile size", [row(f"{n} terms", _with(tuned, size=n)) for n in (5, 10, 20, 50, 100)])
+    yield StudyTable("Sketches, sent only for stories that match the public profile", _sketches(task, tuned))
+    yield StudyTable(
+        f"Matching a story against {_PUBLIC_PROFILES:,} simulated public profiles", [_matching(task)]
+    )
 
 
 def _sketches(task: FilteringTask, tuned: list[FilterSetup]) -> list[Row]:

@@ -19,7 +19,7 @@ class AdaptiveFilter(Protocol):
     def dislike(self, document: DocumentModel) -> None: ...
 
 
-class Outcome(NamedTuple):
+class FilterOutcome(NamedTuple):
     f1: float
     precision: float
     recall: float
@@ -81,7 +81,7 @@ class FilteringTask:
 
     def run(
         self, topic: str, setup: FilterSetup, sent: dict[DocumentModel, DocumentModel] | None = None
-    ) -> Outcome:
+    ) -> FilterOutcome:
         """If `sent` is given, the filter decides on those sketches and hears of no other story."""
         reader = self.new_filter(self.topics[topic], setup)
         hits = accepted = relevant = 0
@@ -93,7 +93,7 @@ class FilteringTask:
                 accepted += 1
                 hits += is_relevant
                 (reader.like if is_relevant else reader.dislike)(document)
-        return Outcome(
+        return FilterOutcome(
             2 * hits / max(accepted + relevant, 1), hits / max(accepted, 1), hits / max(relevant, 1)
         )
 
@@ -106,11 +106,11 @@ class FilteringTask:
         ]
         return [best[number % 2] for number in range(len(self.topics))]
 
-    def outcomes(self, setups: Sequence[FilterSetup]) -> list[Outcome]:
+    def outcomes(self, setups: Sequence[FilterSetup]) -> list[FilterOutcome]:
         """Given each topic's own setup."""
         return [self.outcome(*pair) for pair in zip(self.topics, setups, strict=True)]
 
 
-def means(outcomes: list[Outcome]) -> dict[str, float]:
+def means(outcomes: list[FilterOutcome]) -> dict[str, float]:
     f1, precision, recall = map(fmean, zip(*outcomes, strict=True))
     return {"macro F1": f1, "precision": precision, "recall": recall}

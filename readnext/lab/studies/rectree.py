@@ -8,7 +8,7 @@ from time import process_time
 
 from readnext.errors import UserError
 from readnext.lab.studies.logs import one_publisher
-from readnext.lab.studies.tables import Row, Table
+from readnext.lab.studies.tables import Row, StudyTable
 from readnext.recommenders.algorithms.rectree import RecTree, tree, votes
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
@@ -17,7 +17,7 @@ _PAPERS_READERS = 120_000
 _DEPTHS = (3, 6)
 
 
-def study(path: Path) -> Iterator[Table]:
+def study(path: Path) -> Iterator[StudyTable]:
     learner = Learner(Publisher("1"), {})
     for message in one_publisher(path):
         learner.add(message)
@@ -46,4 +46,4 @@ def study(path: Path) -> Iterator[Table]:
                 "largest": max(sizes),
             }
         )
-    yield Table(f"A tree for {len(histories):,} readers", rows)
+    yield StudyTable(f"A tree for {len(histories):,} readers", rows)

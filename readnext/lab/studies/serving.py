@@ -17,7 +17,7 @@ from readnext.feed.messages import Message, Request
 from readnext.lab.load import log_replay
 from readnext.lab.load.connection import Answer
 from readnext.lab.load.sender import Outgoing, send
-from readnext.lab.studies.tables import Table
+from readnext.lab.studies.tables import StudyTable
 from readnext.lab.system import System
 from readnext.recommenders.base import Publisher
 from readnext.storage import health
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 120
 _GATEWAYS_FOLLOW_SECONDS = 0.02
 
 
-def study(path: Path, start: int | None, end: int | None) -> Table:
+def study(path: Path, start: int | None, end: int | None) -> StudyTable:
     posts = list(log_replay.read([path], start, end, refuse, lambda _: None))
     # A long deadline, since a busy machine's degraded replies are not what is measured here.
     with (
@@ -36,7 +36,7 @@ def study(path: Path, start: int | None, end: int | None) -> Table:
         return compare(system, posts)
 
 
-def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
+def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> StudyTable:
     """Both start empty, and publish at the system's interval in message time. Requests are for six."""
     if len(publishers := {message.publisher for message, _ in posts}) != 1:
         raise UserError(f"that part of the log has {len(publishers)} publishers, and a study is of one")
@@ -57,7 +57,7 @@ def compare(system: System, posts: Sequence[tuple[Message, bytes]]) -> Table:
     if not offline_hits:
         raise UserError("that part of the log is too short to score")
     rates = {"Offline HR@6": offline_hits / scored, "Served HR@6": served_hits / scored}
-    return Table(own.recommender, [{"Requests": scored, **rates, "Ratio": served_hits / offline_hits}])
+    return StudyTable(own.recommender, [{"Requests": scored, **rates, "Ratio": served_hits / offline_hits}])
 
 
 def _serve(system: System, posts: Sequence[tuple[Message, bytes]]) -> dict[int, Sequence[str]]:

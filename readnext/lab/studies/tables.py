@@ -6,7 +6,7 @@ from typing import NamedTuple
 Row = dict[str, str | int | float]
 
 
-class Table(NamedTuple):
+class StudyTable(NamedTuple):
     title: str
     rows: list[Row]
 

@@ -111,7 +111,7 @@ class _MemberLists(Mapping[str, Any]):
         return sum(1 for _ in self)
 
 
-class _Snapshot(Struct):
+class _MemberSnapshots(Struct):
     models: dict[str, bytes]
     notes: dict[str, dict[str, Any]]
 
@@ -147,10 +147,10 @@ class RankSumModel(Model):
 
     def dump(self) -> bytes:
         models = {name: model.dump() for name, model in self.models.items()}
-        return packing.pack(_Snapshot(models, self.notes))
+        return packing.pack(_MemberSnapshots(models, self.notes))
 
     def load(self, state: bytes) -> Self:
-        snapshot = packing.unpack(state, _Snapshot)
+        snapshot = packing.unpack(state, _MemberSnapshots)
         for name in self.models.keys() & snapshot.models.keys():  # an extra may have come or gone
             self.models[name] = self.models[name].load(snapshot.models[name])
         self.notes = snapshot.notes

@@ -5,7 +5,7 @@ from readnext.storage.connect import Mongo
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.experiments import ExperimentStore
-from readnext.storage.mongo.imports import ImportTracker
+from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
@@ -18,7 +18,7 @@ def registered(mongo: Mongo) -> set[str]:
         *mongo[ApiKeys.collection].distinct("publisher", {"revoked": None}),
         *mongo[RuleStore.collection].distinct("publisher"),
         *ExperimentStore(mongo).publishers(),
-        *mongo[ImportTracker.collection].distinct("_id"),
+        *mongo[ImportVersion.collection].distinct("_id"),
     }
 
 

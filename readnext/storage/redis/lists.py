@@ -14,7 +14,7 @@ from readnext.serving.state import PublisherState
 from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.leases import Lease, LeaseLost
-from readnext.storage.redis.state_parts import TABLES, Table, part_of
+from readnext.storage.redis.state_parts import TABLES, TablePart, part_of
 from readnext.storage.redis.streams import ReaderContext, encode, unpack_notes
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ class ListWriter:
 
 
 class TableWriter(Generic[T]):
-    def __init__(self, redis: Redis, publisher: str, table: Table[T]) -> None:
+    def __init__(self, redis: Redis, publisher: str, table: TablePart[T]) -> None:
         self._writer, self._field = ListWriter(redis, publisher, table.owner), table.field
 
     def write(self, value: T) -> None:
@@ -138,7 +138,7 @@ class TableWriter(Generic[T]):
 
 
 def statuses(
-    redis: Redis, publisher: str | None = None, tables: Collection[Table[Any]] = ()
+    redis: Redis, publisher: str | None = None, tables: Collection[TablePart[Any]] = ()
 ) -> list[ListStatus]:
     """Which jobs have published, when, and how far into the stream. Of the tables, only those asked for."""
     left_out = {table.owner for table in TABLES if table not in tables}
@@ -167,7 +167,7 @@ def read_state(redis: Redis, publisher: str) -> PublisherState:
     return state
 
 
-def read_table(redis: Redis, publisher: str, table: Table[T]) -> T | None:
+def read_table(redis: Redis, publisher: str, table: TablePart[T]) -> T | None:
     packed: Any = redis.hget(keys.of_publisher(publisher).lists(publisher, table.owner), table.field)
     return packing.unpack(packed, table.type) if packed else None
 

@@ -1,6 +1,6 @@
 """Which part of a `PublisherState` each published hash holds, and how it is decoded.
 
-To publish another table, give `PublisherState` an attribute for it and add a `Table` to `TABLES`.
+To publish another table, give `PublisherState` an attribute for it and add a `TablePart` to `TABLES`.
 """
 
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class StatePart(Protocol):
 
 
 @dataclass(frozen=True)
-class Table(Generic[T]):
+class TablePart(Generic[T]):
     """A small value that follows no stream. It is one field, so that no gateway holds half of a change."""
 
     attribute: str
@@ -73,10 +73,10 @@ class _Model:
             state.models[self.recommender] = source.models[self.recommender]
 
 
-TABLES: tuple[Table[Any], ...] = (
-    API_KEYS := Table("api_keys", dict[str, KeyGrant], "_keys"),
-    RULES := Table("rules", Rules, "_editorial"),
-    PLAN := Table("plan", Plan, "experiment", "experiment"),
+TABLES: tuple[TablePart[Any], ...] = (
+    API_KEYS := TablePart("api_keys", dict[str, KeyGrant], "_keys"),
+    RULES := TablePart("rules", Rules, "_editorial"),
+    PLAN := TablePart("plan", Plan, "experiment", "experiment"),
 )
 _PARTS: dict[str, StatePart] = {CARDS: _Cards(), **{table.owner: table for table in TABLES}}
 

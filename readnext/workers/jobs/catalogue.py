@@ -10,7 +10,7 @@ from readnext.catalogue.entry import Entry, without_text
 from readnext.durations import MINUTE
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
-from readnext.storage.mongo.imports import ImportTracker
+from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.redis import lists
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.state_parts import CARDS
@@ -22,7 +22,7 @@ _SAVE_SECONDS = 10
 _CLOCK_SECONDS = 5
 
 
-class _Unsaved(NamedTuple):
+class _UnsavedEntries(NamedTuple):
     entries: dict[str, Entry | None]
     checkpoint: Checkpoint
 
@@ -35,7 +35,7 @@ class CatalogueJob(Job):
         self.catalogue = Catalogue()
         self._stores, self._records = stores, CatalogueRecords(stores.mongo, publisher)
         self._writer = lists.ListWriter(stores.redis, publisher, CARDS, lease)
-        self._imports, self._import_version = ImportTracker(stores, publisher), 0
+        self._imports, self._import_version = ImportVersion(stores, publisher), 0
         self._unsent: set[str] = set()
         self._unsaved: set[str] = set()
         self._saving: set[str] = set()
@@ -81,7 +81,7 @@ class CatalogueJob(Job):
         self._writer.write({id: self.catalogue.card(id) for id in self._unsent}, self.position)
         self._unsent.clear()
 
-    def checkpoint(self, is_last: bool = False) -> _Unsaved | None:
+    def checkpoint(self, is_last: bool = False) -> _UnsavedEntries | None:
         """Copies of the entries to `save`, if it is time."""
         reached = Checkpoint(self.position, self._import_version, self.catalogue.declared_since)
         is_due = is_last or time.monotonic() >= self._save_at
@@ -91,11 +91,11 @@ class CatalogueJob(Job):
         self._settle()
         self._saving, self._unsaved = self._saving | self._unsaved, set()
         entries = {id: self.catalogue.get(id) for id in self._saving}
-        return _Unsaved(
+        return _UnsavedEntries(
             {id: entry and structs.replace(entry, keywords={}) for id, entry in entries.items()}, reached
         )
 
-    def save(self, snapshot: _Unsaved) -> None:
+    def save(self, snapshot: _UnsavedEntries) -> None:
         self._records.save(*snapshot)
         self._saving, self._saved = set(), snapshot.checkpoint
 

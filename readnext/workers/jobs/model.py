@@ -15,14 +15,14 @@ from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
-from readnext.storage.mongo.imports import ImportTracker
+from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.mongo.snapshots import Snapshot
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.job import Job
-from readnext.workers.runtime.model_group import Health, Member, ModelGroup, append_changes
+from readnext.workers.runtime.model_group import Member, ModelGroup, ModelHealth, append_changes
 from readnext.workers.runtime.stamp_guard import StampGuard
 
 WARM_UP = 2_000_000
@@ -53,7 +53,7 @@ class SharedModels:
     def __init__(self) -> None:
         self.members: dict[str, set[Member]] = defaultdict(set)
         """By publisher, those that have caught up."""
-        self.health: dict[tuple[str, str], Health] = defaultdict(Health)
+        self.health: dict[tuple[str, str], ModelHealth] = defaultdict(ModelHealth)
         """By publisher and model."""
 
 
@@ -63,7 +63,7 @@ class ModelJob(Job):
     ) -> None:
         self.publisher, (self.name, partition) = publisher, lease.unit
         self._stores, self._peers = stores, shared.members[publisher]
-        self._imports = ImportTracker(stores, publisher)
+        self._imports = ImportVersion(stores, publisher)
         recommender, site = registry.create(self.name), site_of(publisher, settings)
         learner = Learner(site, {self.name: recommender}, settings.publish_every)
         group = ModelGroup(

@@ -8,7 +8,7 @@ from readnext.catalogue.entry import Entry, embargo_of
 from readnext.catalogue.full_text import FullText
 from readnext.durations import DAY, MINUTE
 from readnext.feed.messages import Article, Message
-from readnext.recommenders.language_models.protocol import SharedBackground
+from readnext.recommenders.language_models.filter_protocol import SharedBackground
 from readnext.recommenders.language_models.public import PublicProfiles
 from readnext.recommenders.text.tokenizer import text_of
 from readnext.settings import Settings

@@ -25,7 +25,7 @@ _THREADS = ThreadPoolExecutor(1000, "learning")  # started only as needed, and n
 
 
 @dataclass
-class Health:
+class ModelHealth:
     """Of one model of one publisher. It outlasts the model's restarts."""
 
     has_failed: bool = False
@@ -38,7 +38,7 @@ class Member:
     """A model's place in a group."""
 
     lease: Lease
-    health: Health
+    health: ModelHealth
     group: "ModelGroup"
     changes: dict[Any, Any] = field(default_factory=dict)
     """What the model has changed since its job last took them."""

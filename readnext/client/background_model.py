@@ -9,14 +9,14 @@ import msgspec
 
 from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
+from readnext.recommenders.language_models.filter_protocol import SharedBackground
 from readnext.recommenders.language_models.models import Background
-from readnext.recommenders.language_models.protocol import SharedBackground
 from readnext.recommenders.text.tokenizer import terms
 
 MAX_TERMS = 200_000
 
 
-class _Line(msgspec.Struct):
+class _CorpusLine(msgspec.Struct):
     text: str
     title: str = ""
 
@@ -46,7 +46,7 @@ def _texts(paths: Iterable[Path]) -> Iterator[str]:
                     if {".jsonl", ".ndjson"}.isdisjoint(file.suffixes):
                         yield line
                     else:
-                        article = msgspec.json.decode(line, type=_Line)
+                        article = msgspec.json.decode(line, type=_CorpusLine)
                         yield f"{article.title}\n{article.text}"
         except (UnicodeError, msgspec.DecodeError) as error:
             raise UserError(f"{file}: {error}") from None

@@ -9,7 +9,7 @@ from readnext.storage.stores import Stores
 FORMAT = 1
 
 
-class ImportTracker:
+class ImportVersion:
     collection = "imports"
 
     def __init__(self, stores: Stores, publisher: str) -> None:

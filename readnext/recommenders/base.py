@@ -56,6 +56,8 @@ class Batch(Struct):
     """Articles that are new, or whose text, categories, keywords or recommendability changed."""
     dropped: list[str] = []
     """Articles that left the catalogue: forget them. Nothing else in the batch has them as its subject."""
+    weight: int = 1
+    """How many views or clicks each one here stands for. Above 1, the worker is sampling the readers."""
 
 
 class Query(Struct, gc=False):

@@ -17,8 +17,10 @@ In this form a count needs no touching as time passes, events may come in any or
 """
 
 
-def add_event(log_counts: LogCounts, key: str, halvings: float) -> None:
-    """Counts one event at `halvings`, which is its time divided by the half-life."""
+def add_event(log_counts: LogCounts, key: str, halvings: float, weight: int = 1) -> None:
+    """Counts an event `weight` times at `halvings`, which is its time divided by the half-life."""
+    if weight != 1:
+        halvings += log2(weight)
     log_count = log_counts.get(key)
     if log_count is None:
         log_counts[key] = halvings
@@ -68,8 +70,8 @@ class DecayedPopularity(Struct):
         for article in batch.dropped:
             self.log_counts.pop(article, None)
         for article in articles:
-            self.ticks += 1
-            add_event(self.log_counts, article, self.ticks / self.half_life)
+            self.ticks += batch.weight
+            add_event(self.log_counts, article, self.ticks / self.half_life, batch.weight)
         self.top = refresh_top(self.top, self.log_counts, articles, batch, length=_LISTED)
 
     def counts(self) -> dict[str, float]:

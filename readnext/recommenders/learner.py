@@ -30,6 +30,8 @@ class Learner:
     catalogue: Catalogue
     readers: Readers
     models: dict[str, Model]
+    weight = 1
+    """For the batch under way: how many readers each one stands for, if it is given only a sample."""
     _batch: Batch
 
     def __init__(
@@ -85,6 +87,7 @@ class Learner:
             if not (is_learnt and self.catalogue.resolve(view.article or "") == view.article):
                 self._add_view(view, view.article or "")
         batch, self._batch = self._batch, Batch(self.publisher, self.catalogue)
+        batch.weight = self.weight
         batch.changed, dropped = self.catalogue.settle()
         if dropped:
             batch.dropped, known = dropped, self.catalogue.entries

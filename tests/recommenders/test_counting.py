@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.evaluation.offline import OfflineSite
-from readnext.feed.messages import Article, Request, View
+from readnext.feed.messages import Article, Click, Request, View
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
+from tests.recommenders.harness import Harness
 
 NOON = 1_700_046_000 * SECOND  # on a Wednesday, in Berlin
 
@@ -133,3 +134,16 @@ def test_each_regions_list_is_right_after_every_batch():
             listed = [totals[article] for article in site.state.models["popular-geo"][f"top:{region}"]]
             assert listed == sorted(map(totals.get, articles), reverse=True)[:100]
     assert min(map(len, members.values())) > 100
+
+
+@pytest.mark.parametrize("spec", ["trending", "popular", "read-next", "clicked"])
+@pytest.mark.parametrize(("weight", "first"), [(2, "exact"), (4, "sampled")])
+def test_a_sampled_view_counts_by_its_weight(spec, weight, first):
+    site = Harness(spec)
+    for article, times, site.site.learner.weight in ("exact", 3, 1), ("sampled", 1, weight):
+        for number in range(times):
+            site.view("page", reader=f"{article}{number}")
+            site.view(article, reader=f"{article}{number}")
+            site.site.learner.add(Click("1", site.now, clicked=article))
+        listed = site.ask("page")
+    assert listed[0] == first

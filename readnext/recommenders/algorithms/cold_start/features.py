@@ -46,9 +46,9 @@ class FeaturePool(CandidatePool):
             self.views_of.pop(article, None)
         views = np.frombuffer(self.views, "<f8")
         for view in batch.views:
-            self.views_of[view.article] = self.views_of.get(view.article, 0) + 1
+            self.views_of[view.article] = self.views_of.get(view.article, 0) + batch.weight
             if view.article in self.rows:
-                views[self.rows[view.article]] += 1
+                views[self.rows[view.article]] += batch.weight
         return left
 
     def vector(self, entry: Entry, words: list[str]) -> dict[str, float]:

@@ -14,7 +14,7 @@ class ClickedModel(Model):
     def learn(self, batch: Batch) -> Changes:
         clicked = [click.clicked for click in batch.clicks if click.clicked]
         for article in clicked:
-            self.clicks[article] = self.clicks.get(article, 0) + 1
+            self.clicks[article] = self.clicks.get(article, 0) + batch.weight
         for article in batch.dropped:
             self.clicks.pop(article, None)
         # A click comes before the view it leads to, so it may name an article that is not known yet.

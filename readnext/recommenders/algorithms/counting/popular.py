@@ -46,15 +46,17 @@ class ReaderCounts(Struct):
                 self._add_total(article, -count)
         return True
 
-    def add(self, view: Reading) -> bool:
+    def add(self, view: Reading, weight: int = 1) -> bool:
         """True if the article may now rank above one that it did not."""
         if view.last_read is not None:
             if view.last_read >= view.time:
                 return False
-            self._count(view.article, view.last_read, -1)  # the same reader, now counted later
-        self._count(view.article, view.time, 1)
+            # The same reader, now counted later. They may have weighed less before.
+            counted = self.steps.get(self._step(view.last_read), {}).get(view.article, 0)
+            self._count(view.article, view.last_read, -min(weight, counted))
+        self._count(view.article, view.time, weight)
         total = self.totals.get(view.article, 0)
-        return total == 1 or total - 1 in self.ties
+        return weight > 1 or total == 1 or total - 1 in self.ties
 
     def _step(self, time: int) -> int:
         return time * _STEPS // self.window
@@ -100,7 +102,7 @@ class PopularModel(Model):
 
     def learn(self, batch: Batch) -> Changes:
         has_slid = self.counts.slide(batch.catalogue.now)
-        movers = [view.article for view in batch.views + batch.repeats if self.counts.add(view)]
+        movers = [view.article for view in batch.views + batch.repeats if self.counts.add(view, batch.weight)]
         grown, shrunk = self._sort_into_sets(batch, has_slid)
         changed = [entry.id for entry in batch.changed]
         risen = dict.fromkeys([view.article for view in batch.views] + changed + movers)

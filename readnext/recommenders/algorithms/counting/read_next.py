@@ -36,7 +36,7 @@ class ReadNextModel(Model):
         for view in batch.views:
             if view.previous in batch.catalogue.entries:
                 log_counts = sources[view.previous] = self.successors.setdefault(view.previous, {})
-                add_event(log_counts, view.article, view.time / self.half_life)
+                add_event(log_counts, view.article, view.time / self.half_life, batch.weight)
                 if len(log_counts) > 2 * _KEPT:
                     for article in best(log_counts, log_counts, len(log_counts))[_KEPT:]:
                         del log_counts[article]

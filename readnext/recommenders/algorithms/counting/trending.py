@@ -15,7 +15,7 @@ class TrendingModel(Model):
         for article in batch.dropped:
             self.log_counts.pop(article, None)
         for view in batch.views:
-            add_event(self.log_counts, view.article, view.time / self.half_life)
+            add_event(self.log_counts, view.article, view.time / self.half_life, batch.weight)
         self.top = refresh_top(self.top, self.log_counts, [view.article for view in batch.views], batch)
         return {"top": self.top}
 

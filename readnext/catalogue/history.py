@@ -12,6 +12,8 @@ VISIT = 30 * MINUTE
 MEMORY = 30 * DAY
 MAX_HISTORY = 500
 MAX_READERS = 500_000
+_CLICK_TO_VIEW = MINUTE
+_MAX_CLICKS = 32
 
 History = dict[str, int]
 """Articles with the time each was last read, oldest first. Never changed in place."""
@@ -29,6 +31,14 @@ def with_view(history: History, article: str, time: int) -> History:
     return history
 
 
+def with_previous(history: History, previous: str | None, article: str | None, time: int) -> History:
+    """With the article that the reader came from, which is all that is known of an unknown one."""
+    if previous is None or previous == article or previous in history:
+        return history
+    earlier = {id: at for id, at in history.items() if id != article}
+    return earlier | dict.fromkeys(filter(None, (previous, article)), time)
+
+
 class Reading(Struct, gc=False):
     """A page view, with what was known of its reader at that moment."""
 
@@ -37,7 +47,7 @@ class Reading(Struct, gc=False):
     reader: str | None
     message: PageMessage
     history: History
-    """Ends with this view, even one that came late. Empty for an unknown reader."""
+    """Ends with this view, even one that came late. An unknown reader's is empty without `previous`."""
     previous: str | None = None
     """The article read just before this one in the same visit."""
     last_read: int | None = None
@@ -53,10 +63,24 @@ class Readers(Struct):
     histories: dict[str, History] = {}
     """Least recently active first."""
 
-    def read(self, message: PageMessage, article: str) -> Reading:
+    clicks: list[tuple[int, str, str]] = []
+    """Unknown readers' clicks whose views are yet to come: the time, the page and the article clicked."""
+
+    def note_click(self, time: int, page: str, clicked: str) -> None:
+        self.clicks.append((time, page, clicked))
+        del self.clicks[:-_MAX_CLICKS]
+
+    def read(self, message: PageMessage, article: str, came_from: str | None = None) -> Reading:
+        """`came_from` is the article that the message names as its `previous`."""
         reader, time = message.reader, message.time
+        if came_from == article:
+            came_from = None
         if reader is None:
-            return Reading(time, article, None, message, {})
+            if self.clicks:
+                came_from = self._take_click(time, came_from, article)
+            return Reading(
+                time, article, None, message, with_previous({}, came_from, article, time), came_from
+            )
         earlier = self.histories.pop(reader, {})
         history = self.histories[reader] = with_view(earlier, article, time)
         last_read = earlier.get(article)
@@ -66,6 +90,8 @@ class Readers(Struct):
         previous = next(reversed(earlier), None)
         if previous is not None and (previous == article or time - earlier[previous] > VISIT):
             previous = None
+        if came_from and came_from not in history:  # such as the page before the reader gave consent
+            history, previous = with_previous(history, came_from, article, time), came_from
         if len(self.histories) > MAX_READERS:
             self._forget(list(islice(self.histories, MAX_READERS // 50)))
         return Reading(time, article, reader, message, history, previous, last_read)
@@ -73,6 +99,15 @@ class Readers(Struct):
     def forget_idle_since(self, time: int) -> None:
         histories = self.histories
         self._forget(list(takewhile(lambda reader: max(histories[reader].values()) < time, histories)))
+
+    def _take_click(self, time: int, came_from: str | None, article: str) -> str | None:
+        """The page of the click that led to this view. Each click explains one view."""
+        self.clicks = [click for click in self.clicks if time - click[0] <= _CLICK_TO_VIEW]
+        for at, (_, page, clicked) in enumerate(self.clicks):
+            if clicked == article != page and came_from in (None, page):
+                del self.clicks[at]
+                return page
+        return came_from
 
     def _forget(self, readers: list[str]) -> None:
         for reader in readers:

@@ -86,7 +86,7 @@ class Replay:
             self._log.add_request(page, is_scored, is_request, is_scored or can_hit)
         if not (is_scored or can_hit):
             return  # every list would miss, so none is made
-        request = Request(*structs.astuple(page)[:_PAGE_FIELDS])
+        request = Request(*structs.astuple(page)[:_PAGE_FIELDS], previous=page.previous)  # type: ignore[misc]
         request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
         for number, name in enumerate(self._log.outcomes):
             if name in self._chains:

@@ -72,6 +72,11 @@ class PageMessage(Message):
         """Whether the message shows that the page was opened just now."""
         return False
 
+    @property
+    def previous(self) -> str | None:
+        """The article that the reader came from, where a view or a request tells."""
+        return None
+
 
 class View(PageMessage):
     shown: tuple[str, ...] = ()
@@ -80,6 +85,7 @@ class View(PageMessage):
     """Over its sender's limit for this article, so it only joins the reader's history."""
     is_public: bool = False
     """Anyone could have sent it, so it does not show that there is such an article."""
+    previous: str | None = None
 
     @property
     def is_view(self) -> bool:
@@ -94,6 +100,7 @@ class Request(PageMessage):
     category: str | None = None
     """Only articles of this category are wanted."""
     exclude: tuple[str, ...] = ()
+    previous: str | None = None
 
     @property
     def is_view(self) -> bool:

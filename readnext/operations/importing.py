@@ -96,6 +96,8 @@ class Importer:
                 message.article = _article_id(given.article)
                 content = encode((message.publisher, message.reader, message.article))
                 message.article = self._resolve(message.publisher, message.article)
+                if given.previous:
+                    message.previous = self._resolve(message.publisher, _article_id(given.previous))
             else:
                 continue
             if message.categories:  # a table's labels have no limit, and an export's do

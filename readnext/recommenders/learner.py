@@ -70,7 +70,7 @@ class Learner:
             if message.article is not None and message.is_view:
                 return self._add_view(message, message.article)
             if isinstance(message, Click) and not message.discounted:
-                self._batch.clicks.append(message)
+                self._add_click(message)
         elif isinstance(message, Article) and message.id:
             for id in self.catalogue.add_update(message):
                 self._batch.updates.append(message if id == message.id else structs.replace(message, id=id))
@@ -148,10 +148,20 @@ class Learner:
             self._pending.add(view, is_learnt=article is not None)
         if article is None:
             return None
-        reading = self.readers.read(view, article)
+        reading = self.readers.read(view, article, view.previous and self._active(view.previous))
         if not (type(view) is View and view.discounted):
             (self._batch.views if reading.counts else self._batch.repeats).append(reading)
         return reading
+
+    def _add_click(self, click: Click) -> None:
+        self._batch.clicks.append(click)
+        if click.reader is None and click.clicked and (page := click.article and self._active(click.article)):
+            self.readers.note_click(click.time, page, self._active(click.clicked) or click.clicked)
+
+    def _active(self, name: str) -> str | None:
+        """The id of the active article that has this name."""
+        article = self.catalogue.resolve(name)
+        return article if article in self.catalogue.entries else None
 
     def _start(self) -> None:
         self._pending = PendingViews()

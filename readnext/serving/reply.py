@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from readnext.catalogue.cards import NEWEST, Need, has
-from readnext.catalogue.history import History
+from readnext.catalogue.history import History, with_previous
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
@@ -43,6 +43,8 @@ def choose(
         request = structs.replace(request, article=page)
     if not history.keys() <= cards.keys():  # some were read under another name, or before they were known
         history = {cards.resolve(name) or name: time for name, time in history.items()}
+    if request.previous:
+        history = with_previous(history, cards.resolve(request.previous), request.article, request.time)
     stories: set[str] = set()
     for article in (*history, request.article or ""):
         if article in cards:

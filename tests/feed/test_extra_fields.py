@@ -17,9 +17,10 @@ page = common | dict.fromkeys(("reader", "article", "region", "device", "os", "r
 words = dict.fromkeys(("title", "text", "kicker", "url", "image", "author", "language"), texts)
 messages = st.one_of(
     st.builds(Article, **common, **words, id=ids, created_at=times, expires_at=times, withdrawn=flags),
-    st.builds(View, **page, discounted=flags),
+    st.builds(View, **page, discounted=flags, previous=maybe),
     st.builds(Shown, **page, shown=several, reply=maybe),
     st.builds(Click, **page, clicked=maybe, reply=maybe, discounted=flags),
+    st.builds(Request, **page, previous=maybe),
     st.builds(Request, **page, opens_page=flags, reports_shown=flags, category=maybe, exclude=several),
 )
 

@@ -13,7 +13,7 @@ _Time = Annotated[int, Meta(ge=-62_135_596_800_000, lt=253_402_300_800_000)]  # 
 
 # Whoever can send ORP can send these, so each is held to the limits of the rest of a body.
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("reader", "article", "clicked", "reply", "category"), _Id | None),
+    **dict.fromkeys(("reader", "article", "previous", "clicked", "reply", "category"), _Id | None),
     **dict.fromkeys(("region", "device", "os", "referrer", "widget"), _Id | None),
     **dict.fromkeys(("categories", "shown", "exclude"), tuple[_Id, ...]),
     **dict.fromkeys(("title", "text", "kicker", "author", "language"), str),

@@ -50,6 +50,7 @@ def recommend(call: Call, query: schemas.RecommendationQuery) -> None:
         opens_page=False,
         reports_shown=query.reports_shown,
         category=query.category or None,
+        previous=_previous(call, query.previous, "previous"),
     )
     if query.exclude:
         names = dict.fromkeys(name for value in query.exclude for name in (value, *value.split(",")))
@@ -93,6 +94,10 @@ def _resolved(call: Call, name: str, field: str) -> str:
     return id if id in cards else cards.resolve(name) or id
 
 
+def _previous(call: Call, name: str | None, field: str) -> str | None:
+    return (name and _resolved(call, name, field)) or None
+
+
 def _item(id: str, card: Card) -> Item:
     url = card.url if card.url[:8].lower().startswith(_SAFE_LINKS) else ""
     image = card.image if card.image[:8].lower().startswith(_SAFE_LINKS) else ""
@@ -128,7 +133,8 @@ def _page_message(
     )
     common = (call.publisher, time, True, reader, page, *context)
     if isinstance(event, schemas.View):  # without categories: a card just out of date would undo an update
-        return View(*common, is_public=call.is_public)  # type: ignore[arg-type, misc]
+        previous = _previous(call, event.previous, f"{field}.previous")
+        return View(*common, is_public=call.is_public, previous=previous)  # type: ignore[arg-type, misc]
     message: Shown | Click
     if isinstance(event, schemas.Shown):
         shown = tuple(_resolved(call, name, f"{field}.articles") for name in event.articles)

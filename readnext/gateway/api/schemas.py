@@ -34,6 +34,9 @@ ArticleName = Annotated[
     ),
 ]
 ArticleId = Annotated[ArticleName, Meta(min_length=1)]
+Previous = Annotated[
+    ArticleName, Meta(title="The article that the reader came from, such as a same-site referrer.")
+]
 Time = Annotated[
     datetime,
     Meta(examples=["2027-01-02T09:30:00+01:00"], extra_json_schema={"format": "date-time"}),
@@ -87,6 +90,7 @@ class View(Event, kw_only=True, tag="view"):
     """A reader opened an article."""
 
     article: ArticleId
+    previous: Previous | None = None
 
 
 class Shown(Event, kw_only=True, tag="shown"):
@@ -112,6 +116,7 @@ Events = Annotated[list[View | Shown | Click], Meta(max_length=MAX_BATCH)]
 class RecommendationQuery(Struct, forbid_unknown_fields=True, gc=False):
     reader: Annotated[Label, Meta(description="What this reader has read is left out.")] = ""
     article: ArticleName = ""
+    previous: Previous = ""
     limit: Annotated[int, Meta(ge=1, le=MAX_LIMIT)] = 6
     category: Annotated[Label, Meta(description="Only articles of this category.")] = ""
     exclude: Annotated[

@@ -51,6 +51,19 @@ def test_an_address_names_one_article_however_it_is_spelt(api):
     assert api.ask(article="http://news.example/a#comments") == ["b"]
 
 
+def test_the_previous_article_is_recorded_and_not_offered(api):
+    api.publish("a", "b")
+    api.put("c", url="https://news.example/c")
+    api.settle()
+    for reader in ("", "r-1"):
+        assert api.ask(reader=reader, article="a", previous="https://www.news.example/c?utm_source=x") == [
+            "b"
+        ]
+    assert {*api.ask(article="a", previous="https://news.example/")} == {"b", "c"}
+    api.report(view("a", previous="https://news.example/c"), view("a", previous=""))
+    assert [each.previous for each in api.archived(View)] == ["c", None]
+
+
 def test_an_event_with_an_id_counts_once(api):
     for _ in range(2):
         assert api.report(view("a", id="e-1"), view("b")) == {"accepted": 2, "ignored": 0}

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from readnext.errors import UserError
 from readnext.evaluation import predictions
+from readnext.evaluation.anonymity import Anonymiser
 from readnext.evaluation.config import EvaluationConfig
 from readnext.evaluation.ground_truth import GroundTruth, LabelledEvent, is_request_only
 from readnext.evaluation.offline import OfflineSite
@@ -45,11 +46,13 @@ class Replay:
         self._log.outcomes = {name: Outcomes(name in chains) for name in (*chains, *files)}
 
     def run(self, messages: Iterable[Message]) -> RequestLog:
-        log, sites = self._log, self._sites
+        log, sites, share = self._log, self._sites, self._config.anonymous
+        anonymiser = Anonymiser(share)
         for message, event in self._truth.label(messages, *self._config.window()):
             site = sites.get(message.publisher) or self._add_site(message.publisher)
+            seen = anonymiser.hide(message) if share else message
             if self._chains:
-                site.add(message)
+                site.add(seen)
             if isinstance(message, Article):
                 log.articles[message.publisher].add(message.id or None)
             elif isinstance(message, PageMessage) and message.is_view:
@@ -57,10 +60,11 @@ class Replay:
                 log.views += 1
             if (
                 event
+                and isinstance(seen, PageMessage)
                 and (not self._is_official or is_request_only(message))
                 and self._is_sampled(event.message)
             ):
-                self._score(event, site)
+                self._score(event, seen, site)
         return log
 
     def _add_site(self, publisher: str) -> OfflineSite:
@@ -78,7 +82,8 @@ class Replay:
         share = self._config.sample
         return share == 1 or crc32((page.reader or str(page.time)).encode()) < share * 2**32
 
-    def _score(self, event: LabelledEvent, site: OfflineSite) -> None:
+    def _score(self, event: LabelledEvent, seen: PageMessage, site: OfflineSite) -> None:
+        """`seen` is the event's message as the recommenders are given it."""
         page, next_read = event.message, event.next_read
         is_scored, is_request = next_read is not None, isinstance(page, Request)
         can_hit = is_request and event.can_hit
@@ -86,7 +91,8 @@ class Replay:
             self._log.add_request(page, is_scored, is_request, is_scored or can_hit)
         if not (is_scored or can_hit):
             return  # every list would miss, so none is made
-        request = Request(*structs.astuple(page)[:_PAGE_FIELDS], previous=page.previous)  # type: ignore[misc]
+        request = Request(*structs.astuple(seen)[:_PAGE_FIELDS])
+        request.previous = seen.previous
         request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
         for number, name in enumerate(self._log.outcomes):
             if name in self._chains:

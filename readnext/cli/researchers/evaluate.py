@@ -45,6 +45,10 @@ def evaluate(
         option("--ctr-window", "DURATION", "How soon a view must follow to be a NewsREEL hit. [default: 6m]"),
     ] = "6m",
     sample: Sample = None,
+    anonymous: Annotated[
+        float | None,
+        option("--anonymous", "SHARE", "Hide this share of the readers' ids, and give only `previous`."),
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, option("--html", "FILE", "Write a report with the metrics over time.")
@@ -83,6 +87,7 @@ def evaluate(
         publish_every=Duration.parse(publish_every),
         ctr_window=Duration.parse(ctr_window),
         sample=1.0 if sample is None else sample,
+        anonymous=anonymous or 0.0,
         language=language,
         max_age=Duration.parse(max_age) if max_age else None,
         timezone=timezone,

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -10,7 +10,7 @@ from readnext.errors import UserError
 
 Data = Annotated[
     list[Path],
-    typer.Argument(help="Files or folders: views as CSV, JSON Lines or Parquet, ORP logs, or Globo's files."),
+    typer.Argument(help="Files or folders: views as CSV, JSON or Parquet, access logs, or ORP logs."),
 ]
 Articles = Annotated[Path | None, option("--articles", "FILE", "A second table, of the articles.")]
 Columns = Annotated[
@@ -18,8 +18,8 @@ Columns = Annotated[
     option(
         "--column",
         "ROLE=NAME",
-        "A column of the views whose name is unusual. Roles: reader, article, time, publisher, title, text, "
-        "categories, keywords, region and more. An empty name turns a role off.",
+        "A column of the views, by name or by position from 1. Roles: reader, article, time, "
+        "publisher, title, categories, previous, event and more. An empty name turns a role off.",
     ),
 ]
 ArticleColumns = Annotated[
@@ -28,6 +28,15 @@ ArticleColumns = Annotated[
         "--article-column",
         "ROLE=NAME",
         "Likewise for the articles: article, published, title, text and more.",
+    ),
+]
+Where = Annotated[
+    list[str] | None,
+    option(
+        "--where",
+        "NAME=A,B",
+        "Keep only such rows; also NAME!=A, NAME~REGEX and NAME!~REGEX. Repeats. On the event, status or "
+        "user agent, it replaces the default of page views by people.",
     ),
 ]
 PublisherId = Annotated[str, option("--publisher", "ID", "For views that name no publisher. [default: 1]")]

@@ -7,7 +7,7 @@ from readnext.durations import MINUTE, NEVER, Duration
 from readnext.errors import UserError
 from readnext.feed import sources
 from readnext.feed.tables import cells
-from readnext.feed.tables.table_reader import Layout
+from readnext.feed.tables.layout import Layout
 from readnext.recommenders.learner import PUBLISH_EVERY
 
 ALL = "all"

@@ -90,8 +90,13 @@ def _read_json(text: str) -> tuple[str | None, Key, Sequence[str]]:
     reader, article, publisher = (
         None if id is None else str(id) for id in (line.user, line.item, line.publisher)
     )
-    key = line.time_ms, reader, article and links.article_id(article), publisher
-    return line.recommender, key, [links.article_id(str(id)) for id in line.recs]
+    key = line.time_ms, reader, article and _article_id(article), publisher
+    return line.recommender, key, [_article_id(str(id)) for id in line.recs]
+
+
+def _article_id(name: str) -> str:
+    """As a table has it, which reduces a bare path too."""
+    return links.shorten(links.normalise(name))
 
 
 def _read_official(text: str) -> tuple[None, Key, Sequence[str]]:

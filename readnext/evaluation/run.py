@@ -1,5 +1,7 @@
 """A whole evaluation: from its configuration to its result."""
 
+from contextlib import closing
+
 from msgspec import Struct, field
 
 from readnext.errors import UserError
@@ -10,11 +12,13 @@ from readnext.evaluation.replay import PredictionsOutput, Replay
 from readnext.evaluation.reports import caveats
 from readnext.feed import sources
 from readnext.feed.files import BadLines, OnProgress, refuse
+from readnext.feed.summary import InputSummary
 
 
 class Result(Struct, kw_only=True):
     version: int = 1
     config: EvaluationConfig = field(name="job")
+    input: InputSummary
     views: int
     overall: metrics.Scores
     publishers: dict[str, metrics.Scores]
@@ -39,8 +43,9 @@ def evaluate(
     if not (chains or files):
         raise UserError("there is nothing to score: give --recommender NAME or --score FILE")
     official = OfficialRequests(file for file in files.values() if file.is_official)
-    messages = official.merge_into(sources.read(config.data, config, on_bad_line, on_progress))
-    log = Replay(config, chains, files, output).run(messages)
+    source = sources.load(config.data, config, on_bad_line, on_progress)
+    with closing(source.messages(on_progress)) as messages:  # which completes the summary of an ORP log
+        log = Replay(config, chains, files, output).run(official.merge_into(messages))
     if not log.time:
         raise UserError(
             "the log holds no request to score"
@@ -55,5 +60,11 @@ def evaluate(
     alone = len(log.articles) == 1
     publishers = {name: overall if alone else metrics.scores(log, name) for name in sorted(log.publishers)}
     return Result(
-        config=config, views=log.views, overall=overall, publishers=publishers, skipped=skipped, notes=notes
+        config=config,
+        input=source.summary,
+        views=log.views,
+        overall=overall,
+        publishers=publishers,
+        skipped=skipped,
+        notes=notes,
     )

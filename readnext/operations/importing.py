@@ -3,7 +3,7 @@
 They bypass the streams, where they would hold up live traffic and reach the models after newer messages.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from msgspec import structs
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.catalogue.history import MEMORY
-from readnext.durations import SECOND
+from readnext.durations import NEVER, SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Message, PageMessage, View
 from readnext.feed.orp import MAX_ID_LENGTH
@@ -24,14 +24,18 @@ from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.catalogue import CatalogueRecords
 from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
+from readnext.storage.redis.streams import Delivery, encode, position_at
 from readnext.storage.stores import Stores
 
 KIND = "import"
 
 _CHUNK = 25_000
+_WRITERS = 2  # so that MongoDB takes one chunk while the next is encoded and a third is read
 _PAGE_FIELDS = len(PageMessage.__struct_fields__)
 _DIGESTED_FIELDS = 17  # of an article: with any added since, an earlier import's ids would not come again
+
+_Placed = tuple[list[int], list[Delivery]]
+"""Deliveries, after their positions in the archive."""
 
 _article_id = lru_cache(maxsize=100_000)(links.article_id)
 
@@ -41,6 +45,7 @@ class ImportCounts:
     publishers: list[str] = field(default_factory=list)
     views: int = 0
     articles: int = 0
+    """Each once, however many versions of it were added."""
     repeated: int = 0
     in_future: int = 0
     erased: int = 0
@@ -55,6 +60,8 @@ class Importer:
         self._imports: dict[str, ImportVersion] = {}
         self._positions: dict[str, int] = {}
         self._catalogues: dict[str, Catalogue] = {}
+        self._resolve = lru_cache(maxsize=200_000)(self._resolved)
+        self._articles: set[tuple[str, str]] = set()
         self._newest = 0
         self._counts = ImportCounts()
 
@@ -62,18 +69,18 @@ class Importer:
         """The messages come in time order. All but articles and page views are passed over."""
         self._stores.archive.create_indexes()
         deliveries = self._deliveries(messages)
-        archiving: Future[None] | None = None
-        with ThreadPoolExecutor(1) as writer:  # MongoDB takes one chunk while the next is read
+        archiving = deque[Future[None]]()
+        with ThreadPoolExecutor(_WRITERS) as writers:
             while chunk := list(islice(deliveries, _CHUNK)):
                 by_publisher = defaultdict(list)
                 for delivery in chunk:
                     by_publisher[delivery.message.publisher].append(delivery)
                 entries = {name: self._prepare(name, own) for name, own in by_publisher.items()}
-                if archiving:
-                    archiving.result()
-                archiving = writer.submit(self._archive, entries)
-        if archiving:
-            archiving.result()
+                if len(archiving) == _WRITERS:
+                    archiving.popleft().result()
+                archiving.append(writers.submit(self._archive, entries))
+        for write in archiving:
+            write.result()
         for imports in self._imports.values():
             imports.finish()
         self._counts.publishers = list(self._imports)
@@ -82,7 +89,7 @@ class Importer:
 
     def _deliveries(self, messages: Iterable[Message]) -> Iterator[Delivery]:
         """Ids come from the content, and begin with the time so that a chunk's are neighbours."""
-        time, seen = 0, Counter[bytes]()
+        time, prefix, seen = NEVER, "", dict[bytes, int]()
         for given in messages:
             message: Article | View
             if isinstance(given, Article) and given.id:
@@ -108,31 +115,32 @@ class Importer:
                 self._counts.erased += 1
             else:
                 if message.time != time:
-                    time = message.time
+                    time, prefix = message.time, f"import:{max(message.time, 0):011x}"
                     seen.clear()
                 rank = seen[content] = seen.get(content, 0) + 1  # unknown readers' views can be alike
                 digest = blake2b(b"%d:%b" % (rank, content), digest_size=8).hexdigest()
-                yield Delivery(f"import:{max(time, 0):011x}{digest}", self._now, KIND, message)
+                yield Delivery(prefix + digest, self._now, KIND, message)
 
-    def _resolve(self, publisher: str, name: str) -> str:
+    def _resolved(self, publisher: str, name: str) -> str:
         """Models learn the past before they hear of today's articles, so a view needs its id now."""
         if publisher not in self._catalogues:
             catalogue = self._catalogues[publisher] = Catalogue(now=self._now)
             catalogue.restore(CatalogueRecords(self._stores.mongo, publisher).entries())
         return self._catalogues[publisher].resolve(name) or name
 
-    def _prepare(self, publisher: str, deliveries: list[Delivery]) -> list[RawEntry]:
+    def _prepare(self, publisher: str, deliveries: list[Delivery]) -> _Placed:
         """Adds what is new to the readers' histories, and gives it its place in the archive."""
         imports = self._imports.get(publisher) or ImportVersion(self._stores, publisher)
         self._imports[publisher] = imports
         known = imports.among([delivery.id for delivery in deliveries])
         new = [delivery for delivery in deliveries if delivery.id not in known]
-        articles = sum(type(delivery.message) is Article for delivery in new)
+        articles = [(publisher, each.message.id) for each in new if type(each.message) is Article]
+        self._articles.update(articles)
         self._counts.repeated += len(deliveries) - len(new)
-        self._counts.articles += articles
-        self._counts.views += len(new) - articles
+        self._counts.articles = len(self._articles)
+        self._counts.views += len(new) - len(articles)
         if not new:
-            return []
+            return [], []
         imports.begin()
         self._newest = max(self._newest, new[-1].message.time)
         partition = keys.partition_of(publisher)
@@ -140,13 +148,13 @@ class Importer:
         self._stores.histories.add(partition, recent)
         # Workers read the archive only up to the stream's floor. A second has room for 10^9 positions.
         floor = self._stores.streams.read(partition, 0).floor or position_at(self._now)
-        ceiling, position, entries = floor - position_at(SECOND), self._positions.get(publisher, 0), []
+        ceiling, position, positions = floor - position_at(SECOND), self._positions.get(publisher, 0), []
         for delivery in new:
             position = max(position + 1, min(position_at(delivery.message.time), ceiling))
-            entries.append(RawEntry(position, delivery.message.time, encode(delivery)))
+            positions.append(position)
         self._positions[publisher] = position
-        return entries
+        return positions, new
 
-    def _archive(self, entries: dict[str, list[RawEntry]]) -> None:
+    def _archive(self, entries: dict[str, _Placed]) -> None:
         for publisher, own in entries.items():
-            self._stores.archive.add({keys.partition_of(publisher): own})
+            self._stores.archive.add_new(keys.partition_of(publisher), *own)

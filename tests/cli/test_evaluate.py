@@ -92,3 +92,24 @@ def test_a_failed_run_keeps_the_old_output_and_bad_lines_can_be_skipped(folder):
 def test_a_mistake_is_named(options, message):
     with pytest.raises(UserError, match=message):
         run(f"{EVALUATE} {options}")
+
+
+def test_every_output_says_what_was_understood(folder):
+    with (folder / "views.csv").open("a") as file:
+        file.write(",1,1700004000\n3,,1700004000\n9,1,1700004000\n")
+    options = "views.csv --column reader=who --where who!=9"
+    understood = [
+        "Format: table",
+        "Columns: reader=who, article=item, time=time",
+        "Time span: 2023-11-14 22:13:20 to 2023-11-14 23:20:00 UTC",
+        "Views: 201, of which 1 by unknown readers",
+        "Readers: 7",
+        "Articles: 12 viewed",
+        "Left out: 1 by --where who!=9; 1 without an article",
+    ]
+    assert run(f"import {options} --dry-run").stdout.splitlines()[:-1] == understood
+    assert [file.name for file in folder.iterdir()] == ["views.csv"]
+    report = run(f"evaluate {options} -r ring --html r.html").stdout
+    assert report.splitlines()[:7] == [f"- {line}" for line in understood]
+    assert all(line in (folder / "r.html").read_text() for line in understood)
+    assert json.loads(run(f"evaluate {options} -r ring --json").stdout)["input"]["readers"] == 7

@@ -11,7 +11,7 @@ from readnext.errors import UserError
 from readnext.feed import sources
 from readnext.feed.messages import Article, Request
 from readnext.feed.tables import table_reader
-from readnext.feed.tables.table_reader import Layout
+from readnext.feed.tables.layout import Layout
 
 CSV = "user_id,item_id,timestamp,title\n2,b,1700000060,Zwölf\n1,a,1700000000,One\n,a,1700000090,One\n"
 T = 1_700_000_000_000
@@ -74,7 +74,7 @@ def test_parquet_as_a_warehouse_writes_it(write, tmp_path):
     table.write_parquet(plain := tmp_path / "views.parquet")
     assert read(write(gzip.compress(plain.read_bytes()), "views.parquet.gz")) == MESSAGES
     table.cast({"timestamp": pl.Float32}).write_parquet(plain)
-    with pytest.raises(UserError, match="time column was rounded"):
+    with pytest.raises(UserError, match="timestamp column was rounded"):
         read(plain)
 
 
@@ -136,14 +136,14 @@ def test_an_article_that_the_catalogue_forgot_is_announced_again(write):
         ("user,item,time\n", "holds no views"),
         ("who,item,time\n1,2,3\n", "no reader column among who, item, time.*--column reader=NAME"),
         ("user,user,item,time\n1,2,3,4\n", "two columns"),
-        (CSV + "4,c,,Title\n", "line 5: the row '4 c  Title' has no time"),
+        (CSV + "4,c,,Title\n", "line 5: the row has no time"),
         (CSV + "4,c,1700000000,One, two\n", "line 5: 5 cells for 4 columns"),
         (CSV + '4,c,1700000000,"One\n5,d,1700000000,Two\n', "line 5 is not valid CSV"),
-        ("user,item,date,read_time\n1,2,2024-03-01 12:00,37\n", "'37' is neither .* --column time=NAME"),
+        ("user,item,read_time\n1,2,37\n", "read_time holds '37', which is no date .* --column time=NAME"),
         (CSV.encode("cp1252"), "--encoding"),
         (gzip.compress(CSV.encode())[:-9], "damaged"),
         (b"PAR1 cut short", "damaged"),
-        ('{"user": 1, "item": 2, "time": 3}\n{"user": \n', "line 2: expected one JSON object"),
+        ('{"user": 1, "item": 2, "time": 1700000000}\n{"user": \n', "line 2: expected one JSON object"),
     ],
     ids=range(12),
 )
@@ -161,6 +161,9 @@ def test_an_orp_log_is_put_in_time_order(write, monkeypatch):
     path = write(orp_log([3, 1, 2, 5, 4, 0]), "contest.log")
     assert [message.time - T for message in read(path)] == [0, 1, 2, 3, 4, 5]
     assert sources.timezone([path], Layout()) == "Europe/Berlin"
+    log = sources.load([path])
+    assert len(list(log.messages(lambda _: None))) == log.summary.views == log.summary.unknown_reader_views
+    assert (log.summary.first, log.summary.last, log.summary.articles) == (T, T + 5, 1)
     with pytest.raises(UserError, match="names its own publishers"):
         read(path, publisher="5")
     monkeypatch.setattr(sources, "REORDER_WITHIN", 2)

@@ -67,6 +67,13 @@ def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):
     assert api.archived() == views
 
 
+def test_an_article_counts_once_however_many_versions_it_has(system):
+    p, start = Api(system).publisher, now() - HOUR
+    versions = [Article(p, start + n, id=id, title=str(n)) for n, id in enumerate("aab")]
+    with system.stores() as stores:
+        assert importing.Importer(stores).run(versions).articles == 2
+
+
 def test_only_past_articles_and_views_are_taken(system):
     api, old = Api(system), now() - 40 * DAY
     p = api.publisher

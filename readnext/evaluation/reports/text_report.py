@@ -59,7 +59,7 @@ def notes(result: Result) -> list[str]:
 
 
 def report(result: Result) -> str:
-    parts = []
+    parts = ["\n".join(f"- {printable(line)}" for line in result.input.lines())]
     for title, scores in sections(result):
         tables = map(_markdown, (metrics_table(scores), differences_table(scores)))
         parts += [f"{printable(title)}: {sample_sizes(scores)}", *tables, printable(verdict(scores))]

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -16,10 +17,23 @@ from readnext.feed import links
 from readnext.feed.markup import unescape
 from readnext.feed.orp import MAX_ID_LENGTH
 
+NO_READER = ("-", "false", "False")
+"""As web servers and Matomo write it."""
+HTTP_METHOD = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b")
+
+_EARLIEST = 10**8 * SECOND  # in 1973: a smaller number is a duration or a count
+_LATEST = 2**32 * SECOND
+_SLASHED_DATE = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b")
+_LOG_TIME = re.compile(r"\[?(\d\d)/(\w{3})/(\d{4}):([\d:]{8}(?: [+-]\d{4})?)\]?")
+_REQUEST_LINE = re.compile(r"[A-Z]+ (\S+)(?: HTTP/[\d.]+)?")
+_WITHOUT_SCHEME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}/")
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 _MISSING = {"", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n", "undefined", "(not set)"}
 _WHOLE = re.compile(r"(-?\d{1,15})\.0+")
 _ROUNDED = re.compile(r"\d(\.\d+e\+?|e\+)\d+|\d{16,}\.0+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
+_GROUPED_NUMBER = re.compile(r"\d{1,3}([,.'\s])\d{3}(?:\1\d{3}){2,5}")
+_EXACT_EXPONENT = re.compile(r"\d\.\d{9,20}[eE]\+?[01]?\d")  # to the second
 _PACKED_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{4}|\d{6})?")
 _DAY_COUNT = re.compile(r"[3-5]\d{4}[.,]\d+")
 _CLOCK = re.compile(r"(.*?),?[ T]+(?:at )?(\d\d?):(\d\d\S*?)(?: ?([APap])[Mm])?(?: ?(Z|UTC|GMT|[+-][\d:]+))?")
@@ -61,9 +75,52 @@ def to_id(cell: str) -> str | None:
     return cell
 
 
+def to_reader(cell: str) -> str | None:
+    return None if cell in NO_READER else to_id(cell)
+
+
+def is_path(cell: str) -> bool:
+    return cell.lstrip().startswith("/") or bool(HTTP_METHOD.match(cell))
+
+
+def is_address(cell: str) -> bool:
+    return cell.startswith(("/", "http://", "https://")) or bool(_WITHOUT_SCHEME.match(cell))
+
+
 def to_article(cell: str) -> str | None:
-    """A web address is reduced as the API reduces it, so that all links to a page are one article."""
-    return links.article_id(cell.strip()) if links.is_web(cell.strip()) else to_id(cell)
+    """An address is reduced as the API reduces it, so that all links to a page are one article."""
+    cell = cell.strip()
+    if HTTP_METHOD.match(cell) and (request := _REQUEST_LINE.fullmatch(cell)):
+        cell = request[1]
+    if _WITHOUT_SCHEME.match(cell):
+        cell = f"https://{cell}"
+    if cell.startswith("/") or cell[:8].lower().startswith(("http://", "https://")):
+        address = links.normalise(cell[: links.MAX_LENGTH])
+        return address if "/" in address or "?" in address else f"{address}/"  # or it would pass for an id
+    return None if cell == "-" else to_id(cell)
+
+
+def to_event(cell: str) -> str:
+    """`page_view`, `$pageview` and `Page View` are one event."""
+    return (
+        ""
+        if is_missing(cell)
+        else re.sub(r"\.0+$|[\W_]", "", unicodedata.normalize("NFKC", cell).strip().casefold())
+    )
+
+
+def to_items(cell: str) -> list[str]:
+    """Of a list as JSON, Python or NumPy writes it. Any other cell is its only item."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return [cell]
+    try:
+        return ["" if item is None else str(item) for item in msgspec.json.decode(cell)]
+    except (msgspec.DecodeError, RecursionError):
+        return [cell] if _LOG_TIME.fullmatch(cell) else list(map("".join, _ITEM.findall(cell)))
+
+
+def to_author(cell: str) -> str:
+    return to_text(", ".join(to_items(cell)))
 
 
 def to_context(cell: str) -> str | None:
@@ -85,20 +142,46 @@ def to_text(cell: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def to_time(cell: str, zone: tzinfo, time_format: str | None = None) -> int | None:
+def is_time(cell: str, time_format: str | None = None) -> bool:
+    """Whether a page could have been viewed then."""
+    for day_first in (True, False) if _SLASHED_DATE.match(cell) else (None,):
+        with suppress(UserError):
+            return _EARLIEST <= (to_time(cell, UTC, time_format, day_first) or 0) < _LATEST
+    return False
+
+
+def may_be_date(cell: str) -> bool:
+    """Of a cell that cannot be read as a time: whether it is at least no duration or count."""
+    return bool(_DAY_COUNT.fullmatch(cell)) or not re.fullmatch(r"[\d.,\s]{1,8}[a-z]{0,3}|\d+\.\d+", cell)
+
+
+def is_day_first(cells: Iterable[str]) -> bool | None:
+    """Of dates such as 01/02/2024. None unless some can be read one way only, and all the same way."""
+    dates = {date.groups()[:2] for cell in cells if (date := _SLASHED_DATE.match(cell))}
+    orders = {int(first) > 12 for first, second in dates if max(int(first), int(second)) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def to_time(
+    cell: str, zone: tzinfo, time_format: str | None = None, day_first: bool | None = None
+) -> int | None:
     """Unix time in any unit, or a date, which is in `zone` unless it names its own."""
     cell = cell.strip()
     try:
         if time_format:
             with suppress(ValueError, re.error):
                 return _milliseconds(datetime.strptime(cell, time_format), zone)  # noqa: DTZ007
+        if _GROUPED_NUMBER.fullmatch(cell):
+            cell = re.sub(r"\D", "", cell)
+        elif _EXACT_EXPONENT.fullmatch(cell):
+            cell = f"{Decimal(cell):f}"
         if _NUMBER.fullmatch(cell):
             if not (packed := _PACKED_DATE.fullmatch(cell)):
                 return _unix_time(cell)
             cell = f"{packed[1]}T{packed[2] or '00'}"
         elif is_missing(cell) or cell.startswith("0000-00-00"):
             return None
-        return _milliseconds(_parse_datetime(cell), zone)
+        return _milliseconds(_parse_datetime(cell, day_first), zone)
     except (ValueError, OverflowError):
         raise UserError(
             f"cannot tell what time {cell[:40]!r} is: write Unix time or 2024-03-31 18:45:00, "
@@ -118,15 +201,21 @@ def _unix_time(cell: str) -> int:
     return time
 
 
-def _parse_datetime(cell: str) -> datetime:
+def _parse_datetime(cell: str, day_first: bool | None) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(cell)
+    if logged := _LOG_TIME.fullmatch(cell):
+        cell = " ".join(logged.groups())
     day, clock = cell, ""
     if match := _CLOCK.fullmatch(cell):
         day, hour, rest, half, offset = match.groups("")
         hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
         clock = f" {hours:02}:{rest}{'Z' if offset.isalpha() else offset}"
-    # 01/02/2024 is not among these: it is January to some and February to others.
+    # 01/02/2024 is January to some and February to others.
+    if (slashed := _SLASHED_DATE.fullmatch(day)) and (day_first is not None or slashed[1] == slashed[2]):
+        first, second, year = slashed.groups()
+        year = year if len(year) == 4 else f"20{year}"
+        day = f"{year}-{second}-{first}" if day_first else f"{year}-{first}-{second}"
     for date_format in _DATES:
         with suppress(ValueError):
             date = datetime.strptime(day, date_format).date()  # noqa: DTZ007
@@ -147,11 +236,13 @@ class Labels:
     def __init__(self) -> None:
         self._spellings: dict[str, str] = {}
 
-    def to_names(self, cell: str) -> tuple[str, ...]:
+    def to_names(self, cell: str | None) -> tuple[str, ...]:
         return tuple(self.to_weights(cell))
 
-    def to_weights(self, cell: str) -> dict[str, float]:
+    def to_weights(self, cell: str | None) -> dict[str, float]:
         """From a JSON list, a JSON object of weights, or labels parted by commas, semicolons or bars."""
+        if not cell:
+            return {}
         labels: Any
         try:
             labels = msgspec.json.decode(cell, type=list[str | int] | dict[str, float])

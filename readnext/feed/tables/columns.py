@@ -1,101 +1,251 @@
-"""Which column of a publisher's table holds what."""
+"""Which column of a publisher's table holds what, going by its name and checked against its values."""
 
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 
+import polars as pl
 from msgspec import Struct
 
-from readnext.errors import UserError, unknown
+from readnext.errors import UserError, summary, unknown
+from readnext.feed.tables import cells, roles, shapes
+from readnext.feed.tables.formats.batch import Batch
+from readnext.feed.tables.layout import Layout
+from readnext.feed.tables.roles import Roles, inner_key, key
 
-_ARTICLE_ID = "article_id item_id news_id content_id story_id post_id page_id doc_id click_article_id"
-_PUBLISHED = (
-    "published_at published publication_time publication_date publish_time publish_date published_time "
-    "published_date date_published pub_date pub_time"
-)
-_ABOUT_ARTICLE = {
-    "publisher": "publisher_id publisher domain_id site_id site",
-    "title": "title headline article_title news_title item_title page_title",
-    "text": "teaser text summary abstract description lead subtitle excerpt body content",
-    "kicker": "kicker",
-    "url": "url article_url page_url link",
-    "image": "image_url image img thumbnail",
-    "categories": "categories category category_id section sections section_id topics topic",
-    "keywords": "keywords keyword tags",
-    "author": "author byline",
-    "expires": "expires_at expires",
-}
+_SAMPLED = 1000
+_PAGE_VIEW = frozenset(("pageview", "pageviews", "pageviewed", "pageload", "pv", "view", "articleview"))
+_READ = frozenset(("read", "articleread", "viewed", "articleviewed", "viewarticle", "viewitem"))
+_VAGUE_EVENT = ("action", "type")  # which may as well hold an article's type
+_CLOCK_ONLY = re.compile(r"\s*\d\d?:\d\d")
 
 
-class Roles(Struct, frozen=True):
-    """What the columns of one kind of table may hold."""
+class Columns(Struct):
+    shape: shapes.Shape
+    by_role: dict[str, str] = {}
+    page_views: frozenset[str] = frozenset()
+    """The `cells.to_event` of the events that count. If empty, all do."""
+    is_reader_an_address: bool = False
+    is_day_first: bool | None = None
+    """Of dates such as 01/02/2024, if others among them tell."""
 
-    usual_names: Mapping[str, str]
-    """Each role's names, likeliest first."""
-    required: tuple[str, ...]
-    option: str
+    def named(self, batch: Batch, name: str) -> str:
+        """The column of that name or position, or else of that role."""
+        try:
+            return _named(batch, name)
+        except UserError:
+            if name in self.by_role:
+                return self.by_role[name]
+            raise
 
-    def find(self, header: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
-        """Each role's position in the header. `named` overrides the usual names; "" turns a role off."""
-        keys = [_key(name) for name in header]
-        found = {}
-        for role, name in named.items():
-            if role not in self.usual_names:
-                raise unknown(f"{self.option} role", role, self.usual_names)
-            if name:
-                if _key(name) not in keys:
-                    raise unknown("column", name, filter(None, header))
-                found[role] = header.index(name) if name in header else keys.index(_key(name))
-        taken = {keys[position] for position in found.values()}
-        for role, names in self.usual_names.items():
-            usual = (key for key in map(_key, names.split()) if key in keys and key not in taken)
-            if role not in named and (key := next(usual, None)):
-                if keys.count(key) > 1:
-                    raise UserError(f"two columns are called {header[keys.index(key)]!r}")
-                found[role] = keys.index(key)
-        if "time" in self.required and "time" not in found and "date" in found:
-            found["time"] = found.pop("date")
-        for role in self.required:
-            if role not in found:
-                raise UserError(
-                    f"no {role} column among {', '.join(filter(None, header)):.300}: "
-                    f"name it with {self.option} {role}=NAME"
-                )
+
+def _named(batch: Batch, name: str) -> str:
+    """The column that a user means by a name, or by a position from 1."""
+    for same in (str, key, inner_key):
+        if found := [column for column in batch.header if column and same(column) == same(name)]:
+            return found[0]
+    positions = batch.positions or batch.header
+    if name.strip().isdecimal():
+        if 0 < int(name) <= len(positions) and positions[int(name) - 1]:
+            return positions[int(name) - 1]
+        raise UserError(f"there is no column {name} to read: positions go from 1 to {len(positions)}")
+    raise unknown("column", name, filter(None, batch.header))
+
+
+class ColumnFinder:
+    """Keeps to its choices from batch to batch and from file to file, so that ids stay of one kind."""
+
+    def __init__(self, table: Roles, given: Mapping[str, str], layout: Layout) -> None:
+        for role in given.keys() - table.usual_names.keys():
+            raise unknown(f"{table.option} role", role, table.usual_names)
+        self._table, self._given, self._layout = table, given, layout
+        self._header: Sequence[str] = ()
+        self._found = Columns(shapes.PLAIN)
+
+    def find(self, batch: Batch, tested: list[str]) -> Columns:
+        """A user has conditions on the columns or roles in `tested`."""
+        if batch.header != self._header:
+            self._header, self._found = batch.header, self._choose(batch, tested)
+        return self._found
+
+    def _choose(self, batch: Batch, tested: list[str]) -> Columns:
+        shape = batch.shape or shapes.of_header(batch.header)
+        if shape.is_of_articles and self._table is roles.VIEWS:
+            raise UserError("this is a table of articles: give it as --articles, beside the views")
+        earlier = self._found if self._found.shape == shape else Columns(shape)
+        found = Columns(shape, is_day_first=earlier.is_day_first)
+        chosen = found.by_role = {role: _named(batch, name) for role, name in self._given.items() if name}
+        taken, sample = set(chosen.values()), _Sample(batch, shape.time_format or self._layout.time_format)
+        by_key = _by_key(batch.header)
+        for role, usual in self._table.usual_names.items():
+            if role not in self._given:
+                names = (key(name) for name in shape.columns.get(role, usual).split())
+                candidates = [by_key[name] for name in names if name in by_key]
+                candidates = [same for same in candidates if same[0] not in taken]
+                firsts = [same[0] for same in candidates]
+                kept = earlier.by_role.get(role)
+                if column := kept if kept in firsts else sample.best(role, firsts, role in shape.columns):
+                    if len(candidates[firsts.index(column)]) > 1:
+                        raise UserError(f"two columns are called {column!r}")
+                    chosen[role] = column
+            if role == "event" and (column := chosen.get(role)) and not _is_tested(batch, column, tested):
+                is_same = earlier.by_role.get(role) == column and earlier.page_views
+                found.page_views = earlier.page_views if is_same else sample.page_views(column, shape)
+                sample.narrow(column, found.page_views)
+        self._drop_needless(chosen, sample)
+        for role in self._table.required:
+            if role not in chosen:
+                raise UserError(self._missing(role, batch, sample))
+        found.is_reader_an_address = "reader" not in self._given and _is_among(
+            chosen.get("reader", ""), roles.IP_ADDRESS
+        )
+        if found.is_day_first is None:
+            dates = (chosen[role] for role in ("time", "date", "published", "updated") if role in chosen)
+            found.is_day_first = cells.is_day_first(
+                cell for name in dates for cell in _slashed(batch.column(name))
+            )
         return found
 
+    def _drop_needless(self, chosen: dict[str, str], sample: "_Sample") -> None:
+        if "date" in chosen and "time" not in chosen:
+            chosen["time"] = chosen.pop("date")
+        if "date" in chosen and not any(map(_CLOCK_ONLY.match, sample.values(chosen["time"]))):
+            del chosen["date"]
+        if chosen.get("previous") == chosen.get("article"):
+            chosen.pop("previous", None)
+        is_path = "article" in chosen and any(map(cells.is_path, sample.values(chosen["article"])))
+        for role in () if is_path else ("host", "query"):
+            chosen.pop(role, None)
 
-VIEWS = Roles(
-    {
-        "reader": "user_id reader_id visitor_id user reader visitor uid cookie_id cookie client_id "
-        "user_pseudo_id anonymous_id customer_id subscriber_id session_id session",
-        "article": f"{_ARTICLE_ID} article item story nid page url page_url page_path path",
-        "time": "timestamp time ts time_ms timestamp_ms datetime event_time event_timestamp viewed_at "
-        "view_time read_at read_time visited_at visit_time click_timestamp click_time unix_time created_at",
-        "date": "date day",
-        "region": "region region_id click_region geo state country",
-        "device": "device device_type device_category click_device_group",
-        "os": "os operating_system click_os",
-        "referrer": "referrer_type click_referrer_type referrer referer",
-        "published": _PUBLISHED,
-        **_ABOUT_ARTICLE,
-    },
-    ("reader", "article", "time"),
-    "--column",
-)
-
-ARTICLES = Roles(
-    {
-        "article": f"{_ARTICLE_ID} id article item story nid url",
-        "published": f"{_PUBLISHED} created_at created_at_ts created timestamp datetime date time",
-        "updated": "updated_at updated modified_at modified last_modified",
-        "language": "language lang",
-        **_ABOUT_ARTICLE,
-    },
-    ("article",),
-    "--article-column",
-)
+    def _missing(self, role: str, batch: Batch, sample: "_Sample") -> str:
+        option, names = self._table.option, [name for name in batch.header if name]
+        if names == [str(n + 1) for n in range(len(names))]:
+            row = ", ".join(f"{name}: {batch.column(name)[0][:30]!r}" for name in names[:20])
+            wanted = " ".join(
+                f"{option} {each}=N" for each in self._table.required if each not in self._given
+            )
+            return f"it has no header, so give the columns' positions with {wanted}. Its first row is {row}"
+        advice = f"name it with {option} {role}=NAME"
+        if role == "time" and (times := [name for name in names[:200] if sample.holds_times(name)]):
+            advice += f", such as {' or '.join(times[:5])}"
+        elif role == "time" and (
+            wrong := [name for name in names if _is_among(name, roles.VIEWS.usual_names[role])]
+        ):
+            example = next(iter(sample.values(wrong[0])), "nothing")
+            advice = f"{wrong[0]} holds {example[:40]!r}, which is no date or Unix time; {advice}"
+        return f"no {role} column among {', '.join(names):.300}: {advice}"
 
 
-def _key(name: str) -> str:
-    """`User ID`, `userId` and `user_id` are one name."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+class _Sample:
+    """Values from all over a batch, by which a column is judged."""
+
+    def __init__(self, batch: Batch, time_format: str | None) -> None:
+        self._batch, self._time_format = batch, time_format
+        self._rows: Sequence[int] = range(len(batch.numbers))
+        self.values = cache(self._values)
+
+    def _values(self, name: str) -> list[str]:
+        """Those that are not missing. A list stands for its first item."""
+        some = self._batch.column(name).gather(list(self._rows[:: len(self._rows) // _SAMPLED + 1]))
+        firsts = (next(iter(cells.to_items(cell)), "") for cell in some)
+        return [cell for cell in firsts if not cells.is_missing(cell) and cell not in cells.NO_READER]
+
+    def _filled(self, name: str) -> float:
+        return len(self.values(name)) / len(self._rows[:: len(self._rows) // _SAMPLED + 1])
+
+    def _mostly(self, name: str, test: Callable[[str], object]) -> bool:
+        values = self.values(name)[:: len(self.values(name)) // 50 + 1]
+        return 2 * sum(bool(test(cell)) for cell in values) >= len(values) > 0
+
+    def holds_times(self, name: str) -> bool:
+        return self._mostly(name, lambda cell: cells.is_time(cell, self._time_format))
+
+    def narrow(self, event: str, page_views: frozenset[str]) -> None:
+        """From now on only page views are looked at: other events fill other columns."""
+        is_view = cache(lambda cell: not page_views.isdisjoint(map(cells.to_event, cells.to_items(cell))))
+        self._rows = [at for at, cell in enumerate(self._batch.column(event)) if is_view(cell)] or self._rows
+        self.values.cache_clear()
+
+    def best(self, role: str, names: list[str], is_from_shape: bool) -> str | None:
+        if role == "reader" or (role == "article" and is_from_shape):
+            return self._fullest(names, is_from_shape)
+        if role == "time":
+            # Text that is no time is kept as a last resort, for the error that says how to read it.
+            clocks = (name for name in names if self._mostly(name, _CLOCK_ONLY.match))
+            texts = (name for name in names if self._mostly(name, cells.may_be_date))
+            names = [*filter(self.holds_times, names)] or [*clocks] or [*texts]
+        elif role == "status":
+            names = [name for name in names if self._mostly(name, re.compile(r"[1-5]\d\d(\.0)?$").match)]
+        elif role == "method":
+            names = [name for name in names if self._mostly(name, cells.HTTP_METHOD.match)]
+        elif role == "previous":
+            is_id = (name for name in names if is_from_shape or _is_among(name, roles.PREVIOUS_ARTICLE))
+            names = [*is_id, *(name for name in names if any(map(cells.is_address, self.values(name))))]
+        elif role == "event" and not is_from_shape:
+            names = [
+                n
+                for n in names
+                if not _is_among(n, " ".join(_VAGUE_EVENT)) or self._events(n).keys() & _PAGE_VIEW
+            ]
+            names.sort(key=lambda name: self._events(name).keys().isdisjoint(_PAGE_VIEW))
+        # A record is no value, though its fields may be.
+        names = [
+            n for n in names if role == "keywords" or not self._mostly(n, lambda cell: cell.startswith('{"'))
+        ]
+        return next(filter(self.values, names), next(iter(names), None))
+
+    def _fullest(self, names: list[str], are_equals: bool) -> str | None:
+        """A person outranks a visit, and a visit an IP address, unless the column is mostly empty."""
+        names = [name for name in names if not self._mostly(name, lambda cell: cell.startswith('{"'))]
+        ranks = (roles.PERSON, roles.VISIT, roles.IP_ADDRESS)
+        for own in [names] if are_equals else ([n for n in names if _is_among(n, rank)] for rank in ranks):
+            fullest = max(map(self._filled, own), default=0)
+            if fullest >= 0.5:
+                return next(name for name in own if self._filled(name) >= 0.9 * fullest)
+        return max(names, key=self._filled, default=None)
+
+    def _events(self, name: str) -> dict[str, str]:
+        """A spelling of each, commonest first."""
+        return {cells.to_event(cell): cell for cell, _ in Counter(self._batch.column(name)).most_common(1000)}
+
+    def page_views(self, name: str, shape: shapes.Shape) -> frozenset[str]:
+        if shape.page_view and _is_among(name, shape.columns["event"]):
+            return frozenset([cells.to_event(shape.page_view)])
+        events = self._events(name)
+        for known in (_PAGE_VIEW, _READ):
+            if not known.isdisjoint(events):
+                return known
+        if "" in events or len(events) == 1:  # some tools name only the other events
+            return _PAGE_VIEW | {"" if "" in events else next(iter(events))}
+        choices = summary([repr(event[:30]) for event in events.values()], 10)
+        raise UserError(
+            f"cannot tell which of the events {choices} is a page view: "
+            f"say so with --where {name}=VALUE, or count them all with --column event="
+        )
+
+
+def _by_key(header: Sequence[str]) -> dict[str, list[str]]:
+    """The columns of each name. One that is called so outright hides those that are only so inside."""
+    outright, inner = defaultdict(list), dict[str, list[str]]()
+    for name in header:
+        outright[key(name)].append(name)
+        inner.setdefault(inner_key(name), [name])
+    return inner | outright
+
+
+def _is_tested(batch: Batch, event: str, tested: list[str]) -> bool:
+    for name in tested:
+        with suppress(UserError):  # it may be a role that has no column yet
+            if Columns(shapes.PLAIN, {"event": event}).named(batch, name) == event:
+                return True
+    return False
+
+
+def _slashed(dates: pl.Series) -> list[str]:
+    return dates.str.extract(r"^\s*(\d\d?[/-]\d\d?[/-]\d+)").drop_nulls().unique().to_list()
+
+
+def _is_among(name: str, names: str) -> bool:
+    return inner_key(name) in map(key, names.split())

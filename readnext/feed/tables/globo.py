@@ -15,7 +15,7 @@ PUBLISHER = "1"
 _CHUNK = 5000
 
 # The session columns describe a visit as a whole, so they would leak its future.
-_COLUMNS = {
+COLUMNS = {
     "click_timestamp": "time",
     "user_id": "reader",
     "click_article_id": "article",
@@ -53,8 +53,8 @@ def _read_file(file: Path) -> "pl.DataFrame":
 
     try:
         views = pl.read_csv(
-            file, columns=list(_COLUMNS), schema_overrides=dict.fromkeys(_COLUMNS, pl.Int64), glob=False
+            file, columns=list(COLUMNS), schema_overrides=dict.fromkeys(COLUMNS, pl.Int64), glob=False
         )
     except (pl.exceptions.PolarsError, OSError) as error:
         raise UserError(f"{file} is not a Globo file: {str(error).splitlines()[0]}") from None
-    return views.select(list(_COLUMNS)).rename(_COLUMNS).drop_nulls("time")
+    return views.select(list(COLUMNS)).rename(COLUMNS).drop_nulls("time")

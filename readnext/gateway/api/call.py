@@ -10,6 +10,7 @@ import msgspec
 
 from readnext import access
 from readnext.catalogue.cards import Cards
+from readnext.feed import crawlers
 from readnext.gateway.api import limits, schemas
 from readnext.gateway.api.schemas import Problem, Receipt, Refusal
 from readnext.gateway.http.router import ANY, Route
@@ -87,9 +88,9 @@ class Call:
 
     def is_crawler(self, user_agent: str | None) -> bool:
         """Only a public key's caller is the reader. A publisher's server passes its reader's agent on."""
-        if self.is_public and limits.is_crawler(self.headers.get("User-Agent", "")[:400]):
+        if self.is_public and crawlers.is_crawler(self.headers.get("User-Agent", "")[:400]):
             return True
-        return bool(user_agent and limits.is_crawler(user_agent[:400]))
+        return bool(user_agent and crawlers.is_crawler(user_agent[:400]))
 
     def store(
         self, deliveries: Sequence[Delivery], ignored: int = 0, then: Callable[[], None] | None = None

@@ -2,11 +2,8 @@
 
 import re
 import time
-from functools import lru_cache
 from ipaddress import ip_address
 from typing import Generic, TypeVar
-
-from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from readnext.catalogue.history import VISIT
 from readnext.durations import SECOND
@@ -18,22 +15,6 @@ PUBLIC_READER = "web:"
 
 _UNGUESSABLE = re.compile(r"[0-9a-f]{32,64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
-
-# Apps, publishers' servers and their browser tests call themselves these, which says nothing of crawling.
-_TOOLS = (
-    *("HeadlessChrome", "curl", "okhttp", "axios", "node-fetch", "Go-http-client", "Apache-HttpClient"),
-    *("HttpUrlConnection", "python-requests", "Python-urllib", "httpx", "aiohttp", "HTTPie/"),
-)
-_CRAWLERS = [
-    pattern
-    for pattern in (re.compile(crawler["pattern"]) for crawler in CRAWLER_USER_AGENTS_DATA)
-    if not any(map(pattern.search, _TOOLS))
-]
-
-
-@lru_cache(maxsize=20_000)
-def is_crawler(user_agent: str) -> bool:
-    return any(pattern.search(user_agent) for pattern in _CRAWLERS)
 
 
 def is_unguessable(reader: str) -> bool:

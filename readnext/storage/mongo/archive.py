@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import repeat
 
 import msgspec
 from pymongo import IndexModel, WriteConcern
@@ -60,13 +62,29 @@ class Archive:
                     aside = {"format": FORMAT, "position": entry.position, "error": f"{error!a:.500}"}
                     aside |= {"data": entry.data[:_MAX_BYTES], "stamp": entry.stamp}
                     self.unreadable.replace_one({"_id": f"{partition}:{entry.position}"}, aside, upsert=True)
+        self._insert(documents)
+        return deliveries
+
+    def add_new(self, partition: int, positions: Sequence[int], deliveries: Sequence[Delivery]) -> None:
+        """For deliveries that no stream has held. Returns once all are on disk. A repeat does nothing."""
+        try:
+            documents = list(map(_document, repeat(partition), positions, deliveries))
+        except OverflowError:  # `add` sets aside the one that does not fit
+            entries = [
+                RawEntry(at, each.message.time, encode(each))
+                for at, each in zip(positions, deliveries, strict=True)
+            ]
+            self.add({partition: entries})
+        else:
+            self._insert(documents)
+
+    def _insert(self, documents: list[Document]) -> None:
         try:
             if documents:
                 self.messages.insert_many(documents, ordered=False)
         except BulkWriteError as error:
             if not are_duplicates(error):
                 raise
-        return deliveries
 
     def deliveries(
         self,
@@ -185,7 +203,7 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
         "partition": partition,
         "position": position,
         "stamp": message.time,
-        "received": datetime.fromtimestamp(delivery.received / SECOND, UTC),
+        "received": _date(delivery.received),
         "kind": delivery.kind,
         "publisher": message.publisher,
         "message": packed,
@@ -197,6 +215,11 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
     elif isinstance(message, Article):
         document["is_article"] = True
     return document
+
+
+@lru_cache(maxsize=1)  # a whole import has one time of receipt
+def _date(time: int) -> datetime:
+    return datetime.fromtimestamp(time / SECOND, UTC)
 
 
 def _older(time: int) -> Document:

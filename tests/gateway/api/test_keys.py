@@ -4,6 +4,7 @@ from secrets import token_hex
 
 import pytest
 
+from readnext.feed import crawlers
 from readnext.feed.messages import Article, View
 from readnext.gateway.api import limits
 from readnext.gateway.api.operations import OPERATIONS
@@ -144,7 +145,7 @@ def test_one_client_cannot_add_an_article_or_lift_one(api):
     ],
 )
 def test_crawlers_are_told_from_readers(agent, is_crawler):
-    assert limits.is_crawler(agent) == is_crawler
+    assert crawlers.is_crawler(agent) == is_crawler
 
 
 def test_an_ipv6_network_is_one_client():

@@ -1,0 +1,48 @@
+"""CSV, log, JSON and Parquet files, gzipped or not, as batches of text columns."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from readnext.errors import UserError
+from readnext.feed.files import OnProgress, decompressed, first_bytes
+from readnext.feed.tables import shapes
+from readnext.feed.tables.formats import delimited, json_records, parquet
+from readnext.feed.tables.formats.batch import Batch, HeaderHints, lines_of
+
+
+def read(path: Path, hints: HeaderHints, encoding: str, on_progress: OnProgress) -> Iterator[Batch]:
+    start = first_bytes(path)
+    if start.startswith(b"PAR1"):
+        yield from parquet.read(path, on_progress)
+        return
+    if start.startswith(b"PK\x03\x04"):
+        raise UserError("this is a workbook or a zip archive: save the table as CSV")
+    codec = json.detect_encoding(start) if encoding == "utf-8" else encoding  # heeds a byte-order mark
+    with (
+        path.open("rb") as raw,
+        decompressed(raw) as content,
+        io.TextIOWrapper(content, codec, newline="") as file,
+    ):
+        try:
+            if not (first := next(filter(str.strip, lines_of(file)), "")):
+                raise UserError("the file is empty")
+            if first.lstrip().startswith(("{", "[")) or {".json", ".jsonl", ".ndjson"} & {*path.suffixes}:
+                batches = json_records.read(file, is_array=first.lstrip().startswith("["))
+            elif (shape := shapes.of_line(first)) and not shape.fields:
+                batches = delimited.read_lines(file, shape)
+            else:
+                batches = delimited.read_csv(file, hints)
+            for batch in batches:
+                yield batch
+                on_progress(raw.tell() / path.stat().st_size)
+        except UnicodeError:
+            raise UserError(
+                f"it is not {encoding} text: name its encoding, as in --encoding cp1252"
+            ) from None
+        except (msgspec.DecodeError, csv.Error, RecursionError) as error:
+            raise UserError(str(error)) from None

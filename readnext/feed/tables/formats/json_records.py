@@ -1,0 +1,102 @@
+"""JSON Lines and JSON arrays. A key's values may differ in type, as they do in real exports."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import IO, Any
+
+import msgspec
+import polars as pl
+
+from readnext.feed.tables.formats.batch import Batch, lines_of, to_text
+
+_BATCH_CHARACTERS = 8_000_000
+_BATCH_RECORDS = 30_000
+_SEARCHED = 500  # records of a batch, for nested keys
+_MAX_DEPTH = 4
+_MAX_COLUMNS = 5000  # or else the keys are data
+
+_Record = dict[str, Any]
+_Path = tuple[str, ...]
+
+_decode_record = msgspec.json.Decoder(_Record).decode
+
+
+def read(file: IO[str], is_array: bool) -> Iterator[Batch]:
+    paths: dict[str, _Path] = {}
+    if is_array:
+        records = msgspec.json.decode("".join(lines_of(file)), type=list[_Record])
+        for start in range(0, len(records), _BATCH_RECORDS):
+            some = records[start : start + _BATCH_RECORDS]
+            yield _batch(some, range(start + 1, start + len(some) + 1), "record", {}, paths)
+        return
+    records, numbers, size = [], [], 0
+    problems: dict[int, str] = {}
+    for number, line in enumerate(lines_of(file), 1):
+        try:
+            records.append(_decode_record(line))
+            numbers.append(number)
+        except msgspec.DecodeError as error:
+            if line.strip():
+                problems[number] = f"expected one JSON object, not {line.strip()[:40]!r}: {error}"
+        if (size := size + len(line)) > _BATCH_CHARACTERS:
+            yield _batch(records, numbers, "line", problems, paths)
+            records, numbers, size, problems = [], [], 0, {}
+    yield _batch(records, numbers, "line", problems, paths)
+
+
+def _batch(
+    records: list[_Record],
+    numbers: Sequence[int],
+    unit: str,
+    problems: dict[int, str],
+    paths: dict[str, _Path],
+) -> Batch:
+    """Any record may bring a new key, so `paths` grows from batch to batch."""
+    stride, known = len(records) // _SEARCHED + 1, paths.keys()
+    for at, record in enumerate(records):
+        if (at % stride == 0 or not record.keys() <= known) and len(paths) < _MAX_COLUMNS:
+            for path in _paths(record):
+                paths.setdefault(".".join(path), path)
+    by_path: dict[_Path, list[Any]] = {}
+    return Batch(
+        list(paths),
+        cache(lambda name: _column(records, paths[name], by_path)),
+        numbers,
+        unit,
+        problems,
+    )
+
+
+def _paths(value: Any, path: _Path = ()) -> Iterator[_Path]:
+    if len(path) == _MAX_DEPTH or path[-1:] == ("keywords",):  # keywords are data, not columns
+        return
+    if type(value := _unwrapped(value)) is dict:
+        for key, inner in value.items():
+            yield (*path, key)
+            if type(inner) in (dict, list):
+                yield from _paths(inner, (*path, key))
+    elif type(value) is list:
+        yield from ((*path, key) for item in value if type(item) is dict for key in item)
+
+
+def _column(records: list[_Record], path: _Path, by_path: dict[_Path, list[Any]]) -> pl.Series:
+    values: list[Any] = records
+    for depth, key in enumerate(path, 1):
+        if path[:depth] not in by_path:
+            fields = (value.get(key) if type(value) is dict else _of_each(value, key) for value in values)
+            by_path[path[:depth]] = [each if type(each) is str else _unwrapped(each) for each in fields]
+        values = by_path[path[:depth]]
+    return pl.Series(list(map(to_text, values)), dtype=pl.String)
+
+
+def _of_each(items: Any, key: str) -> list[Any] | None:
+    return [item.get(key) for item in items if type(item) is dict] if type(items) is list else None
+
+
+def _unwrapped(value: Any) -> Any:
+    """BigQuery writes a map as a list of keys and values, and a value under the name of its type."""
+    if type(value) is list and value and type(value[0]) is dict and value[0].keys() == {"key", "value"}:
+        return {str(pair.get("key")): pair.get("value") for pair in value if type(pair) is dict}
+    if type(value) is dict and ("string_value" in value or "int_value" in value or "double_value" in value):
+        return next((each for each in value.values() if each is not None), None)
+    return value

@@ -1,0 +1,107 @@
+"""What the columns of a publisher's table may hold, and the names that they usually have."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+PERSON = (
+    "user_id reader_id visitor_id user reader visitor uid cookie_id cookie client_id user_pseudo_id "
+    "anonymous_id customer_id subscriber_id domain_userid network_userid distinct_id member_id person_id "
+    "account_id profile_id full_visitor_id idvisitor device_id browser_id"
+)
+VISIT = "session_id session visit_id idvisit domain_sessionid ga_session_id"
+IP_ADDRESS = (
+    "http_x_forwarded_for x_forwarded_for client_ip request.client_ip remote_addr remote_ip "
+    "request.remote_ip c_ip client_host ip ip_address"
+)
+PREVIOUS_ARTICLE = "previous previous_article previous_article_id previous_item_id prev_article_id"
+
+_ARTICLE_ID = (
+    "article_id item_id news_id content_id story_id post_id page_id doc_id click_article_id document_id"
+)
+_PUBLISHED = (
+    "published_at published publication_time publication_date publish_time publish_date published_time "
+    "published_date date_published pub_date pub_time"
+)
+_ABOUT_ARTICLE = {
+    "publisher": "publisher_id publisher domain_id site_id site",
+    "title": "title headline article_title news_title item_title page_title",
+    "text": "teaser text summary abstract description lead subtitle excerpt body content",
+    "kicker": "kicker",
+    "url": "canonical_url url article_url page_url page_location link",
+    "image": "image_url image img thumbnail",
+    "categories": "categories category_str category category_id section sections section_id topics "
+    "topic category1",
+    "keywords": "keywords keyword tags",
+    "author": "author byline",
+    "expires": "expires_at expires",
+}
+# Tools nest an event's own fields under these, and RecBole adds a type to each name.
+_WRAPPING = re.compile(r"^(?:event_params|properties|params|context)\.|:(?:token|float)(?:_seq)?$")
+
+
+class Roles(Struct, frozen=True):
+    """Of one kind of table."""
+
+    usual_names: Mapping[str, str]
+    """Each role's names, likeliest first."""
+    required: tuple[str, ...]
+    option: str
+
+
+VIEWS = Roles(
+    {
+        "event": "event_name event event_type hit_type action type",
+        "reader": f"{PERSON} {VISIT} {IP_ADDRESS}",
+        "article": f"{_ARTICLE_ID} article item story nid url page_url page_location article_url "
+        "canonical_url full_page_url current_url page_path_plus_query_string page page_path url_path "
+        "page_urlpath pathname request_uri request.uri request_url request_path cs_uri_stem request "
+        "path uri link",
+        "time": "timestamp time ts time_ms timestamp_ms datetime event_time event_timestamp viewed_at "
+        "view_time read_at read_time visited_at visit_time click_timestamp click_time unix_time created_at "
+        "impression_time derived_tstamp collector_tstamp time_iso8601 time_local server_time event_datetime "
+        "timestamp_micros date_hour_minute occurred_at start_utc",
+        "date": "date day event_date",
+        "region": "region region_id click_region geo_region subdivision1 geo state country geo_country",
+        "device": "device_category device device_type click_device_group dvce_type",
+        "os": "os operating_system device.operating_system click_os os_family",
+        "referrer": "referrer_type click_referrer_type refr_medium referrer_host_class referrer referer",
+        "previous": f"{PREVIOUS_ARTICLE} previous_url previous_page page_referrer referrer_url http_referer "
+        "cs_referer request.headers.referer referrer_path referrer referer",
+        "published": _PUBLISHED,
+        **_ABOUT_ARTICLE,
+        "user_agent": "user_agent http_user_agent cs_user_agent request.headers.user_agent ua agent",
+        "status": "status status_code http_status response_code response_status sc_status downstream_status",
+        "method": "method request_method http_method cs_method request.method request",
+        "host": "hostname host page_urlhost http_host request.host request_host",
+        "query": "url_query page_urlquery cs_uri_query query_string",
+        "previous_host": "referrer_domain",
+        "visit_start": "",
+    },
+    ("reader", "article", "time"),
+    "--column",
+)
+
+ARTICLES = Roles(
+    {
+        "article": f"{_ARTICLE_ID} id article item story nid url link",
+        "published": f"{_PUBLISHED} created_at created_at_ts created timestamp datetime date time",
+        "updated": "updated_at updated modified_at modified last_modified last_modified_time",
+        "language": "language lang",
+        **_ABOUT_ARTICLE,
+    },
+    ("article",),
+    "--article-column",
+)
+
+
+def key(name: str) -> str:
+    """`User ID`, `userId` and `user_id` are one name."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def inner_key(name: str) -> str:
+    """`event_params.page_location` also goes by `page_location`."""
+    return key(_WRAPPING.sub("", name.strip()))

@@ -108,7 +108,7 @@ class ViewTable:
         def column(role: str, default: Any = None) -> Iterable[Any]:
             return chunk[role].cast(pl.String).to_list() if role in chunk.columns else repeat(default)
 
-        return map(
+        requests = map(
             Request,
             column("publisher", self._publisher),
             chunk["time"].to_list(),
@@ -118,6 +118,9 @@ class ViewTable:
             map(self._to_names, column("categories")),
             map(self._to_weights, column("keywords")),
         )
+        if "previous" not in chunk.columns:
+            return requests
+        return map(_with_previous, requests, column("previous"))
 
     def _articles(self, listed: list[dict[str, Any]]) -> list[Article]:
         """Time 0 or publisher "" stands where the table does not say."""
@@ -157,6 +160,11 @@ class ViewTable:
             summary.notes.append(
                 "Most views have no reader. If another column names one, give --column reader=NAME."
             )
+
+
+def _with_previous(request: Request, previous: str | None) -> Request:
+    request.previous = previous
+    return request
 
 
 class _ArticleUpdates:

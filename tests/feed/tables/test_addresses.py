@@ -52,3 +52,23 @@ def test_views_by_address_find_the_listed_articles_by_their_links(viewed, write)
     articles = write("id,url\n7,https://news.example/a/\n8,https://news.example/?p=8\n", "list.csv")
     assert viewed("/a?x=1", "/?p=8", "/b", articles=articles) == ["7", "8", "/b"]
     assert viewed("/a", "/?p=8", host="https://news.example", articles=articles) == ["7", "8"]
+
+
+SITE = "https://news.example"
+
+
+@pytest.mark.parametrize(
+    ("header", "a", "b"),
+    [("path", "/a", "/b"), ("url", f"{SITE}/a", f"{SITE}/b"), ("item,url", f"1,{SITE}/a", f"2,{SITE}/b")],
+)
+def test_the_previous_article_is_a_referrer_that_is_one_of_the_sites(write, header, a, b):
+    referrers = [f"{SITE}/a/?utm_source=x", "http://www.news.example/a", "https://other.example/a"]
+    referrers += [f"{SITE}/", f"{SITE}/b", "https://www.google.com/", "android-app://x/", "-", "x" * 3000]
+    rows = [f"u,{a},{T},", *(f"u,{b},{T},{referrer}" for referrer in referrers)]
+    first, *others = Read(write("\n".join([f"user,{header},time,referrer", *rows]))).requests
+    assert [view.previous for view in others] == [first.article] * 2 + [None] * 7
+
+
+def test_the_previous_article_may_be_given_by_id(write):
+    read = Read(write(f"user,item,time,previous,referrer\n,2,{T},1.0,search\n,3,{T},,search\n"))
+    assert [(view.previous, view.referrer) for view in read.requests] == [("1", "search"), (None, "search")]

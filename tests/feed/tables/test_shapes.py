@@ -57,6 +57,7 @@ def test_ga4_from_bigquery(write, name):
         pl.DataFrame(events).write_parquet(path)
     read = Read(path)
     assert (read.views, read.left_out) == ([("1.2", A, 0), ("1.2", B, 9)], {"other events": 2})
+    assert [view.previous for view in read.requests] == [None, A]
     view, article = read.requests[0], read.articles[0]
     assert (view.region, view.device, view.os, view.categories) == ("Cork", "mobile", "iOS", ())
     assert (article.title, article.text) == ("Title", "")
@@ -132,7 +133,9 @@ def test_umami(write):
         f"w,s1,v1,news.example,/a,,,,2,signup,,\\N,{at(5)}\n"
         f"w,s1,v2,news.example,/story,id=7,/a,news.example,1,,,\\N,{at(9)}\n"
     )
-    assert Read(write(text)).views == [("s1", A, 0), ("s1", "news.example/story?id=7", 9)]
+    read = Read(write(text))
+    assert read.views == [("s1", A, 0), ("s1", "news.example/story?id=7", 9)]
+    assert [view.previous for view in read.requests] == [None, A]
 
 
 REQUESTS = [
@@ -242,6 +245,7 @@ def test_ebnerd_behaviours_are_read_by_their_clicks(tmp_path):
     pl.DataFrame(articles).write_parquet(tmp_path / "articles.parquet")
     read = Read(tmp_path)
     assert read.views == [("7", "1", 0), ("7", "2", 5), ("7", "3", 5), ("8", "1", 9)]
+    assert [view.previous for view in read.requests] == [None, "1", "1", None]
     assert (read.articles[0].text, read.articles[0].categories) == ("S", ("nyheder",))
 
 

@@ -24,13 +24,14 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from readnext.durations import MINUTE, Duration
+from readnext.durations import DAY, MINUTE, Duration
 from readnext.errors import UserError, unknown
 from readnext.recommenders import registry
 from readnext.recommenders.base import Chain
 from readnext.recommenders.learner import PUBLISH_EVERY
 
 FILE_NAME = "readnext.toml"
+DAMAGED_SPOOLS = "spool-damaged"
 _PREFIX = "READNEXT_"
 PATHS = ("dir", "tls_certificate", "tls_key", "filter_background")
 
@@ -81,6 +82,7 @@ class PublisherSettings(_Section):
     feeds: list[Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]] = Field([], repr=False)
     poll_every: Span = Duration(5 * MINUTE)
     feed_ids: Literal["link", "guid"] = "link"
+    erasure_delay: Span = Duration(7 * DAY)
     filter_background: FilePath | None = None
 
     def chain(self) -> Chain:

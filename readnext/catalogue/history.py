@@ -6,7 +6,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from readnext.durations import DAY, MINUTE
-from readnext.feed.messages import PageMessage
+from readnext.feed.messages import Login, PageMessage
 
 VISIT = 30 * MINUTE
 MEMORY = 30 * DAY
@@ -59,6 +59,14 @@ class Reading(Struct, gc=False):
         return self.last_read is None or abs(self.time - self.last_read) > VISIT
 
 
+class Merge(Struct, gc=False):
+    """A login, with the account's history just after it."""
+
+    anonymous: str
+    reader: str
+    history: History
+
+
 class Readers(Struct):
     histories: dict[str, History] = {}
     """Least recently active first."""
@@ -95,6 +103,18 @@ class Readers(Struct):
         if len(self.histories) > MAX_READERS:
             self._forget(list(islice(self.histories, MAX_READERS // 50)))
         return Reading(time, article, reader, message, history, previous, last_read)
+
+    def merge(self, login: Login) -> Merge | None:
+        """Moves the anonymous reader's history into the account's, as the append script does in Redis."""
+        if login.reader is None or not login.merges:
+            return None
+        history = self.histories.get(login.reader, {})
+        if moved := self.histories.pop(login.anonymous, None):
+            latest = history | {id: max(time, history.get(id, time)) for id, time in moved.items()}
+            history = dict(sorted(latest.items(), key=itemgetter(1, 0))[-MAX_HISTORY:])
+            self.histories.pop(login.reader, None)
+            self.histories[login.reader] = history
+        return Merge(login.anonymous, login.reader, history)
 
     def forget_idle_since(self, time: int) -> None:
         histories = self.histories

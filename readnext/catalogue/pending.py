@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from readnext.catalogue.aliases import path_of
 from readnext.durations import DAY
-from readnext.feed.messages import PageMessage, Request, View
+from readnext.feed.messages import Login, PageMessage, Request, View
 
 _MAX_VIEWS = 50_000
 _MAX_VIEWS_A_PATH = 10_000
@@ -17,6 +17,8 @@ class PendingViews(Struct):
     by_path: dict[str, list[tuple[View | Request, bool]]] = {}
     """Each with whether the models have learnt it under the page's own name. Longest idle first."""
     count: int = 0
+    logins: dict[str, tuple[str, int]] = {}
+    """By anonymous reader, the account and time of a login that views here may precede. Oldest first."""
 
     def add(self, view: PageMessage, is_learnt: bool) -> None:
         assert isinstance(view, View | Request)
@@ -33,7 +35,19 @@ class PendingViews(Struct):
                 return
             self.count -= len(self.by_path.pop(path))
 
+    def add_login(self, login: Login) -> None:
+        if self.count and login.reader:
+            self.logins.setdefault(login.anonymous, (login.reader, login.time))
+        while self.logins:
+            oldest, (_, time) = next(iter(self.logins.items()))
+            if len(self.logins) <= _MAX_VIEWS and time > login.time - _KEPT:
+                return
+            del self.logins[oldest]
+
     def take(self, paths: Iterable[str]) -> list[tuple[View | Request, bool]]:
         taken = [each for path in sorted(paths) for each in self.by_path.pop(path, ())]
         self.count -= len(taken)
+        for view, _ in taken:
+            if (login := self.logins.get(view.reader or "")) and view.time <= login[1]:
+                view.reader = login[0]
         return sorted(taken, key=lambda each: each[0].time)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from readnext.catalogue.history import VISIT
-from readnext.feed.messages import Message, PageMessage, Request
+from readnext.feed.messages import Login, Message, PageMessage, Request
 
 
 class LabelledEvent(Struct, gc=False):
@@ -75,7 +75,9 @@ class GroundTruth:
         if message.reader is None:
             return event
         reader = self._readers[message.publisher, message.reader]
-        if article is not None and not is_request_only(message):
+        if isinstance(message, Login) and message.merges:
+            self._merge(self._readers.get((message.publisher, message.anonymous)), reader)
+        elif article is not None and not is_request_only(message):
             self._label_earlier(reader, message)
             if message.is_view:
                 last, reader.last_view = reader.last_view, event
@@ -85,6 +87,15 @@ class GroundTruth:
         reader.unlabelled.setdefault(article, []).append(event)
         reader.buffered += 1
         return event
+
+    def _merge(self, anonymous: _ReaderEvents | None, account: _ReaderEvents) -> None:
+        """The visit goes on, so the account's next view is the anonymous reader's next read."""
+        if anonymous:
+            views = filter(None, (account.last_view, anonymous.last_view))
+            account.last_view = max(views, key=lambda view: view.message.time, default=None)
+            for article, events in anonymous.unlabelled.items():
+                account.unlabelled.setdefault(article, []).extend(events)
+            anonymous.last_view, anonymous.unlabelled = None, {}
 
     def _label_earlier(self, reader: _ReaderEvents, to: PageMessage) -> None:
         for article in [article for article in reader.unlabelled if article != to.article]:

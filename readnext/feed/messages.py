@@ -13,6 +13,9 @@ from readnext.durations import DAY
 REMIND_AFTER = 29 * DAY
 """The catalogue drops an idle article's text soon after this, so whoever still has it must send it again."""
 
+PUBLIC_READER = "web:"
+"""Put before a public key's reader ids, so that it cannot name the readers that a write key reported."""
+
 Source = Literal["orp", "api", "rss", "import", "page"]
 """Where an article came from. "page" is no catalogue: a table of views gave the title of a page."""
 
@@ -129,6 +132,17 @@ class Shown(PageMessage):
     """As for a click."""
 
 
+class Login(PageMessage):
+    """What `anonymous` has read so far moves to the account `reader`. What it reads later does not."""
+
+    anonymous: str = ""
+
+    @property
+    def merges(self) -> bool:
+        """Whether it names two readers. One from an ORP feed need not."""
+        return bool(self.reader and self.anonymous) and self.reader != self.anonymous
+
+
 class OtherEvent(PageMessage):
     """An event of a kind that is archived and teaches nothing."""
 
@@ -165,4 +179,4 @@ class Reply(PageMessage):
     """For a known reader in an experiment: a pseudonym of that address which holds for the phase."""
 
 
-AnyMessage = Article | View | Request | Click | Shown | OtherEvent | ErrorNotice | Reply
+AnyMessage = Article | View | Request | Click | Shown | Login | OtherEvent | ErrorNotice | Reply

@@ -5,6 +5,7 @@ from collections import Counter
 from readnext.gateway.addresses import ProxyDetector, Pseudonyms
 from readnext.gateway.api.limits import RateLimit, VoteDeduplicator
 from readnext.gateway.cache import ModelCache
+from readnext.gateway.database import Database
 from readnext.gateway.ingest.ingestor import Ingestor
 from readnext.gateway.recommendation import RecommendationService
 from readnext.settings import Settings
@@ -15,6 +16,7 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis = open_async_redis(settings.redis)
+        self.database = Database(settings)
         self.cache = ModelCache(self.redis)
         self.ingestor = Ingestor(self.redis, settings, self.cache.loading)
         self.counters: Counter[str] = Counter()

@@ -1,1 +1,1 @@
-"""An operator's tools: backup, erasure, import, migration and diagnosis."""
+"""An operator's tools: backup, import, migration and diagnosis."""

@@ -20,7 +20,7 @@ from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import migrate
 from readnext.storage import formats
-from readnext.storage.mongo import erased_readers, snapshots
+from readnext.storage.mongo import erased_readers, erasure_requests, logins, snapshots
 from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import LIMITS
@@ -36,6 +36,9 @@ _PROFILES = "profiles.msgpack"
 _CHUNK = 1000
 _RAW = CodecOptions(RawBSONDocument, tz_aware=True)
 _LEFT_OUT = (formats.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
+_ARCHIVE = ("messages", logins.COLLECTION)
+_ERASURES = (erased_readers.COLLECTION, erasure_requests.COLLECTION)
+"""These outlive a restore, so that it undoes no erasure and drops no request for one."""
 
 _Profiles = dict[str, list[tuple[bytes, Any]]]
 """By publisher, the type and content of each of its filtering keys."""
@@ -77,11 +80,12 @@ def back_up(stores: Stores, path: Path) -> Manifest:
             with stores.leases.suspended(
                 u for u in stores.leases.tokens(0) if u.name in (STATISTICS, MATCHER)
             ):
-                for name in sorted(set(_collections(stores)) - {"messages", *_LEFT_OUT}):
+                for name in sorted(set(_collections(stores)) - {*_ARCHIVE, *_LEFT_OUT}):
                     manifest.collections[name] = _save(stores, file, name)
                 file.writestr(_PROFILES, msgspec.msgpack.encode(_read_profiles(stores)))
             Archiver(stores).drain()  # so that the figures count nothing that the messages lack
-            manifest.collections["messages"] = _save(stores, file, "messages")
+            for name in _ARCHIVE:
+                manifest.collections[name] = _save(stores, file, name)
             file.writestr(_MANIFEST, msgspec.json.encode(manifest))
         with partial.open("rb") as written:
             os.fsync(written.fileno())
@@ -115,7 +119,7 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     stale = stores.redis.scan_iter(keys.PATTERN, count=_CHUNK)
     while some := list(islice(stale, _CHUNK)):
         stores.redis.unlink(*some)
-    for name in set(_collections(stores)) - {formats.COLLECTION, erased_readers.COLLECTION}:
+    for name in set(_collections(stores)) - {formats.COLLECTION, *_ERASURES}:
         if stores.mongo[name].find_one():  # an empty one may have been sharded for this
             stores.mongo.drop_collection(name)
     formats.set_mongodb(stores.mongo, manifest.mongodb_format)
@@ -146,7 +150,7 @@ def _records(stores: Stores) -> set[str]:
     """The collections that a system which has been told nothing leaves empty."""
     return set(_collections(stores)) - {
         *_LEFT_OUT,
-        erased_readers.COLLECTION,
+        *_ERASURES,
         "publishers",
         "figures_journal",
     }
@@ -173,8 +177,9 @@ def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_
     with file.open(f"{name}.bson") as entry:
         documents = bson.decode_file_iter(entry, _RAW)
         while chunk := list(islice(documents, _CHUNK)):
-            if name == erased_readers.COLLECTION:
-                chunk = [document for document in chunk if document["_id"] not in marks]
+            if name in _ERASURES:
+                held = set(collection.distinct("_id", {"_id": {"$in": [each["_id"] for each in chunk]}}))
+                chunk = [document for document in chunk if document["_id"] not in held]
             elif marks:
                 chunk = [document for document in chunk if not _is_forgotten(document, marks)]
             if chunk:
@@ -183,9 +188,8 @@ def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_
 
 def _is_forgotten(document: RawBSONDocument, marks: erased_readers.ErasureTimes) -> bool:
     received = int(document["received"].timestamp() * SECOND) if "received" in document else 0
-    return erased_readers.covers_reader(
-        marks, document.get("publisher", ""), document.get("reader"), received
-    )
+    publisher, readers = document.get("publisher", ""), map(document.get, ("reader", "anonymous"))
+    return any(erased_readers.covers_reader(marks, publisher, reader, received) for reader in readers)
 
 
 def _read_profiles(stores: Stores) -> _Profiles:

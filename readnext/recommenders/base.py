@@ -9,7 +9,7 @@ from readnext import packing
 from readnext.catalogue.cards import Card
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
-from readnext.catalogue.history import MEMORY, History, Reading
+from readnext.catalogue.history import MEMORY, History, Merge, Reading
 from readnext.feed.messages import Article, Click, Request
 from readnext.text_index import TextIndex
 
@@ -58,6 +58,8 @@ class Batch(Struct):
     """Articles that left the catalogue: forget them. Nothing else in the batch has them as its subject."""
     weight: int = 1
     """How many views or clicks each one here stands for. Above 1, the worker is sampling the readers."""
+    merges: list[Merge] = []
+    """Logins. A model that keeps something by reader moves it to the account, after learning the views."""
 
 
 class Query(Struct, gc=False):

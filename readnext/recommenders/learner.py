@@ -10,7 +10,7 @@ from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.history import VISIT, Readers, Reading
 from readnext.catalogue.pending import PendingViews
 from readnext.durations import MINUTE, SECOND
-from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, View
+from readnext.feed.messages import Article, Click, Login, Message, PageMessage, Reply, View
 from readnext.recommenders.base import Batch, Changes, Model, Publisher, Recommender
 from readnext.recommenders.replay_detector import ReplayDetector
 
@@ -71,6 +71,9 @@ class Learner:
                 return self._add_view(message, message.article)
             if isinstance(message, Click) and not message.discounted:
                 self._add_click(message)
+            elif isinstance(message, Login) and (merge := self.readers.merge(message)):
+                self._batch.merges.append(merge)
+                self._pending.add_login(message)
         elif isinstance(message, Article) and message.id:
             for id in self.catalogue.add_update(message):
                 self._batch.updates.append(message if id == message.id else structs.replace(message, id=id))

@@ -22,6 +22,7 @@ from readnext.storage.redis.state_parts import CARDS, PLAN
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import ARCHIVE, Archiver
 from readnext.workers.jobs.catalogue import CatalogueJob
+from readnext.workers.jobs.erasure import ErasureJob
 from readnext.workers.jobs.experiment_controller import ExperimentController
 from readnext.workers.jobs.feed_poller import FeedPoller
 from readnext.workers.jobs.maintenance import Maintenance
@@ -90,6 +91,7 @@ class Worker:
             partitions = partial(self._assignor.partitions, ARCHIVE)
             archiver = Archiver(stores, partitions)
             self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
+            self._start("the erasures", ErasureJob(stores, settings, partitions).step, _REPAIR_SECONDS)
             self._start("the maintenance", Maintenance(stores, settings, partitions).step, 1)
         if "catalogue" in self._duties:
             self._start("the keys", ApiKeys(stores).restore, _REPAIR_SECONDS)

@@ -14,13 +14,13 @@ from readnext.feed.messages import Click, View
 from readnext.gateway.ingest.spool import Spool
 from readnext.local.stores import opened
 from readnext.operations import backups, doctor
-from readnext.operations.erasure import forget
 from readnext.operations.importing import Importer
 from readnext.storage import connect, formats
 from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import name_of
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.streams import Delivery
+from readnext.workers.erasure import forget
 from tests.support import LONG_DEADLINE, Running, eventually, now
 
 READER, OTHER = "31415926535", "27182818284"

@@ -234,7 +234,7 @@ def test_a_reader_in_two_variants_is_reported_and_can_be_erased(bench):
         bench.feed(job, 0)
     assert PhaseResults(bench.metrics, PHASE).mixed == 1
     assert bench.stores.mongo.figures_readers.count_documents({"reader": "r"}) == 1
-    MetricsStore(bench.stores.mongo).forget("r")
+    MetricsStore(bench.stores.mongo).forget(["r"])
     assert not bench.stores.mongo.figures_readers.count_documents({})
 
 

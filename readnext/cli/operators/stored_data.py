@@ -14,18 +14,28 @@ commands = typer.Typer()
 
 @commands.command()
 def forget(
-    readers: Annotated[list[str], typer.Argument(help="Their ids, as the feed or the API gave them.")],
+    readers: Annotated[
+        list[str] | None, typer.Argument(help="Their ids, as the feed or the API gave them.")
+    ] = None,
     folder: Dir = None,
     config: Config = None,
     publisher: Annotated[str | None, typer.Option(help="Only at this publisher.")] = None,
+    pending: Annotated[
+        bool, typer.Option("--pending", help="Instead, carry out now the erasures asked for through the API.")
+    ] = False,
 ) -> None:
     """Erase readers from every store, for good."""
-    from readnext.operations import erasure
+    from readnext.workers import erasure
 
-    if "" in (*readers, publisher):
+    if bool(readers) == pending:
+        raise UserError("give either readers' ids or --pending")
+    if "" in (*(readers or ()), publisher):
         raise UserError("an id cannot be empty")
     settings = load_settings(folder, config)
     with open_stores(settings) as stores:
+        if not readers:
+            print(f"Requests carried out: {erasure.forget_pending(stores, settings, publisher):,}")
+            return
         erased = erasure.forget(stores, settings, readers, publisher)
     if not erased.publishers:
         print("Nothing was stored under that id.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, structs
 
-from readnext.feed.messages import AnyMessage, Message, Shown, Source
+from readnext.feed.messages import AnyMessage, Login, Message, Shown, Source
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _Link = Annotated[str, Meta(min_length=1, max_length=2000)]
@@ -21,14 +21,17 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("opens_page", "reports_shown", "discounted", "is_public"), bool),
     **dict.fromkeys(("aliases", "feed_keys"), Annotated[tuple[_Link, ...], Meta(max_length=10)]),
     "id": _Id,
+    "anonymous": _Id,
     "source": Source,
     "keywords": dict[str, float],
 }
+_NOT_IN_ORP: dict[str, type[Shown | Login]] = {"shown": Shown, "login": Login}
 
 
 def lost(original: Message, decoded: AnyMessage) -> dict[str, Any]:
     """The fields of a message that encoding it as ORP loses."""
-    changes = {"type": "shown"} if isinstance(original, Shown) else {}
+    name = type(original).__name__.lower()
+    changes = {"type": name} if name in _NOT_IN_ORP else {}
     kept = structs.asdict(amend(decoded, changes))
     fields = structs.asdict(original).items()
     return changes | {name: value for name, value in fields if name in _TYPES and value != kept[name]}
@@ -36,9 +39,9 @@ def lost(original: Message, decoded: AnyMessage) -> dict[str, Any]:
 
 def amend(message: AnyMessage, changes: dict[str, Any]) -> AnyMessage:
     """Restores those fields. Raises msgspec's ValidationError for a value of the wrong kind."""
-    if changes.get("type") == "shown":
+    if kind := _NOT_IN_ORP.get(str(changes.get("type"))):
         fields = structs.asdict(message)
-        message = Shown(**{name: fields[name] for name in Shown.__struct_fields__ if name in fields})
+        message = kind(**{name: fields[name] for name in kind.__struct_fields__ if name in fields})
     for name in changes.keys() & _TYPES.keys() & {*message.__struct_fields__}:
         try:
             setattr(message, name, msgspec.convert(changes[name], _TYPES[name]))

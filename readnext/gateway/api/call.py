@@ -1,6 +1,6 @@
 """One call of the API: who may make it, and how it is answered."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import lru_cache, partial
 from secrets import token_hex
 from typing import Any, get_type_hints
@@ -11,7 +11,9 @@ import msgspec
 from readnext import access
 from readnext.catalogue.cards import Cards
 from readnext.feed import crawlers
-from readnext.gateway.api import limits, schemas
+from readnext.feed.messages import PUBLIC_READER
+from readnext.feed.orp import MAX_ID_LENGTH
+from readnext.gateway.api import limits, schemas, tokens
 from readnext.gateway.api.schemas import Problem, Receipt, Refusal
 from readnext.gateway.http.router import ANY, Route
 from readnext.gateway.http.server import Exchange, head_of
@@ -22,7 +24,7 @@ from readnext.storage.redis.streams import Delivery, ReaderContext
 _EXTRA_HEADERS = {
     204: {
         "Access-Control-Allow-Methods": "GET, POST",
-        "Access-Control-Allow-Headers": "Authorization, Content-Type",
+        "Access-Control-Allow-Headers": f"Authorization, Content-Type, {tokens.HEADER}",
         "Access-Control-Max-Age": "86400",
     },
     401: {"WWW-Authenticate": "Bearer"},
@@ -32,14 +34,26 @@ _EXTRA_HEADERS = {
 
 _encode = msgspec.json.Encoder().encode
 
+_Pending = Coroutine[Any, Any, None] | None
+
 
 class Operation:
-    """A function of a `Call`, the path's parameters as text, and a typed `body` or `query` if it has one."""
+    """A function of a `Call`, the path's parameters, and a `body` or `query` if it has one.
+
+    It may be async, at the cost of a task.
+    """
 
     def __init__(
-        self, serve: Callable[..., None], summary: str, gives: type, is_public: bool = False
+        self,
+        serve: Callable[..., _Pending],
+        summary: str,
+        gives: type,
+        is_public: bool = False,
+        answers: Mapping[int, str] = {200: "It is safely stored."},
     ) -> None:
         self.serve, self.summary, self.gives = serve, summary, gives
+        self.answers = answers
+        """What each status means that comes with `gives`."""
         self.is_public = is_public
         """Whether a public key may call it."""
         self.types = types = get_type_hints(serve, include_extras=True)
@@ -52,10 +66,18 @@ Operations = Mapping[str, Mapping[str, Operation]]
 
 
 def routes(services: Services, operations: Operations) -> list[Route]:
-    def serve(by_method: Mapping[str, Operation], exchange: Exchange, /, **parameters: str) -> None:
+    def serve(by_method: Mapping[str, Operation], exchange: Exchange, /, **parameters: str) -> _Pending:
         call = Call(services, exchange, parameters.pop("publisher", ""))
         try:
-            call.serve(by_method, parameters)
+            pending = call.serve(by_method, parameters)
+        except Refusal as refusal:
+            call.refuse(refusal)
+            return None
+        return pending and finish(call, pending)
+
+    async def finish(call: Call, pending: Coroutine[Any, Any, None]) -> None:
+        try:
+            await pending
         except Refusal as refusal:
             call.refuse(refusal)
 
@@ -68,6 +90,8 @@ class Call:
     is_public: bool
     client = ""
     """The address of a public key's caller."""
+    account: str | None = None
+    """The reader whose token came with a public key."""
 
     def __init__(self, services: Services, exchange: Exchange, publisher: str) -> None:
         self.services, self.publisher = services, publisher
@@ -81,6 +105,15 @@ class Call:
     def new_id(self) -> str:
         """NGINX's stays the same when it tries another gateway."""
         return self.headers.get("X-Request-Id") or token_hex(16)
+
+    def reader(self, given: str | None) -> str | None:
+        """The id under which the caller's reader is stored. A public key names an account only by token."""
+        if not self.is_public:
+            return given or None
+        return self.account or ((PUBLIC_READER + given)[:MAX_ID_LENGTH] if given else None)
+
+    def token_for(self, account: str, expires: int) -> str:
+        return tokens.sign(account, expires, self._key, self.services.settings.feed_secret)
 
     def charge(self, cost: int) -> None:
         if self.is_public and not self.services.rate_limit.admits(self._key, self.client, cost, self._rate):
@@ -126,7 +159,7 @@ class Call:
         self.services.counters["refused"] += 1
         self.answer(Problem(str(refusal), refusal.field), refusal.status)
 
-    def serve(self, by_method: Mapping[str, Operation], parameters: dict[str, str]) -> None:
+    def serve(self, by_method: Mapping[str, Operation], parameters: dict[str, str]) -> _Pending:
         services, exchange = self.services, self._exchange
         if not access.may_call(services.settings, self.headers):
             raise Refusal(403, access.ONLY_LOCAL)
@@ -143,7 +176,7 @@ class Call:
         if operation is None:  # a browser asks first, without the key
             self._check_origin(origin, [origins for scope, _, origins in keys.values() if scope == "public"])
             self.answer(None, 204)
-            return
+            return None
         scheme, _, secret = self.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise Refusal(401, "send a key, as 'Authorization: Bearer KEY'")
@@ -155,16 +188,21 @@ class Call:
         if self.is_public:
             self._check_origin(origin, [origins])
             if not operation.is_public:
-                raise Refusal(403, "a public key cannot change articles: use a write key")
+                raise Refusal(403, "a public key cannot do this: use a write key")
             self.client = limits.client_at(self.headers.get("X-Client-Address", ""))
             services.proxy_detector.note(self.headers)
             self.charge(1)
-        arguments: dict[str, Any] = {name: _unquoted(name, value) for name, value in parameters.items()}
+            if token := self.headers.get(tokens.HEADER):
+                self.account = tokens.verify(token, keys, services.settings.feed_secret)
+        arguments: dict[str, Any] = {
+            name: schemas.read_parameter(name, _unquoted(name, value), operation.types[name])
+            for name, value in parameters.items()
+        }
         if operation.read_query:
             arguments["query"] = operation.read_query(exchange.target.partition("?")[2])
         if operation.read_body:
             arguments["body"] = operation.read_body(exchange.body)
-        operation.serve(self, **arguments)
+        return operation.serve(self, **arguments)
 
     def _check_origin(self, origin: str | None, allowed: list[list[str]]) -> None:
         """Outside a browser the header can be forged, so its absence is no worse than any value."""

@@ -10,9 +10,6 @@ from readnext.durations import SECOND
 
 T = TypeVar("T")
 
-PUBLIC_READER = "web:"
-"""Put before a public key's reader ids, so that it cannot name the readers that a write key reported."""
-
 _UNGUESSABLE = re.compile(r"[0-9a-f]{32,64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from readnext import __version__
+from readnext.gateway.api import tokens
 from readnext.gateway.api.call import Operation, Operations
 from readnext.gateway.api.schemas import Problem
 from readnext.gateway.http.router import PARAMETER
@@ -12,14 +13,21 @@ from readnext.storage.mongo.api_keys import PUBLISHER_PATTERN
 
 _REFERENCE = "#/components/schemas/{name}"
 _PUBLISHER = {"type": "string", "pattern": f"^{PUBLISHER_PATTERN}$"}
+_TOKEN: dict[str, Any] = {
+    "name": tokens.HEADER,
+    "in": "header",
+    "description": "With a public key: a token from `POST tokens`, whose account then stands for `reader`.",
+    "schema": {"type": "string"},
+}
 _REFUSALS = {
     "400": "Something is wrong with the call, and `field` says where.",
-    "401": "The key is missing, unknown, revoked or another publisher's.",
+    "401": "The key is missing, unknown, revoked or another publisher's, or the reader's token is not valid.",
     "403": "The key may not do this, or not from this origin.",
-    "404": "There is no such path, or no such article to withdraw.",
+    "404": "There is no such path, article, rule or erasure.",
+    "409": "The publisher has as many rules as it may.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
     "429": "A public key's caller is over its rate.",
-    "503": "It could not be stored: send it again.",
+    "503": "A store did not answer: send it again.",
 }
 _FROM_NGINX = {"400": "text/html", "413": "text/plain", "503": "text/plain"}
 
@@ -46,11 +54,13 @@ def describe(operations: Operations) -> dict[str, Any]:
             schema_of(query)
             for name, schema in schemas.pop(query.__name__)["properties"].items():
                 parameters.append({"name": name, "in": "query", "allowEmptyValue": True, "schema": schema})
-        responses = {"200": {"description": "It is safely stored.", "content": as_json(operation.gives)}}
+        if operation.is_public:
+            parameters.append(_TOKEN)
+        responses: dict[str, Any] = {
+            str(status): {"description": meaning, "content": as_json(operation.gives)}
+            for status, meaning in operation.answers.items()
+        }
         responses |= {status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS}
-        if method == "DELETE":
-            unconfirmed = "It is safely stored, but whether there is such an article is not known yet."
-            responses["202"] = responses["200"] | {"description": unconfirmed}
         described: dict[str, Any] = {
             "operationId": operation.serve.__name__,
             "summary": operation.summary,

@@ -12,7 +12,7 @@ from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Click, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
-from readnext.gateway.api import limits, schemas
+from readnext.gateway.api import article_state, limits, readers, rules, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
 from readnext.gateway.ingest.batcher import now
@@ -24,15 +24,18 @@ KIND = "api"
 
 _SAFE_LINKS = ("https://", "http://", "/")
 _POLL_SECONDS, _POLLS = 0.05, 40
+_WITHDRAWN = {
+    200: "It is safely stored.",
+    202: "It is safely stored, but whether there is such an article is not known yet.",
+}
 _NO_CARD = Card(0, 0)
 _FOR_CRAWLERS = registry.chain_for(NEWEST, ())
 
 
 def recommend(call: Call, query: schemas.RecommendationQuery) -> None:
     received, cards = now(), call.cards
-    reader = query.reader or None
-    if call.is_public and reader:  # what a list leaves out tells what its reader has read
-        reader = limits.PUBLIC_READER + reader if limits.is_unguessable(reader) else None
+    # What a list leaves out tells what its reader has read.
+    reader = call.reader(query.reader if not call.is_public or limits.is_unguessable(query.reader) else None)
     article = _resolved(call, query.article, "article")
     request = Request(
         call.publisher,
@@ -120,9 +123,7 @@ def _page_message(
     call: Call, event: schemas.View | schemas.Shown | schemas.Click, field: str, received: int
 ) -> View | Shown | Click:
     time = to_time(event.time, received) if event.time and not call.is_public else received
-    reader = event.reader or None
-    if call.is_public and reader:
-        reader = (limits.PUBLIC_READER + reader)[:MAX_ID_LENGTH]
+    reader = call.reader(event.reader)
     page = (
         _resolved(call, event.article, f"{field}.article")
         if isinstance(event, schemas.View)
@@ -236,7 +237,10 @@ OPERATIONS: Operations = {
     "events": {"POST": Operation(report, "Report views, shown lists and clicks", Receipt, is_public=True)},
     "articles": {"POST": Operation(put_articles, "Add or change many articles", Receipt)},
     "articles/{id...}": {
+        "GET": article_state.OPERATION,
         "PUT": Operation(put_article, "Add or change an article", Receipt),
-        "DELETE": Operation(delete_article, "Withdraw an article", Receipt),
+        "DELETE": Operation(delete_article, "Withdraw an article", Receipt, answers=_WITHDRAWN),
     },
+    **rules.OPERATIONS,
+    **readers.OPERATIONS,
 }

@@ -41,6 +41,7 @@ Time = Annotated[
     datetime,
     Meta(examples=["2027-01-02T09:30:00+01:00"], extra_json_schema={"format": "date-time"}),
 ]
+Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class Refusal(UserError):
@@ -139,7 +140,7 @@ class Item(Struct, gc=False):
     url: Annotated[str, Meta(description="Empty unless it is http, https or a path.")]
     image: str
     categories: tuple[str, ...]
-    published_at: Annotated[datetime, Meta(tz=True)]
+    published_at: Moment
 
 
 class Recommendations(Struct, gc=False):
@@ -198,6 +199,14 @@ def _read_query(kind: type[T], repeatable: set[str], query: str) -> T:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         raise _explained(error) from None
+
+
+def read_parameter(name: str, value: str, kind: Any) -> Any:
+    """One from the path."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, f"{str(error)[:1].lower()}{str(error)[1:200]}", name) from None
 
 
 def article_id(name: str, field: str) -> str:

@@ -16,6 +16,7 @@ from msgspec import structs
 
 from readnext.feed.messages import Article
 from readnext.process import log
+from readnext.settings import DAMAGED_SPOOLS
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis.streams import UNREADABLE, Delivery, decode_delivery, encode
 
@@ -31,7 +32,7 @@ _MAX_FILE_BYTES = 1024 * 1024
 class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._damaged_folder = folder.with_name("spool-damaged")
+        self._damaged_folder = folder.with_name(DAMAGED_SPOOLS)
         self._damaged: set[Path] = set()
         self._file: FileIO | None = None
         self._size = 0

@@ -88,6 +88,10 @@ class ItemCFModel(Model):
             self.views += 1
             if self.views == self.batch_size:
                 changes |= self._rebuild(batch)
+        for merge in batch.merges:
+            if moved := self.read.pop(merge.anonymous, None):
+                articles = self.read.get(merge.reader, {}) | moved
+                self.read[merge.reader] = dict.fromkeys(list(articles)[:MAX_HISTORY])
         return changes
 
     def _rebuild(self, batch: Batch) -> dict[str, list[str] | None]:

@@ -76,6 +76,12 @@ class LanguageModelFilterModel(Model):
                     reader.last_seen, reader.revision = batch.catalogue.now, 0
                     self.readers[view.reader] = reader
                     changes[NoteFor(view.reader)] = self._list_for(reader)
+        for merge in batch.merges:
+            if moved := self.readers.pop(merge.anonymous, None):
+                if account := self.readers.pop(merge.reader, None):
+                    moved.profile.absorb(account.profile)
+                moved.last_seen, self.readers[merge.reader] = batch.catalogue.now, moved
+                changes |= {NoteFor(merge.anonymous): None, NoteFor(merge.reader): self._list_for(moved)}
         if batch.catalogue.now >= self.swept_at + _RELIST_EVERY or len(self.readers) > _MAX_PROFILES:
             self._sweep_readers(batch.catalogue.now)
         for _ in range(min(len(self.outdated), _RELISTED_AT_ONCE)):

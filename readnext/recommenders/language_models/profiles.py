@@ -29,6 +29,12 @@ class Profile(Struct):
                 weights[term] = weights.get(term, 0.0) + weight * p
         self.weights = heaviest(weights, _RESERVE * self.size)
 
+    def absorb(self, other: "Profile") -> None:
+        """Adds the documents that another has learnt, each still weighing the same."""
+        total = self.learnt + other.learnt
+        self.learn(other.weights, other.learnt / total)
+        self.learnt = total
+
     def model(self) -> Distribution:
         return normalised(heaviest(self.weights or self.public, self.size))
 

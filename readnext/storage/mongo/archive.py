@@ -1,7 +1,7 @@
 """The record: every message and reply, in MongoDB."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import repeat
@@ -10,10 +10,11 @@ import msgspec
 from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
-from readnext.durations import NEVER, SECOND
-from readnext.feed.messages import AnyMessage, Article, PageMessage
+from readnext.durations import DAY, MINUTE, NEVER, SECOND
+from readnext.feed.messages import AnyMessage, Article, Login, PageMessage
 from readnext.storage.connect import Document, Mongo
 from readnext.storage.formats import refuse_newer
+from readnext.storage.mongo.logins import Logins
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import (
     REPLY,
@@ -40,6 +41,7 @@ class Archive:
         """One document for each delivery, under the delivery's id. Grows until a retention is set."""
         self.unreadable = mongo.get_collection("unreadable", write_concern=DURABLE)
         """Stream entries that could not be decoded, set aside as they were."""
+        self.logins = Logins(mongo.with_options(write_concern=DURABLE))
 
     def create_indexes(self) -> None:
         self.messages.create_indexes(
@@ -49,6 +51,7 @@ class Archive:
                 IndexModel(_ARTICLES, partialFilterExpression={"is_article": True}),
             ]
         )
+        self.logins.create_indexes()
 
     def add(self, entries: Mapping[int, Sequence[RawEntry]]) -> dict[int, list[Delivery]]:
         """Both are by partition. Returns the readable ones once all are on disk. A repeat does nothing."""
@@ -79,6 +82,7 @@ class Archive:
             self._insert(documents)
 
     def _insert(self, documents: list[Document]) -> None:
+        self.logins.add([document for document in documents if "anonymous" in document])
         try:
             if documents:
                 self.messages.insert_many(documents, ordered=False)
@@ -127,6 +131,21 @@ class Archive:
             for found in documents.sort("_id"):
                 yield with_source(_message(found), "import")
 
+    def with_text(self, update: Article, ids: Collection[str]) -> Article | None:
+        """An update as it came, under one of these ids. The catalogue's records leave its text out."""
+        received = update.received or update.time
+        span = {"$gte": position_at(received - MINUTE), "$lt": position_at(received + DAY)}
+        query = {"publisher": update.publisher, "is_article": True, "position": span, "stamp": update.time}
+        with self.messages.find(query, ["message", "format"], hint=_ARTICLES) as documents:
+            found = (each for each in map(_message, documents) if isinstance(each, Article))
+            return next((each for each in found if each.id in ids and each.title == update.title), None)
+
+    def last_update(self, publisher: str) -> int:
+        """The position of the newest article update, or 0 if that did not pass through the stream."""
+        query = {"publisher": publisher, "is_article": True}
+        found = self.messages.find_one(query, ["position", "kind"], sort=[("position", -1)], hint=_ARTICLES)
+        return int(found["position"]) if found and found["kind"] != "import" else 0
+
     def position_before_last(self, publisher: str, count: int) -> int:
         """The position after which the publisher has this many documents; 0 if it has no more than that."""
         return self._newest_position({"publisher": publisher}, skip=count)
@@ -163,6 +182,7 @@ class Archive:
         self.messages.delete_many(
             {"position": span | {"$lte": end}, "is_article": {"$ne": True}} | _older(before)
         )
+        self.logins.expire({"position": {"$lte": end}} | _older(before))
         self.unreadable.delete_many({"position": {"$lte": min(end, position_at(before))}})
         return end
 
@@ -212,6 +232,8 @@ def _document(partition: int, position: int, delivery: Delivery) -> Document:
         document["body"] = delivery.body
     if isinstance(message, PageMessage):
         document["reader"] = message.reader
+        if isinstance(message, Login) and message.merges:
+            document["anonymous"] = message.anonymous
     elif isinstance(message, Article):
         document["is_article"] = True
     return document

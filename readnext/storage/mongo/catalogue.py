@@ -58,6 +58,16 @@ class CatalogueRecords:
                 refuse_newer("an entry of the catalogue", document["format"], FORMAT)
                 yield _decode(document["entry"])
 
+    def get(self, id: str) -> Entry | None:
+        if not (document := self._entries.find_one({"_id": self._prefix + id})):
+            return None
+        refuse_newer("an entry of the catalogue", document["format"], FORMAT)
+        return _decode(document["entry"])
+
+    def position(self) -> int:
+        """How far into the stream the records reach."""
+        return int((self._checkpoints.find_one({"_id": self._publisher}) or {}).get("position", 0))
+
     def save(self, entries: Mapping[str, Entry | None], checkpoint: Checkpoint) -> None:
         """Deletions come last, since another entry may have taken over a deleted one's withdrawal."""
         about = {"format": FORMAT, "generation": self._generation}

@@ -13,8 +13,16 @@ from readnext.storage.replicated_table import FORMAT, ReplicatedTable, Row
 
 MAX_RULES = 5000
 MAX_PINS = 20
-_LONGEST_PIN = 366 * DAY
+LONGEST_PIN = 366 * DAY
 _ENDED_KEPT = 30 * DAY  # longer than Redis keeps a copy, so that `restore` always learns of a removal
+
+
+class NoSuchRule(UserError):
+    pass
+
+
+class TooManyRules(UserError):
+    pass
 
 
 class RuleStore(ReplicatedTable[Rules]):
@@ -23,7 +31,7 @@ class RuleStore(ReplicatedTable[Rules]):
     table = RULES
 
     def pin(self, publisher: str, article: str, length: Duration) -> Rule:
-        if length > _LONGEST_PIN:
+        if length > LONGEST_PIN:
             raise UserError("a pin can last a year at most")
         end = round(datetime.now(UTC).timestamp() * SECOND) + length
         return self._set(publisher, Rule("pin", _checked(article_id(article), "article"), end))
@@ -46,7 +54,7 @@ class RuleStore(ReplicatedTable[Rules]):
         if kind in ABOUT_ARTICLES:
             subject = article_id(subject)
         if not any((rule.kind, rule.subject) == (kind, subject) for rule in self.rules(publisher)):
-            raise UserError(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}")
+            raise NoSuchRule(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}")
         self._documents.update_one(_by_id(publisher, kind, subject), {"$set": {"ends": datetime.now(UTC)}})
         self._publish(publisher)
 
@@ -63,7 +71,9 @@ class RuleStore(ReplicatedTable[Rules]):
         ]
         is_pin = rule.kind == "pin"
         if len(others) >= MAX_RULES or (is_pin and sum(old.kind == "pin" for old in others) >= MAX_PINS):
-            raise UserError(f"a publisher can have {MAX_RULES:,} rules, {MAX_PINS} of them pins: remove one")
+            raise TooManyRules(
+                f"a publisher can have {MAX_RULES:,} rules, {MAX_PINS} of them pins: remove one"
+            )
         self._documents.create_index("ends", expireAfterSeconds=_ENDED_KEPT // SECOND)
         document = {
             "format": FORMAT,

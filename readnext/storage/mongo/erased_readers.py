@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
+from pymongo import UpdateOne
+
 from readnext.durations import SECOND
-from readnext.feed.messages import Message, PageMessage
+from readnext.feed.messages import Login, Message, PageMessage
 from readnext.storage.connect import AsyncRedis, Mongo, Redis
 from readnext.storage.redis import keys
 
@@ -31,9 +33,15 @@ def covers_reader(times: ErasureTimes, publisher: str, reader: str | None, recei
 
 def covers(times: ErasureTimes, message: Message, received: int) -> bool:
     """Whether the message is from a reader who was erased after it came."""
-    return isinstance(message, PageMessage) and covers_reader(
-        times, message.publisher, message.reader, received
+    return any(
+        covers_reader(times, message.publisher, reader, received) for reader in message_readers(message)
     )
+
+
+def message_readers(message: Message) -> tuple[str | None, ...]:
+    if isinstance(message, Login):
+        return message.reader, message.anonymous
+    return (message.reader,) if isinstance(message, PageMessage) else ()
 
 
 async def since(redis: AsyncRedis, time: int) -> ErasureTimes:
@@ -48,8 +56,8 @@ class ErasedReaders:
         """One small document for each reader erased, kept for good."""
 
     def add(self, digests: Iterable[str], time: int) -> None:
-        for name in digests:
-            self.documents.update_one({"_id": name}, {"$max": {"time": time, "format": FORMAT}}, upsert=True)
+        change = {"$max": {"time": time, "format": FORMAT}}
+        self.documents.bulk_write([UpdateOne({"_id": name}, change, upsert=True) for name in digests])
         self.publish()
 
     def unfinished(self, digests: list[str], publishers: Iterable[str]) -> list[str]:

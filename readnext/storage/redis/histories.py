@@ -60,6 +60,13 @@ class Histories:
             packed = encode((MAX_HISTORY, MEMORY, TOLERANCE, [histories[name] for name in some]))
             self._redis.eval(_ADD, len(some), *some, packed)
 
+    def remove(self, partition: int, view: PageMessage) -> None:
+        """Takes back a view that `add` has recorded."""
+        if view.is_view:
+            self._redis.zrem(
+                keys.OF[partition].history(view.publisher, view.reader or ""), view.article or ""
+            )
+
     def count(self, partition: int) -> int:
         return int(self._redis.zcard(keys.OF[partition].readers))
 

@@ -7,6 +7,7 @@ from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.catalogue.history import MEMORY
 from readnext.durations import DAY, NEVER, SECOND
 from readnext.errors import summary
+from readnext.feed.messages import AnyMessage, PageMessage
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage import formats
@@ -17,6 +18,7 @@ from readnext.storage.redis.streams import END, position_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.redis.streams.store import Partition
 from readnext.storage.stores import Stores
+from readnext.workers.jobs.archiver import Archiver
 
 _REBUILD_BATCH = 5000
 _TRIM_SECONDS = 3
@@ -109,11 +111,28 @@ class Maintenance:
         """Newest first, so that those who are reading now come back first."""
         histories, position = self._stores.histories, 0
         found = self._stores.archive.before(list(state.clocks), state.rebuilt or 0, _REBUILD_BATCH)
-        histories.add(partition, ((at, message) for _, at, message in found if at > now - self._memory))
+        self._restore_views(partition, [each for each in found if each[1] > now - self._memory])
         has_room = histories.count(partition) < self._settings.readers_per_partition
         if len(found) == _REBUILD_BATCH and found[-1][1] > now - self._memory and has_room:
             position = found[-1][0]
         self._stores.streams.mark_rebuilt(partition, state.rebuilt, position)
+
+    def _restore_views(self, partition: int, found: list[tuple[int, int, AnyMessage]]) -> None:
+        """Each goes to the history that logins have since moved it to."""
+        histories, logins = self._stores.histories, self._stores.archive.logins
+        received, views = [], []
+        for position, at, message in found:
+            if isinstance(message, PageMessage):
+                received.append(at)
+                views.append((position, message))
+        added = logins.reassign(views)
+        histories.add(partition, zip(received, added, strict=True))
+        # A login that was not archived yet came too early to move these views itself.
+        Archiver(self._stores, lambda: [partition]).drain()
+        for at, view, moved in zip(received, added, logins.reassign(views), strict=True):
+            if view.reader != moved.reader:
+                histories.remove(partition, view)
+                histories.add(partition, [(at, moved)])
 
     def _save_publishers(self, partition: int, clocks: Clocks) -> None:
         # Redis may have been wiped between the reading of its marks and of its clocks.

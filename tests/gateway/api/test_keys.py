@@ -16,10 +16,19 @@ from tests.support import eventually
 CALLS = {
     ("GET", "recommendations"): None,
     ("POST", "events"): [{"type": "view", "article": "a"}],
+    ("POST", "logins"): {"anonymous": "f" * 32, "reader": "r"},
     ("POST", "articles"): [{"id": "a", "title": "A"}],
     ("PUT", "articles/{id}"): {"title": "A"},
+    ("GET", "articles/{id}"): None,
     ("DELETE", "articles/{id}"): None,
+    ("POST", "rules"): {"kind": "cap", "count": 1},
+    ("GET", "rules"): None,
+    ("DELETE", "rules/{kind}"): None,
+    ("POST", "tokens"): {"reader": "r"},
+    ("DELETE", "readers/{id}"): None,
+    ("GET", "erasures/{id}"): None,
 }
+PUBLIC = [("GET", "recommendations"), ("POST", "events"), ("POST", "logins")]
 
 
 def view(article, reader=None, **fields):
@@ -34,17 +43,21 @@ def test_every_route_refuses_every_wrong_key(api, system):
             ApiKeys(stores).revoke(key)
     api.key("write")  # once every gateway has this, it has heard of the revocations
 
-    def statuses(key):
-        return [
-            api.call(method, path.format(id="a"), body, key).status for (method, path), body in CALLS.items()
-        ]
+    token = {"X-Reader-Token": api.ok("POST", "tokens", {"reader": "r"})["token"]}
 
-    for key in (None, "nonsense", *revoked, other.write, other.public):
-        assert statuses(key) == [401] * 5
+    def statuses(key):
+        return {
+            (method, path): api.call(method, path.format(id="a", kind="cap"), body, key, token).status
+            for (method, path), body in CALLS.items()
+        }
+
+    for key in (None, "nonsense", *revoked, other.write, other.public, *token.values()):
+        assert statuses(key) == dict.fromkeys(CALLS, 401)
     assert api.archived() == []
-    assert statuses(api.public) == [200, 200, 403, 403, 403]
-    assert api.archived(Article) == []
-    assert statuses(api.write) == [200] * 5
+    assert statuses(api.public) == dict.fromkeys(CALLS, 403) | dict.fromkeys(PUBLIC, 200)
+    assert api.archived(Article) == api.ok("GET", "rules")["rules"] == []
+    unusual = {("DELETE", "readers/{id}"): 202, ("GET", "erasures/{id}"): 404}
+    assert statuses(api.write) == dict.fromkeys(CALLS, 200) | unusual
 
 
 def test_the_commands_create_list_and_revoke_and_only_a_hash_is_kept(api, system):

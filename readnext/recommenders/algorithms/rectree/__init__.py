@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from readnext.catalogue.history import History, Reading
+from readnext.catalogue.history import History, Merge, Reading
 from readnext.durations import DAY
 from readnext.recommenders import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.rectree import tree
@@ -43,7 +43,7 @@ class RecTreeModel(Model):
     built_at: int = 0
 
     def learn(self, batch: Batch) -> Changes:
-        if not (batch.views or batch.changed or batch.dropped):
+        if not (batch.views or batch.changed or batch.dropped or batch.merges):
             return {}
         self.everyone.learn([view.article for view in batch.views], batch)
         changes: dict[str, Any] = {"everyone": self.everyone.counts()}
@@ -52,6 +52,8 @@ class RecTreeModel(Model):
             newcomers.pop(article, None)
         known = len(newcomers)
         reads = [self._add_view(view, view.reader) for view in batch.views if view.reader is not None]
+        for merge in batch.merges:
+            self._merge(merge)
         newcomers.update(self.topics.by_category(batch.changed))
         is_old = batch.catalogue.now - self.built_at > _LONGEST_BETWEEN_BUILDS
         if self.views >= (_FIRST_BUILD if is_old else self.views_to_build):
@@ -78,6 +80,12 @@ class RecTreeModel(Model):
         if len(self.recent) > 2 * _REPLAYED:
             del self.recent[:_REPLAYED]
         return read
+
+    def _merge(self, merge: Merge) -> None:
+        if self.histories.pop(merge.anonymous, None) and merge.history:
+            self.histories.pop(merge.reader, None)
+            self.histories[merge.reader] = merge.history
+            self.placed.pop(merge.reader, None)
 
     def _infer_topic(self, article: str, topic: int | None) -> None:
         if topic is not None:

@@ -133,12 +133,12 @@ class MetricsStore:
                     titles[pair] = msgspec.msgpack.decode(card, type=Card).title if card else ""
         return [titles.get(pair, "") for pair in articles]
 
-    def forget(self, reader: str, publisher: str | None = None) -> None:
-        """Deletes a reader's totals. The sums that they went into stay."""
+    def forget(self, readers: list[str], publisher: str | None = None) -> None:
+        """Deletes readers' totals. The sums that they went into stay."""
         for unfinished in self._journal.distinct("_id", {"entry": {"$exists": True}}):
             self.recover(unfinished)
         whose = {} if publisher is None else {"publisher": publisher}
-        self._readers.delete_many({"reader": reader} | whose)
+        self._readers.delete_many({"reader": {"$in": readers}} | whose)
 
     def expire(self, before: int) -> None:
         """Deletes the totals of readers not seen since a time."""

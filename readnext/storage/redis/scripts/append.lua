@@ -65,7 +65,8 @@ local function note_article(id, entry)
 end
 
 for number, delivery in ipairs(deliveries) do
-  local id, publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article = unpack(delivery)
+  local id, publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article, anonymous =
+    unpack(delivery)
   local offset = sets_clock and offset_of(publisher, remembered)
   if received > now + max_lead then  -- the gateway's clock is ahead
     received, time = now, math.min(time, now)
@@ -94,6 +95,13 @@ for number, delivery in ipairs(deliveries) do
       redis.call('ZREMRANGEBYRANK', KEYS[reader], 0, -max_history - 1)
     end
     redis.call('PEXPIRE', KEYS[reader], memory)
+  end
+  -- A login, as in catalogue/history.py. A repeat must not move what the anonymous reader has read since.
+  if anonymous and is_new and redis.call('EXISTS', KEYS[anonymous]) == 1 then
+    redis.call('ZUNIONSTORE', KEYS[reader], 2, KEYS[reader], KEYS[anonymous], 'AGGREGATE', 'MAX')
+    redis.call('ZREMRANGEBYRANK', KEYS[reader], 0, -max_history - 1)
+    redis.call('PEXPIRE', KEYS[reader], memory)
+    redis.call('DEL', KEYS[anonymous])
   end
   if is_request then
     local history, notes = {}, {}

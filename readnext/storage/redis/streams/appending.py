@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from readnext.catalogue.history import MAX_HISTORY, MEMORY
 from readnext.feed import stamps
-from readnext.feed.messages import Article, PageMessage, Reply, Request
+from readnext.feed.messages import Article, Login, PageMessage, Reply, Request
 from readnext.storage.connect import AsyncRedis, Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.streams import Delivery, encode, position_of
@@ -57,6 +57,14 @@ async def locate(redis: AsyncRedis, partition: int, ids: Sequence[str]) -> list[
     return _locations(await redis.eval(_LOCATE, 2, names.marks, names.article_entries, *ids))
 
 
+def last_article(redis: Redis, partition: int) -> int:
+    """The position of the latest article appended, or 0."""
+    names = keys.OF[partition]
+    id: Any = redis.lindex(names.article_order, -1)
+    entry: Any = id and redis.hget(names.article_entries, id)
+    return position_of(entry) if entry else 0
+
+
 def append_and_await_archive(redis: Redis, partition: int, deliveries: Sequence[Delivery]) -> None:
     """For articles. Raises TimeoutError unless the archive has them all within a few seconds.
 
@@ -87,8 +95,11 @@ def arguments(partition: int, deliveries: Sequence[Delivery], admission: Admissi
     metadata = []
     for delivery in deliveries:
         message = delivery.message
-        reader, viewed, is_request = 0, None, type(message) is Request
-        if isinstance(message, PageMessage):
+        reader, anonymous, viewed, is_request = 0, 0, None, type(message) is Request
+        if type(message) is Login and message.reader and message.merges:
+            touched += (names.history(message.publisher, id) for id in (message.reader, message.anonymous))
+            reader, anonymous = len(touched) - 1, len(touched)
+        elif isinstance(message, PageMessage):
             viewed = message.article if message.is_view else None
             if message.reader is not None and (viewed or is_request):
                 touched.append(names.history(message.publisher, message.reader))
@@ -109,6 +120,7 @@ def arguments(partition: int, deliveries: Sequence[Delivery], admission: Admissi
                 viewed or False,
                 is_request,
                 type(message) is Article,
+                anonymous or False,
             )
         )
     batch = encode((_MAX_RECENT, MAX_HISTORY, MEMORY, admission.per_partition, _STAMPS, metadata))

@@ -11,25 +11,25 @@ from msgspec import msgpack
 
 from readnext.errors import UserError
 from readnext.feed import syndication
-from readnext.feed.messages import Article
+from readnext.feed.syndication import Contents, Origin
 
 _MAX_BYTES = 256 * 2**20
 _MAX_SECONDS = 30
 _TOO_COSTLY = f"reading it takes over {_MAX_BYTES >> 20} MiB or {_MAX_SECONDS} s of CPU"
 
 
-def articles(publisher: str, url: str, content: bytes, content_type: str, by_guid: bool) -> list[Article]:
-    given = msgpack.encode((publisher, url, content, content_type, by_guid))
+def read(origin: Origin, content: bytes, content_type: str) -> Contents:
+    given = msgpack.encode((origin, content, content_type))
     done = subprocess.run([sys.executable, "-P", "-m", __name__], input=given, capture_output=True)
-    found = _TOO_COSTLY if done.returncode else msgpack.decode(done.stdout, type=list[Article] | str)
+    found = _TOO_COSTLY if done.returncode else msgpack.decode(done.stdout, type=Contents | str)
     if isinstance(found, str):
         raise UserError(found)
     return found
 
 
-def _parse(given: bytes) -> list[Article] | str:
+def _parse(given: bytes) -> Contents | str:
     try:
-        return syndication.articles(*msgpack.decode(given))
+        return syndication.read(*msgpack.decode(given, type=tuple[Origin, bytes, str]))
     except UserError as error:
         return _TOO_COSTLY if isinstance(error.__context__, MemoryError) else str(error)
 

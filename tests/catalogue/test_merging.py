@@ -26,7 +26,9 @@ class Site:
     def poll(self, *entries, feed="all", by_guid=False):
         """Each entry is a title, a path and a guid."""
         content = rss(*((title, SITE + path, f"<guid>{guid}</guid>") for title, path, guid in entries))
-        for article in syndication.articles("p", f"{SITE}/{feed}.xml", content, "", by_guid):
+        for article in syndication.read(
+            syndication.Origin("p", f"{SITE}/{feed}.xml", by_guid), content
+        ).articles:
             self.send(article)
 
     def put(self, id, title, path, source="api", **fields):

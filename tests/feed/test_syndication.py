@@ -1,5 +1,8 @@
+import gzip
 import json
 from contextlib import suppress
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -8,6 +11,8 @@ from hypothesis import strategies as st
 from readnext.errors import UserError
 from readnext.feed import links, syndication
 from readnext.feed.messages import Article
+from readnext.feed.syndication.dates import DateReader
+from tests.catalogue.newsroom import CASES, rss
 
 RSS = """<?xml version="1.0" encoding="iso-8859-1"?>
 <rss version="2.0" xmlns:dc="http://purl.org/dc/elements/1.1/"><channel><title>News</title>
@@ -30,8 +35,19 @@ ITEM |= {"image": "/a.jpg", "date_published": "2021-01-01T00:00:00Z", "tags": ["
 JSON = json.dumps({"items": [ITEM | {"authors": [{"name": "Desk"}]}, {"id": 2}]}).encode()
 
 
-def read(content, by_guid=False):
-    return syndication.articles("p", "https://news.example/feed", content, "", by_guid)
+SITEMAP = (CASES / "sitemap-news.xml").read_bytes()
+
+
+def contents(content, **settings):
+    return syndication.read(syndication.Origin("p", "https://news.example/feed", **settings), content)
+
+
+def read(content, **settings):
+    return contents(content, **settings).articles
+
+
+def utc(time):
+    return time and f"{datetime.fromtimestamp(time / 1000, UTC):%F %R}"
 
 
 @pytest.mark.parametrize("content", [RSS, ATOM, JSON], ids=["rss", "atom", "json"])
@@ -83,7 +99,12 @@ def test_a_feed_cannot_make_us_read_a_file(tmp_path):
         read(bytes(file))
 
 
-@given(st.sampled_from([RSS, ATOM, JSON]), st.integers(0, 700), st.integers(0, 40), st.binary(max_size=6))
+@given(
+    st.sampled_from([RSS, ATOM, JSON, SITEMAP]),
+    st.integers(0, 700),
+    st.integers(0, 40),
+    st.binary(max_size=6),
+)
 def test_a_damaged_feed_is_read_or_refused(content, at, length, junk):
     try:
         found = read(content[:at] + junk + content[at + length :])
@@ -109,3 +130,153 @@ def test_an_address_becomes_an_id(name, id):
 def test_long_addresses_stay_apart():
     ids = {links.article_id(f"https://news.example/{'a' * 300}{n}") for n in range(2)}
     assert [len(id) for id in ids] == [200, 200]
+
+
+def test_dates_are_read_as_written_and_without_a_zone_are_the_publishers():
+    found = contents((CASES / "feed-dates.xml").read_bytes(), timezone="Asia/Shanghai")
+    assert not found.left_out
+    assert [utc(article.created_at) for article in found.articles] == [
+        "2027-01-01 08:00",
+        "2027-01-01 08:00",
+        "2027-01-01 03:30",
+        "2026-12-31 22:00",
+        "2026-04-30 07:00",
+        "2026-11-18 08:00",
+        "2026-09-24 12:00",
+        "2026-06-29 07:00",
+        "2026-06-22 03:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "zone", "expected"),
+    [
+        ("2026-06-22T11:00:00", "Europe/Berlin", "2026-06-22 09:00"),
+        ("2026-06-22", "Europe/Berlin", "2026-06-21 22:00"),
+        ("1782126000", "Europe/Berlin", "2026-06-22 11:00"),
+        ("Mon, 22 Jun 2026 11:00:00 GMT", "Europe/London", "2026-06-22 11:00"),
+        ("Mon, 22 Jun 2026 11:00:00 -0000", "Europe/Berlin", "2026-06-22 11:00"),
+        ("Mon, 22 Jun 2026 11:00:00 +0200 (CEST)", "Europe/Berlin", "2026-06-22 09:00"),
+        ("Tue, 02 Jun 26 11:00 EDT", "UTC", "2026-06-02 15:00"),
+        ("Mon, 22 Jun 2026 11:00:00 CST", "UTC", "2026-06-22 17:00"),
+        ("Mon, 22 Jun 2026 11:00:00 CST", "Asia/Shanghai", "2026-06-22 03:00"),
+        ("Mon, 22 Jun 2026 11:00:00 IST", "Europe/Dublin", "2026-06-22 10:00"),
+        ("Mon, 22 Jun 2026 11:00:00 Europe/Lisbon", "UTC", "2026-06-22 10:00"),
+        ("June 22, 2026 3:00 PM ET", "UTC", "2026-06-22 19:00"),
+        ("June 22, 2026 3:00 PM", "UTC", "2026-06-22 15:00"),
+        ("mar, 03 nov 2026 09:00:00 +0100", "UTC", "2026-11-03 08:00"),
+        ("Di, 02 Mär 2027 11:00:00 MEZ", "UTC", "2027-03-02 10:00"),
+        ("Пн, 22 июн 2026 11:00:00 MSK", "UTC", "2026-06-22 08:00"),
+        ("2026年6月2日 15:00", "Asia/Tokyo", "2026-06-02 06:00"),
+        ("02.03.2026 10:00", "UTC", "2026-03-02 10:00"),
+        ("22/06/2026 10:00", "UTC", "2026-06-22 10:00"),
+        ("Tue, 06/02/2026 - 10:00", "UTC", "2026-06-02 10:00"),
+        ("Mon, 21 Jul 1969 02:56:00 GMT", "UTC", "1970-01-01 00:00"),
+        *((text, "UTC", None) for text in ("06/02/2026", "yesterday", "22 June", "11:00", "0000-00-00")),
+        ("Mon, 22 Jun 2026 11:00:00 XYZ", "UTC", None),
+    ],
+)
+def test_a_date_is_read_or_known_to_be_unreadable(text, zone, expected):
+    assert utc(DateReader(ZoneInfo(zone)).read(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        "BST=1",
+        "WAT=1",
+        "WEST=1",
+        "CEST=2",
+        "EET=2",
+        "MESZ=2",
+        "SAST=2",
+        "EAT=3",
+        "EEST=3",
+        "HKT=8",
+        "SGT=8",
+        "JST=9",
+        "KST=9",
+        "AEST=10",
+        "NZST=12",
+        "NZDT=13",
+        "EST=-5",
+        "MST=-7",
+        "PST=-8",
+        "PDT=-7",
+        "BRT=-3",
+    ],
+)
+def test_named_zones(named):
+    name, hours = named.split("=")
+    time = DateReader(UTC).read(f"Mon, 22 Jun 2026 14:00:00 {name}")
+    assert utc(time) == f"2026-06-22 {14 - int(hours):02}:00"
+
+
+def test_the_feeds_language_tells_which_month_is_meant():
+    months = [utc(DateReader(UTC).read("5 listopada 2026", language))[5:7] for language in ("pl-PL", "hr")]
+    assert months == ["11", "10"]
+    assert DateReader(UTC).read("5 mai 2026", "xx")
+
+
+def test_an_entry_with_an_unreadable_date_is_reported_and_not_taken_for_new():
+    edited = '<updated xmlns="http://www.w3.org/2005/Atom">2026-06-22T11:00:00Z</updated>'
+    soon = "<pubDate>soon</pubDate>"
+    found = contents(rss(("A", "/a", soon), ("B", "/b"), ("C", "/c", soon, edited)))
+    assert [(a.title, utc(a.created_at)) for a in found.articles] == [("B", None), ("C", "2026-06-22 11:00")]
+    assert found.left_out == "entries left out for an unreadable date: 1, as 'soon'"
+
+
+def test_the_picture_is_found_wherever_it_is_and_is_no_avatar_or_pixel():
+    found = read((CASES / "feed-images.xml").read_bytes())
+    assert [each.image for each in found] == [f"https://news.example/i{n}.jpg" for n in (1, 2, 3, 4)]
+    html = '<img src="/p.gif" width="1"><img src="data:,"><img src="/grey.png" data-src="/avatar/film.jpg">'
+    [article] = read(rss(("A", "/a", f"<description><![CDATA[{html}]]></description>")))
+    assert article.image == "https://news.example/avatar/film.jpg"
+
+
+@pytest.mark.parametrize("place", [0, 1, 2, 3])
+def test_a_pictures_caption_replaces_neither_teaser_nor_headline(place):
+    parts = ["<title>Headline</title>", "<c:encoded>Text</c:encoded>", "<description>Teaser</description>"]
+    caption = '<m:title>Photo</m:title><m:description type="plain">Caption</m:description>'
+    parts.insert(place, f'<m:content url="/a.jpg">{caption}</m:content>')
+    spaces = 'xmlns:m="http://search.yahoo.com/mrss/" xmlns:c="http://purl.org/rss/1.0/modules/content/"'
+    items = f"<item><link>/a</link>{''.join(parts)}</item><item><link>/video</link>{caption}</item>"
+    found = read(f'<rss version="2.0" {spaces}><channel>{items}</channel></rss>'.encode())
+    assert [(each.title, each.text) for each in found] == [("Headline", "Teaser"), ("Photo", "Caption")]
+
+
+@pytest.mark.parametrize(
+    ("written", "setting", "path"), [("de-AT", "fr", "/de"), ("", "fr", "/fr"), ("it", "", "/en")]
+)
+def test_of_alternate_links_the_one_in_the_entrys_language_is_taken(written, setting, path):
+    alternates = "".join(f'<link hreflang="{code}" href="/{code}"/>' for code in ("en", "de", "fr", "es"))
+    entry = f'<entry xml:lang="{written}"><title>A</title>{alternates}</entry>'
+    [article] = read(f'<feed xmlns="http://www.w3.org/2005/Atom">{entry}</feed>'.encode(), language=setting)
+    assert article.url == f"https://news.example{path}"
+
+
+def test_an_odd_json_item_costs_no_other():
+    odd = {"id": 7.5, "title": 1984, "url": "/b", "author": "Desk", "tags": "Books", "summary": {}}
+    found = read(json.dumps({"items": [None, "text", odd, {"title": ["?"]}, ITEM]}).encode(), by_guid=True)
+    assert [(each.id, each.author, each.categories) for each in found] == [
+        ("7.5", "Desk", ("Books",)),
+        ("g-1", "", ("Sport",)),
+    ]
+
+
+@pytest.mark.parametrize("content", [SITEMAP, gzip.compress(SITEMAP)], ids=["plain", "gzip"])
+def test_a_news_sitemap_gives_its_articles(content):
+    assert [(each.id, each.title, utc(each.created_at)) for each in read(content)] == [
+        ("news.example/harbour", "Harbour reopens", "2027-01-01 09:00"),
+        ("news.example/budget", "Council budget", "2027-01-01 09:00"),
+        ("news.example/storm", "Storm warning", "2027-01-01 09:00"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [(b"<sitemapindex/>", "index of sitemaps"), (b"<urlset><url/></urlset>", "without headlines")],
+)
+def test_another_kind_of_sitemap_is_refused_with_advice(content, advice):
+    with pytest.raises(UserError, match=advice):
+        read(content)

@@ -9,7 +9,7 @@ commands = typer.Typer()
 
 @commands.command()
 def feeds(folder: Dir = None, config: Config = None) -> None:
-    """Show how the polling of each RSS, Atom or JSON feed is going."""
+    """Show how the polling of each feed or news sitemap is going."""
     from datetime import UTC, datetime
 
     from readnext.durations import SECOND
@@ -27,7 +27,7 @@ def feeds(folder: Dir = None, config: Config = None) -> None:
             feed.name,
             len(state.sent),
             f"{datetime.fromtimestamp(state.polled / SECOND, UTC):%F %T} UTC" if state.polled else "not yet",
-            state.problem,
+            state.problem or state.left_out,
         )
         for feed, state in states.items()
     )

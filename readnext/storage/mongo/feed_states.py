@@ -36,6 +36,8 @@ class FeedState(Struct):
     polled: int = 0
     failures: int = 0
     problem: str = ""
+    left_out: str = ""
+    """The entries that could not be read when the feed last changed."""
     retry_after: int = 0
     """How long the server asked to be left alone."""
     validators: dict[str, str] = {}

@@ -3,15 +3,14 @@
 import asyncio
 import time
 from hashlib import sha256
-from importlib.metadata import version
 from secrets import token_hex
 
 from tornado.httpclient import HTTPResponse
-from tornado.simple_httpclient import HTTPStreamClosedError, SimpleAsyncHTTPClient
 
-from readnext.durations import DAY, HOUR, SECOND
+from readnext.durations import HOUR, SECOND
 from readnext.errors import UserError
 from readnext.feed.messages import REMIND_AFTER
+from readnext.feed.syndication import Origin
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage.mongo.feed_states import Feed, FeedState, FeedStates
@@ -19,19 +18,14 @@ from readnext.storage.redis import keys
 from readnext.storage.redis.clock import TOLERANCE
 from readnext.storage.redis.streams import Delivery, appending, encode
 from readnext.storage.stores import Stores
-from readnext.workers import feed_parser
+from readnext.workers import feed_fetcher, feed_parser
 
 KIND = "rss"
-MAX_BYTES = 8 * 1024 * 1024
 TIMEOUT_SECONDS = 15
 
 _AT_ONCE = 8
 _FIRST_RETRY = 15 * SECOND
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
-_HEADERS = {
-    "User-Agent": f"readnext/{version('readnext')} (feed reader)",
-    "Accept": "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.5",
-}
 
 
 def feeds_in(settings: Settings) -> list[Feed]:
@@ -78,34 +72,20 @@ class FeedPoller:
         return max(min(backed_off, max(usual, HOUR)), state.retry_after)
 
     async def _fetch_all(self, due: list[tuple[Feed, FeedState]]) -> list[HTTPResponse | BaseException]:
-        client = SimpleAsyncHTTPClient(force_instance=True, max_body_size=MAX_BYTES)
         fetches = (
-            client.fetch(
-                feed.url,
-                headers=_HEADERS | ({} if _has_stale(state) else state.validators),
-                request_timeout=self._timeout,
-                follow_redirects=False,  # nothing is fetched that the settings do not name
-                raise_error=False,
-            )
+            feed_fetcher.fetch(feed.url, {} if _has_stale(state) else state.validators, self._timeout)
             for feed, state in due
         )
-        try:
-            return await asyncio.gather(*fetches, return_exceptions=True)
-        finally:
-            client.close()
+        return await asyncio.gather(*fetches, return_exceptions=True)
 
     def _handle_response(self, feed: Feed, state: FeedState, response: HTTPResponse | BaseException) -> None:
         state.polled, state.retry_after = _now(), 0
         try:
             if isinstance(response, BaseException):
-                is_cut = isinstance(response, HTTPStreamClosedError)
-                raise UserError(f"it was cut short, or is over {MAX_BYTES >> 20} MiB" if is_cut else response)
-            if (wait := response.headers.get("Retry-After", "")).isdecimal():
-                state.retry_after = min(int(wait[:9]) * SECOND, DAY)
+                raise UserError(response)
+            state.retry_after = feed_fetcher.retry_after(response)
             if response.code == 200:
                 self._append_entries(feed, state, response)
-            elif place := response.headers.get("Location"):
-                raise UserError(f"it has moved: name {place.partition('?')[0][:200]!r} in the settings")
             elif response.code != 304:
                 raise UserError(f"the server answered {response.code}")
         except UserError as error:
@@ -117,10 +97,15 @@ class FeedPoller:
         self._states.save(feed, state)
 
     def _append_entries(self, feed: Feed, state: FeedState, response: HTTPResponse) -> None:
-        content_type, now = response.headers.get("Content-Type", ""), _now()
-        articles = feed_parser.articles(feed.publisher, feed.name, response.body, content_type, feed.by_guid)
+        own, now = self._settings.of(feed.publisher), _now()
+        origin = Origin(
+            feed.publisher, feed.name, feed.by_guid, own.timezone, own.language or "", response.effective_url
+        )
+        contents = feed_parser.read(origin, response.body, response.headers.get("Content-Type", ""))
+        if contents.left_out not in ("", state.left_out):
+            log.warning("the feed %s has %s", feed.name, contents.left_out)
         sent, deliveries = {}, []
-        for place, article in enumerate(articles):
+        for place, article in enumerate(contents.articles):
             digest = sha256(encode(article)).hexdigest()[:16]
             sent[digest] = state.sent.get(digest, 0)
             if now - sent[digest] > REMIND_AFTER:
@@ -133,7 +118,7 @@ class FeedPoller:
             appending.append_and_await_archive(
                 self._stores.redis, keys.partition_of(feed.publisher), deliveries
             )
-        state.sent = sent
+        state.sent, state.left_out = sent, contents.left_out
         given = response.headers
         state.validators = {ours: given[theirs] for theirs, ours in _VALIDATORS.items() if theirs in given}
 

@@ -1,0 +1,52 @@
+"""The text and the pictures in an entry's HTML."""
+
+import re
+from collections.abc import Mapping
+from html.parser import HTMLParser
+
+from readnext.feed.syndication.entry import MAX_TEXT
+
+_BREAKS = frozenset(("p", "br", "div", "li", "td", "h1", "h2", "h3", "h4", "blockquote", "figcaption"))
+_DECORATION = re.compile(r"gravatar\.com/|/avatars/|/avatar/[0-9a-f]*(?:[?.]|$)|/emoji/|feedburner\.com/~")
+_ICON_SIDE = re.compile(r"[0-4]?\d(?:px)?")
+
+
+class Html(HTMLParser):
+    def __init__(self, markup: str) -> None:
+        super().__init__()
+        self.images: list[str] = []
+        self._parts: list[str] = []
+        self._is_code = False
+        self.feed(markup[: 10 * MAX_TEXT])
+        self.close()
+
+    @property
+    def text(self) -> str:
+        return " ".join("".join(self._parts).split())
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_endtag(tag)
+        self._is_code = tag in ("script", "style")
+        if tag == "img":
+            given = {name: value or "" for name, value in attrs}
+            # A picture that loads lazily has a placeholder as its `src`.
+            if is_picture(url := given.get("data-src") or given.get("src", ""), given):
+                self.images.append(url)
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_code = False
+        if tag in _BREAKS:
+            self._parts.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if not self._is_code:
+            self._parts.append(data)
+
+
+def is_picture(url: str, attributes: Mapping[str, str]) -> bool:
+    """Whether an image may show the story, and is no avatar, icon or tracking pixel."""
+    return not (
+        _DECORATION.search(url)
+        or "avatar" in attributes.get("class", "").split()
+        or any(_ICON_SIDE.fullmatch(attributes.get(side, "").lstrip("0")) for side in ("width", "height"))
+    )

@@ -1,0 +1,87 @@
+"""RSS and Atom, which feedparser reads."""
+
+from io import BytesIO
+from typing import Any
+
+import feedparser
+from feedparser.namespaces import mediarss
+
+from readnext.errors import UserError
+from readnext.feed.syndication.content import Html, is_picture
+from readnext.feed.syndication.entry import MAX_ENTRIES, Entry
+
+
+def _keep_apart(element: str) -> None:
+    """feedparser takes a picture's title and caption for the entry's own, and has no option against it."""
+    setattr(mediarss.Namespace, f"_start_{element}", lambda parser, _: parser.push(element, 1))
+    setattr(mediarss.Namespace, f"_end_{element}", lambda parser: parser.pop(element))
+
+
+_keep_apart("media_title")
+_keep_apart("media_description")
+
+
+def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
+    # As a file, or feedparser would take it for a path. Its sanitiser is not needed: only text is kept.
+    headers = {"content-type": content_type} if content_type else {}
+    feed = feedparser.parse(
+        BytesIO(content), response_headers=headers, sanitize_html=False, resolve_relative_uris=False
+    )
+    if not feed.get("version"):
+        raise UserError("it is not an RSS, Atom or JSON feed, nor a news sitemap")
+    if (
+        feed.bozo
+        and not feed.entries
+        and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe)
+    ):
+        raise UserError(f"it is damaged: {feed.bozo_exception}")
+    return [_entry(entry, feed.feed.get("language") or language) for entry in feed.entries[:MAX_ENTRIES]]
+
+
+def _entry(entry: Any, language: str) -> Entry:
+    language = entry.get("title_detail", {}).get("language") or language
+    link = _link(entry, language)
+    original = next((link for name, link in entry.items() if name.endswith("_origlink")), "")
+    bodies = [_read(detail) for detail in (entry.get("summary_detail"), *entry.get("content", ()))]
+    return Entry(
+        guid=entry.get("id", ""),
+        link=original or link,
+        proxy_link=link if original else "",
+        title=_read(entry.get("title_detail"))[0] or Html(entry.get("media_title", "")).text,
+        text=next((text for text, _ in bodies if text), "") or Html(entry.get("media_description", "")).text,
+        images=[*_attached_images(entry), *(image for _, images in bodies for image in images)],
+        dates=(entry.get("published", ""), dict.get(entry, "updated", "")),
+        categories=[tag.get("term") or "" for tag in entry.get("tags", ())],
+        author=entry.get("author", ""),
+        language=language,
+    )
+
+
+def _link(entry: Any, language: str) -> str:
+    """Of a page's translations, the one in the headline's language. feedparser would take the last."""
+
+    def distance(link: Any) -> int:
+        own, wanted = link.get("hreflang", "").lower(), language.lower()
+        return [own == wanted, own.partition("-")[0] == wanted.partition("-")[0], not own, True].index(True)
+
+    pages = [
+        link
+        for link in entry.get("links", ())
+        if link.get("rel") == "alternate" and "html" in link.get("type", "") and link.get("href")
+    ]
+    is_translated = any("hreflang" in link for link in pages)
+    return str(min(pages, key=distance)["href"] if is_translated else entry.get("link", ""))
+
+
+def _attached_images(entry: Any) -> list[str]:
+    media = [*entry.get("media_thumbnail", ()), *entry.get("media_content", ()), *entry.get("enclosures", ())]
+    images = (each for each in media if each.get("type", each.get("medium", "image")).startswith("image"))
+    return [url for each in images if is_picture(url := each.get("url") or each.get("href", ""), each)]
+
+
+def _read(detail: Any) -> tuple[str, list[str]]:
+    """An element's text and pictures."""
+    if detail and "html" in detail.type:
+        html = Html(detail.value)
+        return html.text, html.images
+    return " ".join(detail.value.split()) if detail else "", []

@@ -29,6 +29,7 @@ from readnext.errors import UserError, unknown
 from readnext.recommenders import registry
 from readnext.recommenders.base import Chain
 from readnext.recommenders.learner import PUBLISH_EVERY
+from readnext.serving.placements import PLAIN, Placement, check_widgets
 
 FILE_NAME = "readnext.toml"
 DAMAGED_SPOOLS = "spool-damaged"
@@ -50,6 +51,15 @@ def _not_months(text: object) -> Duration:
     if re.fullmatch(r"[\d. ]+m", str(text).strip().lower()):
         raise UserError(f'{text} could be months or minutes: write days, as in "180d", or else "min"')
     return Duration.parse(text)
+
+
+def _valid_placements(placements: dict[str, Placement]) -> dict[str, Placement]:
+    for name, placement in placements.items():
+        try:
+            placement.check(name)
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from None
+    return placements
 
 
 Span = Annotated[Duration, PlainValidator(Duration.parse)]
@@ -84,9 +94,17 @@ class PublisherSettings(_Section):
     feed_ids: Literal["link", "guid"] = "link"
     erasure_delay: Span = Duration(7 * DAY)
     filter_background: FilePath | None = None
+    placements: Annotated[
+        dict[str, Annotated[Placement, PlainValidator(Placement.read)]], AfterValidator(_valid_placements)
+    ] = {}
 
-    def chain(self) -> Chain:
-        return registry.chain_for(self.recommender, self.fallback)
+    def specs(self, placement: Placement = PLAIN) -> tuple[str, tuple[str, ...] | None]:
+        """The recommender, and its fallbacks unless they are its own."""
+        fallback = self.fallback if placement.fallback is None else placement.fallback
+        return placement.recommender or self.recommender, None if fallback is None else tuple(fallback)
+
+    def chain(self, placement: Placement = PLAIN) -> Chain:
+        return registry.chain_for(*self.specs(placement))
 
 
 class Settings(PublisherSettings):
@@ -125,6 +143,9 @@ class Settings(PublisherSettings):
         for own in self.publishers.values():
             for key in PublisherSettings.model_fields.keys() - own.model_fields_set:
                 setattr(own, key, getattr(self, key))
+            own.placements = self.placements | own.placements
+            check_widgets(own.placements)
+        check_widgets(self.placements)
         return self
 
     def require_credentials(self, reason: str) -> None:
@@ -134,7 +155,8 @@ class Settings(PublisherSettings):
     def check_recommenders(self) -> None:
         """Creates each recommender named, which finds wrong names and compiles what is slow at first."""
         for publisher in (self, *self.publishers.values()):
-            publisher.chain()
+            for placement in (PLAIN, *publisher.placements.values()):
+                publisher.chain(placement)
             if publisher.filter_background:
                 from readnext.recommenders.language_models.filter_protocol import SharedBackground
 
@@ -144,12 +166,14 @@ class Settings(PublisherSettings):
         return self.publishers.get(publisher, self)
 
     def recommenders_of(self, publisher: str) -> list[str]:
-        """The recommender and its fallbacks by name, without the cost of preparing them."""
-        own = self.of(publisher)
-        if (fallback := own.fallback) is None:
-            with suppress(UserError):  # such as a plug-in that only the workers' hosts have
-                fallback = list(registry.create(own.recommender, prepare=False).fallback)
-        return [own.recommender, *(fallback or ())]
+        """Its placements' recommenders and their fallbacks by name, without the cost of preparing them."""
+        own, names = self.of(publisher), []
+        for spec, fallback in map(own.specs, (PLAIN, *own.placements.values())):
+            if fallback is None:
+                with suppress(UserError):  # such as a plug-in that only the workers' hosts have
+                    fallback = registry.create(spec, prepare=False).fallback
+            names += [spec, *(fallback or ())]
+        return list(dict.fromkeys(names))
 
     @property
     def url(self) -> str:

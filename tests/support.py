@@ -12,7 +12,6 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
 from readnext.lab.system import System
-from readnext.recommenders import registry
 from readnext.storage import health
 from readnext.storage.redis import keys
 from readnext.storage.redis.state_parts import CARDS
@@ -87,7 +86,8 @@ class Running(System):
             expected = {
                 (id, name)
                 for id in stores.streams.clocks()
-                for name in (CARDS, *registry.with_models(self.settings.of(id).chain()))
+                for name in (CARDS, *self.settings.recommenders_of(id))
+                if name != "newest"
             }
             return expected <= published and not found.lag and not spooled_before(began)
 

@@ -1,16 +1,19 @@
 """What a gateway knows of a publisher's articles, indexed so that no request has to search it."""
 
-import heapq
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from operator import itemgetter
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
+from typing import Literal
 
 from msgspec import Struct
-from sortedcontainers import SortedList
 
+from readnext.catalogue import cursors
 from readnext.catalogue.aliases import Aliases
 from readnext.catalogue.entry import Entry, is_known_by_address
+from readnext.catalogue.filters import Clause, Filter, category_term, term
+from readnext.catalogue.term_index import Key, TermIndex
+from readnext.durations import NEVER
 from readnext.feed import links, orp
 
 NEWEST = "newest"
@@ -18,6 +21,16 @@ NEWEST = "newest"
 
 Need = Literal["an integer id", "a headline"] | None
 """What an article must have for a caller to be able to show it."""
+
+# Terms of our own. They have no colon, so no filter can name them.
+_EMBARGOED = "embargoed"
+_HAVING: dict[Need, Filter] = {
+    None: (),
+    "an integer id": (Clause(frozenset({"an integer id"})),),
+    "a headline": (Clause(frozenset({"a headline"})),),
+}
+_NOT_EMBARGOED = (Clause(frozenset({_EMBARGOED}), is_negated=True),)
+_MAX_EXPANDED = 256
 
 
 class Card(Struct, array_like=True, gc=False):
@@ -36,6 +49,8 @@ class Card(Struct, array_like=True, gc=False):
     aliases: tuple[str, ...] = ()
     unknown_at: int = 0
     """If there is no such article, the stamp of the latest attempt to withdraw it, or else 1."""
+    terms: tuple[str, ...] = ()
+    """What filters find it by, besides its categories."""
 
     def is_recommendable(self, now: int, max_age: int | None) -> bool:
         return self.embargo <= now < self.until and (max_age is None or now - self.born <= max_age)
@@ -50,16 +65,14 @@ def card_of(entry: Entry, is_article: bool, now: int) -> Card:
         headline = " ".join(unicodedata.normalize("NFC", update.title).casefold().split())
         card.stories = tuple(filter(None, (links.normalise(update.url), headline)))
         card.aliases = tuple(sorted(entry.aliases))
+        language = update.language.replace("_", "-")
+        named = ("author", update.author), ("language", language), ("language", language.partition("-")[0])
+        pairs = (*named, *entry.properties.items())
+        card.terms = tuple(dict.fromkeys(term(name, value) for name, value in pairs if value != ""))
         # An export of views by address has every page of a site, and no reader is to be sent to just any.
         if entry.is_declared or not is_known_by_address(update):
             card.title, card.url, card.image = update.title, update.url, update.image
     return card
-
-
-class _Traits(NamedTuple):
-    has_integer_id: bool
-    has_headline: bool
-    has_embargo: bool
 
 
 class Cards(dict[str, Card]):
@@ -67,83 +80,79 @@ class Cards(dict[str, Card]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._aliases = Aliases()
-        self._by_date: dict[str | None, dict[_Traits, SortedList[tuple[int, str]]]] = {}
-        """By category: None for all articles, and "" for those that have none."""
-        self.main_categories: dict[str, None] = {}
-        """Every article is in one of these, the largest of its own. A feed's tags are far more."""
-        self._expanded: tuple[Collection[str], set[str]] | None = None
+        self._aliases, self._index = Aliases(), TermIndex()
+        self.terms: Mapping[str, tuple[str, ...]] = self._index.terms
+        """All the terms of each article that is not withdrawn."""
+        self.categories: Counter[str] = Counter()
+        """How many of those each has."""
+        self._by_token: dict[str, str] = {}
+        self._expanded: dict[int, tuple[Collection[str], set[str]]] = {}
 
     def apply(self, changes: Mapping[str, Card | None]) -> None:
         for id, card in changes.items():
             old = self.get(id)
-            if card is None:
-                self.pop(id, None)
-            else:
+            if card is not None:
                 self[id] = card
+                if old is None:
+                    self._by_token[cursors.token_of(id)] = id
+            elif old is not None:
+                del self[id]
+                self._by_token.pop(cursors.token_of(id), None)
             before, after = old.aliases if old else (), card.aliases if card else ()
             if before != after:
                 self._aliases.remove(id, before)
                 self._aliases.add(id, after)
-                self._expanded = None
-            if (old_keys := _index_keys(id, old)) != (new_keys := _index_keys(id, card)):
-                self._reindex(id, old_keys, new_keys)
+                self._expanded.clear()
+            if _indexed(old) != _indexed(card):
+                self._reindex(id, old, card)
 
     def resolve(self, name: str) -> str | None:
         """The id of the article that has this name."""
         return name if name in self else next(iter(self._aliases.find(name)), None)
 
     def expand(self, names: Collection[str]) -> set[str]:
-        """The names, and the id of every article that has one of them. The last answer is kept."""
-        if self._expanded is None or self._expanded[0] is not names:
-            self._expanded = names, {id for name in names for id in (name, *self._aliases.find(name))}
-        return self._expanded[1]
+        """The names, and the id of every article that has one of them. Recent answers are kept."""
+        if id(names) not in self._expanded:
+            if len(self._expanded) >= _MAX_EXPANDED:
+                self._expanded.clear()
+            found = {each for name in names for each in (name, *self._aliases.find(name))}
+            self._expanded[id(names)] = names, found
+        return self._expanded[id(names)][1]
 
-    @property
-    def categories(self) -> Iterator[str]:
-        """Of the articles that are not withdrawn; "" if one has none."""
-        return (category for category in self._by_date if category is not None)
+    def named_in(self, cursor: str) -> set[str]:
+        return set(filter(None, map(self._by_token.get, cursors.tokens_in(cursor))))
 
-    def count(self, category: str) -> int:
-        return sum(map(len, self._by_date.get(category, {}).values()))
-
-    def newest(self, now: int, category: str | None = None, need: Need = None) -> Iterator[str]:
+    def newest(
+        self, now: int, need: Need = None, filter: Filter = (), since: int = -NEVER, before: Key | None = None
+    ) -> Iterator[str]:
         """The articles that are neither withdrawn nor under embargo, newest first."""
-        runs: list[Iterable[tuple[int, str]]] = [
-            dated.irange(maximum=(now + 1, ""), reverse=True) if traits.has_embargo else reversed(dated)
-            for traits, dated in self._by_date.get(category, {}).items()
-            if need is None or (traits.has_integer_id if need == "an integer id" else traits.has_headline)
-        ]
-        return map(itemgetter(1), runs[0] if len(runs) == 1 else heapq.merge(*runs, reverse=True))
+        filter, future = filter + _HAVING[need], (now + 1, "")
+        if not self._index.reaches(now + 1) or (before is not None and before <= future):
+            return self._index.search(filter, since, before)
+        # A date may be ahead of the publisher's clock without being an embargo.
+        ahead = self._index.search(filter + _NOT_EMBARGOED, now + 1, before)
+        return chain(ahead, self._index.search(filter, since, future))
 
-    def _reindex(self, id: str, before: set["_IndexKey"], after: set["_IndexKey"]) -> None:
-        for category, traits, born in before - after:
-            by_traits = self._by_date[category]
-            by_traits[traits].remove((born, id))
-            if not by_traits[traits]:
-                del by_traits[traits]
-            if not by_traits:
-                del self._by_date[category]
-                if category is not None:
-                    self.main_categories.pop(category, None)
-        for category, traits, born in after - before:
-            by_traits = self._by_date.setdefault(category, {})
-            if traits not in by_traits:
-                by_traits[traits] = SortedList()
-            by_traits[traits].add((born, id))
-        if categories := sorted(category for category, _, _ in after if category is not None):
-            self.main_categories[max(categories, key=self.count)] = None
-
-
-_IndexKey = tuple[str | None, _Traits, int]
+    def _reindex(self, id: str, old: Card | None, new: Card | None) -> None:
+        if old and old.until:
+            self._index.remove(old.born, id)
+            for category in old.categories:
+                if (count := self.categories.pop(category)) > 1:
+                    self.categories[category] = count - 1
+        if new and new.until:
+            traits = [need for need in _HAVING if need and has(need, id, new)] + [_EMBARGOED] * (
+                new.embargo > 0
+            )
+            self._index.add(new.born, id, (*new.terms, *map(category_term, new.categories), *traits))
+            self.categories.update(new.categories)
 
 
 def has(need: Need, id: str, card: Card) -> bool:
     return need is None or (orp.can_name(id) if need == "an integer id" else bool(card.title))
 
 
-def _index_keys(id: str, card: Card | None) -> set[_IndexKey]:
+def _indexed(card: Card | None) -> object:
+    """All that the index knows of a card."""
     if not (card and card.until):
-        return set()
-    traits = _Traits(orp.can_name(id), bool(card.title), card.embargo > 0)
-    return {(category, traits, card.born) for category in (None, *(card.categories or ("",)))}
+        return None
+    return card.born, card.categories, card.terms, bool(card.title), card.embargo > 0

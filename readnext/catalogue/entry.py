@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from readnext.catalogue.aliases import is_address
 from readnext.durations import DAY, HOUR, MINUTE, NEVER
 from readnext.feed import links
-from readnext.feed.messages import Article
+from readnext.feed.messages import Article, Property
 
 IDLE_LIMIT = 30 * DAY
 """An article with no view or update for this long is inactive."""
@@ -39,6 +39,10 @@ class Entry(Struct, array_like=True, gc=False):
     """The stamp of the publisher's own latest update. A feed or an import cannot lift that one's dates."""
     own_embargo: int = 0
     own_expiry: int = NEVER
+    properties: dict[str, Property] = {}
+    """Kept apart from `update`, since a feed or ORP, which has no place for them, must not take them away."""
+    properties_rank: tuple[int, int] = (0, 0)
+    """The `_rank` of the update that gave them."""
 
     @property
     def is_declared(self) -> bool:
@@ -89,6 +93,8 @@ class Entry(Struct, array_like=True, gc=False):
             self._withdraw(structs.replace(other.withdrawal, is_direct=False))
         if other.update:
             self._describe(structs.replace(other.update, is_direct=False))
+        if other.properties_rank > self.properties_rank:
+            self.properties, self.properties_rank = other.properties, other.properties_rank
         if other.is_declared:
             self.add_names((other.id, *other.aliases), other.feed_keys)
 
@@ -116,8 +122,12 @@ class Entry(Struct, array_like=True, gc=False):
 
     def _describe(self, update: Article) -> None:
         last = self.update or update
-        is_newer = (_TRUST[update.source], _own_time(update)) >= (_TRUST[last.source], _own_time(last))
-        if not (is_newer or _clock_came_back(update, last.time)):
+        is_newer = _rank(update) >= _rank(last) or _clock_came_back(update, last.time)
+        if (update.properties or update.source == "api") and (
+            is_newer or _rank(update) >= self.properties_rank
+        ):
+            self.properties, self.properties_rank = update.properties, _rank(update)
+        if not is_newer:
             return
         self.update = update
         if update.source in ("orp", "api"):
@@ -155,6 +165,10 @@ def embargo_of(update: Article) -> int:
 
 def without_text(update: Article) -> Article:
     return structs.replace(update, text="", kicker="", keywords={})
+
+
+def _rank(update: Article) -> tuple[int, int]:
+    return _TRUST[update.source], _own_time(update)
 
 
 def _own_time(update: Article) -> int:

@@ -19,6 +19,9 @@ PUBLIC_READER = "web:"
 Source = Literal["orp", "api", "rss", "import", "page"]
 """Where an article came from. "page" is no catalogue: a table of views gave the title of a page."""
 
+Property = str | int | float | bool
+"""The value of one of an article's properties."""
+
 
 class Message(Struct, array_like=True, tag=str.lower, gc=False):
     publisher: str
@@ -54,6 +57,8 @@ class Article(Message):
     """The wall-clock time at which a gateway or the feed poller took it in; 0 if it comes from a file."""
     is_direct: bool = False
     """It was stamped on receipt and did not wait in a spool, so nothing that came before it is newer."""
+    properties: dict[str, Property] = {}
+    """The publisher's own, for filters."""
 
 
 class PageMessage(Message):
@@ -104,6 +109,14 @@ class Request(PageMessage):
     """Only articles of this category are wanted."""
     exclude: tuple[str, ...] = ()
     previous: str | None = None
+    placement: str | None = None
+    """None is the default placement."""
+    filters: tuple[str, ...] = ()
+    max_age: int | None = None
+    candidates: tuple[str, ...] | None = None
+    """Only these are wanted, in the best order."""
+    cursor: str = ""
+    """Names the articles of the earlier pages."""
 
     @property
     def is_view(self) -> bool:
@@ -177,6 +190,7 @@ class Reply(PageMessage):
     """As for a click."""
     phase_sender: str | None = None
     """For a known reader in an experiment: a pseudonym of that address which holds for the phase."""
+    placement: str | None = None
 
 
 AnyMessage = Article | View | Request | Click | Shown | Login | OtherEvent | ErrorNotice | Reply

@@ -8,7 +8,7 @@ from readnext.serving.state import EMPTY, PublisherState
 from readnext.storage.connect import OUTAGES, AsyncRedis
 from readnext.storage.redis import keys
 from readnext.storage.redis.replication import ChangeFeed
-from readnext.storage.redis.state_parts import PLAN, part_of
+from readnext.storage.redis.state_parts import PLACEMENTS, PLAN, part_of
 
 _Owners = set[tuple[str, str]]
 """Pairs of publisher and owner."""
@@ -24,6 +24,7 @@ class ModelCache:
         """By partition, the id of the last change applied."""
         self.is_loaded = asyncio.Event()
         self.has_new_plan = asyncio.Event()
+        """Or new placements."""
         self._redis, self._check_seconds = redis, check_seconds
 
     def state_of(self, publisher: str) -> PublisherState:
@@ -78,7 +79,7 @@ class ModelCache:
             del self.states[publisher]
 
     def _to_change(self, publisher: str, owner: str) -> PublisherState:
-        if owner == PLAN.owner:
+        if owner in (PLAN.owner, PLACEMENTS.owner):
             self.has_new_plan.set()
         if publisher not in self.states:
             self.states[publisher] = PublisherState()

@@ -62,6 +62,8 @@ class OrpRoute:
         except UserError as error:
             self._respond(exchange, 400, str(error))
             return
+        if type(message) is Request:
+            self._recommendations.place(message)
         id = exchange.headers.get("X-Request-Id") or token_hex(16)
         delivery = Delivery(id, now(), kind, message, body)
         self._ingestor.submit(delivery, partial(self._on_stored, exchange, delivery))

@@ -14,6 +14,7 @@ from readnext.gateway.variant_router import VariantRouter
 from readnext.process import log
 from readnext.recommenders.base import Chain
 from readnext.serving.frequency_cap import capped_articles, demote
+from readnext.serving.placements import DEFAULT
 from readnext.serving.reply import Slots, choose
 from readnext.settings import Settings
 from readnext.storage.redis.streams import REPLY, Delivery, ReaderContext
@@ -39,6 +40,13 @@ class RecommendationService:
         """Waits until the running experiments' recommenders are ready."""
         await self.variants.catch_up()
 
+    def place(self, request: Request) -> None:
+        """Settles the request's placement, before it is stored."""
+        if request.widget and not request.placement:
+            request.placement = self.variants.placements_of(request.publisher).by_widget.get(request.widget)
+        if request.placement == DEFAULT:
+            request.placement = None
+
     def answer(
         self,
         delivery: Delivery,
@@ -60,14 +68,16 @@ class RecommendationService:
             )
         request.time = context.time
         # An unknown reader is assigned anew with each request.
-        chain, phase, variant, share = self.variants.arm_for(request.publisher, request.reader or delivery.id)
-        slots = self._choose(request, context, chain, need)
+        chain, phase, variant, share = self.variants.arm_for(
+            request.publisher, request.reader or delivery.id, request.placement or DEFAULT
+        )
+        slots = self.choose(request, context, chain, need)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
         reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]
         reply.articles, reply.filled_by = tuple(slots.articles), tuple(slots.filled_by)
         reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
         reply.phase, reply.variant, reply.share = phase, variant, share
-        reply.reports_shown = request.reports_shown
+        reply.reports_shown, reply.placement = request.reports_shown, request.placement
         if client:
             reply.sender = self._pseudonyms.for_day(request.publisher, client, delivery.received)
             if phase and request.reader:
@@ -78,14 +88,20 @@ class RecommendationService:
         self._counters["degraded"] += is_degraded
         return reply
 
-    def _choose(self, request: Request, context: ReaderContext, chain: Chain, need: Need) -> Slots:
+    def choose(self, request: Request, context: ReaderContext, chain: Chain, need: Need) -> Slots:
+        """Leaves no trace. A placement that is gone has nothing: another's filters might hide less."""
+        placement = self.variants.placements_of(request.publisher).get(request.placement or DEFAULT)
+        if placement is None:
+            return Slots([], [])
         state = self._cache.state_of(request.publisher)
         max_age = self._settings.of(request.publisher).max_age
         asked = demote(chain, capped_articles(context.notes, context.time))
         try:
-            return choose(request, context.history, context.notes, asked, state, max_age, need)
+            return choose(
+                request, context.history, context.notes, asked, state, max_age, need, None, placement
+            )
         except Exception:  # a faulty recommender costs its own slots, not the reply
             if chain[0][0] not in self._faulty:
                 self._faulty.add(chain[0][0])
                 log.exception("%s failed, so its fallback answers", chain[0][0])
-            return self._choose(request, context, chain[1:], need) if chain[1:] else Slots([], [])
+            return self.choose(request, context, chain[1:], need) if chain[1:] else Slots([], [])

@@ -1,9 +1,10 @@
-"""Picks the recommenders that answer a reader, by the publisher's experiment plan."""
+"""Picks the recommenders that answer a reader, by the placement and the publisher's experiment plan."""
 
 import asyncio
 import gc
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from readnext.gateway.cache import ModelCache
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.recommenders.base import Chain
+from readnext.serving.placements import DEFAULT, PLAIN, Placement, Placements
 from readnext.settings import Settings
 
 _POLL_SECONDS = 0.05
+_MAX_PUBLISHERS = 4096
 _SWITCH_INTERVAL_SECONDS = 0.0002
 
 
@@ -25,22 +28,41 @@ class Arm(NamedTuple):
     share: float = 1.0
 
 
+_Place = tuple[str, str]
+"""A publisher, and the name of a placement."""
+
+
 class VariantRouter:
-    """A plan is adopted only once all its recommenders are loaded here, so that all start level."""
+    """A plan is adopted only once all its recommenders are loaded here, so that all start level.
+
+    A new placement's filters hold at once. Until its recommenders are loaded, the publisher's answer.
+    """
 
     def __init__(self, settings: Settings, cache: ModelCache) -> None:
         self._settings, self._cache = settings, cache
-        self._default = lru_cache(maxsize=4096)(lambda publisher: Arm(settings.of(publisher).chain()))
-        self._splits: dict[str, tuple[Split, list[Arm]]] = {}
-        self._adopted: dict[str, Plan] = {}
+        self._configured = lru_cache(maxsize=4096)(self._configured_arm)
+        self._placements: dict[str, tuple[Mapping[str, Placement], Placements]] = {}
+        self._stored: dict[_Place, Arm] = {}
+        self._splits: dict[_Place, tuple[Split, list[Arm]]] = {}
+        self._adopted: dict[_Place, Plan] = {}
         self._loader = ThreadPoolExecutor(1, "preparing")
-        self._chain = lru_cache(maxsize=4096)(self._prepare)
+        self._chain = lru_cache(maxsize=4096)(lambda *specs: self._loader.submit(_load, *specs))
         self._following = asyncio.create_task(self._follow())
 
-    def arm_for(self, publisher: str, reader: str) -> Arm:
-        if publisher not in self._splits:
-            return self._default(publisher)
-        split, arms = self._splits[publisher]
+    def placements_of(self, publisher: str) -> Placements:
+        stored = self._cache.state_of(publisher).placements
+        known = self._placements.get(publisher)
+        if known is None or known[0] is not stored:
+            if len(self._placements) >= _MAX_PUBLISHERS:
+                self._placements.clear()
+            known = stored, Placements(self._settings.of(publisher).placements, stored)
+            self._placements[publisher] = known
+        return known[1]
+
+    def arm_for(self, publisher: str, reader: str, placement: str = DEFAULT) -> Arm:
+        if (place := (publisher, placement)) not in self._splits:
+            return self._stored.get(place) or self._configured(place)
+        split, arms = self._splits[place]
         return arms[split.assign(reader)]
 
     async def catch_up(self) -> None:
@@ -54,37 +76,55 @@ class VariantRouter:
             await self.catch_up()
 
     def adopt_plans(self) -> bool:
-        """False while some plan waits for a recommender."""
-        plans = {publisher: state.plan for publisher, state in self._cache.states.items() if state.plan}
-        for publisher in self._adopted.keys() - plans.keys():
-            del self._adopted[publisher]
-            self._splits.pop(publisher, None)
-        for publisher, plan in plans.items():
-            if plan is not self._adopted.get(publisher) and self._adopt(publisher, plan):
-                self._adopted[publisher] = plan
-        return self._adopted == plans
+        """False while some plan or placement waits for a recommender."""
+        states = self._cache.states.items()
+        plans = {(publisher, DEFAULT): state.plan for publisher, state in states if state.plan}
+        for place in self._adopted.keys() - plans.keys():
+            del self._adopted[place]
+            self._splits.pop(place, None)
+        for place, plan in plans.items():
+            if plan is not self._adopted.get(place) and self._adopt(place, plan):
+                self._adopted[place] = plan
+        return self._adopt_placements() and self._adopted == plans
 
-    def _adopt(self, publisher: str, plan: Plan) -> bool:
-        phase = plan.phase
-        futures = [self._chain(publisher, spec) for spec in phase.recommenders]
+    def _adopt_placements(self) -> bool:
+        futures = {
+            (publisher, name): self._chain(*own.specs(placement))
+            for publisher, state in self._cache.states.items()
+            for name, placement in state.placements.items()
+            if name not in (own := self._settings.of(publisher)).placements
+        }
+        for place in self._stored.keys() - futures.keys():
+            del self._stored[place]
+        for place, future in futures.items():
+            if future.done():
+                self._stored[place] = Arm(chain) if (chain := future.result()) else self._configured(place)
+        return all(future.done() for future in futures.values())
+
+    def _adopt(self, place: _Place, plan: Plan) -> bool:
+        publisher, name = place
+        placement, phase = self.placements_of(publisher).get(name, PLAIN), plan.phase
+        _, fallback = self._settings.of(publisher).specs(placement)
+        futures = [self._chain(spec, fallback) for spec in phase.recommenders]
         for spec in plan.coming:
-            self._chain(publisher, spec)
+            self._chain(spec, fallback)
         if not all(future.done() for future in futures):
             return False
         chains = [future.result() for future in futures]
         if not chains or not all(chains):
-            self._splits.pop(publisher, None)
+            self._splits.pop(place, None)
             return True
         parts = zip(chains, phase.variants, phase.shares, strict=False)
         arms = [Arm(chain, phase.number, variant.name, share) for chain, variant, share in parts]
-        self._splits[publisher] = Split(phase), arms or [Arm(chains[0])]
+        self._splits[place] = Split(phase), arms or [Arm(chains[0])]
         return True
 
-    def _prepare(self, publisher: str, spec: str) -> Future[Chain]:
-        return self._loader.submit(_load, spec, self._settings.of(publisher).fallback)
+    def _configured_arm(self, place: _Place) -> Arm:
+        own = self._settings.of(place[0])
+        return Arm(own.chain(own.placements.get(place[1], PLAIN)))
 
 
-def _load(spec: str, fallback: list[str] | None) -> Chain:
+def _load(spec: str, fallback: tuple[str, ...] | None) -> Chain:
     """Importing and compiling hold the interpreter's lock: quick switches let replies through meanwhile."""
     usual, modules = sys.getswitchinterval(), len(sys.modules)
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)

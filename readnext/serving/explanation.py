@@ -10,6 +10,7 @@ from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
 from readnext.recommenders.reasons import Reasoning, Reasons
 from readnext.serving.frequency_cap import capped_articles, demote
+from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.reply import choose
 from readnext.serving.state import PublisherState
 
@@ -40,10 +41,11 @@ def explain(
     chain: Chain,
     state: PublisherState,
     max_age: int | None = None,
+    placement: Placement = PLAIN,
 ) -> Explanation:
     cards, capped, skipped = state.cards, capped_articles(notes, request.time), list[tuple[str, str]]()
-    slots = choose(request, history, notes, demote(chain, capped), state, max_age, None, skipped)
-    uncapped = choose(request, history, notes, chain, state, max_age).articles
+    slots = choose(request, history, notes, demote(chain, capped), state, max_age, None, skipped, placement)
+    uncapped = choose(request, history, notes, chain, state, max_age, placement=placement).articles
     passed = dict.fromkeys(filter(capped.__contains__, uncapped), "often shown, not clicked") | dict(skipped)
     reasons = {
         (name, article): each

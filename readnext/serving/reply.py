@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from readnext.catalogue.cards import NEWEST, Need, has
+from readnext.catalogue import filters
+from readnext.catalogue.cards import NEWEST, Cards, Need, has
 from readnext.catalogue.history import History, with_previous
+from readnext.durations import NEVER
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
+from readnext.serving.placements import DEFAULT, PLAIN, Placement
 from readnext.serving.state import PublisherState
 
 MAX_PASSED_OVER = 300
-"""How many of the newest articles a reply passes over for their category or story before it gives up.
+"""How many of the newest articles a reply passes over for their story before it gives up.
 
-It then tries each category, and passes over as many again. So no request searches the catalogue.
+Filters and categories are left to the index. So no request searches the catalogue.
 """
 
 
@@ -34,6 +37,7 @@ def choose(
     max_age: int | None = None,
     need: Need = None,
     skipped: list[tuple[str, str]] | None = None,
+    placement: Placement = PLAIN,
 ) -> Slots:
     """Fills the request's slots. Each article passed over is added to `skipped`, with the reason."""
     slots, cards = Slots([], []), state.cards
@@ -45,51 +49,50 @@ def choose(
         history = {cards.resolve(name) or name: time for name, time in history.items()}
     if request.previous:
         history = with_previous(history, cards.resolve(request.previous), request.article, request.time)
+    listed = cards.named_in(request.cursor) if request.cursor else set()
     stories: set[str] = set()
-    for article in (*history, request.article or ""):
+    for article in (*history, request.article or "", *listed):
         if article in cards:
             stories.update(cards[article].stories)
-    rules = None
-    if state.rules != NO_RULES or request.category or request.exclude:
-        rules = RuleFilter(state.rules, request, cards)
-        max_age = min(filter(None, (max_age, rules.max_age)), default=None)
+    rules, in_force = None, state.rules.at(request.placement or DEFAULT)
+    clauses = placement.clauses + filters.parse(request.filters) if request.filters else placement.clauses
+    if clauses or in_force != NO_RULES or request.category or request.exclude:
+        rules = RuleFilter(in_force, clauses, request, cards)
+    if rules or placement.max_age or request.max_age:
+        limits = max_age, in_force.max_age.get(""), placement.age_limit, request.max_age
+        max_age = min(filter(None, limits), default=None)
+    given = None if request.candidates is None else cards.keys() & request.candidates
 
     def newest() -> Iterator[str]:
-        most = request.limit + len(history) + MAX_PASSED_OVER
-        yield from islice(newest_in(request.category), most)
-        if rules and rules.limits_categories:
-            wanted = islice(filter(rules.allows, cards.main_categories), most)
-            yield from islice((article for category in wanted for article in newest_in(category)), most)
-
-    def newest_in(category: str | None) -> Iterator[str]:
-        articles = cards.newest(request.time, category, need)
+        if given is not None:
+            yield from sorted(given, key=lambda id: (cards[id].born, id), reverse=True)
+            return
+        articles = _newest(cards, rules, request.time, need, request.time - (max_age or NEVER))
         if rules and skipped is None:
             articles = rules.without_blocked(articles)
-        for article in articles:
-            is_too_old = max_age is not None and request.time - cards[article].born > max_age
-            if is_too_old or (category is not None and rules and not rules.allows(category)):
-                return
-            yield article
+        yield from islice(articles, request.limit + len(history) + len(listed) + MAX_PASSED_OVER)
 
     def sources() -> Iterator[tuple[str, Iterable[str]]]:
         if rules:
             yield PINNED, rules.pins
         for name, recommender in chain:
             lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
-            yield name, recommender.recommend(Query(request, history, cards, notes.get(name)), lists)
+            offered = recommender.recommend(Query(request, history, cards, notes.get(name)), lists)
+            yield name, rules.without_filtered(offered) if rules and skipped is None else offered
 
-    listed: set[str] = set()
     for name, candidates in sources():
         for article in candidates:
             if (card := cards.get(article)) is None:  # a model may know it under a former id
                 card = cards.get(article := cards.resolve(article) or article)
+            if given is not None and article not in given:
+                continue
             if article in history or article == request.article:
                 reason = "already read"
             elif article in listed:
                 continue
             elif card is None or not card.is_recommendable(request.time, max_age):
                 reason = "not recommendable"
-            elif rules and (rejection := rules.rejection(article, card.categories)):
+            elif rules and (rejection := rules.rejection(article)):
                 reason = rejection
             elif not stories.isdisjoint(card.stories):
                 reason = "same story as one read or listed"
@@ -108,3 +111,19 @@ def choose(
             if skipped is not None:
                 skipped.append((article, reason))
     return slots
+
+
+def _newest(cards: Cards, rules: RuleFilter | None, now: int, need: Need, since: int) -> Iterator[str]:
+    """Whenever a category reaches its cap, the search goes on without it."""
+    if rules is None:
+        yield from cards.newest(now, need, (), since)
+        return
+    before = None
+    while True:
+        for article in cards.newest(now, need, searched := rules.filter, since, before):
+            yield article
+            if rules.filter is not searched:
+                before = cards[article].born, article
+                break
+        else:
+            return

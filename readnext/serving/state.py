@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from readnext.catalogue.cards import Cards
 from readnext.experiments.phases import Plan
 from readnext.serving.editorial import NO_RULES, Rules
+from readnext.serving.placements import Placement
 
 Scope = Literal["write", "public"]
 
@@ -28,6 +29,8 @@ class PublisherState:
     """By the key's hash."""
     rules: Rules = NO_RULES
     plan: Plan | None = None
+    placements: Mapping[str, Placement] = field(default_factory=dict)
+    """Those that are not in the settings."""
 
     def update_model(self, recommender: str, changes: Mapping[str, Any]) -> None:
         """None removes a list."""

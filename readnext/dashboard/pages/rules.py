@@ -1,7 +1,6 @@
 """A publisher's editorial rules."""
 
 from functools import partial
-from heapq import nlargest
 from itertools import islice
 from typing import Any
 
@@ -36,7 +35,7 @@ class RulesPage(Page):
             return {"kind": rule.kind, "subject": rule.subject, "headline": headline, "effect": effect}
 
         rows = list(map(row, RuleStore(self.stores).rules(self.publisher)))
-        largest = nlargest(_SUGGESTIONS, filter(None, cards.categories), key=cards.count)
+        largest = dict(cards.categories.most_common(_SUGGESTIONS))
         return {
             "rules": Table("rules", "Rules in force", _COLUMNS, rows, _EMPTY, shown=MAX_RULES),
             "articles": {id: cards[id].title for id in islice(cards.newest(NEVER), _SUGGESTIONS)},

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, structs
 
 from readnext.feed.messages import AnyMessage, Login, Message, Shown, Source
+from readnext.feed.properties import Properties
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _Link = Annotated[str, Meta(min_length=1, max_length=2000)]
@@ -22,6 +23,12 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("aliases", "feed_keys"), Annotated[tuple[_Link, ...], Meta(max_length=10)]),
     "id": _Id,
     "anonymous": _Id,
+    "properties": Properties,
+    "placement": _Id | None,
+    "filters": Annotated[tuple[Annotated[str, Meta(max_length=1000)], ...], Meta(max_length=10)],
+    "max_age": Annotated[int, Meta(ge=1, le=10**17)] | None,
+    "candidates": Annotated[tuple[_Id, ...], Meta(max_length=1000)] | None,
+    "cursor": Annotated[str, Meta(max_length=8000)],
     "source": Source,
     "keywords": dict[str, float],
 }

@@ -23,7 +23,7 @@ _REFUSALS = {
     "400": "Something is wrong with the call, and `field` says where.",
     "401": "The key is missing, unknown, revoked or another publisher's, or the reader's token is not valid.",
     "403": "The key may not do this, or not from this origin.",
-    "404": "There is no such path, article, rule or erasure.",
+    "404": "There is no such path, article, placement, rule or erasure.",
     "409": "The publisher has as many rules as it may.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
     "429": "A public key's caller is over its rate.",

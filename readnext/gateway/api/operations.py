@@ -1,11 +1,12 @@
 """The API's operations. They make the same messages that ORP does."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 
+from readnext.catalogue import cursors
 from readnext.catalogue.aliases import path_of
 from readnext.catalogue.cards import NEWEST, Card, Need
 from readnext.durations import SECOND
@@ -15,9 +16,9 @@ from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import article_state, limits, readers, rules, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
+from readnext.gateway.api.selection import select
 from readnext.gateway.ingest.batcher import now
 from readnext.recommenders import registry
-from readnext.serving.reply import choose
 from readnext.storage.redis.streams import Delivery, ReaderContext
 
 KIND = "api"
@@ -49,23 +50,23 @@ def recommend(call: Call, query: schemas.RecommendationQuery) -> None:
         query.referrer or None,
         query.widget or None,
         cards.get(article, _NO_CARD).categories,
-        limit=query.limit,
         opens_page=False,
         reports_shown=query.reports_shown,
-        category=query.category or None,
         previous=_previous(call, query.previous, "previous"),
+        cursor=query.cursor,
     )
-    if query.exclude:
-        names = dict.fromkeys(name for value in query.exclude for name in (value, *value.split(",")))
-        request.exclude = tuple(filter(None, map(cards.resolve, map(_id_or_nothing, names))))
+    select(call, query, request)
     delivery = Delivery(call.new_id(), received, KIND, request)
     if call.is_crawler(query.user_agent):  # it gets links to follow, and leaves no trace
-        max_age = call.services.settings.of(call.publisher).max_age
-        state = call.services.cache.state_of(call.publisher)
-        slots = choose(request, {}, {}, _FOR_CRAWLERS, state, max_age, "a headline")
-        _send_items(call, delivery.id, slots.articles)
+        nobody = ReaderContext(received, {}, {})
+        slots = call.services.recommendations.choose(request, nobody, _FOR_CRAWLERS, "a headline")
+        _send_items(call, delivery.id, request, slots.articles)
     else:
         call.services.ingestor.submit(delivery, partial(_answer, call, delivery, request))
+
+
+def recommend_by_post(call: Call, body: schemas.RecommendationBody) -> None:
+    recommend(call, body)
 
 
 def _answer(
@@ -76,19 +77,15 @@ def _answer(
         need: Need = "a headline" if call.is_public else None
         service = call.services.recommendations
         reply = service.answer(delivery, request, context, call.began_ns, need, call.client)
-        _send_items(call, delivery.id, reply.articles)
+        _send_items(call, delivery.id, request, reply.articles)
 
 
-def _send_items(call: Call, reply_id: str, articles: Iterable[str]) -> None:
+def _send_items(call: Call, reply_id: str, request: Request, articles: Sequence[str]) -> None:
     cards = call.cards
-    call.answer(Recommendations(reply_id, [_item(id, cards[id]) for id in articles]))
-
-
-def _id_or_nothing(name: str) -> str:
-    try:
-        return article_id(name, "exclude")
-    except Refusal:  # such as a long run of ids and commas
-        return ""
+    cursor = cursors.extended(request.cursor, articles) if 0 < request.limit == len(articles) else None
+    if cursor and request.candidates and cards.named_in(cursor).issuperset(request.candidates):
+        cursor = None
+    call.answer(Recommendations(reply_id, [_item(id, cards[id]) for id in articles], cursor))
 
 
 def _resolved(call: Call, name: str, field: str) -> str:
@@ -221,6 +218,7 @@ def _article(call: Call, id: str, given: schemas.Article) -> Article:
         author=given.author or "",
         language=given.language or "",
         source="api",
+        properties=given.properties or {},
     )
 
 
@@ -232,7 +230,12 @@ def _store_articles(call: Call, articles: list[Article], then: Callable[[], None
 
 OPERATIONS: Operations = {
     "recommendations": {
-        "GET": Operation(recommend, "What to read next. This is not a view.", Recommendations, is_public=True)
+        "GET": Operation(
+            recommend, "What to read next. This is not a view.", Recommendations, is_public=True
+        ),
+        "POST": Operation(
+            recommend_by_post, "The same, for long lists of ids", Recommendations, is_public=True
+        ),
     },
     "events": {"POST": Operation(report, "Report views, shown lists and clicks", Receipt, is_public=True)},
     "articles": {"POST": Operation(put_articles, "Add or change many articles", Receipt)},

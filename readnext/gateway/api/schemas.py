@@ -4,21 +4,24 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from fast_query_parsers import parse_query_string
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
+from readnext.catalogue import cursors
 from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.feed import links
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
+from readnext.feed.properties import Properties
+from readnext.serving.placements import FilterTexts, MaxAge
 
 T = TypeVar("T")
 
 MAX_BATCH = 1000
-_MAX_STRINGS = 150 * MAX_BATCH
+_MAX_STRINGS = 200 * MAX_BATCH
 """More than any valid call has."""
 _EARLIEST = 10**11 + 1  # 1973; in an export, ORP would take less to be seconds
 
@@ -64,6 +67,7 @@ class Article(Struct, kw_only=True, forbid_unknown_fields=True):
     language: Label | None = None
     categories: Annotated[list[Id], Meta(max_length=20)] | None = None
     keywords: Annotated[list[Id], Meta(max_length=100)] | None = None
+    properties: Properties | None = None
     published_at: Time | None = None
     expires_at: Time | None = None
     withdrawn: bool = False
@@ -114,15 +118,35 @@ Articles = Annotated[list[ListedArticle], Meta(max_length=MAX_BATCH)]
 Events = Annotated[list[View | Shown | Click], Meta(max_length=MAX_BATCH)]
 
 
-class RecommendationQuery(Struct, forbid_unknown_fields=True, gc=False):
+ArticleNames = Annotated[
+    list[Annotated[str, Meta(max_length=32_000)]],
+    Meta(max_length=MAX_BATCH, description="Ids or addresses. Repeat it, or put commas between them."),
+]
+Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
+
+
+class Selection(Struct, forbid_unknown_fields=True, gc=False):
+    placement: Label = ""
+    filter: FilterTexts = ()
+    max_age: MaxAge = ""
+    category: Annotated[Label, Meta(description="Only articles of this category.")] = ""
+    exclude: ArticleNames = []
+    candidates: ArticleNames | UnsetType = UNSET
+    limit: Annotated[Limit, Meta(description="6, or as many as there are candidates.")] | UnsetType = UNSET
+
+
+class RecommendationQuery(Selection):
     reader: Annotated[Label, Meta(description="What this reader has read is left out.")] = ""
     article: ArticleName = ""
     previous: Previous = ""
-    limit: Annotated[int, Meta(ge=1, le=MAX_LIMIT)] = 6
-    category: Annotated[Label, Meta(description="Only articles of this category.")] = ""
-    exclude: Annotated[
-        list[ArticleName], Meta(max_length=MAX_LIMIT, description="Repeat it, or put commas between ids.")
-    ] = []
+    cursor: Annotated[
+        str,
+        Meta(
+            max_length=cursors.MAX_CURSOR_LENGTH,
+            pattern=f"^{cursors.SYNTAX}$",
+            description="The `next` of the page before.",
+        ),
+    ] = ""
     widget: Annotated[Label, Meta(description="Your name for the place on the page.")] = ""
     reports_shown: Annotated[
         bool, Meta(description="The reply is to count only once it is reported as shown, or is clicked.")
@@ -132,6 +156,10 @@ class RecommendationQuery(Struct, forbid_unknown_fields=True, gc=False):
     os: Label = ""
     referrer: Label = ""
     user_agent: Annotated[Line, Meta(description="The reader's, by which crawlers are told.")] = ""
+
+
+class RecommendationBody(RecommendationQuery):
+    """What a GET takes, for lists of ids too long for an address."""
 
 
 class Item(Struct, gc=False):
@@ -146,6 +174,7 @@ class Item(Struct, gc=False):
 class Recommendations(Struct, gc=False):
     id: Annotated[str, Meta(description="Send it as `reply` with events about this list.")]
     items: list[Item]
+    next: Annotated[str, Meta(description="Send it as `cursor` for the next page. Null on the last.")] | None
 
 
 class Receipt(Struct):
@@ -169,8 +198,12 @@ def body_reader(kind: Any) -> Callable[[bytes], Any]:
 
 
 def query_reader(kind: type[Struct]) -> Callable[[str], Any]:
-    repeatable = {name for name, hint in get_type_hints(kind).items() if get_origin(hint) is list}
+    repeatable = {name for name, hint in get_type_hints(kind).items() if _is_list(hint)}
     return partial(_read_query, kind, repeatable)
+
+
+def _is_list(hint: Any) -> bool:
+    return any(get_origin(each) in (list, tuple) for each in (hint, *get_args(hint)))
 
 
 def _read_body(decoder: msgspec.json.Decoder[T], content: bytes) -> T:
@@ -190,7 +223,8 @@ def _read_query(kind: type[T], repeatable: set[str], query: str) -> T:
     fields: dict[str, Any] = {}
     for name, value in parse_query_string(query.encode("latin-1"), "&"):
         if name in repeatable:
-            fields.setdefault(name, []).append(value)
+            if value:
+                fields.setdefault(name, []).append(value)
         elif name in fields:
             raise Refusal(400, "is given twice", name)
         elif value:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from msgspec import structs
+
 from readnext.durations import DAY, SECOND, Duration
 from readnext.errors import UserError
 from readnext.feed.links import article_id
@@ -10,6 +12,7 @@ from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.serving.editorial import ABOUT_ARTICLES, Rule, Rules
 from readnext.storage.redis.state_parts import RULES
 from readnext.storage.replicated_table import FORMAT, ReplicatedTable, Row
+from readnext.storage.stores import Stores
 
 MAX_RULES = 5000
 MAX_PINS = 20
@@ -29,6 +32,11 @@ class RuleStore(ReplicatedTable[Rules]):
     collection = "editorial_rules"
     """One document for each rule. It expires 30 days after the rule has ended."""
     table = RULES
+
+    def __init__(self, stores: Stores, placement: str = "") -> None:
+        """With `placement`, the rules that it sets and removes are that one's alone."""
+        super().__init__(stores)
+        self._placement = placement
 
     def pin(self, publisher: str, article: str, length: Duration) -> Rule:
         if length > LONGEST_PIN:
@@ -53,9 +61,11 @@ class RuleStore(ReplicatedTable[Rules]):
     def remove(self, publisher: str, kind: str, subject: str = "") -> None:
         if kind in ABOUT_ARTICLES:
             subject = article_id(subject)
-        if not any((rule.kind, rule.subject) == (kind, subject) for rule in self.rules(publisher)):
-            raise NoSuchRule(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}")
-        self._documents.update_one(_by_id(publisher, kind, subject), {"$set": {"ends": datetime.now(UTC)}})
+        name = kind, subject, self._placement
+        if name not in map(_name, self.rules(publisher)):
+            where = f" in the placement {self._placement}" if self._placement else ""
+            raise NoSuchRule(f"{publisher!r} has no rule {f'{kind} {subject}'.strip()!r}{where}")
+        self._documents.update_one(_by_id(publisher, *name), {"$set": {"ends": datetime.now(UTC)}})
         self._publish(publisher)
 
     def rules(self, publisher: str) -> list[Rule]:
@@ -66,9 +76,8 @@ class RuleStore(ReplicatedTable[Rules]):
         return Rules.of(_in_force(documents))
 
     def _set(self, publisher: str, rule: Rule) -> Rule:
-        others = [
-            old for old in self.rules(publisher) if (old.kind, old.subject) != (rule.kind, rule.subject)
-        ]
+        rule = structs.replace(rule, placement=self._placement)
+        others = [old for old in self.rules(publisher) if _name(old) != _name(rule)]
         is_pin = rule.kind == "pin"
         if len(others) >= MAX_RULES or (is_pin and sum(old.kind == "pin" for old in others) >= MAX_PINS):
             raise TooManyRules(
@@ -81,10 +90,11 @@ class RuleStore(ReplicatedTable[Rules]):
             "kind": rule.kind,
             "subject": rule.subject,
             "value": rule.value,
+            "placement": rule.placement,
             "created": datetime.now(UTC),
             "ends": datetime.fromtimestamp(rule.value / SECOND, UTC) if is_pin else None,
         }
-        self._documents.replace_one(_by_id(publisher, rule.kind, rule.subject), document, upsert=True)
+        self._documents.replace_one(_by_id(publisher, *_name(rule)), document, upsert=True)
         self._publish(publisher)
         return rule
 
@@ -99,7 +109,12 @@ def describe(rule: Rule) -> str:
     return "Never recommended"
 
 
-def _by_id(publisher: str, kind: str, subject: str) -> Row:
+def _name(rule: Rule) -> tuple[str, str, str]:
+    return rule.kind, rule.subject, rule.placement
+
+
+def _by_id(publisher: str, kind: str, subject: str, placement: str) -> Row:
+    kind = f"{kind}/{placement}" if placement else kind
     return {"_id": f"{kind}:{len(publisher)}:{publisher}:{subject}"}
 
 
@@ -112,7 +127,7 @@ def _checked(name: str, what: str) -> str:
 def _in_force(documents: Iterable[Row]) -> list[Rule]:
     now = datetime.now(UTC)
     return [
-        Rule(rule["kind"], rule["subject"], int(rule["value"]))
+        Rule(rule["kind"], rule["subject"], int(rule["value"]), rule.get("placement", ""))
         for rule in documents
         if rule["ends"] is None or rule["ends"] > now
     ]

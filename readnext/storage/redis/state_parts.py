@@ -13,6 +13,7 @@ from readnext import packing
 from readnext.catalogue.cards import Card
 from readnext.experiments.phases import Plan
 from readnext.serving.editorial import Rules
+from readnext.serving.placements import Placement
 from readnext.serving.state import EMPTY, KeyGrant, PublisherState
 
 T = TypeVar("T")
@@ -76,6 +77,7 @@ class _Model:
 TABLES: tuple[TablePart[Any], ...] = (
     API_KEYS := TablePart("api_keys", dict[str, KeyGrant], "_keys"),
     RULES := TablePart("rules", Rules, "_editorial"),
+    PLACEMENTS := TablePart("placements", dict[str, Placement], "_placements"),
     PLAN := TablePart("plan", Plan, "experiment", "experiment"),
 )
 _PARTS: dict[str, StatePart] = {CARDS: _Cards(), **{table.owner: table for table in TABLES}}

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from readnext.analytics.columnar import OTHERS, ColumnarRollup
 from readnext.analytics.rollups import COLUMNS, EVIDENCE
+from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
 from readnext.experiments import bandit
 from readnext.experiments.phases import Phase, Plan
@@ -39,7 +40,7 @@ class ExperimentController:
 
     def recommenders_of(self, publisher: str) -> list[str]:
         """All that must run. The settings' own always do, since they answer whenever no plan is at hand."""
-        own = registry.with_models(self._settings.of(publisher).chain())
+        own = [name for name in self._settings.recommenders_of(publisher) if name != NEWEST]
         return list(dict.fromkeys([*own, *self._variants.get(publisher, ())]))
 
     def step(self) -> None:

@@ -15,6 +15,7 @@ from tests.support import eventually
 
 CALLS = {
     ("GET", "recommendations"): None,
+    ("POST", "recommendations"): {"exclude": ["a"]},
     ("POST", "events"): [{"type": "view", "article": "a"}],
     ("POST", "logins"): {"anonymous": "f" * 32, "reader": "r"},
     ("POST", "articles"): [{"id": "a", "title": "A"}],
@@ -28,7 +29,7 @@ CALLS = {
     ("DELETE", "readers/{id}"): None,
     ("GET", "erasures/{id}"): None,
 }
-PUBLIC = [("GET", "recommendations"), ("POST", "events"), ("POST", "logins")]
+PUBLIC = [("GET", "recommendations"), ("POST", "recommendations"), ("POST", "events"), ("POST", "logins")]
 
 
 def view(article, reader=None, **fields):

@@ -1,0 +1,73 @@
+"""Reads what a call asks of a list: its placement, filters, exclusions and candidates."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import UNSET
+
+from readnext.catalogue import filters
+from readnext.catalogue.cards import Cards
+from readnext.durations import Duration
+from readnext.errors import UserError
+from readnext.feed import links
+from readnext.feed.messages import Request
+from readnext.feed.orp import MAX_LIMIT
+from readnext.gateway.api.call import Call
+from readnext.gateway.api.schemas import MAX_BATCH, Refusal, Selection
+
+_BEFORE_ADDRESS = re.compile(",(?=https?://)")
+_MAX_PIECES = 5 * MAX_BATCH  # an address may have commas of its own
+
+
+def select(call: Call, selection: Selection, request: Request) -> None:
+    """Writes the selection into the request."""
+    service = call.services.recommendations
+    request.category, request.placement = selection.category or None, selection.placement or None
+    service.place(request)
+    try:
+        if request.placement:
+            field = "placement"
+            service.variants.placements_of(call.publisher).named(request.placement)
+        if selection.filter:
+            field, request.filters = "filter", tuple(filter(None, selection.filter))
+            filters.check(request.filters)
+        if selection.max_age:
+            field = "max_age"
+            request.max_age = int(Duration.parse(selection.max_age[:50]))
+    except UserError as error:
+        raise Refusal(404 if field == "placement" else 400, str(error), field) from None
+    if selection.exclude:
+        request.exclude = _articles(call.cards, selection.exclude, "exclude")
+    if selection.candidates is not UNSET:
+        request.candidates = _articles(call.cards, selection.candidates, "candidates")
+        request.limit = min(len(request.candidates), MAX_LIMIT)
+    if selection.limit is not UNSET:
+        request.limit = selection.limit
+
+
+def _articles(cards: Cards, values: list[str], field: str) -> tuple[str, ...]:
+    """The ids of those that are known."""
+    if sum(value.count(",") for value in values) <= _MAX_PIECES:
+        names = dict.fromkeys(_names(cards, values))
+        ids = dict.fromkeys(filter(None, (_resolve(cards, name) for name in names)))
+        if len(ids) <= MAX_BATCH:
+            return tuple(ids)
+    raise Refusal(400, f"names over {MAX_BATCH:,} articles", field)
+
+
+def _names(cards: Cards, values: list[str]) -> Iterator[str]:
+    """A comma may part two names, or be part of one."""
+    for value in values:
+        for part in [value] if value in cards else _BEFORE_ADDRESS.split(value):
+            yield part
+            if part not in cards:
+                yield from part.split(",")
+
+
+def _resolve(cards: Cards, name: str) -> str | None:
+    if name in cards:
+        return name
+    try:
+        return cards.resolve(links.article_id(name)) if 0 < len(name) <= links.MAX_LENGTH else None
+    except UserError:  # such as a long run of ids and commas
+        return None

@@ -51,6 +51,10 @@ class Rules(Struct, frozen=True, omit_defaults=True, rename="kebab", dict=True):
         """All that hold there."""
         return self._merged.get(placement, self) if self.placements else self
 
+    def blocks(self, article: str, categories: Iterable[str], cards: Cards) -> bool:
+        is_open = self.blocked_terms.isdisjoint(map(category_term, categories))
+        return not is_open or article in cards.expand(self.block_article)
+
     @cached_property
     def _merged(self) -> dict[str, "Rules"]:
         return {

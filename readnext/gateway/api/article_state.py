@@ -11,12 +11,11 @@ from msgspec import Meta, Struct
 from readnext.catalogue.cards import card_of
 from readnext.catalogue.entry import Entry
 from readnext.durations import NEVER, SECOND
-from readnext.feed.messages import Article, Request, Source
+from readnext.feed.messages import Article, Property, Source
 from readnext.feed.orp import MAX_TIME
 from readnext.gateway.api.call import Call, Operation
 from readnext.gateway.api.schemas import ArticleId, Moment, Refusal, article_id
 from readnext.gateway.ingest.batcher import now
-from readnext.serving.editorial import RuleFilter
 from readnext.storage.mongo.catalogue import CatalogueRecords
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import appending
@@ -42,6 +41,7 @@ class StoredArticle(Struct, kw_only=True):
     text: Annotated[str | None, Meta(description="Null, like `kicker` and `keywords`, once not archived.")]
     kicker: str | None
     keywords: list[str] | None
+    properties: dict[str, Property]
     author: str
     language: str
     categories: tuple[str, ...]
@@ -76,6 +76,7 @@ async def get_article(call: Call, id: ArticleId) -> None:
         text=whole.text if whole else None,
         kicker=whole.kicker if whole else None,
         keywords=list(whole.keywords) if whole else None,
+        properties=entry.properties,
         author=update.author,
         language=update.language,
         categories=entry.categories,
@@ -109,7 +110,7 @@ def _read(publisher: str, id: str, stores: Stores) -> tuple[Entry | None, Articl
 def _state(call: Call, entry: Entry) -> State:
     services, publisher = call.services, call.publisher
     time = now() + services.ingestor.clocks.offset(publisher)
-    rules = RuleFilter(services.cache.state_of(publisher).rules, Request(publisher, time), call.cards)
+    rules = services.cache.state_of(publisher).rules
     card = card_of(entry, True, time)
     if entry.is_withdrawn:
         return "withdrawn"
@@ -119,11 +120,10 @@ def _state(call: Call, entry: Entry) -> State:
         return "scheduled"
     if not card.is_recommendable(time, None):
         return "inactive"
-    if not all(
-        card.is_recommendable(time, age) for age in (rules.max_age, services.settings.of(publisher).max_age)
-    ):
+    ages = rules.max_age.get(""), services.settings.of(publisher).max_age
+    if not all(card.is_recommendable(time, age) for age in ages):
         return "too-old"
-    return "blocked" if rules.rejection(entry.id, entry.categories) else "recommendable"
+    return "blocked" if rules.blocks(entry.id, entry.categories, call.cards) else "recommendable"
 
 
 def _moment(time: int) -> datetime:

@@ -30,7 +30,7 @@ def test_the_pages_of_an_analytics_export_are_not_articles(newsroom, tmp_path):
 
 def test_an_export_alone_fills_no_widget_and_a_later_feed_ends_its_pages(newsroom, tmp_path):
     imported(newsroom, tmp_path, "all-pages.csv")
-    assert "news.example/local/harbour-reopens" in newsroom.ask(limit=50)
+    eventually(lambda: "news.example/local/harbour-reopens" in newsroom.ask(limit=50))  # once it is relearnt
     assert newsroom.ask(newsroom.public) == []
     newsroom.poll("feed.xml")
     assert newsroom.titles() == sorted([HARBOUR, *OTHERS])

@@ -83,7 +83,7 @@ class Walk:
     def rebuild(self, _story):
         live = self.cards()
         with self.system.stores() as stores:
-            [worker] = self.system.processes()["worker archive catalogue"]
+            worker = self.system.processes()["worker archive catalogue"][0]  # the rest parse feeds
             worker.suspend()
             stores.mongo.drop_collection("catalogue_checkpoints")
             stores.mongo.drop_collection("catalogue_entries")

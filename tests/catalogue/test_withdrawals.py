@@ -82,7 +82,7 @@ def test_a_rebuild_that_skips_old_views_keeps_a_withdrawal(system, site, monkeyp
         site.view(1, time=start + day * DAY)
         site.view(2, time=start + day * DAY)
     system.settle()
-    monkeypatch.setattr(catalogue, "WARM_UP", 2)
+    monkeypatch.setattr("readnext.workers.jobs.model.WARM_UP", 2)
     with system.stores() as stores:
         job = catalogue.CatalogueJob(
             stores, site.publisher, Lease(WorkUnit("", keys.partition_of(site.publisher)), "")

@@ -162,7 +162,7 @@ def test_newer_data_is_refused_by_name(own):
 
 
 def test_a_command_waits_out_a_silent_scan(own, monkeypatch):
-    monkeypatch.setattr(connect, "_MONGO_SILENCE_MS", 200)
+    monkeypatch.setattr(connect, "_MONGO_SOCKET_TIMEOUT_MS", 200)
     [mongodb] = own.processes()["mongodb"]
     with opened(own.settings) as stores:
         mongodb.suspend()

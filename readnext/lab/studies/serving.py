@@ -19,6 +19,7 @@ from readnext.lab.load.connection import Answer
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.studies.tables import StudyTable
 from readnext.lab.system import System
+from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.storage import health
 
@@ -71,7 +72,7 @@ def _serve(system: System, posts: Sequence[tuple[Message, bytes]]) -> dict[int, 
             replies[id(sent.tag)] = orp.decode_reply(answer.body)
 
     publisher = posts[0][0].publisher
-    expected = set(dict(system.settings.of(publisher).chain()))
+    expected = set(registry.with_models(system.settings.of(publisher).chain()))
     with system.stores() as stores:
         for _, interval in groupby(posts, lambda post: post[0].time // system.settings.publish_every):
             send(system.feed_url, log_replay.schedule(iter(interval), None, None), 4, keep)

@@ -40,7 +40,7 @@ class Heartbeat:
         self.poll()
         services, ingestor = self._services, self._ingestor
         instance.figures = dict(services.counters)
-        instance.figures |= {"shed": ingestor.shed, "spool_files": len(ingestor.spool.files())}
+        instance.figures |= {"shed": ingestor.shed, "spool_files": len(ingestor.spool.overdue())}
         if services.settings.feed_secret is not None:  # or a proxy's calls are refused, with the reason
             before, instance.proxy = instance.proxy, services.proxy_detector.check(time.monotonic())
             if instance.proxy and not before:

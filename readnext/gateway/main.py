@@ -52,16 +52,12 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     await services.recommendations.prepare()
     with suppress(*OUTAGES):
         await ingestor.connect()
-        with suppress(TimeoutError):  # a long spool drains while the gateway serves
-            await asyncio.wait_for(ingestor.drain(), _SPOOL_SECONDS)
-        await ingestor.reconcile()
+        await ingestor.take_over()
     listener, address = listen(address, settings)
     server = Server(router(services).handle)
     await server.serve(listener)
     gc.freeze()  # or each full collection walks every module, in the middle of some reply
-    tasks += [
-        asyncio.create_task(_repeat(step)) for step in (ingestor.connect, ingestor.drain, ingestor.reconcile)
-    ]
+    tasks += [asyncio.create_task(_repeat(step)) for step in (ingestor.connect, ingestor.reconcile)]
 
     with redis:
         await asyncio.to_thread(heartbeat.run, ServiceInstance("gateway", pools, address), stopping)
@@ -74,12 +70,9 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
         task.cancel()
     await asyncio.wait(tasks)
     with suppress(*OUTAGES):
-        await ingestor.connect()
-        await ingestor.drain()
         async with asyncio.timeout(_SPOOL_SECONDS):
-            await ingestor.articles.seal()
-            while ingestor.articles.spool.has_own_files():
-                await ingestor.reconcile()
+            while any(spool.has_own_files() for spool in ingestor.spools):
+                await ingestor.reconcile(is_last=True)
                 await asyncio.sleep(0.05)
     if any(spool.has_own_files() for spool in ingestor.spools):
         process.log.warning("messages stay in the spool, for the next gateway in %s", settings.dir)

@@ -118,12 +118,9 @@ def _folder(settings: Settings) -> Findings:
         articles.check_format()
     except UserError as error:
         yield Finding("problem", "Spool", str(error), "Let the readnext that wrote it drain it.")
-    if (size := spool.size()) > 2_000_000:
-        remedy = "It drains by itself once a gateway runs in this folder and Redis takes writes."
-        yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB wait for Redis", remedy)
-    if (size := articles.size()) > 2_000_000:
+    if (size := spool.size([*spool.overdue(), *articles.overdue()])) > 2_000_000:
         remedy = "They go by themselves once a gateway runs in this folder and the archive has caught up."
-        yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB of articles wait for the archive", remedy)
+        yield Finding("warning", "Spool", f"{size / 1e6:,.0f} MB wait for the archive", remedy)
     if damaged := spool.damaged():
         remedy = f"What could be read was drained. Check the disk, then delete {damaged[0].parent}."
         yield Finding("warning", "Spool", f"{len(damaged)} of its files were damaged", remedy)

@@ -25,7 +25,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
     """
     began = stores.registry.now()
     if _last_heartbeat(stores):
-        time.sleep(0.25)  # replies reach the streams by way of the spools
+        time.sleep(0.05)  # replies reach the streams just after they are sent
     waiting = {"", *(id for id in stores.streams.clocks() if publisher in (None, id))}
     ends = end_offsets(stores.redis, set(map(keys.partition_of, waiting)))
     while seen := _last_heartbeat(stores):

@@ -15,9 +15,9 @@ from readnext.gateway.ingest.batcher import AppendBatcher, now
 from readnext.local.programs import locate
 from readnext.storage.connect import connectors, open_async_redis, open_redis
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Delivery
+from readnext.storage.redis.streams import Delivery, encode
 from readnext.storage.redis.streams.append_connection import AppendConnection
-from readnext.storage.redis.streams.appending import Admission
+from readnext.storage.redis.streams.appending import Admission, Append
 from readnext.storage.redis.streams.store import Streams
 from tests.support import eventually
 
@@ -57,7 +57,7 @@ class Sender:
         id, answered = str(next(self._ids)), asyncio.get_running_loop().create_future()
         delivery = Delivery(id, now(), orp.EVENT, kind("p", reader="r", article=id))
         on_stored = on_stored or (lambda *outcome: answered.set_result(outcome))
-        self.batcher.submit(partition, delivery, on_stored, linger)
+        self.batcher.submit(partition, Append(delivery, encode(delivery)), on_stored, linger)
         return answered
 
 

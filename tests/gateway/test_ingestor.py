@@ -31,7 +31,7 @@ def test_events_are_refused_before_requests(tmp_path, backlog, spool, stored):
             ingestor.submit(delivery, lambda is_stored, _: outcomes.append(is_stored))
             await asyncio.sleep(0.02)
         ingestor.spool.seal()
-        return sum(map(len, ingestor.spool.take()))
+        return sum(len(ingestor.spool.read(path)) for path in ingestor.spool.files())
 
     assert uvloop.run(submit_while_disconnected()) == sum(stored)
     assert outcomes == stored

@@ -1,5 +1,6 @@
-"""An acknowledged update or withdrawal outlives Redis, the gateway that took it, and both at once."""
+"""An acknowledged message outlives Redis, the gateway that took it, and both at once."""
 
+import json
 import shutil
 from contextlib import suppress
 
@@ -7,11 +8,12 @@ import psutil
 import pytest
 
 from readnext.feed import orp
-from readnext.feed.messages import Article
-from readnext.feed.orp import encoder
+from readnext.feed.messages import Article, Click, View
+from readnext.feed.orp import encoder, form
 from readnext.gateway.ingest.spool import ARTICLES, Spool
+from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Delivery, appending
+from readnext.storage.redis.streams import Delivery, receipts
 from tests.support import LONG_DEADLINE, Running, eventually, now
 from tests.system.test_outages import paused
 
@@ -112,17 +114,33 @@ def test_a_poller_learns_whether_the_archive_has_its_articles(own, site, stores,
         Delivery(f"polled{n}", now(), "rss", Article(site.publisher, id=f"{n}")) for n in range(3, 9)
     ]
     with monkeypatch.context() as patch, paused(own, ARCHIVER):
-        patch.setattr(appending, "_ARCHIVE_SECONDS", 0.2)
-        patch.setattr(appending, "_MAX_RECENT", 2)  # unarchived ones must be recognised whatever the bound
+        patch.setattr(receipts, "_ARCHIVE_SECONDS", 0.2)
         for _ in range(2):
             with pytest.raises(TimeoutError):
-                appending.append_and_await_archive(stores.redis, partition, deliveries)
+                receipts.append_and_await_archive(stores.redis, partition, deliveries)
         assert sum(int(each.id) > 2 for each in streamed(stores, site.publisher)) == 6
-    appending.append_and_await_archive(stores.redis, partition, deliveries)
+    receipts.append_and_await_archive(stores.redis, partition, deliveries)
     assert stores.archive.messages.count_documents({"kind": "rss"}) == 6
 
-    monkeypatch.setattr(appending, "_MAX_RECENT", 2)
-    for n in range(8):
-        later = Delivery(f"later{n}", now(), "rss", Article(site.publisher, id="3"))
-        appending.append_and_await_archive(stores.redis, partition, [later])
-    assert sorted(stores.redis.hkeys(keys.OF[partition].article_entries)) == [b"later6", b"later7"]
+
+def test_what_the_statistics_had_read_before_a_wipe_is_archived_and_counted_once(own, site, stores):
+    with paused(own, ARCHIVER):
+        [listed] = site.ask(article=1, reader=7)
+        own.send(Click(site.publisher, reader="7", article="1", clicked=str(listed)))
+        own.post(form.wrap("error_notification", '{"code": 418}'))
+        eventually(lambda: MetricsStore(stores.mongo).error_counts())
+        stores.redis.flushall()
+    own.settle()
+    assert stores.archive.messages.count_documents({"publisher": site.publisher}) == 2 + 3
+    [row] = json.loads(own.run("report", "--json", "--publisher", site.publisher).stdout)
+    assert (row["requests"], row["clicks"], MetricsStore(stores.mongo).error_counts()) == (1, 1, {"418": 1})
+
+
+def test_nothing_is_acknowledged_that_the_spool_cannot_take(own, site):
+    (folder := own.folder / "spool").rmdir()
+    try:
+        status, reason = own.post(encoder.to_form(View(site.publisher, article="1")))
+        assert (status, "the spool cannot be written" in reason) == (503, True)
+    finally:
+        folder.mkdir()
+    site.view(1)

@@ -22,7 +22,7 @@ LIMITS = """
 deadline = "1s"
 gateways = 1
 max_backlog_mb = 1
-max_spool_mb = 1
+max_spool_mb = 2
 publishers_per_partition = 3
 readers_per_partition = 20
 [publishers.named]
@@ -96,7 +96,7 @@ def test_without_redis_the_spool_is_bounded_and_replies_come_first(own):
     site.publish(1, 2)
     own.settle()
     with paused(own, "redis"):
-        taken, (status, reason) = fill(site, 0.8)
+        taken, (status, reason) = fill(site, 1.6)
         assert (status, "spool is too full" in reason) == (503, True)
         assert site.ask(article=1) == [2]
     eventually(lambda: takes_events(site))

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from readnext.durations import SECOND
 from readnext.feed.messages import Request
 from readnext.process import log
-from readnext.storage.redis.streams import Delivery, ReaderContext
+from readnext.storage.redis.streams import ReaderContext
 from readnext.storage.redis.streams.append_connection import AppendConnection, Outcome
+from readnext.storage.redis.streams.appending import Append
 
 OnStored = Callable[[bool, ReaderContext | None], None]
 """Told whether the delivery is stored and, for a request that reached Redis in time, what Redis knows."""
@@ -18,7 +19,7 @@ _GIVE_UP_SECONDS = 1
 _LINGER_SECONDS = 0.003
 _LATE = "Redis did not answer by the deadline"
 
-Batch = list[tuple[Delivery, OnStored]]
+Batch = list[tuple[Append, OnStored]]
 
 
 def now() -> int:
@@ -48,11 +49,11 @@ class AppendBatcher:
     def is_open(self) -> bool:
         return self._connection is not None and self._connection.is_open
 
-    def submit(self, partition: int, delivery: Delivery, on_stored: OnStored, linger: bool = False) -> None:
+    def submit(self, partition: int, append: Append, on_stored: OnStored, linger: bool = False) -> None:
         """With `linger` it waits a few milliseconds for others, unless one without comes first."""
         if not self._waiting:
-            self._waiting_since = delivery.received
-        self._waiting[partition].append((delivery, on_stored))
+            self._waiting_since = append.delivery.received
+        self._waiting[partition].append((append, on_stored))
         self._is_urgent |= not linger
         if not self._in_flight:
             self._send_soon()
@@ -79,7 +80,7 @@ class AppendBatcher:
         self._in_flight = waiting
         # Time that this process spent stalled is no fault of Redis: leave it a fair chance.
         self._due = max(self._waiting_since + self._deadline, now() + self._deadline // 2)
-        batches = {at: [delivery for delivery, _ in batch] for at, batch in waiting.items()}
+        batches = {at: [append for append, _ in batch] for at, batch in waiting.items()}
         try:
             self._connection.send(batches, self._on_done)
         except Exception as error:  # closing hands the batches to `fall_back`
@@ -91,7 +92,7 @@ class AppendBatcher:
         sent, self._in_flight = self._in_flight, {}
         if fault := next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None):
             self.close(fault)
-        if self._overdue:  # the batches are in the spool already
+        if self._overdue:  # the batches have been answered already
             self._overdue.cancel()
             self._overdue = None
             return
@@ -102,9 +103,9 @@ class AppendBatcher:
                 self._fall_back(batch, outcome)
                 continue
             contexts = iter(outcome)
-            for delivery, on_stored in batch:
+            for append, on_stored in batch:
                 try:
-                    on_stored(True, next(contexts) if type(delivery.message) is Request else None)
+                    on_stored(True, next(contexts) if type(append.delivery.message) is Request else None)
                 except Exception:  # the rest of the batch must still be answered
                     log.exception("a stored message could not be answered")
 

@@ -1,29 +1,32 @@
-"""Stores each delivery in a stream by the deadline, or else in the spool, or else refuses it.
+"""Writes each delivery to the spool, which keeps it until it is archived, and then appends it to a stream.
 
-An article is first synced to a spool of its own, which keeps it until it is archived.
+What the spool does not take is refused. What Redis does not take by the deadline is appended later.
 """
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
+from threading import Lock
 
-from readnext.feed.messages import Article, Reply, Request
+from readnext.feed.messages import Article, Request
 from readnext.feed.stamps import MAX_LEAD
-from readnext.gateway.ingest.article_spool import ArticleSpool
-from readnext.gateway.ingest.batcher import AppendBatcher, Batch, OnStored, now
+from readnext.gateway.ingest.batcher import AppendBatcher, Batch, OnStored
 from readnext.gateway.ingest.clocks import PublisherClocks
-from readnext.gateway.ingest.spool import ARTICLES, Spool
+from readnext.gateway.ingest.reconciler import Reconciler
+from readnext.gateway.ingest.spool import FOLDERS, Spool
+from readnext.gateway.ingest.synced_writer import SyncedWriter
 from readnext.process import log, private_folder
 from readnext.settings import Settings
-from readnext.storage.connect import OUTAGES, AsyncRedis, connectors
+from readnext.storage.connect import OUTAGES, AsyncRedis, connectors, open_redis
 from readnext.storage.mongo import erased_readers
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Delivery, ReaderContext, appending
+from readnext.storage.redis.streams import Delivery, ReaderContext, encode
 from readnext.storage.redis.streams.append_connection import AppendConnection
+from readnext.storage.redis.streams.appending import Append
 
-_DRAIN_BATCH = 200
+_START_SECONDS = 3
 _LINGER_BACKLOG_BYTES = 3_000_000
 _WARN_SECONDS = 10
 
@@ -31,10 +34,14 @@ _WARN_SECONDS = 10
 class Ingestor:
     def __init__(self, redis: AsyncRedis, settings: Settings, loading: Collection[int] = ()) -> None:
         """`loading` has the partitions whose lists are not here yet. Another gateway should answer those."""
-        self.spools = [Spool(private_folder(settings.dir / name)) for name in ("spool", ARTICLES)]
-        self.spool = self.spools[0]
-        self.articles = ArticleSpool(redis, self.spools[1], self._route, self._refuse)
+        self.spools = [Spool(private_folder(settings.dir / name)) for name in FOLDERS]
+        articles, self.spool = self.spools
         self.clocks = PublisherClocks(settings)
+        self._articles = SyncedWriter(articles, self._append, self._refuse)
+        blocking, admission = open_redis(settings.redis), self.clocks.admission
+        erased_since = partial(erased_readers.since, blocking)
+        self._reconcilers = [Reconciler(blocking, spool, admission, erased_since) for spool in self.spools]
+        self._reconciling = Lock()
         self.refusal = ""
         """Why the latest delivery to be refused was."""
         self.shed = 0
@@ -47,7 +54,6 @@ class Ingestor:
         self._by_server: dict[str, AppendBatcher] = {}
         self._no_events = self._no_appends = self._no_spool = ""
         """Each a reason, while it holds."""
-        self._is_behind = False
         self._warn_at: dict[str, float] = {}
 
     def set_backpressure(self, backlog_bytes: int, spool_bytes: int) -> None:
@@ -57,6 +63,8 @@ class Ingestor:
         spool = spool_bytes / 1e6 / self._settings.max_spool_mb
         self._no_spool = "the spool is full" if spool >= 1 else ""
         self._no_appends = "the archive is too far behind" if backlog >= 1.5 else ""
+        for reconciler in self._reconcilers:
+            reconciler.may_append = not self._no_appends
         if backlog >= 1:
             self._no_events = "the archive is too far behind to take events"
         else:
@@ -69,31 +77,29 @@ class Ingestor:
         if type(message) is Article:
             message.received = delivery.received
             message.is_direct = not message.timed or message.source == delivery.kind == "api"
-            if self._no_spool:
-                self._refuse([(delivery, on_stored)], self._no_spool)
+        if self._no_events and not isinstance(message, Request | Article):
+            self._refuse(on_stored, self._no_events)
+        elif self._no_spool:
+            self._refuse(on_stored, self._no_spool)
+        elif type(message) is Article:
+            self._articles.add(delivery, on_stored)
+        elif type(message) is Request and keys.partition_of(message.publisher) in self._loading:
+            self._refuse(on_stored, "this gateway has no lists until Redis answers")
+        else:
+            try:
+                [append] = self.spool.add((delivery,))
+            except OSError as error:
+                self._refuse(on_stored, f"the spool cannot be written: {error.strerror or error}")
             else:
-                self.articles.add(delivery, on_stored)
-        else:
-            self._route(delivery, on_stored)
-
-    def _route(self, delivery: Delivery, on_stored: OnStored) -> None:
-        message = delivery.message
-        partition = keys.partition_of(message.publisher)
-        if self._no_events and not isinstance(message, Request | Article | Reply):
-            self._refuse([(delivery, on_stored)], self._no_events)
-        elif partition in self._loading and type(message) is Request:
-            self._refuse([(delivery, on_stored)], "this gateway has no lists until Redis answers")
-        elif self._no_appends:
-            self._fall_back([(delivery, on_stored)], self._no_appends)
-        else:
-            linger = self._linger and type(message) is not Request
-            self._batchers[partition].submit(partition, delivery, on_stored, linger)
+                self._append(append, on_stored, self._linger and type(message) is not Request)
 
     def record(self, delivery: Delivery) -> None:
-        """Keeps one of our own replies without a second wait on Redis: it goes by way of the spool."""
-        if self._spool((delivery,)):
-            partition = keys.partition_of(delivery.message.publisher)
-            self._loop.call_soon(self._batchers[partition].submit, partition, delivery, _ignore)
+        """Keeps one of our own replies without a second wait on Redis: it goes with the next batch."""
+        try:
+            [append] = self.spool.add((delivery,))
+        except OSError:  # the disk has filled since its request was written
+            append = Append(delivery, encode(delivery))
+        self._append(append, _ignore, linger=True)
 
     async def connect(self) -> None:
         """Opens a connection to each server that lacks one."""
@@ -113,69 +119,47 @@ class Ingestor:
                     self._by_server[server] = batcher
         self._batchers = [self._by_server.get(server, self._closed) for server, _ in found]
 
-    async def drain(self) -> None:
-        """Moves the spool into the streams. Raises if Redis does not take it."""
-        if not self._no_appends and any(batcher.is_open for batcher in self._batchers):
-            # Sealing only once the older files are gone keeps an outage from making many small ones.
-            if self._is_behind:
-                await self._drain_sealed()
-            self.spool.seal()
-            await self._drain_sealed()
+    async def take_over(self) -> None:
+        """Appends what earlier gateways have left: all articles, and the rest if that does not take long."""
+        articles, others = self._reconcilers
+        await asyncio.to_thread(articles.check_all)
+        await asyncio.to_thread(others.check_all, time.monotonic() + _START_SECONDS)
 
-    async def _drain_sealed(self) -> None:
-        self._is_behind = True
-        with closing(self.spool.take()) as files:
-            for deliveries in files:
-                await self._append(await self._without_erased(deliveries))
-        self._is_behind = False
+    async def reconcile(self, is_last: bool = False) -> None:
+        """Deletes what is archived from the spools, and appends what Redis lacks.
 
-    async def reconcile(self) -> None:
-        """Deletes the spooled articles that are archived, and appends again those that Redis has lost."""
-        await self.articles.reconcile(self._append)
+        Files are sealed afterwards, so that their deliveries have reached Redis by the next call.
+        """
+        try:
+            await asyncio.to_thread(self._reconcile)
+        finally:
+            for spool in self.spools if self._articles.is_idle else [self.spool]:
+                spool.seal() if is_last else spool.seal_if_due()
 
-    async def _append(self, deliveries: list[Delivery]) -> None:
+    def _reconcile(self) -> None:
+        with self._reconciling:  # a cancelled call's thread may still be running
+            try:
+                self._reconcilers[0].step()
+            finally:  # its files must be synced even if Redis is down
+                self._reconcilers[1].step()
+
+    def _append(self, append: Append, on_stored: OnStored, linger: bool = False) -> None:
         if self._no_appends:
-            raise BlockingIOError(self._no_appends)
-        by_partition = defaultdict(list)
-        for delivery in deliveries:
-            by_partition[keys.partition_of(delivery.message.publisher)].append(delivery)
-        for partition, batch in by_partition.items():
-            for start in range(0, len(batch), _DRAIN_BATCH):
-                async with asyncio.timeout(2):
-                    part = batch[start : start + _DRAIN_BATCH]
-                    await appending.append(self._redis, partition, part, self.clocks.admission)
-
-    async def _without_erased(self, deliveries: list[Delivery]) -> list[Delivery]:
-        oldest = min((delivery.received for delivery in deliveries), default=now())
-        if now() - oldest < erased_readers.GRACE_PERIOD:
-            return deliveries
-        async with asyncio.timeout(2):
-            marks = await erased_readers.since(self._redis, oldest)
-        return [each for each in deliveries if not erased_readers.covers(marks, each.message, each.received)]
+            self._fall_back([(append, on_stored)], self._no_appends)
+        else:
+            partition = keys.partition_of(append.delivery.message.publisher)
+            self._batchers[partition].submit(partition, append, on_stored, linger)
 
     def _fall_back(self, batch: Batch, cause: object) -> None:
         self._warn("answering from memory and spooling: %s", cause)
-        if failure := self._spool([delivery for delivery, _ in batch]):
-            self._refuse(batch, f"Redis did not take the message, and {failure}")
-            return
         for _, on_stored in batch:
             on_stored(True, None)
 
-    def _spool(self, deliveries: Collection[Delivery]) -> str:
-        """Returns why not, if they could not be spooled."""
-        try:
-            if not self._no_spool:
-                self.spool.add(deliveries)
-        except OSError as error:
-            return f"the spool cannot be written: {error.strerror or error}"
-        return self._no_spool
-
-    def _refuse(self, batch: Batch, reason: str) -> None:
+    def _refuse(self, on_stored: OnStored, reason: str) -> None:
         self._warn("refusing messages: %s", reason)
         self.refusal = reason
-        self.shed += len(batch)
-        for _, on_stored in batch:
-            on_stored(False, None)
+        self.shed += 1
+        on_stored(False, None)
 
     def _warn(self, text: str, cause: object) -> None:
         if time.monotonic() >= self._warn_at.get(text, 0):

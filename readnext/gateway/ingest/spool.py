@@ -1,16 +1,19 @@
-"""Deliveries on their way to Redis, in files that outlive the process.
+"""Deliveries that the archive may not have yet, in files that outlive the process.
 
-Each file is a run of deliveries, each after its length. Whoever writes or drains a file holds its lock,
-so the files of a dead gateway are drained by any other that shares the folder.
+Each file is a run of deliveries, each after its length. A delivery's offset is its number in the receipt
+that is named after the file. A writer holds its file's lock, so a dead gateway's files are free to be read.
 """
 
 import fcntl
 import os
 import time
-from collections.abc import Generator, Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from io import FileIO
+from math import inf
 from pathlib import Path
+from secrets import token_hex
 
 from msgspec import structs
 
@@ -18,58 +21,110 @@ from readnext.feed.messages import Article
 from readnext.process import log
 from readnext.settings import DAMAGED_SPOOLS
 from readnext.storage.formats import refuse_newer
+from readnext.storage.redis import keys
 from readnext.storage.redis.streams import UNREADABLE, Delivery, decode_delivery, encode
+from readnext.storage.redis.streams.appending import Append
 
 FORMAT = 1
 ARTICLES = "spool-articles"
-"""The folder, beside the spool's, in which articles wait for the archive."""
+"""The folder of articles, which are synced as they are written."""
+FOLDERS = ARTICLES, "spool"
 _SUFFIX = f".spool{FORMAT}"
 _MAX_DAMAGED = 20
 _FIRST_BYTE = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
 _MAX_FILE_BYTES = 1024 * 1024
+_SEAL_SECONDS, _SEAL_OVERDUE_SECONDS = 0.2, 5  # an outage must not make many files
+_FEW_FILES = 8
+_SYNC_SECONDS = 1
+_OVERDUE_SECONDS = 3
+
+Contents = dict[int, list[int]]
+"""By partition, the numbers of a file's deliveries."""
 
 
 class Spool:
     def __init__(self, folder: Path) -> None:
+        self.sealed: deque[tuple[Path, Contents]] = deque(maxlen=1000)
+        """What was written to the latest files, which spares their reader the decoding."""
         self._folder = folder
         self._damaged_folder = folder.with_name(DAMAGED_SPOOLS)
         self._damaged: set[Path] = set()
         self._file: FileIO | None = None
-        self._size = 0
+        self._name, self._size, self._created_at = "", 0, 0.0
+        self._contents: Contents = defaultdict(list)
+        self._is_behind = False
+        self._synced = Path()
+        self._sync_at = 0.0
 
-    def add(self, deliveries: Iterable[Delivery]) -> None:
+    def add(self, deliveries: Iterable[Delivery]) -> list[Append]:
         """Returns once the operating system has them; raises OSError if it would not take them."""
-        self._write(deliveries)
         if self._size > _MAX_FILE_BYTES:
             self.seal()
-
-    def add_synced(self, deliveries: Iterable[Delivery]) -> int:
-        """Returns once the disk has them. The file stays locked until the descriptor returned is closed."""
-        start = self._size
-        file = self._write(deliveries)
+        file = self._file = self._file or self._create()
+        appends, data = [], bytearray()
+        for delivery in deliveries:
+            packed = encode(delivery)
+            appends.append(Append(delivery, packed, self._name, self._size + len(data)))
+            if type(message := delivery.message) is Article:  # a later update may overtake this copy
+                packed = encode(structs.replace(delivery, message=structs.replace(message, is_direct=False)))
+            data += len(packed).to_bytes(4) + packed
         try:
-            os.fsync(file.fileno())
-            if not start:
-                _sync_folder(self._folder)
-                _sync_folder(self._folder.parent)  # which may have only just got that folder
-            lock = os.dup(file.fileno())
+            if file.write(data) != len(data):
+                raise OSError("the disk is full")
+        except OSError:
+            file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be appended
+            raise
+        self._size += len(data)
+        for each in appends:
+            self._contents[keys.partition_of(each.delivery.message.publisher)].append(each.number)
+        return appends
+
+    def add_synced(self, deliveries: Sequence[Delivery]) -> tuple[list[Append], int]:
+        """Returns once the disk has them. The file stays locked until the descriptor returned is closed."""
+        appends = self.add(deliveries)
+        assert self._file
+        try:
+            os.fsync(self._file.fileno())
+            if not appends[0].number:
+                _sync(self._folder)
+                _sync(self._folder.parent)  # which may have only just got that folder
+            return appends, os.dup(self._file.fileno())
         except OSError:
             with suppress(OSError):
-                file.truncate(start)
+                self._file.truncate(appends[0].number)
             self.seal()  # after a failed sync, a later one may succeed without having written anything
             raise
-        if self._size > _MAX_FILE_BYTES:
-            self.seal()
-        return lock
 
     def seal(self) -> None:
-        """Ends the current file, so that it can be drained."""
+        """Ends the current file, so that it can be deleted once it is archived."""
         if self._file:
+            self.sealed.append((self._folder / f"{self._name}{_SUFFIX}", dict(self._contents)))
             self._file.close()
-        self._file, self._size = None, 0
+        self._file, self._size, self._contents = None, 0, defaultdict(list)
+
+    def seal_if_due(self) -> None:
+        seconds = _SEAL_OVERDUE_SECONDS if self._is_behind else _SEAL_SECONDS
+        if time.monotonic() - self._created_at >= seconds:
+            self.seal()
+
+    def sync_overdue(self, paths: Sequence[Path]) -> None:
+        """Most files are deleted before they reach the disk. The others must survive a power cut."""
+        own = list(filter(is_own_file, paths))
+        waited = age_of(own[0]) if own else 0
+        self._is_behind = waited > _OVERDUE_SECONDS and len(own) > _FEW_FILES
+        if waited > _SYNC_SECONDS and time.monotonic() >= self._sync_at:
+            self._sync_at = time.monotonic() + _SYNC_SECONDS
+            for path in (*(path for path in own if path >= self._synced), self._folder):
+                with suppress(OSError):
+                    _sync(path)
+            self._synced = own[-1]  # which may still grow
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
+
+    def overdue(self) -> list[Path]:
+        """The files that would have gone by now if all were well."""
+        return [path for path in self.files() if age_of(path) > _OVERDUE_SECONDS]
 
     def has_own_files(self) -> bool:
         return any(map(is_own_file, self.files()))
@@ -78,9 +133,9 @@ class Spool:
         """The latest files that could not be read whole. What could be read has been drained."""
         return sorted(self._damaged_folder.glob("*"))
 
-    def size(self) -> int:
+    def size(self, paths: Iterable[Path] | None = None) -> int:
         size = 0
-        for path in self.files():
+        for path in self.files() if paths is None else paths:
             with suppress(FileNotFoundError):
                 size += path.stat().st_size
         return size
@@ -90,50 +145,24 @@ class Spool:
             if (version := path.suffix.removeprefix(".spool")).isdecimal():
                 refuse_newer(str(path), int(version), FORMAT)
 
-    def take(self) -> Generator[list[Delivery], None, None]:
-        """Each sealed file's deliveries, oldest first. A file is deleted when the next is asked for."""
-        for path in self.files():
-            with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if not os.fstat(file.fileno()).st_nlink:  # another gateway has just drained it
-                    continue
-                deliveries, is_whole = _records(file.read())
-                yield deliveries
-                if not is_whole:
-                    self._quarantine(path)
-                path.unlink(missing_ok=True)
-
-    def read(self, path: Path) -> list[Delivery] | None:
-        """A sealed file's deliveries, or None. Unlike `take`, it leaves the file for others to read too."""
+    def read(self, path: Path) -> list[Append] | None:
+        """None if the file has gone, or is not sealed."""
         with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             if not (data := file.read()):
                 path.unlink()  # under the lock, since its writer may be about to take that
                 return None
-            deliveries, is_whole = _records(data)
+            appends, is_whole = _records(data, path.stem)
             if not is_whole:
                 self._damaged.add(path)
-            return deliveries
+            return appends
         return None
 
     def remove(self, path: Path) -> None:
-        """For a file that has been `read`."""
         if path in self._damaged:
             self._damaged.remove(path)
             self._quarantine(path)
         path.unlink(missing_ok=True)
-
-    def _write(self, deliveries: Iterable[Delivery]) -> FileIO:
-        data = b"".join([len(packed).to_bytes(4) + packed for packed in map(_pack, deliveries)])
-        file = self._file = self._file or self._create()
-        try:
-            if file.write(data) != len(data):
-                raise OSError("the spool's disk is full")
-        except OSError:
-            file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be drained
-            raise
-        self._size += len(data)
-        return file
 
     def _quarantine(self, path: Path) -> None:
         folder = self._damaged_folder
@@ -146,41 +175,51 @@ class Spool:
 
     def _create(self) -> FileIO:
         while True:
-            file = FileIO(self._folder / f"{time.time_ns()}-{os.getpid()}{_SUFFIX}", "x")
+            # Receipts are shared between hosts, so the name must be unique among them.
+            self._name, self._created_at = f"{time.time_ns()}-{token_hex(4)}-{os.getpid()}", time.monotonic()
+            file = FileIO(self._folder / f"{self._name}{_SUFFIX}", "x")
             fcntl.flock(file, fcntl.LOCK_EX)
             if os.fstat(file.fileno()).st_nlink:
                 return file
-            file.close()  # another gateway drained it, empty, before we held the lock
+            file.close()  # another gateway deleted it, empty, before we held the lock
 
 
 def is_own_file(path: Path) -> bool:
     return path.stem.endswith(f"-{os.getpid()}")
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def age_of(path: Path) -> float:
+    """Seconds since the file was begun. One from before the clock was put back counts as old."""
+    began = path.stem.partition("-")[0]
+    return abs(time.time() - int(began) / 1e9) if began.isdecimal() else inf
+
+
+def contents_of(appends: Iterable[Append]) -> Contents:
+    contents: Contents = {}
+    for each in appends:
+        contents.setdefault(keys.partition_of(each.delivery.message.publisher), []).append(each.number)
+    return contents
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _pack(delivery: Delivery) -> bytes:
-    if type(delivery.message) is Article:  # a later update may reach the stream before this copy
-        delivery = structs.replace(delivery, message=structs.replace(delivery.message, is_direct=False))
-    return encode(delivery)
-
-
-def _records(data: bytes) -> tuple[list[Delivery], bool]:
+def _records(data: bytes, receipt: str) -> tuple[list[Append], bool]:
     """The deliveries, and whether they were all there was. After damage it seeks the next that decodes."""
-    deliveries, view, at, is_whole = [], memoryview(data), 0, True
+    appends, at, is_whole = [], 0, True
     while at < len(data):
-        end = at + 4 + int.from_bytes(view[at : at + 4])
+        end = at + 4 + int.from_bytes(data[at : at + 4])
+        packed = data[at + 4 : end] if end <= len(data) else b""
         try:
-            deliveries.append(decode_delivery(view[at + 4 : end] if end <= len(data) else b""))
+            appends.append(Append(decode_delivery(packed), packed, receipt, at))
             at = end
         except UNREADABLE:
             is_whole = False
             if (at := data.find(_FIRST_BYTE, at + 5) - 4) < 0:
                 break
-    return deliveries, is_whole
+    return appends, is_whole

@@ -38,10 +38,6 @@ class Account(Struct):
     unacknowledged: int = 0
     lost: int = 0
     """Acknowledged, and not in the archive. Our replies count too."""
-    lost_articles: int = 0
-    """Of those, the articles' updates."""
-    lost_past_bound: int = 0
-    """Of those, after a wipe, the ones that were not waiting for the archiver at that moment."""
     doubled: int = 0
     requests: int = 0
     timely: int = 0
@@ -62,7 +58,6 @@ class Audit:
         self._clicks: deque[Click] = deque()
         self._account, self._counted = Account(), (0, 0)
         self._expected: Marks = set()
-        self._articles: Marks = set()
         self._since = 0
         jobs = registry.with_models(settings.chain())
         self._references = [ReferenceWorker(stores, settings, id, job) for id in PUBLISHERS for job in jobs]
@@ -97,9 +92,7 @@ class Audit:
         account.acknowledged += 1
         account.clicks += isinstance(message, Click)
         self._expected.add((message.time, False))
-        if isinstance(message, Article):
-            self._articles.add((message.time, False))
-        elif isinstance(message, Request):
+        if isinstance(message, Request):
             self._expected.add((message.time, True))
             articles = orp.decode_reply(answer.body)
             account.timely += len(articles) == _SLOTS and seconds <= TIMELY_SECONDS
@@ -108,17 +101,12 @@ class Audit:
                 click.clicked = self._random.choice(articles)
                 self._clicks.append(click)
 
-    def close(self, wiped: Marks | None = None) -> Account:
-        """Accounts for all that was sent since the last time. The system must have caught up.
-
-        `wiped` is what the archiver had yet to store when Redis was wiped, if it was.
-        """
+    def close(self) -> Account:
+        """Accounts for all that was sent since the last time. The system must have caught up."""
         account, self._account = self._account, Account()
         found = self._stores.archive.messages.find({"stamp": {"$gt": self._since}}, ["stamp", "kind"])
         archived = Counter((document["stamp"], document["kind"] == REPLY) for document in found)
-        lost = self._expected - archived.keys()
-        account.lost, account.lost_articles = len(lost), len(lost & self._articles)
-        account.lost_past_bound = 0 if wiped is None else len(lost - wiped)
+        account.lost = len(self._expected - archived.keys())
         account.doubled = archived.total() - len(archived)
         account.replies = sum(is_reply for _, is_reply in archived)
         rows = MetricsQuery(MetricsStore(self._stores.mongo), list(PUBLISHERS), 0, NEVER).sums("publisher")

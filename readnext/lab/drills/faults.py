@@ -15,7 +15,7 @@ from msgspec import Struct
 from readnext.durations import SECOND
 from readnext.gateway.ingest.spool import ARTICLES
 from readnext.lab.drills import hosts
-from readnext.lab.drills.audit import PUBLISHERS, Account, Audit, Marks
+from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
 from readnext.lab.drills.deployment import Deployment
 from readnext.lab.drills.replicated_stores import ReplicatedStores, until
 from readnext.lab.load.sender import send
@@ -23,10 +23,9 @@ from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.redis import keys, lists
+from readnext.storage.redis import lists
 from readnext.storage.redis.service_registry import LIFETIME
 from readnext.storage.redis.state_parts import CARDS
-from readnext.storage.redis.streams import REPLY, decode_delivery, position_of
 from readnext.workers.jobs.statistics import STATISTICS
 
 _OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
@@ -34,12 +33,11 @@ _OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
 
 class Outcome(Struct):
     fault: str
-    may_lose: bool
     account: Account
     stale_seconds: float
     """The longest that any list went unpublished."""
     lists_are_right: bool | None
-    """None after a fault that may lose messages, since the models may have learned from those."""
+    """None once Redis has lost messages, since the models may have had those in another order."""
 
     @property
     def is_broken(self) -> bool:
@@ -47,16 +45,15 @@ class Outcome(Struct):
         account = self.account
         is_exact = account.replies == account.replies_counted and account.clicks <= account.clicks_counted
         is_exact &= account.clicks_counted <= account.clicks + account.unacknowledged
-        is_whole = is_exact and not account.lost and self.lists_are_right is not False
-        is_never_allowed = account.doubled or account.lost_articles or account.lost_past_bound
-        return bool(is_never_allowed) or not (is_whole or self.may_lose)
+        return bool(account.lost or account.doubled) or not is_exact or self.lists_are_right is False
 
 
 class Fault(NamedTuple):
     name: str
     inflict: Callable[["Testbed"], None]
     """Returns once it has been undone."""
-    may_lose: bool = False
+    reorders: bool = False
+    """Redis may lose messages, which the gateways then append again."""
     needs_root: bool = False
     is_in_short: bool = True
 
@@ -76,7 +73,6 @@ class Testbed:
         redis = self.servers.start_sentinel(make_disk)
         values = {"redis_url": redis, "mongodb_url": mongodb.result(), "recommender": recommender}
         self.deployment = deployment = stack.enter_context(Deployment(folder, **values))
-        self.wiped: Marks | None = None
         self.hosts = {}
         for number, name in enumerate("ab"):
             make_disk(folder / name)
@@ -142,7 +138,14 @@ def _kill_redis(testbed: Testbed) -> None:
 def _fail_over(testbed: Testbed) -> None:
     servers = testbed.servers
     until(servers.can_fail_over, "the sentinels")
-    servers.redis[port := servers.redis_primary()].kill()
+    port = servers.redis_primary()
+    # The replica is cut off first, so that the primary takes acknowledged writes with it.
+    [replica] = servers.redis.keys() - {port}
+    servers.redis[replica].popen.send_signal(signal.SIGSTOP)
+    servers.ask(port, "CLIENT", "KILL", "TYPE", "replica")
+    time.sleep(0.1)
+    servers.redis[port].kill()
+    servers.redis[replica].popen.send_signal(signal.SIGCONT)
     until(lambda: servers.redis_primary() != port, "a failover")
     servers.redis[port].start()
 
@@ -172,19 +175,10 @@ def _fill_redis_disk(testbed: Testbed) -> None:
 
 
 def _wipe(testbed: Testbed) -> None:
-    """In one transaction with a reading of the streams, so that what may be lost is known exactly."""
-    with testbed.deployment.stores.redis.pipeline(transaction=True) as pipeline:
-        for names in keys.OF:
-            pipeline.hget(names.marks, "archived")
-            pipeline.xrange(names.stream)
-        pipeline.flushall()
-        *found, _ = pipeline.execute()
-    testbed.wiped = {
-        (int(fields[b"t"]), decode_delivery(fields[b"d"]).kind == REPLY)
-        for archived, entries in zip(found[::2], found[1::2], strict=True)
-        for id, fields in entries
-        if position_of(id) > int(archived or 0)
-    }
+    """Twice, so that the second falls on what is being appended again."""
+    for _ in range(2):
+        testbed.deployment.stores.redis.flushall()
+        time.sleep(1)
 
 
 FAULTS = (
@@ -199,9 +193,9 @@ FAULTS = (
     Fault("MongoDB killed, election", _force_election),
     Fault("host cut off", _cut_off, needs_root=True),
     Fault("gateway's disk full", _fill_spools_disk, needs_root=True),
-    Fault("Redis's disk full", _fill_redis_disk, may_lose=True, needs_root=True, is_in_short=False),
-    Fault("Redis failover", _fail_over, may_lose=True),
-    Fault("Redis wiped", _wipe, may_lose=True),
+    Fault("Redis's disk full", _fill_redis_disk, reorders=True, needs_root=True, is_in_short=False),
+    Fault("Redis failover", _fail_over, reorders=True),
+    Fault("Redis wiped", _wipe, reorders=True),
 )
 
 
@@ -223,22 +217,21 @@ def run(
             time.sleep(calm)
             deployment.await_processes()
 
-        may_have_lost = False
+        is_reordered = False
         for fault in faults:
-            is_over, testbed.wiped = Event(), None
+            is_over = Event()
             staleness = watcher.submit(_watch, deployment, is_over)
             try:
                 inflicting = testbed.fault_thread.submit(inflict, fault)
-                traffic = audit.traffic(rate, inflicting.done, with_updates=fault.may_lose)
+                traffic = audit.traffic(rate, inflicting.done, with_updates=fault.reorders)
                 send(deployment.feed_url, traffic, 128, audit.on_answer, deployment.connect)
                 inflicting.result()
                 _settle(testbed)
             finally:
                 is_over.set()
-            may_have_lost |= fault.may_lose
-            are_right = None if may_have_lost else audit.lists_are_right()
-            account = audit.close(testbed.wiped)
-            yield Outcome(fault.name, fault.may_lose, account, staleness.result(), are_right)
+            is_reordered |= fault.reorders
+            are_right = None if is_reordered else audit.lists_are_right()
+            yield Outcome(fault.name, audit.close(), staleness.result(), are_right)
 
 
 def _expected(deployment: Deployment) -> set[tuple[str, str]]:

@@ -114,6 +114,12 @@ class Archive:
         self, publisher: str, after: int, until: int | None, only_articles: bool = False
     ) -> Iterator[tuple[int, AnyMessage]]:
         """A publisher's messages and replies with their positions, for a worker that is behind the stream."""
+        return (each[1:] for each in self.identified_between(publisher, after, until, only_articles))
+
+    def identified_between(
+        self, publisher: str, after: int, until: int | None, only_articles: bool = False
+    ) -> Iterator[tuple[str, int, AnyMessage]]:
+        """The same, each after its delivery's id."""
         query: Document = {"publisher": publisher, "position": {"$gt": after}}
         if until is not None:
             query["position"]["$lte"] = until
@@ -122,7 +128,7 @@ class Archive:
         fields = ["position", "kind", "message", "format"]
         with self.messages.find(query, fields, batch_size=5000).sort("position") as documents:
             for found in documents:
-                yield int(found["position"]), with_source(_message(found), found["kind"])
+                yield found["_id"], int(found["position"]), with_source(_message(found), found["kind"])
 
     def imported(self, publisher: str) -> Iterator[AnyMessage]:
         """In order of time, with which their ids begin."""

@@ -8,7 +8,7 @@ from pymongo import UpdateOne
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Login, Message, PageMessage
-from readnext.storage.connect import AsyncRedis, Mongo, Redis
+from readnext.storage.connect import Mongo, Redis
 from readnext.storage.redis import keys
 
 FORMAT = 1
@@ -44,9 +44,12 @@ def message_readers(message: Message) -> tuple[str | None, ...]:
     return (message.reader,) if isinstance(message, PageMessage) else ()
 
 
-async def since(redis: AsyncRedis, time: int) -> ErasureTimes:
-    found: Any = await redis.zrangebyscore(keys.FORGOTTEN, time, "+inf", withscores=True)
-    return {name.decode(): at for name, at in found}
+def since(redis: Redis, time: int) -> ErasureTimes | None:
+    """None if Redis has been wiped, until a worker has copied them to it again."""
+    is_whole = redis.hexists(keys.OF[0].marks, "rebuilt")
+    found: Any = redis.zrangebyscore(keys.FORGOTTEN, time, "+inf", withscores=True)
+    is_whole = is_whole and redis.hexists(keys.OF[0].marks, "rebuilt")
+    return {name.decode(): at for name, at in found} if is_whole else None
 
 
 class ErasedReaders:

@@ -52,12 +52,13 @@ class PartitionKeys:
     def __init__(self, partition: int) -> None:
         self.prefix = prefix = f"{_PREFIX}:{{{partition}}}:"
         self.stream = f"{prefix}stream"
-        """Stream: deliveries, trimmed soon after they are archived. The one key that nothing can rebuild."""
+        """Stream: deliveries, trimmed soon after they are archived. Until then the spools have them too."""
         self.marks = f"{prefix}marks"
         """Hash: the stream's `floor`, how far it is `archived`, its `backlog` in bytes, the position down
         to which the partition has been `rebuilt` (0 when done), and the entry last `changed` in `changes`.
         While the stream is ahead of the clock, its `time` and when that was last `looked` at. A `balance:`
-        for each publisher whose clock is unset or in the past."""
+        for each publisher whose clock is unset or in the past. The last entry that is an `article`,
+        and that was `shifted`."""
         self.clocks = f"{prefix}clocks"
         """Hash: the clocks of `publishers_per_partition` publishers, as distances from the wall clock."""
         self.leases = f"{prefix}leases"
@@ -65,17 +66,17 @@ class PartitionKeys:
         self.readers = f"{prefix}readers"
         """Sorted set: the `readers_per_partition` readers who have records, by when they were last seen."""
         self.recent = f"{prefix}recent"
-        """Sorted set: the ids of the last 20,000 deliveries but articles, by which a retry is recognised."""
-        self.article_entries = f"{prefix}article_entries"
-        """Hash: the stream entry of each article delivery, by id: the last 20,000, and all unarchived."""
-        self.article_order = f"{prefix}article_order"
-        """List: those ids, oldest first."""
+        """Sorted set: the ids of the last 20,000 deliveries, by which a retry is recognised."""
         self.turned_away = f"{prefix}turned_away"
         """Sorted set: the last 100 publishers for which there was no room, by when."""
         self.owners = f"{prefix}owners"
         """Sorted set: who has published lists, and when. Entries lapse with the lists."""
         self.changes = f"{prefix}changes"
         """Stream: the last ten seconds of changes to lists."""
+
+    def receipt(self, name: str) -> str:
+        """String: which deliveries of one spool file were appended. It goes with the file, or in a week."""
+        return f"{self.prefix}receipt:{name}"
 
     def lists(self, publisher: str, owner: str) -> str:
         """Hash: one recommender's lists. Expires a week after its worker last wrote."""

@@ -16,7 +16,7 @@ from readnext.settings import Settings
 from readnext.storage.mongo.feed_states import Feed, FeedState, FeedStates
 from readnext.storage.redis import keys
 from readnext.storage.redis.clock import TOLERANCE
-from readnext.storage.redis.streams import Delivery, appending, encode
+from readnext.storage.redis.streams import Delivery, encode, receipts
 from readnext.storage.stores import Stores
 from readnext.workers import feed_fetcher, feed_parser
 
@@ -115,7 +115,7 @@ class FeedPoller:
                 article.received, article.is_direct = now, True
                 deliveries.append(Delivery(token_hex(16), now, KIND, article))
         if deliveries:
-            appending.append_and_await_archive(
+            receipts.append_and_await_archive(
                 self._stores.redis, keys.partition_of(feed.publisher), deliveries
             )
         state.sent, state.left_out = sent, contents.left_out

@@ -1,9 +1,33 @@
 """What a stream consumer runs."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
+from readnext.durations import SECOND
 from readnext.feed.messages import Message
+from readnext.storage.redis.streams import position_at
+
+_GENERATION_SPAN = position_at(30 * SECOND)
+_GENERATION_SIZE = 100_000
+
+
+class RecentIds:
+    """Two generations. An outage of any length ends only one, so the ids from just before it are kept."""
+
+    def __init__(self) -> None:
+        self._newer: set[str] = set()
+        self._older: set[str] = set()
+        self._until = 0
+
+    def add(self, id: str, position: int) -> bool:
+        """True if it is new."""
+        if id in self._newer or id in self._older:
+            return False
+        if position > self._until or len(self._newer) == _GENERATION_SIZE:
+            self._older, self._newer, self._until = self._newer, set(), position + _GENERATION_SPAN
+        self._newer.add(id)
+        return True
 
 
 class Job:
@@ -21,6 +45,17 @@ class Job:
     @abstractmethod
     def add(self, position: int, message: Message) -> None:
         """It may not alter the message, which other jobs are given too."""
+
+    def add_once(self, id: str, position: int, message: Message) -> None:
+        """A delivery comes a second time if Redis has lost it since the job read it."""
+        if self._recent.add(id, position):
+            self.add(position, message)
+        else:
+            self.position = position
+
+    @cached_property
+    def _recent(self) -> RecentIds:
+        return RecentIds()
 
     def advance(self, watermark: int) -> None:
         """Every message appended before this time has been added."""

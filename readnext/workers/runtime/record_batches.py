@@ -22,27 +22,32 @@ class RecordBatch(NamedTuple):
     floor: int | None
     """None until the stream begins. If it is above `after`, messages are missing."""
     has_more: bool
+    ids: list[str]
+    """Of the messages' deliveries."""
 
 
 def read_batch(streams: Streams, partition: int, after: int) -> RecordBatch:
     floor, entries, has_more = streams.read(partition, after)
     messages: list[tuple[int, Message]] = []
+    ids = []
     for entry in entries:
         try:
-            messages.append((entry.position, entry.message()))
+            id, message = entry.identified()
         except UNREADABLE:  # the archiver sets it aside
             continue
-    return RecordBatch(after, entries[-1].position if entries else after, messages, floor, has_more)
+        ids.append(id)
+        messages.append((entry.position, message))
+    return RecordBatch(after, entries[-1].position if entries else after, messages, floor, has_more, ids)
 
 
 def deliver(batch: RecordBatch, jobs: dict[str, Job]) -> dict[str, Exception]:
     """Jobs that fail are taken out, and their errors returned."""
     errors = {}
-    for position, message in batch.messages:
+    for id, (position, message) in zip(batch.ids, batch.messages, strict=True):
         job = jobs.get(message.publisher)
         if job is not None and position > job.position:
             try:
-                job.add(position, message)
+                job.add_once(id, position, message)
             except Exception as error:
                 errors[jobs.pop(message.publisher).publisher] = error
     for job in jobs.values():

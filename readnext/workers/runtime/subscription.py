@@ -155,9 +155,9 @@ class Subscription:
                 raise error
             self._checkpoint(job)
             return batch.has_more
-        archived = self.stores.archive.between(job.publisher, job.position, floor)
-        for number, (position, message) in enumerate(archived, 1):
-            job.add(position, message)
+        archived = self.stores.archive.identified_between(job.publisher, job.position, floor)
+        for number, (id, position, message) in enumerate(archived, 1):
+            job.add_once(id, position, message)
             if is_enough(job):
                 return True
             if number % _PROGRESS_EVERY == 0:

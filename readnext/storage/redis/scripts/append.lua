@@ -1,11 +1,12 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
--- KEYS: stream, marks, clocks, recent, article_entries, article_order, turned_away, then the readers' keys,
--- which the deliveries refer to by number.
--- ARGV: the limits, the rule for stamps and the deliveries' metadata as MessagePack, then each delivery's bytes.
+-- KEYS: stream, marks, clocks, recent, turned_away, then the readers' keys, which the deliveries refer to by
+-- number, then the receipts.
+-- ARGV: as MessagePack the limits, the rule for stamps, the deliveries' metadata and what to add to each receipt,
+-- then each delivery's bytes.
 -- Returns, for each request, its stamp, its reader's history and its reader's notes.
-local stream, marks, clocks, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local article_entries, article_order, turned_away = KEYS[5], KEYS[6], KEYS[7]
-local max_recent, max_history, memory, max_publishers, rule, deliveries = unpack(cmsgpack.unpack(ARGV[1]))
+local stream, marks, clocks, recent, turned_away = unpack(KEYS, 1, 5)
+local max_recent, max_history, memory, max_publishers, receipt_lifetime, rule, deliveries, receipts =
+  unpack(cmsgpack.unpack(ARGV[1]))
 local max_lead, max_delay, replay_balance, live_balance = unpack(rule)
 local offsets, answers, bytes, position = {}, {}, 0, nil
 local clock = redis.call('TIME')
@@ -52,18 +53,6 @@ local function steer_clock(publisher, offset, told)
   end
 end
 
--- Only archived entries make room, since a gateway appends again whatever it does not find here.
-local function note_article(id, entry)
-  redis.call('HSET', article_entries, id, entry)
-  local excess = redis.call('RPUSH', article_order, id) - max_recent
-  for _ = 1, math.min(excess, 2) do
-    local oldest = redis.call('LINDEX', article_order, 0)
-    local time, sequence = (redis.call('HGET', article_entries, oldest) or '0-0'):match('(%d+)-(%d+)')
-    if time * 2 ^ 20 + sequence > tonumber(redis.call('HGET', marks, 'archived') or 0) then break end
-    redis.call('HDEL', article_entries, redis.call('LPOP', article_order))
-  end
-end
-
 for number, delivery in ipairs(deliveries) do
   local id, publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article, anonymous =
     unpack(delivery)
@@ -73,12 +62,8 @@ for number, delivery in ipairs(deliveries) do
   end
   local told = time > 0 and time - received
   if not told then time = received + (tonumber(offset) or 0) end
-  local is_new
-  if is_article then
-    is_new = redis.call('HEXISTS', article_entries, id) == 0
-  else  -- A retry counts as recent again, so that any number of them are recognised.
-    is_new = redis.call('ZADD', recent, round, id) == 1
-  end
+  -- A retry counts as recent again, so that any number of them are recognised.
+  local is_new = redis.call('ZADD', recent, round, id) == 1
   if is_new then
     local data = ARGV[number + 1]
     bytes = bytes + #data
@@ -87,7 +72,7 @@ for number, delivery in ipairs(deliveries) do
       position = redis.call('XADD', stream, '*', 't', time, 'd', data)
       redis.call('HSET', marks, 'floor', (tonumber(position:match('%d+')) - 1) .. '-0')
     end
-    if is_article then note_article(id, position) end
+    if is_article then redis.call('HSET', marks, 'article', position) end
     if offset and (told or viewed) then steer_clock(publisher, offset, told) end
   end
   if reader > 0 and viewed and offset then
@@ -116,6 +101,12 @@ end
 -- A stream that is ahead of the clock counts on within one millisecond, and a position has 20 bits for that.
 if position and tonumber(position:match('%d+$')) > 2 ^ 19 then
   redis.call('XSETID', stream, string.format('%.0f-0', position:match('%d+') + 1))
+end
+for number, added in ipairs(receipts) do
+  local receipt = KEYS[#KEYS - #receipts + number]
+  position = position or (redis.call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1] or {'0-0'})[1]
+  added = added .. ' ' .. position
+  if redis.call('APPEND', receipt, added) == #added then redis.call('PEXPIRE', receipt, receipt_lifetime) end
 end
 redis.call('HINCRBY', marks, 'backlog', bytes)
 redis.call('ZREMRANGEBYRANK', recent, 0, -max_recent - 1)

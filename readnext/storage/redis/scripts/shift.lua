@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Moves every entry of a stream to a later id, if none of it is archived and it begins before a time.
--- KEYS: stream, marks, article_entries. ARGV: that time, at which it then begins.
-local stream, marks, article_entries = unpack(KEYS)
+-- KEYS: stream, marks. ARGV: that time, at which it then begins.
+local stream, marks = unpack(KEYS)
 local floor, archived = unpack(redis.call('HMGET', marks, 'floor', 'archived'))
 local shift = floor and not archived and ARGV[1] - floor:match('%d+') or 0
 if shift <= 0 then return end
@@ -11,8 +11,7 @@ local function shifted(id)
   return string.format('%.0f-%s', time + shift, sequence)
 end
 
-local entries, articles = redis.call('XRANGE', stream, '-', '+'), redis.call('HGETALL', article_entries)
+local entries = redis.call('XRANGE', stream, '-', '+')
 redis.call('DEL', stream)
 for _, entry in ipairs(entries) do redis.call('XADD', stream, shifted(entry[1]), unpack(entry[2])) end
-for at = 1, #articles, 2 do redis.call('HSET', article_entries, articles[at], shifted(articles[at + 1])) end
-redis.call('HSET', marks, 'floor', shifted(floor))
+redis.call('HSET', marks, 'floor', shifted(floor), 'shifted', shifted(#entries > 0 and entries[#entries][1] or floor))

@@ -52,10 +52,13 @@ class RawEntry(Struct, gc=False):
         return delivery
 
     def message(self) -> AnyMessage:
-        """The delivery's, without the cost of its body."""
+        return self.identified()[1]
+
+    def identified(self) -> tuple[str, AnyMessage]:
+        """The delivery's id and message, without the cost of its body."""
         typed = _decode_typed(self.data)
         typed.message.time = int(self.stamp)
-        return with_source(typed.message, typed.kind)
+        return typed.id, with_source(typed.message, typed.kind)
 
 
 def with_source(message: AnyMessage, kind: str) -> AnyMessage:

@@ -10,8 +10,8 @@ import hiredis
 import msgspec
 from redis.asyncio.connection import AbstractConnection, Connection, SSLConnection, UnixDomainSocketConnection
 
-from readnext.storage.redis.streams import Delivery, ReaderContext, unpack_notes
-from readnext.storage.redis.streams.appending import SCRIPT, Admission, arguments
+from readnext.storage.redis.streams import ReaderContext, unpack_notes
+from readnext.storage.redis.streams.appending import SCRIPT, Admission, Append, arguments
 
 _DIGEST = sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 
@@ -23,7 +23,7 @@ class AppendConnection(asyncio.Protocol):
     """Appends over a socket of its own, without redis-py's tasks, locks and hooks.
 
     With few messages in a batch, those cost more than all the rest of a gateway's work. It carries one round
-    trip at a time and handles no fault: after one, close it and fall back on `append`.
+    trip at a time and handles no fault: after one, close it.
     """
 
     def __init__(self, admission: Admission) -> None:
@@ -62,9 +62,7 @@ class AppendConnection(asyncio.Protocol):
     def is_open(self) -> bool:
         return not self._transport.is_closing()
 
-    def send(
-        self, batches: Mapping[int, Sequence[Delivery]], on_done: Callable[[list[Outcome]], None]
-    ) -> None:
+    def send(self, batches: Mapping[int, Sequence[Append]], on_done: Callable[[list[Outcome]], None]) -> None:
         """`on_done` gets an outcome for each partition's batch, in order."""
         self._on_done, self._outcomes, self._expected = on_done, [], len(batches)
         commands = [("EVALSHA", _DIGEST, *arguments(*batch, self._admission)) for batch in batches.items()]

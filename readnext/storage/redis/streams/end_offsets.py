@@ -35,4 +35,4 @@ def end_offsets(redis: Redis, partitions: Collection[int] = range(keys.PARTITION
 def begin_at(redis: Redis, partition: int, time: int) -> None:
     """Renumbers a new stream so that it begins no earlier than this."""
     names = keys.OF[partition]
-    redis.eval(_SHIFT, 3, names.stream, names.marks, names.article_entries, time)
+    redis.eval(_SHIFT, 2, names.stream, names.marks, time)

@@ -14,6 +14,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
 
+from readnext.durations import DAY
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request
 from readnext.feed.orp import encoder
@@ -32,9 +33,9 @@ def measure(system: System, texts: list[str]) -> None:
         return response.read()
 
     def time_to_neighbours(id: int, twin: int) -> float:
-        """The new article has the text of an old one, so the right reply is known."""
+        """The new article has the text of an old one, so the right reply is known. It is no later version."""
         began = time.perf_counter()
-        send(Article("1", id=str(id), text=texts[twin - 1]))
+        send(Article("1", id=str(id), text=texts[twin - 1], created_at=time.time_ns() // 10**6 - DAY))
         while str(twin) not in orp.decode_reply(
             send(Request("1", article=str(id), opens_page=False)).decode()
         ):

@@ -1,8 +1,9 @@
 """What a gateway knows of a publisher's articles, indexed so that no request has to search it."""
 
-import unicodedata
+import heapq
+from bisect import insort
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Literal
 
@@ -18,6 +19,8 @@ from readnext.feed import links, orp
 
 NEWEST = "newest"
 """The name of the list that is the catalogue's own order, and needs no model."""
+
+_MAX_VERSIONS = 10
 
 Need = Literal["an integer id", "a headline"] | None
 """What an article must have for a caller to be able to show it."""
@@ -51,19 +54,22 @@ class Card(Struct, array_like=True, gc=False):
     """If there is no such article, the stamp of the latest attempt to withdraw it, or else 1."""
     terms: tuple[str, ...] = ()
     """What filters find it by, besides its categories."""
+    original: str = ""
+    """The earlier article of which it is a later version, if any."""
 
     def is_recommendable(self, now: int, max_age: int | None) -> bool:
         return self.embargo <= now < self.until and (max_age is None or now - self.born <= max_age)
 
 
-def card_of(entry: Entry, is_article: bool, now: int) -> Card:
+def card_of(entry: Entry, is_article: bool, now: int, original: str) -> Card:
     if not is_article:
         return Card(entry.born, 0, unknown_at=entry.withdrawal.time if entry.withdrawal else 1)
     until = 0 if entry.is_withdrawn or entry.expiry <= now else min(entry.leaves_at, entry.expiry)
     card = Card(entry.born, until, (), entry.categories, embargo=entry.embargo)
     if update := entry.update:
-        headline = " ".join(unicodedata.normalize("NFC", update.title).casefold().split())
-        card.stories = tuple(filter(None, (links.normalise(update.url), headline)))
+        as_original = entry.id if entry.fingerprint else ""
+        card.stories = tuple(filter(None, (links.normalise(update.url), as_original, original)))
+        card.original = original
         card.aliases = tuple(sorted(entry.aliases))
         language = update.language.replace("_", "-")
         named = ("author", update.author), ("language", language), ("language", language.partition("-")[0])
@@ -87,6 +93,8 @@ class Cards(dict[str, Card]):
         """How many of those each has."""
         self._by_token: dict[str, str] = {}
         self._expanded: dict[int, tuple[Collection[str], set[str]]] = {}
+        self._later_versions: dict[str, list[tuple[int, str]]] = {}
+        """By original, the dates and ids of those not withdrawn, oldest first."""
 
     def apply(self, changes: Mapping[str, Card | None]) -> None:
         for id, card in changes.items():
@@ -105,6 +113,12 @@ class Cards(dict[str, Card]):
                 self._expanded.clear()
             if _indexed(old) != _indexed(card):
                 self._reindex(id, old, card)
+            if old and old.original and old.until:
+                self._later_versions[old.original].remove((old.born, id))
+                if not self._later_versions[old.original]:
+                    del self._later_versions[old.original]
+            if card and card.original and card.until:
+                insort(self._later_versions.setdefault(card.original, []), (card.born, id))
 
     def resolve(self, name: str) -> str | None:
         """The id of the article that has this name."""
@@ -132,6 +146,19 @@ class Cards(dict[str, Card]):
         # A date may be ahead of the publisher's clock without being an embargo.
         ahead = self._index.search(filter + _NOT_EMBARGOED, now + 1, before)
         return chain(ahead, self._index.search(filter, since, future))
+
+    def newest_versions_first(self, articles: Iterable[str]) -> Iterator[str]:
+        """Each article, after the later versions of its story, so that the newest takes its place."""
+        for id in articles:
+            if (card := self.get(id)) and (card.original or id in self._later_versions):
+                runs = (self._later_versions.get(first, [])[-_MAX_VERSIONS:] for first in (id, card.original))
+                versions = heapq.merge(*map(reversed, runs), reverse=True)
+                yield from (later for born, later in versions if (born, later) > (card.born, id))
+            yield id
+
+    @property
+    def has_versions(self) -> bool:
+        return bool(self._later_versions)
 
     def _reindex(self, id: str, old: Card | None, new: Card | None) -> None:
         if old and old.until:

@@ -11,6 +11,8 @@ from msgspec import Struct
 from readnext.catalogue.aliases import Aliases, is_address, path_of
 from readnext.catalogue.cards import Card, card_of
 from readnext.catalogue.entry import Entry, id_rank, is_bare_withdrawal, without_text
+from readnext.catalogue.fingerprints import fingerprint_of
+from readnext.catalogue.stories import Stories
 from readnext.durations import HOUR, NEVER
 from readnext.feed import links
 from readnext.feed.messages import Article, PageMessage, View
@@ -55,12 +57,13 @@ class Catalogue(Struct, dict=True):
 
     def card(self, id: str) -> Card | None:
         """None unless it is active."""
-        entry = self.entries.get(id)
-        return card_of(entry, self._is_article(entry), self.now) if entry else None
+        if (entry := self.entries.get(id)) is None:
+            return None
+        return card_of(entry, self._is_article(entry), self.now, self._stories.originals.get(id, ""))
 
-    def add_update(self, update: Article) -> list[str]:
+    def add_update(self, update: Article, keeps_text: bool = True) -> list[str]:
         """Returns the ids of the articles that it was about."""
-        names = _names(update)
+        names, fingerprint = _names(update), fingerprint_of(update)
         if update.source == "page" or is_bare_withdrawal(update):
             known = self.get(update.id)
             ids = [update.id] if known and known.is_declared else [*self._aliases.find(update.id)]
@@ -68,7 +71,7 @@ class Catalogue(Struct, dict=True):
             ids = [self._identify(update, names)]
         for id in ids or [update.id]:
             entry = self._mark_seen(id, _seen_at(update))
-            entry.apply(update)
+            entry.apply(update if keeps_text else without_text(update), fingerprint)
             self._changed[id] = True
         if update.source in ("api", "rss") and not update.withdrawn:
             if self.declared_since == NEVER:
@@ -145,8 +148,15 @@ class Catalogue(Struct, dict=True):
                 dropped.append(article)
             elif entry and (self._review(entry) or is_edited):
                 changed.append(entry)
+        if "_stories" in vars(self):
+            self._changed |= dict.fromkeys(self._stories.update(self._changed, self.entries), False)
         self.touched, self._changed = [*self._changed, *self._forget_idlest()], {}
         return changed, dropped
+
+    @cached_property
+    def _stories(self) -> Stories:
+        """Kept from the first card on, so the models' catalogues, which make none, do not pay for it."""
+        return Stories(self.entries)
 
     @cached_property
     def _aliases(self) -> Aliases:

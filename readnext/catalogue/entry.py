@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from readnext.catalogue.aliases import is_address
+from readnext.catalogue.fingerprints import Fingerprint
 from readnext.durations import DAY, HOUR, MINUTE, NEVER
 from readnext.feed import links
 from readnext.feed.messages import Article, Property
@@ -43,6 +44,8 @@ class Entry(Struct, array_like=True, gc=False):
     """Kept apart from `update`, since a feed or ORP, which has no place for them, must not take them away."""
     properties_rank: tuple[int, int] = (0, 0)
     """The `_rank` of the update that gave them."""
+    fingerprint: Fingerprint | None = None
+    """Of `update`, whose text it outlives."""
 
     @property
     def is_declared(self) -> bool:
@@ -76,13 +79,13 @@ class Entry(Struct, array_like=True, gc=False):
         # Rounded up to the hour, so that a card need not change with every view.
         return (max(self.last_seen, self.embargo) // HOUR + 1) * HOUR + IDLE_LIMIT
 
-    def apply(self, update: Article) -> None:
+    def apply(self, update: Article, fingerprint: Fingerprint | None) -> None:
         if update.withdrawn:
             self._withdraw(update)
         elif update.source in ("orp", "api"):
             self._reinstate(update)
         if not (update.withdrawn and (self.is_declared or is_bare_withdrawal(update))):
-            self._describe(update)
+            self._describe(update, fingerprint)
 
     def absorb(self, other: "Entry") -> None:
         """Takes over an entry that has turned out to be the same article."""
@@ -92,7 +95,7 @@ class Entry(Struct, array_like=True, gc=False):
         if other.withdrawal:
             self._withdraw(structs.replace(other.withdrawal, is_direct=False))
         if other.update:
-            self._describe(structs.replace(other.update, is_direct=False))
+            self._describe(structs.replace(other.update, is_direct=False), other.fingerprint)
         if other.properties_rank > self.properties_rank:
             self.properties, self.properties_rank = other.properties, other.properties_rank
         if other.is_declared:
@@ -120,7 +123,7 @@ class Entry(Struct, array_like=True, gc=False):
         if _is_later(update, self.own_update_at) or _clock_came_back(update, self.own_update_at):
             self.own_update_at = update.time
 
-    def _describe(self, update: Article) -> None:
+    def _describe(self, update: Article, fingerprint: Fingerprint | None) -> None:
         last = self.update or update
         is_newer = _rank(update) >= _rank(last) or _clock_came_back(update, last.time)
         if (update.properties or update.source == "api") and (
@@ -129,7 +132,7 @@ class Entry(Struct, array_like=True, gc=False):
             self.properties, self.properties_rank = update.properties, _rank(update)
         if not is_newer:
             return
-        self.update = update
+        self.update, self.fingerprint = update, fingerprint
         if update.source in ("orp", "api"):
             self.own_embargo, self.own_expiry = embargo_of(update), update.expires_at or NEVER
         # It replaces the last update's labels, but not those that came with views, as ORP's do.

@@ -78,6 +78,8 @@ def choose(
         for name, recommender in chain:
             lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
             offered = recommender.recommend(Query(request, history, cards, notes.get(name)), lists)
+            if cards.has_versions:
+                offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered
 
     for name, candidates in sources():

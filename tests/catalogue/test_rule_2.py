@@ -14,6 +14,7 @@ from readnext.feed.messages import Article, View
 from tests.catalogue.model import Model
 
 START = 20_000 * DAY
+TEXT = "One text of many words, which makes all these articles versions of one story. " * 4
 stories = st.integers(0, 3)
 delays = st.sampled_from([None, 3 * HOUR, 45 * DAY])
 
@@ -44,7 +45,7 @@ class CatalogueMachine(RuleBasedStateMachine):
     def put(self, story, embargo, lifetime, edit):
         dates = {"created_at": embargo and self.now + embargo, "expires_at": lifetime and self.now + lifetime}
         updated_at = None if edit is None else self.now + SECOND + edit
-        self.update(story, title=f"Story {story}", source="api", updated_at=updated_at, **dates)
+        self.update(story, title=f"Story {story}", text=TEXT, source="api", updated_at=updated_at, **dates)
         self.model.put(story, self.now, *dates.values())
 
     @rule(story=stories, edit=st.sampled_from([None, -DAY, HOUR]))
@@ -58,7 +59,9 @@ class CatalogueMachine(RuleBasedStateMachine):
         self.links[story] += is_moved and story in self.polled and self.links[story] < 9
         self.polled.add(story)
         title = f"Story {story}, edit {len(self.live)}"
-        self.update(story, title=title, url=self.url(story), source="rss", feed_keys=(f"guid {story}",))
+        self.update(
+            story, title=title, text=TEXT, url=self.url(story), source="rss", feed_keys=(f"guid {story}",)
+        )
         self.model.poll(story, self.now)
 
     @rule(story=stories, tag=st.sampled_from(["", "?msclkid=1"]), is_public=st.booleans())

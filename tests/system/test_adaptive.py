@@ -28,8 +28,8 @@ def test_the_served_hit_rate_is_the_offline_one(system):
 
 def test_explain_shows_the_list_that_is_served_and_why(system):
     site = system.site()
-    site.publish(1, 2, 3, 4)
-    site.publish(5, title="Story 2")
+    site.publish(1, 3, 4)
+    site.publish(5, 2, title="Story 2", text="The same text")
     for reader, articles in enumerate([(1, 2), (1, 2), (1, 2), (1, 5), (1, 5), (1, 3), (4,), (4,)], 1):
         for article in articles:
             site.view(article, reader)

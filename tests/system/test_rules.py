@@ -96,16 +96,16 @@ def test_an_article_leaves_after_thirty_idle_days(system, site):
 
 
 def test_no_story_twice_and_no_copy_of_the_one_being_read(system, site):
-    site.publish(1, title="Storm hits coast", url="https://www.news.example/storm")
+    site.publish(1, title="Storm hits coast", text="Gales", url="https://www.news.example/storm")
     site.publish(2, title="Syndicated", url="http://news.example/storm/?utm_source=x#top")
-    site.publish(3, title="STORM  hits coast")
-    site.publish(4, 5, title="Election result")
+    site.publish(3, title="STORM  hits coast", text="Gales")
+    site.publish(4, 5, title="Election result", text="A tie")
     site.publish(6, title="", url="https://news.example/?id=6")
     site.publish(7, title="", url="https://news.example/?id=7")
     for article in range(1, 8):
         site.view(article)
     system.settle()
-    assert sorted(site.ask(article=1)) in ([4, 6, 7], [5, 6, 7])
+    assert sorted(site.ask(article=1)) == [5, 6, 7]
 
 
 def test_a_short_list_is_filled_down_the_chain_and_the_record_says_by_whom(system):
@@ -122,7 +122,7 @@ def test_a_short_list_is_filled_down_the_chain_and_the_record_says_by_whom(syste
 
 def test_a_reply_is_short_only_when_nothing_is_left(system, site):
     site.publish(1, created_at=now() - HOUR)
-    site.publish(*range(2, 130), title="The same story")
+    site.publish(*range(2, 130), title="The same story", text="The same text")
     system.send(Article(site.publisher, id="not-a-number", title="Beyond the protocol"))
     system.settle()
     assert len(reply := site.ask()) == 2

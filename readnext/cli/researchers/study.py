@@ -24,6 +24,18 @@ def filtering(
 
 
 @study.command()
+def stories(
+    data: Annotated[
+        Path, typer.Argument(help="Reuters-21578, as JSON lines of id, date, title, text and topics.")
+    ],
+) -> None:
+    """Group near-duplicates into stories: precision and recall on model-labelled pairs."""
+    from readnext.lab.studies import stories
+
+    _show([stories.study(data)])
+
+
+@study.command()
 def cold_start(data: Log) -> None:
     """Rank articles whose views are hidden, for articles whose views are known."""
     from readnext.lab.studies import cold_start

@@ -1,12 +1,15 @@
-"""Reuters-21578 as a filtering task: stories in time order, and a few words for each topic."""
+"""Reuters-21578: stories in time order, and a few words for each topic."""
 
 from collections import Counter
+from datetime import UTC
 from pathlib import Path
 
 import msgspec
 
 from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
+from readnext.feed.messages import Article
+from readnext.feed.tables import cells
 from readnext.recommenders.text.tokenizer import terms
 
 MIN_STORIES = 20
@@ -39,6 +42,12 @@ class Story(msgspec.Struct):
     title: str
     text: str
     topics: list[str]
+    id: int = 0
+
+    def article(self, most: int | None = None) -> Article:
+        """As a feed would send it, with its first `most` characters."""
+        time = cells.to_time(self.date, UTC) or 0
+        return Article("", time, id=str(self.id), title=self.title, text=self.text[:most])
 
     def terms(self) -> list[str]:
         return terms(f"{self.title}\n{self.text}", "en")

@@ -1,6 +1,5 @@
 """Turns text into the terms that articles are compared by."""
 
-import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -10,18 +9,16 @@ import Stemmer
 import stopwords
 
 from readnext.catalogue.entry import Entry
-from readnext.feed.markup import unescape
+from readnext.feed.markup import UNSPACED, plain_text
 
 MAX_CHARACTERS = 20_000
 """Text past this length is not read."""
 
-_UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
-_SPACED_LETTER = rf"[{_LETTER}--[{_UNSPACED}]]"
-_TOKEN = regex.compile(rf"(?V1)({_SPACED_LETTER}{{2,}})|([{_LETTER}&&[{_UNSPACED}]]+)")
+_SPACED_LETTER = rf"[{_LETTER}--[{UNSPACED}]]"
+_TOKEN = regex.compile(rf"(?V1)({_SPACED_LETTER}{{2,}})|([{_LETTER}&&[{UNSPACED}]]+)")
 # Otherwise it gives up the interpreter's lock at every word, and queues for it behind the other models.
 _tokens = partial(_TOKEN.findall, concurrent=False)
-_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _LONGEST_WORD = 60
 _GUESSED = ("en", "de", "fr", "es", "pt", "it", "nl", "ru")
 
@@ -30,8 +27,7 @@ def text_of(entry: Entry) -> str:
     """An article's kicker, headline and teaser as plain text. Empty if the feed never sent them."""
     if (update := entry.update) is None:
         return ""
-    marked_up = "\n".join(filter(None, (update.kicker, update.title, update.text)))[:MAX_CHARACTERS]
-    return unescape(_TAG.sub(" ", marked_up)).strip()
+    return plain_text("\n".join(filter(None, (update.kicker, update.title, update.text))), MAX_CHARACTERS)
 
 
 def language_of(entry: Entry, publishers: str | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from readnext.catalogue.catalogue import Catalogue
-from readnext.catalogue.entry import Entry, without_text
+from readnext.catalogue.entry import Entry
 from readnext.durations import MINUTE
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
@@ -67,7 +67,7 @@ class CatalogueJob(Job):
     def add(self, position: int, message: Message) -> None:
         self.position, self._read_clock_at = position, 0
         if isinstance(message, Article) and message.id:
-            self.catalogue.add_update(without_text(message))
+            self.catalogue.add_update(message, keeps_text=False)
             self._save_at = 0
         elif isinstance(message, PageMessage) and message.article and message.is_view:
             id = self.catalogue.add_view(message, message.article)

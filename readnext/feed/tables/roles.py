@@ -39,7 +39,7 @@ _ABOUT_ARTICLE = {
     "expires": "expires_at expires",
 }
 # Tools nest an event's own fields under these, and RecBole adds a type to each name.
-_WRAPPING = re.compile(r"^(?:event_params|properties|params|context)\.|:(?:token|float)(?:_seq)?$")
+_WRAPPING = re.compile(r"^(?:event_params[._]|(?:properties|params|context)\.)|:(?:token|float)(?:_seq)?$")
 
 
 class Roles(Struct, frozen=True):

@@ -48,13 +48,18 @@ def ga4_event(second, name, page, referrer="https://www.google.com/"):
     }
 
 
-@pytest.mark.parametrize("name", ["events.json", "events-000000000000", "events.parquet"])
+@pytest.mark.parametrize("name", ["events.json", "events-000000000000", "events.parquet", "events.csv"])
 def test_ga4_from_bigquery(write, name):
     events = [ga4_event(0, "session_start", A), ga4_event(0, "page_view", A), ga4_event(5, "scroll", A)]
     events.append(ga4_event(9, "page_view", B, f"https://{A}/"))
     path = write(gzip.compress(lines(events).encode()), name)
     if name.endswith("parquet"):
         pl.DataFrame(events).write_parquet(path)
+    elif name.endswith("csv"):
+        nested = ("event_params", "device", "geo", "items")
+        pl.DataFrame(
+            [each | {key: json.dumps({key: each[key]}) for key in nested} for each in events]
+        ).write_csv(path)
     read = Read(path)
     assert (read.views, read.left_out) == ([("1.2", A, 0), ("1.2", B, 9)], {"other events": 2})
     assert [view.previous for view in read.requests] == [None, A]

@@ -21,7 +21,7 @@ def read(path: Path, hints: HeaderHints, encoding: str, on_progress: OnProgress)
         yield from parquet.read(path, on_progress)
         return
     if start.startswith(b"PK\x03\x04"):
-        raise UserError("this is a workbook or a zip archive: save the table as CSV")
+        raise UserError("this is a workbook or a zip archive: unpack it, or save the table as CSV")
     codec = json.detect_encoding(start) if encoding == "utf-8" else encoding  # heeds a byte-order mark
     with (
         path.open("rb") as raw,
@@ -36,7 +36,7 @@ def read(path: Path, hints: HeaderHints, encoding: str, on_progress: OnProgress)
             elif (shape := shapes.of_line(first)) and not shape.fields:
                 batches = delimited.read_lines(file, shape)
             else:
-                batches = delimited.read_csv(file, hints)
+                batches = map(json_records.with_nested_cells, delimited.read_csv(file, hints))
             for batch in batches:
                 yield batch
                 on_progress(raw.tell() / path.stat().st_size)

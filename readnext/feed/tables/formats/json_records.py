@@ -1,17 +1,20 @@
 """JSON Lines and JSON arrays. A key's values may differ in type, as they do in real exports."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import IO, Any
 
 import msgspec
 import polars as pl
+from msgspec import structs
 
 from readnext.feed.tables.formats.batch import Batch, lines_of, to_text
 
 _BATCH_CHARACTERS = 8_000_000
 _BATCH_RECORDS = 30_000
 _SEARCHED = 500  # records of a batch, for nested keys
+_NESTED = ("event_params", "device", "geo", "properties", "context")
 _MAX_DEPTH = 4
 _MAX_COLUMNS = 5000  # or else the keys are data
 
@@ -42,6 +45,28 @@ def read(file: IO[str], is_array: bool) -> Iterator[Batch]:
             yield _batch(records, numbers, "line", problems, paths)
             records, numbers, size, problems = [], [], 0, {}
     yield _batch(records, numbers, "line", problems, paths)
+
+
+def with_nested_cells(batch: Batch) -> Batch:
+    """A warehouse saves a nested column to CSV as JSON text, at times under its own name once more."""
+    names = [
+        name for name in batch.header if name in _NESTED and batch.column(name).str.contains(r"^[\[{]").any()
+    ]
+    if not names:
+        return batch
+    records: list[_Record] = [{} for _ in batch.numbers]
+    for name in names:
+        for record, cell in zip(records, batch.column(name).to_list(), strict=True):
+            with suppress(msgspec.DecodeError):
+                value = msgspec.json.decode(cell)
+                record[name] = value[name] if type(value) is dict and value.keys() == {name} else value
+    nested = _batch(records, batch.numbers, batch.unit, {}, {})
+    added = [name for name in nested.header if name not in batch.header]
+    return structs.replace(
+        batch,
+        header=[*batch.header, *added],
+        column=lambda name: (nested if name in added else batch).column(name),
+    )
 
 
 def _batch(

@@ -21,7 +21,7 @@ NO_READER = ("-", "false", "False")
 """As web servers and Matomo write it."""
 HTTP_METHOD = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b")
 
-_EARLIEST = 10**8 * SECOND  # in 1973: a smaller number is a duration or a count
+EARLIEST = 10**8 * SECOND  # in 1973: a smaller number is a duration or a count
 _LATEST = 2**32 * SECOND
 _SLASHED_DATE = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b")
 _LOG_TIME = re.compile(r"\[?(\d\d)/(\w{3})/(\d{4}):([\d:]{8}(?: [+-]\d{4})?)\]?")
@@ -146,7 +146,7 @@ def is_time(cell: str, time_format: str | None = None) -> bool:
     """Whether a page could have been viewed then."""
     for day_first in (True, False) if _SLASHED_DATE.match(cell) else (None,):
         with suppress(UserError):
-            return _EARLIEST <= (to_time(cell, UTC, time_format, day_first) or 0) < _LATEST
+            return EARLIEST <= (to_time(cell, UTC, time_format, day_first) or 0) < _LATEST
     return False
 
 

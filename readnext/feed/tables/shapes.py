@@ -41,7 +41,7 @@ SHAPES = (
         columns={
             "article": "actionDetails.url",
             "url": "actionDetails.url",
-            "time": "actionDetails.timestamp",
+            "time": "actionDetails.timestamp actionDetails.serverTimePretty",
             "visit_start": "firstActionTimestamp",
             "event": "actionDetails.type",
             "title": "actionDetails.pageTitle",

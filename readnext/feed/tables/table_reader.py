@@ -156,6 +156,10 @@ class ViewTable:
         summary.readers, summary.articles = distinct("reader"), distinct("article")
         summary.unknown_reader_views = views["reader"].null_count()
         summary.listed_articles = len({(article.publisher, article.id) for article in self._listed})
+        if early := int((views["time"] < cells.EARLIEST).sum()):
+            summary.notes.append(
+                f"{early:,} views are dated before 1973: is their time a duration, or missing?"
+            )
         if 2 * summary.unknown_reader_views > summary.views:
             summary.notes.append(
                 "Most views have no reader. If another column names one, give --column reader=NAME."

@@ -43,7 +43,9 @@ def test_a_later_file_keeps_the_reader_column_of_the_first(write, tmp_path):
 def test_a_duration_is_no_time_unless_the_user_says_so(write):
     path = write(table("user,item,time,date", "u,a,37,2023-11-14 22:13:20"))
     assert Read(path).views == [("u", "a", 0)]
-    assert Read(path, columns={"time": "time"}).requests[0].time == 37_000
+    forced = Read(path, columns={"time": "time"})
+    assert forced.requests[0].time == 37_000
+    assert "before 1973" in forced.summary.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ ArticleColumns = Annotated[
     option(
         "--article-column",
         "ROLE=NAME",
-        "Likewise for the articles: article, published, title, text and more.",
+        "Likewise for the articles: article, published, title, text and more. "
+        "properties=A,B names the columns for filters.",
     ),
 ]
 Where = Annotated[

@@ -17,6 +17,8 @@ class InputSummary(Struct):
     columns: dict[str, list[str]] = {}
     """By role. Files may differ in what they call one."""
     article_columns: dict[str, list[str]] = {}
+    properties: list[str] = []
+    """The other columns of the articles."""
     first: int | None = None
     last: int | None = None
     views: int = 0
@@ -54,6 +56,7 @@ class InputSummary(Struct):
             "Format": ", ".join(self.formats),
             "Columns": _by_role(self.columns),
             "Article columns": _by_role(self.article_columns),
+            "Properties": ", ".join(self.properties),
             "Time span": f"{_date(self.first)} to {_date(self.last)} UTC" if self.views else "",
             "Views": f"{self.views:,}, of which {self.unknown_reader_views:,} by unknown readers",
             "Readers": f"{self.readers:,}",

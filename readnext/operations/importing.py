@@ -96,6 +96,7 @@ class Importer:
                 message = structs.replace(given, id=_article_id(given.id))
                 message.source = "page" if given.source == "page" else "import"
                 content = encode(("article", *structs.astuple(message)[:_DIGESTED_FIELDS]))
+                content += encode(message.properties) if message.properties else b""
                 if message.source == "page":
                     message.id = self._resolve(message.publisher, message.id)
             elif isinstance(given, PageMessage) and given.is_view and given.article:

@@ -72,6 +72,9 @@ def test_an_article_counts_once_however_many_versions_it_has(system):
     versions = [Article(p, start + n, id=id, title=str(n)) for n, id in enumerate("aab")]
     with system.stores() as stores:
         assert importing.Importer(stores).run(versions).articles == 2
+        versions[2].properties = {"paywall": True}
+        counts = importing.Importer(stores).run(versions)
+    assert (counts.articles, counts.repeated) == (1, 2)
 
 
 def test_only_past_articles_and_views_are_taken(system):

@@ -9,8 +9,10 @@ import polars as pl
 from readnext.durations import MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.feed.files import OnBadLine, OnProgress
+from readnext.feed.properties import MAX_PROPERTIES
 from readnext.feed.summary import InputSummary
-from readnext.feed.tables import cells, filters, formats, parsing, roles
+from readnext.feed.tables import cells, extra_columns, formats, roles
+from readnext.feed.tables.cleaning import filters, parsing
 from readnext.feed.tables.columns import ColumnFinder, Columns
 from readnext.feed.tables.formats.batch import Batch, HeaderHints
 from readnext.feed.tables.layout import Layout
@@ -27,7 +29,8 @@ class Loader:
         except LookupError:
             raise UserError(f"unknown encoding {layout.encoding!r}: try utf-8, utf-16 or cp1252") from None
         self._is_views = table is roles.VIEWS
-        given = layout.columns if self._is_views else layout.article_columns
+        given = dict(layout.columns if self._is_views else layout.article_columns)
+        self._given_properties = None if self._is_views else given.pop(extra_columns.ROLE, None)
         names = [
             *" ".join(table.usual_names.values()).split(),
             *(n for n in given.values() if not n.isdecimal()),
@@ -73,7 +76,9 @@ class Loader:
         text = {role: batch.column(name) for role, name in (found.by_role | tested).items()}
         rows = pl.DataFrame(text | {"number": pl.Series(batch.numbers, dtype=pl.Int64)})
         if not self._is_views:
-            return self._parser.parse(rows, found, batch.problems)
+            return self._parser.parse(
+                rows.with_columns(self._properties(batch, found)), found, batch.problems
+            )
         left_out = self._summary.left_out
         rows = _with_whole_times(_unpacked(rows, found, batch.problems, left_out))
         rows = filters.page_views(rows, found, {*tested.values()}, left_out)
@@ -81,6 +86,18 @@ class Loader:
             rows = filters.keep(rows, condition.holds(rows[name]), f"by --where {condition.text}", left_out)
         views = self._parser.parse(_with_whole_addresses(rows), found, batch.problems)
         return filters.keep(views, views["article"].is_not_null(), "without an article", left_out)
+
+    def _properties(self, batch: Batch, found: Columns) -> list[pl.Series]:
+        taken = self._summary.properties
+        names = extra_columns.choose(batch, found, self._given_properties, taken)
+        taken[:] = names[:MAX_PROPERTIES]
+        if names[MAX_PROPERTIES:]:
+            advice = "choose them with --article-column properties=A,B"
+            _add(
+                self._summary.notes,
+                f"Only the first {MAX_PROPERTIES} other columns are properties: {advice}.",
+            )
+        return [batch.column(name).alias(extra_columns.PREFIX + name) for name in taken]
 
     def _note(self, found: Columns) -> None:
         summary = self._summary

@@ -15,7 +15,8 @@ from readnext.feed import links
 from readnext.feed.files import OnBadLine, OnProgress
 from readnext.feed.messages import REMIND_AFTER, Article, Message, Request
 from readnext.feed.summary import InputSummary
-from readnext.feed.tables import addresses, cells, roles
+from readnext.feed.tables import cells, extra_columns, roles
+from readnext.feed.tables.cleaning import addresses
 from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.loading import Loader
 
@@ -138,6 +139,7 @@ class ViewTable:
             if (publisher, id) in seen:  # a later version
                 time = max(time, updated)
             seen.add((publisher, id))
+            row["properties"] = extra_columns.take(row)
             row["categories"] = self._to_names(row.get("categories"))
             row["keywords"] = self._to_weights(row.get("keywords"))
             fields = {_FIELD_OF.get(role, role): value for role, value in row.items()}

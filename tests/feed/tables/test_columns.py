@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -170,3 +171,32 @@ def test_whole_columns_read_as_their_cells_do_wherever_a_batch_ends(tmp_path_fac
         read = Read(path, timezone=BERLIN.key, on_bad_line=errors.append)
     assert [(view.time, view.reader) for view in read.requests] == sorted(expected, key=lambda view: view[0])
     assert [str(error).split(", ")[1].split(":")[0] for error in errors] == bad
+
+
+def test_an_articles_other_columns_are_its_properties(write):
+    views = write(table("user,item,time", "u,a,@", "u,b,@"))
+    listed = table(
+        ",id,title,teaser,body,paywall,words,score,zip,desk,images,a:b",
+        f"0,a,A,T,{'long ' * 50},TRUE,300.0,0.5,007,<b>News</b>,[1],x",
+        f"1,b,B,T,{'long ' * 50},false,0,NULL,,,[2],x",
+    )
+    articles = write(listed, "list.csv")
+    read = Read(views, articles=articles)
+    assert json.dumps([article.properties for article in read.articles]) == json.dumps(
+        [
+            {"paywall": True, "words": 300, "score": 0.5, "zip": "007", "desk": "News"},
+            {"paywall": False, "words": 0},
+        ]
+    )
+    assert "Properties: paywall, words, score, zip, desk" in read.summary.lines()
+    for names, expected in (("Words, title", {"words": 300, "title": "A"}), ("", {})):
+        read = Read(views, articles=articles, article_columns={"properties": names})
+        assert read.articles[0].properties == expected
+
+
+def test_properties_may_be_nested_and_are_limited_in_number(write):
+    views = write(table("user,item,time", "u,a,@"))
+    articles = write(json.dumps({"id": "a", "properties": {f"p{n}": n for n in range(25)}}), "list.jsonl")
+    read = Read(views, articles=articles)
+    assert read.articles[0].properties == {f"p{n}": n for n in range(20)}
+    assert "--article-column properties=" in read.summary.notes[0]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 import polars as pl
 
 from readnext.feed import links
-from readnext.feed.tables import categories, cells, filters
+from readnext.feed.tables import cells
+from readnext.feed.tables.cleaning import categories, filters
 
 # These are different at every click, so they go before anything is kept for each distinct address.
 _CLICK_IDS = (

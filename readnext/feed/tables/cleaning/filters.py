@@ -7,7 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from readnext.errors import UserError
-from readnext.feed.tables import categories, cells
+from readnext.feed.tables import cells
+from readnext.feed.tables.cleaning import categories
 from readnext.feed.tables.columns import Columns
 
 _CONDITION = re.compile(r"\s*([^=~]+?)\s*(!?)([=~])\s*(.*)", re.DOTALL)

@@ -9,7 +9,8 @@ import polars as pl
 
 from readnext.durations import SECOND
 from readnext.errors import UserError
-from readnext.feed.tables import addresses, categories, cells
+from readnext.feed.tables import cells, extra_columns
+from readnext.feed.tables.cleaning import addresses, categories
 from readnext.feed.tables.columns import Columns
 from readnext.feed.tables.layout import Layout
 
@@ -62,6 +63,8 @@ class Parser:
                 values[role] = text.set(~is_plain, None).cast(pl.Categorical).fill_null(others)
             elif role in self._parsers:
                 values[role] = _each_distinct(text, self._parsers[role], errors, role in _ADDRESSES)
+            elif role.startswith(extra_columns.PREFIX):
+                values[role] = text
             if errors and role != "previous":  # a referrer is someone else's text, and not worth a view
                 is_bad |= (is_own := text.is_in(list(errors)))
                 for number, cell in zip(rows["number"].filter(is_own), text.filter(is_own), strict=True):

@@ -29,7 +29,7 @@ from readnext.errors import UserError, unknown
 from readnext.recommenders import registry
 from readnext.recommenders.base import Chain
 from readnext.recommenders.learner import PUBLISH_EVERY
-from readnext.serving.placements import PLAIN, Placement, check_widgets
+from readnext.serving.placements import PLAIN, Placement, check_conflicts
 
 FILE_NAME = "readnext.toml"
 DAMAGED_SPOOLS = "spool-damaged"
@@ -144,8 +144,8 @@ class Settings(PublisherSettings):
             for key in PublisherSettings.model_fields.keys() - own.model_fields_set:
                 setattr(own, key, getattr(self, key))
             own.placements = self.placements | own.placements
-            check_widgets(own.placements)
-        check_widgets(self.placements)
+            check_conflicts(own.placements)
+        check_conflicts(self.placements)
         return self
 
     def require_credentials(self, reason: str) -> None:

@@ -87,7 +87,9 @@ class ClickAttributor:
 
     def _add_reply(self, reply: Reply, arrived: int) -> None:
         category = reply.categories[0] if reply.categories else self.state.categories.get(reply.article or "")
-        about = (value or "" for value in (reply.device, reply.region, reply.widget, category))
+        about = (
+            value or "" for value in (reply.device, reply.region, reply.widget, category, reply.placement)
+        )
         context = _interned(Dimensions(reply.recommender, reply.phase, reply.variant, reply.share, *about))
         page, own_page = _page_of(reply), _own_page(reply.request)
         slots = _interned(reply.articles), _interned(reply.filled_by)

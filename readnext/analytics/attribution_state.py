@@ -24,6 +24,16 @@ class Dimensions(Struct, array_like=True, frozen=True, gc=False):
     region: str
     widget: str
     category: str
+    placement: str = ""
+
+    @property
+    def owner(self) -> str:
+        return owner_of(self.recommender, self.placement)
+
+
+def owner_of(recommender: str, placement: str | None) -> str:
+    """Whose rows of a rollup a reply counts in. In the default placement it is the recommender's name."""
+    return f"{recommender}\0{placement}" if placement else recommender
 
 
 class ServedList(Struct, array_like=True, gc=False):

@@ -1,5 +1,6 @@
 """A table's rows for one span of time, packed by column, so that a month of them is read in a moment."""
 
+from collections.abc import Callable
 from itertools import count
 
 import msgspec
@@ -14,7 +15,7 @@ OTHERS = "(others)"
 
 
 class ColumnarRollup(Struct, array_like=True):
-    """A row is named by an owner (a recommender or variant) and a value. Each is spelled out once."""
+    """A row is named by an owner (`owner_of`, or a variant) and a value. Each is spelled out once."""
 
     all_owners: list[str] = []
     all_values: list[str] = []
@@ -41,12 +42,12 @@ class ColumnarRollup(Struct, array_like=True):
         """Doubles, which count exactly up to 2**53."""
         return np.frombuffer(self.numbers, "<f8").reshape(len(self._indexes), -1)
 
-    def by_value(self, owner: str | None) -> np.ndarray:
-        """The counts for each of `all_values`: one owner's, or everyone's."""
+    def by_value(self, is_wanted: Callable[[str], bool] | None) -> np.ndarray:
+        """The counts for each of `all_values`: some owners', or everyone's."""
         owners, values = self._indexes.T
         counts = self.counts
-        if owner is not None:
-            counts = counts * np.array([each == owner for each in self.all_owners])[owners, None]
+        if is_wanted:
+            counts = counts * np.array([*map(is_wanted, self.all_owners)])[owners, None]
         return np.transpose([np.bincount(values, column, len(self.all_values)) for column in counts.T])
 
     def widened(self, width: int) -> "ColumnarRollup":

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from readnext.analytics.attribution_state import AttributedClick, Dimensions, ServedList
+from readnext.analytics.attribution_state import AttributedClick, Dimensions, ServedList, owner_of
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.experiments import bandit
 from readnext.experiments.verdict import Moments
@@ -44,7 +44,7 @@ COLUMNS = {
     "traffic": (*COUNTS, *_SERVING, *BUCKETS, *SET_ASIDE),
     "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed", *SET_ASIDE, *SURPLUS),
 }
-"""A row is named by a recommender and a value. Traffic has times for values; a phase, variants and times.
+"""A row is named by an `owner_of` and a value. Traffic has times for values; a phase, variants and times.
 
 Columns are stored by position: add one only at the end.
 """
@@ -86,7 +86,7 @@ class RollupBuilder:
     def add(self, message: Message) -> None:
         """For what needs no attribution."""
         if isinstance(message, Reply):
-            row = self._ticks[message.time // TICK, message.recommender]
+            row = self._ticks[message.time // TICK, owner_of(message.recommender, message.placement)]
             row[_REPLIES] += 1
             row[_REPLIES + 1] += message.degraded
             row[_REPLIES + 2] += not {message.recommender, *self._chosen}.issuperset(message.filled_by)
@@ -119,7 +119,7 @@ class RollupBuilder:
         transition = f"{context.category[:_MAX_CATEGORY]}\0{click.category[:_MAX_CATEGORY]}"
         values = zip(BY_SLOT, (str(slot + 1), click.article, served.filled_by[slot]), strict=True)
         self._add_page(tick, context, counts)
-        self._break_down(tick, context.recommender, [*values, ("transition", transition)], counts)
+        self._break_down(tick, context.owner, [*values, ("transition", transition)], counts)
         if context.phase:
             self._add_to_phase(served, counts)
 
@@ -129,22 +129,22 @@ class RollupBuilder:
         for (tick, context, articles, filled_by), times in self._lists.items():
             if times:
                 self._add_page(tick, context, (times, times * len(articles), 0))
-                self._break_down(tick, context.recommender, zip(repeat("article"), articles), (0, times, 0))
-                by_fillers[tick, context.recommender, filled_by] += times
-        for (tick, recommender, filled_by), times in by_fillers.items():
+                self._break_down(tick, context.owner, zip(repeat("article"), articles), (0, times, 0))
+                by_fillers[tick, context.owner, filled_by] += times
+        for (tick, owner, filled_by), times in by_fillers.items():
             for slot, filler in enumerate(filled_by, 1):
-                self._break_down(tick, recommender, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
+                self._break_down(tick, owner, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
         changes = self._changes
-        for (hour, recommender), rows in self._hours.items():
+        for (hour, owner), rows in self._hours.items():
             for span in SPANS:
                 rollups = {table: Rollup(table, span, hour * HOUR // span * span) for table in COLUMNS}
                 for (table, value), counts in rows.items():
-                    add_row(changes.rollups.setdefault(rollups[table], {}), (recommender, value), counts)
-        for (tick, recommender), counts in self._ticks.items():
+                    add_row(changes.rollups.setdefault(rollups[table], {}), (owner, value), counts)
+        for (tick, owner), counts in self._ticks.items():
             for grain, span in SPAN_OF_GRAIN.items():
                 rollup = Rollup("traffic", span, tick * TICK // span * span)
                 time = tick * TICK // grain * grain
-                add_row(changes.rollups.setdefault(rollup, {}), (recommender, str(time)), counts)
+                add_row(changes.rollups.setdefault(rollup, {}), (owner, str(time)), counts)
         self._reset()
         return changes
 
@@ -155,18 +155,18 @@ class RollupBuilder:
         self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
 
     def _add_page(self, tick: int, context: Dimensions, counts: tuple[int, int, int]) -> None:
-        row = self._ticks[tick, context.recommender]
+        row = self._ticks[tick, context.owner]
         for column, count in enumerate(counts):
             row[column] += count
         about = context.device, context.region, context.category, context.widget
         values = zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True)
-        self._break_down(tick, context.recommender, values, counts)
+        self._break_down(tick, context.owner, values, counts)
 
     def _break_down(
-        self, tick: int, recommender: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
+        self, tick: int, owner: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
     ) -> None:
         """Each value comes after the name of its table."""
-        rows, (requests, slots, clicks) = self._hours[tick * TICK // HOUR, recommender], counts
+        rows, (requests, slots, clicks) = self._hours[tick * TICK // HOUR, owner], counts
         for value in values:
             row = rows[value]
             row[0] += requests
@@ -186,7 +186,7 @@ class RollupBuilder:
             self._changes.readers[key] = list(map(add, self._changes.readers.get(key, (0, 0, 0)), counts))
 
     def _set_aside(self, served: ServedList, requests: int, clicks: int) -> None:
-        row = self._ticks[served.time // TICK, served.context.recommender]
+        row = self._ticks[served.time // TICK, served.context.owner]
         row[_SET_ASIDE] += requests
         row[_SET_ASIDE + 1] += clicks
         if served.context.phase:

@@ -20,11 +20,13 @@ from readnext.analytics.rollups import TICK
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, unknown
 from readnext.feed.stamps import MAX_LEAD
+from readnext.serving.placements import Placements
 from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore, Progress
+from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.stores import Stores
 
 RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
@@ -32,7 +34,7 @@ _STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, DA
 _MAX_POINTS = 60
 _MAX_RANGE = 3660 * DAY
 _TIMEOUT_SECONDS = 25  # less than NGINX's
-_SHARED_FILTERS = ("publisher", "recommender", "range", "from", "until")
+_SHARED_FILTERS = ("publisher", "placement", "recommender", "range", "from", "until")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 
@@ -101,7 +103,7 @@ class Page(AuthenticatedHandler):
         except OUTAGES:
             await self._answer(503, "A store did not answer, so the change may not have been made.")
         else:
-            self.redirect(self.link(phase=None), status=303)
+            self.redirect(self.link(phase=None, edit=None), status=303)
 
     def check_xsrf_cookie(self) -> None:
         """A neighbouring site can plant cookies, so the browser's Sec-Fetch-Site is checked too."""
@@ -116,6 +118,11 @@ class Page(AuthenticatedHandler):
     @cached_property
     def experiments(self) -> ExperimentStore:
         return ExperimentStore(self.stores.mongo)
+
+    @cached_property
+    def placements(self) -> Placements:
+        """Of a page that is about one publisher."""
+        return PlacementStore(self.stores).of(self.publisher or "", self.config.of(self.publisher or ""))
 
     @cached_property
     def progress(self) -> dict[str, Progress]:
@@ -172,7 +179,9 @@ class Page(AuthenticatedHandler):
             raise UserError("the range must end after it begins, and be at most ten years long")
         fitting = (each for each in _STEPS if end - start <= each * _MAX_POINTS)
         step = step or next(fitting, -((start - end) // (DAY * _MAX_POINTS)) * DAY)
-        return MetricsQuery(self.metrics, self.selected, start, end, self.param("recommender"), step)
+        return MetricsQuery(
+            self.metrics, self.selected, start, end, self.param("recommender"), step, self.param("placement")
+        )
 
     def param(self, name: str) -> str | None:
         return self.get_query_argument(name, "") or None

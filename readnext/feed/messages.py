@@ -16,6 +16,9 @@ REMIND_AFTER = 29 * DAY
 PUBLIC_READER = "web:"
 """Put before a public key's reader ids, so that it cannot name the readers that a write key reported."""
 
+DEFAULT_PLACEMENT = "default"
+"""That of a request which names none. Every publisher has it."""
+
 Source = Literal["orp", "api", "rss", "import", "page"]
 """Where an article came from. "page" is no catalogue: a table of views gave the title of a page."""
 

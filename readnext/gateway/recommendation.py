@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import structs
 
 from readnext.catalogue.cards import Need
-from readnext.feed.messages import PageMessage, Reply, Request
+from readnext.feed.messages import DEFAULT_PLACEMENT, PageMessage, Reply, Request
 from readnext.gateway.addresses import Pseudonyms
 from readnext.gateway.cache import ModelCache
 from readnext.gateway.ingest.ingestor import Ingestor
@@ -14,7 +14,6 @@ from readnext.gateway.variant_router import VariantRouter
 from readnext.process import log
 from readnext.recommenders.base import Chain
 from readnext.serving.frequency_cap import capped_articles, demote
-from readnext.serving.placements import DEFAULT
 from readnext.serving.reply import Slots, choose
 from readnext.settings import Settings
 from readnext.storage.redis.streams import REPLY, Delivery, ReaderContext
@@ -44,7 +43,7 @@ class RecommendationService:
         """Settles the request's placement, before it is stored."""
         if request.widget and not request.placement:
             request.placement = self.variants.placements_of(request.publisher).by_widget.get(request.widget)
-        if request.placement == DEFAULT:
+        if request.placement == DEFAULT_PLACEMENT:
             request.placement = None
 
     def answer(
@@ -69,7 +68,7 @@ class RecommendationService:
         request.time = context.time
         # An unknown reader is assigned anew with each request.
         chain, phase, variant, share = self.variants.arm_for(
-            request.publisher, request.reader or delivery.id, request.placement or DEFAULT
+            request.publisher, request.reader or delivery.id, request.placement or DEFAULT_PLACEMENT
         )
         slots = self.choose(request, context, chain, need)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
@@ -90,7 +89,7 @@ class RecommendationService:
 
     def choose(self, request: Request, context: ReaderContext, chain: Chain, need: Need) -> Slots:
         """Leaves no trace. A placement that is gone has nothing: another's filters might hide less."""
-        placement = self.variants.placements_of(request.publisher).get(request.placement or DEFAULT)
+        placement = self.variants.placements_of(request.publisher).get(request.placement or DEFAULT_PLACEMENT)
         if placement is None:
             return Slots([], [])
         state = self._cache.state_of(request.publisher)

@@ -9,11 +9,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from readnext.experiments.phases import Plan, Split
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.gateway.cache import ModelCache
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.recommenders.base import Chain
-from readnext.serving.placements import DEFAULT, PLAIN, Placement, Placements
+from readnext.serving.placements import PLAIN, Placement, Placements
 from readnext.settings import Settings
 
 _POLL_SECONDS = 0.05
@@ -59,7 +60,7 @@ class VariantRouter:
             self._placements[publisher] = known
         return known[1]
 
-    def arm_for(self, publisher: str, reader: str, placement: str = DEFAULT) -> Arm:
+    def arm_for(self, publisher: str, reader: str, placement: str = DEFAULT_PLACEMENT) -> Arm:
         if (place := (publisher, placement)) not in self._splits:
             return self._stored.get(place) or self._configured(place)
         split, arms = self._splits[place]
@@ -78,7 +79,7 @@ class VariantRouter:
     def adopt_plans(self) -> bool:
         """False while some plan or placement waits for a recommender."""
         states = self._cache.states.items()
-        plans = {(publisher, DEFAULT): state.plan for publisher, state in states if state.plan}
+        plans = {(publisher, DEFAULT_PLACEMENT): state.plan for publisher, state in states if state.plan}
         for place in self._adopted.keys() - plans.keys():
             del self._adopted[place]
             self._splits.pop(place, None)

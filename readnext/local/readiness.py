@@ -11,6 +11,7 @@ from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams.end_offsets import end_offsets
@@ -44,6 +45,7 @@ class Readiness:
     def _prepare(self) -> bool:
         ApiKeys(self._stores).restore()
         RuleStore(self._stores).restore()
+        PlacementStore(self._stores).restore()
         found = end_offsets(self._stores.redis)
         self._end_positions = {partition: end.position for partition, end in found.items()}
         return True

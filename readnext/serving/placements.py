@@ -11,10 +11,9 @@ from msgspec import Meta, Struct
 from readnext.catalogue import filters
 from readnext.durations import Duration
 from readnext.errors import UserError, unknown
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.feed.orp import MAX_ID_LENGTH
 
-DEFAULT = "default"
-"""The placement of a request that names none. Every publisher has it."""
 NAME_SYNTAX = "[A-Za-z0-9][A-Za-z0-9_-]{0,49}"
 
 _Spec = Annotated[str, Meta(min_length=1, max_length=500, examples=["trending"])]
@@ -71,11 +70,14 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
             raise UserError(
                 f"{name!r:.60} cannot name a placement: use up to 50 letters, digits, '-' and '_'"
             )
-        if name == DEFAULT and (self.recommender or self.fallback is not None):
-            raise UserError("the default placement has the publisher's own recommender and fallback")
         filters.check([text for text in self.filter if text])
         if self.max_age:
             Duration.parse(self.max_age)
+
+    def describe(self) -> str:
+        """Its settings but for the recommender, in one line."""
+        values = msgspec.to_builtins(msgspec.structs.replace(self, recommender=None)).items()
+        return "; ".join(f"{key} = {msgspec.json.encode(value).decode()}" for key, value in values)
 
     @classmethod
     def read(cls, values: Any) -> "Placement":
@@ -105,17 +107,20 @@ class Placements(dict[str, Placement]):
 
     def __init__(self, configured: Mapping[str, Placement], stored: Mapping[str, Placement]) -> None:
         """Those in the settings prevail."""
-        super().__init__({DEFAULT: PLAIN, **stored, **configured})
+        super().__init__({DEFAULT_PLACEMENT: PLAIN} | dict(sorted({**stored, **configured}.items())))
         names = (*(name for name in stored if name not in configured), *configured)
         self.by_widget = {widget: name for name in names for widget in self[name].widgets}
 
     def named(self, name: str | None) -> Placement:
-        if (placement := self.get(name or DEFAULT)) is None:
+        if (placement := self.get(name or DEFAULT_PLACEMENT)) is None:
             raise unknown("placement", str(name)[:60], self)
         return placement
 
 
-def check_widgets(placements: Mapping[str, Placement]) -> None:
+def check_conflicts(placements: Mapping[str, Placement]) -> None:
+    default = placements.get(DEFAULT_PLACEMENT, PLAIN)
+    if default.recommender or default.fallback is not None:
+        raise UserError("the default placement has the publisher's own recommender and fallback")
     owners: dict[str, str] = {}
     for name, placement in placements.items():
         for widget in placement.widgets:

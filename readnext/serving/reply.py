@@ -10,10 +10,10 @@ from readnext.catalogue import filters
 from readnext.catalogue.cards import NEWEST, Cards, Need, has
 from readnext.catalogue.history import History, with_previous
 from readnext.durations import NEVER
-from readnext.feed.messages import Request
+from readnext.feed.messages import DEFAULT_PLACEMENT, Request
 from readnext.recommenders.base import Chain, Query
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
-from readnext.serving.placements import DEFAULT, PLAIN, Placement
+from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.state import PublisherState
 
 MAX_PASSED_OVER = 300
@@ -54,7 +54,7 @@ def choose(
     for article in (*history, request.article or "", *listed):
         if article in cards:
             stories.update(cards[article].stories)
-    rules, in_force = None, state.rules.at(request.placement or DEFAULT)
+    rules, in_force = None, state.rules.at(request.placement or DEFAULT_PLACEMENT)
     clauses = placement.clauses + filters.parse(request.filters) if request.filters else placement.clauses
     if clauses or in_force != NO_RULES or request.category or request.exclude:
         rules = RuleFilter(in_force, clauses, request, cards)

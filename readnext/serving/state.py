@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from readnext.catalogue.cards import Cards
-from readnext.experiments.phases import Plan
+from readnext.experiments.phases import Phase, Plan
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.serving.editorial import NO_RULES, Rules
 from readnext.serving.placements import Placement
 
@@ -31,6 +32,10 @@ class PublisherState:
     plan: Plan | None = None
     placements: Mapping[str, Placement] = field(default_factory=dict)
     """Those that are not in the settings."""
+
+    def phase_at(self, placement: str | None) -> Phase | None:
+        """An experiment governs the default placement only."""
+        return self.plan.phase if self.plan and placement in (None, DEFAULT_PLACEMENT) else None
 
     def update_model(self, recommender: str, changes: Mapping[str, Any]) -> None:
         """None removes a list."""

@@ -11,7 +11,7 @@ from readnext.storage.mongo.experiments import read_plan
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists
 from readnext.storage.redis.service_registry import ServiceInstance
-from readnext.storage.redis.state_parts import CARDS
+from readnext.storage.redis.state_parts import CARDS, PLACEMENTS
 from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -51,10 +51,12 @@ class Health(Struct):
 
 
 def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tuple[str, str]]:
-    """Each admitted publisher's catalogue and recommenders, those of its experiment included."""
+    """Each admitted publisher's catalogue and recommenders, its experiment's and placements' included."""
     expected = []
     for publisher in sorted(stores.streams.clocks()):
         owners = [CARDS, *recommenders_of(publisher)]
+        for placement in (lists.read_table(stores.redis, publisher, PLACEMENTS) or {}).values():
+            owners += filter(None, (placement.recommender, *(placement.fallback or ())))
         if plan := read_plan(stores.redis, publisher):
             owners += [*plan.phase.recommenders, *plan.coming]
         expected += [(publisher, owner) for owner in dict.fromkeys(owners) if owner != NEWEST]

@@ -1,4 +1,4 @@
-"""Small tables whose record is in MongoDB and whose copy is in every gateway: keys and editorial rules."""
+"""Small tables whose record is in MongoDB and whose copy is in every gateway: keys, rules and placements."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ from readnext.storage.stores import Stores
 T = TypeVar("T")
 
 FORMAT = 1
+ENDED_KEPT = 30 * DAY  # longer than Redis keeps a copy, so that `restore` always learns of a removal
 _LOCK_SECONDS = 10
 
 Row = dict[str, Any]

@@ -15,6 +15,7 @@ from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.service_registry import BEAT_SECONDS, ServiceInstance
@@ -96,6 +97,7 @@ class Worker:
         if "catalogue" in self._duties:
             self._start("the keys", ApiKeys(stores).restore, _REPAIR_SECONDS)
             self._start("the editorial rules", RuleStore(stores).restore, _REPAIR_SECONDS)
+            self._start("the placements", PlacementStore(stores).restore, _REPAIR_SECONDS)
             poller = FeedPoller(stores, settings)
             self._start(_FEEDS, lambda: poller.step() if self._assignor.partitions(_FEEDS) else None, 1)
         if "models" in self._duties:

@@ -26,7 +26,9 @@ class Counted(Cards):
 def cards():
     """Only the two oldest have an integer id, a headline or a section of their own."""
     cards = Counted()
-    cards.apply({f"a{n}": Card(10 + n, NEVER, (), ("news", f"tag {n}")) for n in range(SIZE)})
+    cards.apply(
+        {f"a{n}": Card(10 + n, NEVER, (), ("news", f"tag {n}"), terms=("paid:true",)) for n in range(SIZE)}
+    )
     cards.apply({str(n): Card(n, NEVER, (), ("art",), "A headline") for n in (1, 2)})
     return cards
 
@@ -37,12 +39,14 @@ def cards():
         ({}, "an integer id", [], ["2", "1"]),
         ({}, "a headline", [], ["2", "1"]),
         ({"category": "art"}, None, [], ["2", "1"]),
+        ({"filters": ("-paid:true",)}, None, [], ["2", "1"]),
+        ({"filters": ("category:news", "category:tag 7|tag 9")}, None, [], ["a9", "a7"]),
         ({"limit": 100, "exclude": tuple(NEWEST[:100])}, None, [], NEWEST[100:200]),
         ({}, None, [Rule("block-article", id) for id in NEWEST[:5000]], NEWEST[5000:5006]),
         ({}, None, [Rule("block-category", "news")], ["2", "1"]),
         ({}, None, [Rule("cap", "news", 1)], [NEWEST[0], "2", "1"]),
     ],
-    ids=["orp", "widget", "category", "excluded", "blocked", "blocked category", "capped"],
+    ids=["orp", "widget", "category", "not", "and", "excluded", "blocked", "blocked category", "capped"],
 )
 def test_what_is_eligible_is_found_without_a_search(cards, fields, need, rules, expected):
     state, cards.looks = PublisherState(cards=cards, rules=Rules.of(rules)), 0

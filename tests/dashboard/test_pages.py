@@ -20,7 +20,7 @@ from tests.support import eventually, now
 
 MARKUP = '<img src=x onerror=alert(1)> & "Ü"'
 FORMULA = "=1+1, said the minister"
-PAGES = ("/", "/experiment", "/breakdowns", "/health", "/preview")
+PAGES = ("/", "/experiment", "/breakdowns", "/health", "/preview", "/placements")
 
 expect.set_options(timeout=30_000)
 
@@ -253,3 +253,43 @@ def test_metrics_are_for_prometheus(system, busy):
     assert (value("members", role="gateway"), value("store_up", store="mongodb")) == (2, 1)
     assert value("list_age_seconds", publisher=busy.publisher, list="popular") < 30
     assert value("error_notifications_total", code="<i>7") == 1
+
+
+def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site, tmp_path):
+    site.publish(1, 2, 3)
+    for article, category in enumerate(("Sport", "Sport", "News"), 1):
+        site.view(article, categories=(category,))
+    page.goto(f"/placements?publisher={site.publisher}")
+    page.get_by_label("Name").fill("sport")
+    page.get_by_label("Filters").fill(f"category:sport\n{MARKUP}")
+    page.get_by_label("ORP widget ids").fill("5")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Cannot read the filter")
+    page.get_by_label("Filters").fill(f"category:sport\n-author:{MARKUP}")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_label("Edit sport").click()
+    expect(page.get_by_label("Filters")).to_have_value(f"category:sport\n-author:{MARKUP}")
+    page.screenshot(path=tmp_path / "placements.png")
+
+    page.goto(f"/rules?publisher={site.publisher}")
+    blocking = page.locator("form", has_text="Block the article")
+    blocking.get_by_label("Article").fill("2")
+    blocking.get_by_label("Placement").select_option("sport")
+    blocking.get_by_role("button").click()
+    expect(page.locator("#table-rules")).to_contain_text("in the placement sport")
+    page.screenshot(path=tmp_path / "rules.png")
+    system.settle()
+    assert (site.ask(widget="5"), len(site.ask())) == ([1], 3)
+
+    page.goto(f"/preview?publisher={site.publisher}&placement=sport")
+    expect(page.locator("#table-list-1 tr:not(.aside) td.of-article")).to_have_text(["1"])
+    system.settle()
+    page.goto(f"/?publisher={site.publisher}")
+    expect(page.locator("#table-placement td.of-slots")).to_have_text(["3", "1"])
+    page.screenshot(path=tmp_path / "overview.png", full_page=True)
+    page.get_by_role("combobox", name="Placement").select_option("sport")
+    expect(page.locator("#table-recommender td.of-slots")).to_have_text(["1"])
+
+    page.goto(f"/placements?publisher={site.publisher}")
+    page.get_by_label("Remove sport").click()
+    expect(page.locator("td.of-name")).to_have_text(["default"])

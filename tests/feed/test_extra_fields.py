@@ -15,7 +15,13 @@ texts, times = st.just(" &amp;\N{SOFT HYPHEN}\n") | st.text(), st.none() | st.in
 common = {"publisher": st.just("p"), "time": st.integers(10**12, 10**13), "categories": several}
 page = common | dict.fromkeys(("reader", "article", "region", "device", "os", "referrer", "widget"), maybe)
 words = dict.fromkeys(("title", "text", "kicker", "url", "image", "author", "language"), texts)
+properties = st.dictionaries(
+    st.sampled_from(("a", "Tier 2")), texts | flags | st.integers(-9, 9) | st.just(0.5)
+)
+selection = {"placement": maybe, "filters": several, "candidates": st.none() | several, "cursor": texts}
 messages = st.one_of(
+    st.builds(Article, **common, id=ids, properties=properties),
+    st.builds(Request, **page, **selection, max_age=st.none() | st.integers(1, 10**12)),
     st.builds(Article, **common, **words, id=ids, created_at=times, expires_at=times, withdrawn=flags),
     st.builds(View, **page, discounted=flags, previous=maybe),
     st.builds(Login, **page, anonymous=ids),

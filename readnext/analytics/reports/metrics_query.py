@@ -1,7 +1,7 @@
 """Sums the rollups of some publishers over a range of time."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -12,8 +12,10 @@ from readnext.analytics.columnar import ColumnarRollup
 from readnext.analytics.reports.tables import ratio, with_ctr
 from readnext.analytics.rollups import BUCKETS, COLUMNS, LATENCY_MS, SPAN_OF_GRAIN
 from readnext.durations import DAY, HOUR
+from readnext.feed.messages import DEFAULT_PLACEMENT
 
 LIMIT_MS = 100
+_OWNER = "recommender", "placement"
 
 Row = dict[str, Any]
 
@@ -35,20 +37,28 @@ class MetricsQuery:
         end: int,
         recommender: str | None = None,
         step: int = HOUR,
+        placement: str | None = None,
     ) -> None:
         """The range grows to whole steps. Breakdowns are kept by the hour, and need a step of whole hours."""
         self.metrics, self.publishers, self.step = metrics, publishers, step
         self.start, self.end = start // step * step, -(-end // step) * step
-        self.recommender = recommender
+        self.recommender, self.placement = recommender, placement
+        self.only = {key: name for key, name in zip(_OWNER, (recommender, placement), strict=True) if name}
 
     @cached_property
     def unfiltered(self) -> pl.DataFrame:
-        """Traffic by publisher, recommender and time, whichever recommender was asked for."""
+        """Traffic by publisher, placement, recommender and time, whichever was asked for."""
         return self._traffic(self.publishers)
 
     @cached_property
     def traffic(self) -> pl.DataFrame:
-        return self.unfiltered.filter(recommender=self.recommender) if self.recommender else self.unfiltered
+        return self.unfiltered.filter(**self.only) if self.only else self.unfiltered
+
+    @cached_property
+    def placements(self) -> list[str]:
+        """Those with traffic, whichever was asked for; none if that is only the default one."""
+        names = {*self.unfiltered["placement"].unique(), self.placement or ""} - {""}
+        return sorted(names) if self.placement or names - {DEFAULT_PLACEMENT} else []
 
     def errors_over_time(self) -> pl.DataFrame:
         """The platform's notifications name no publisher."""
@@ -62,7 +72,9 @@ class MetricsQuery:
         return list(map(with_rates, summed.iter_rows(named=True)))
 
     def hourly(self) -> "MetricsQuery":
-        return MetricsQuery(self.metrics, self.publishers, self.start, self.end, self.recommender)
+        return MetricsQuery(
+            self.metrics, self.publishers, self.start, self.end, self.recommender, HOUR, self.placement
+        )
 
     def breakdown(self, table: str, *keys: str) -> pl.DataFrame:
         """Whole days come from daily rollups, and only the hours around them from hourly ones."""
@@ -70,13 +82,13 @@ class MetricsQuery:
         last = max(self.end // DAY * DAY, first)
         ranges = (HOUR, self.start, first), (DAY, first, last), (HOUR, last, self.end)
         publishers = [""] if table == "error" else self.publishers
-        recommender = None if table == "error" else self.recommender
+        is_wanted = self._is_wanted if self.only and table != "error" else None
         lengths, values, counts = [], [], [np.empty((0, len(COLUMNS[table])))]
         for each in ranges:
             for publisher, rollup in self.metrics.read(table, publishers, *each):
                 lengths.append((publishers.index(publisher), len(rollup.all_values)))
                 values += rollup.all_values
-                counts.append(rollup.by_value(recommender))
+                counts.append(rollup.by_value(is_wanted))
         whose = pl.Series("publisher", publishers, pl.String).gather(
             np.repeat(*np.reshape(lengths, (-1, 2)).T.astype(int))
         )
@@ -86,17 +98,31 @@ class MetricsQuery:
         summed = frame.group_by(*keys, "value").agg(pl.sum(*COLUMNS[table]))
         return summed.filter(pl.sum_horizontal(COLUMNS[table]) > 0)
 
+    def _is_wanted(self, owner: str) -> bool:
+        return self.only.items() <= dict(zip(_OWNER, _parts(owner), strict=True)).items()
+
     def _traffic(self, publishers: Sequence[str]) -> pl.DataFrame:
         span = SPAN_OF_GRAIN[max(grain for grain in SPAN_OF_GRAIN if self.step % grain == 0)]
         found = list(self.metrics.read("traffic", publishers, span, self.start - span + 1, self.end))
         time = pl.col("value").cast(pl.Int64, strict=False) // self.step * self.step
-        names = [(id, *row) for id, rollup in found for row in zip(rollup.owners, rollup.values, strict=True)]
+        names = [
+            (id, *_parts(owner), value)
+            for id, rollup in found
+            for owner, value in zip(rollup.owners, rollup.values, strict=True)
+        ]
         counts = np.concatenate(
             [np.empty((0, len(COLUMNS["traffic"]))), *(rollup.counts for _, rollup in found)]
         )
-        texts = dict.fromkeys(("publisher", "recommender", "value"), pl.String)
+        texts = dict.fromkeys(("publisher", *_OWNER, "value"), pl.String)
         frame = pl.DataFrame(names, texts, orient="row").hstack(_numbers("traffic", counts))
         return frame.with_columns(time=time).filter(time.is_between(self.start, self.end, closed="left"))
+
+
+@lru_cache(maxsize=4096)
+def _parts(owner: str) -> tuple[str, str]:
+    """What is no recommender's, such as a click on another's list, is no placement's either."""
+    recommender, _, placement = owner.partition("\0")
+    return recommender, placement or (recommender and DEFAULT_PLACEMENT)
 
 
 def _numbers(table: str, counts: np.ndarray) -> list[pl.Series]:

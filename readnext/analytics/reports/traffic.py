@@ -17,10 +17,12 @@ QUOTA_NOTE = (
     f"With a public key, one address counts for {MAX_REQUESTS} requests and {MAX_CLICKS} clicks a day."
 )
 
+_KEYS = "publisher", "placement", "recommender"
 _PER_REQUEST = [REQUESTS, CLICKS, Column("ctr", "CTR", "bar")]
 _PER_SLOT = [SLOTS, CLICKS, Column("slot_ctr", "CTR per slot", "bar")]
 _BOTH = [*_PER_REQUEST, SLOTS, Column("slot_ctr", "CTR per slot", "rate")]
 _PUBLISHER = Column("publisher", "Publisher")
+_PLACEMENT = Column("placement", "Placement")
 _SET_ASIDE = columns_of("count", set_aside_requests="Requests set aside", set_aside_clicks="Clicks set aside")
 _REPLIES = columns_of("count", replies="Replies", with_fallback="With fallback", degraded="Degraded")
 _LATENCY = columns_of("ms", p50_ms="Median", p99_ms="99th pct.")
@@ -32,12 +34,22 @@ def _with_set_aside(table: Table) -> Table:
     return table._replace(columns=[*table.columns, *_SET_ASIDE], note=f"{table.note} {QUOTA_NOTE}".lstrip())
 
 
+def _whose(query: MetricsQuery) -> list[Column]:
+    """Recommenders compare only within a placement, since its place on the page decides much of its CTR."""
+    return [_PUBLISHER, *([_PLACEMENT] if query.placements else []), RECOMMENDER]
+
+
 def _recommenders(query: MetricsQuery) -> Table:
-    rows = [row for row in query.sums("publisher", "recommender") if row["recommender"]]
-    rows.sort(key=lambda row: (row["publisher"], -(row["ctr"] or 0)))
-    columns = [_PUBLISHER, RECOMMENDER, *_BOTH]
+    rows = [row for row in query.sums(*_KEYS) if row["recommender"]]
+    rows.sort(key=lambda row: (row["publisher"], row["placement"], -(row["ctr"] or 0)))
+    columns = [*_whose(query), *_BOTH]
     note = "CTR is clicks ÷ requests. A request counts unless its page is known to have shown another list."
     return _with_set_aside(Table("recommender", "Recommenders", columns, rows, note=note))
+
+
+def _placements(query: MetricsQuery) -> Table:
+    rows = [row for row in query.sums("publisher", "placement") if row["placement"]]
+    return _with_set_aside(Table("placement", "Placements", [_PUBLISHER, _PLACEMENT, *_BOTH], rows))
 
 
 def _publishers(query: MetricsQuery) -> Table:
@@ -46,24 +58,24 @@ def _publishers(query: MetricsQuery) -> Table:
         for row in query.sums("publisher")
     ]
     apart = [Column("not_shown", "Replies not shown", "count")]
-    if not query.recommender:  # those clicks are no recommender's
+    if not query.only:  # those clicks are no recommender's
         apart.append(Column("other_clicks", "Clicks not ours", "count"))
     return _with_set_aside(Table("publisher", "Publishers", [_PUBLISHER, *_BOTH, *apart], rows))
 
 
 def _serving(query: MetricsQuery) -> Table:
     replies, with_fallback, degraded = _REPLIES
-    columns = [_PUBLISHER, RECOMMENDER, replies, with_fallback, Column("fallback_share", "Share", "share")]
+    columns = [*_whose(query), replies, with_fallback, Column("fallback_share", "Share", "share")]
     columns += [degraded, Column("degraded_share", "Share", "share"), *_LATENCY]
     columns.append(Column("late", f"Over {LIMIT_MS} ms", "count"))
-    rows = [row for row in query.sums("publisher", "recommender") if row["replies"]]
+    rows = [row for row in query.sums(*_KEYS) if row["replies"]]
     note = "A reply is with fallback if another recommender filled a slot, and degraded if Redis was late."
     return Table("serving", "Replies", columns, rows, "No replies in this range.", note)
 
 
 def _times(query: MetricsQuery) -> Table:
-    rows = [row for row in query.sums("time", "publisher", "recommender") if row["recommender"]]
-    columns = [Column("time", "Time", "time"), _PUBLISHER, RECOMMENDER, *_BOTH]
+    rows = [row for row in query.sums("time", *_KEYS) if row["recommender"]]
+    columns = [Column("time", "Time", "time"), *_whose(query), *_BOTH]
     return _with_set_aside(Table("time", "Over time", [*columns, *_REPLIES, *_LATENCY], rows))
 
 
@@ -126,6 +138,7 @@ def _errors(query: MetricsQuery) -> Table:
 TABLES: Mapping[str, Callable[[MetricsQuery], Table]] = {
     "recommender": _recommenders,
     "publisher": _publishers,
+    "placement": _placements,
     "time": _times,
     "hour": _by("hour", labels="{:02}:00".format),
     "weekday": _by("weekday", labels=lambda day: calendar.day_name[day - 1]),

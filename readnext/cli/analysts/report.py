@@ -24,8 +24,8 @@ Recompute = Annotated[
     bool, typer.Option("--recompute", help="Count afresh from the archive, leaving the stored figures alone.")
 ]
 _BY = (
-    "recommender, publisher, time, hour, weekday, device, region, category, widget, slot, filler, "
-    "transition, article, serving or error."
+    "recommender, publisher, placement, time, hour, weekday, device, region, category, widget, slot, "
+    "filler, transition, article, serving or error."
 )
 
 
@@ -36,6 +36,7 @@ def report(
     by: Annotated[str, typer.Option(help=_BY)] = "recommender",
     publisher: Annotated[str | None, typer.Option(help="Only this publisher.")] = None,
     recommender: Annotated[str | None, typer.Option(help="Only this recommender.")] = None,
+    placement: Annotated[str | None, typer.Option(help="Only this placement.")] = None,
     start: From = None,
     end: Until = None,
     recompute: Recompute = False,
@@ -57,7 +58,7 @@ def report(
     settings = load_settings(folder, config)
     with open_stores(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]
-        reading = MetricsQuery(figures, publishers, first, last, recommender)
+        reading = MetricsQuery(figures, publishers, first, last, recommender, placement=placement)
         table, totals = TABLES[by](reading), reading.totals()
     if as_json:
         print_json(table.records())

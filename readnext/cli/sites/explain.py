@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores
+from readnext.cli.options import AsJson, Config, Dir, load_settings, open_stores, option
 from readnext.cli.output import print_json, print_table
 from readnext.errors import UserError, unknown
 
@@ -32,6 +32,8 @@ def explain(
     os: Context = None,
     referrer: Context = None,
     widget: Context = None,
+    placement: Annotated[str | None, typer.Option(help="[default: the widget's, or the default one]")] = None,
+    filters: Annotated[list[str] | None, option("--filter", "NAME:VALUE", "As in a call. Repeat it.")] = None,
     recommender: Annotated[
         str | None, typer.Option(help="Any that is running. [default: the one that serves this reader]")
     ] = None,
@@ -48,6 +50,7 @@ def explain(
     settings = load_settings(folder, config)
     article = article and article_id(article)
     request = Request(publisher, 0, True, reader, article, region, device, os, referrer, widget, limit=limit)
+    request.placement, request.filters = placement, tuple(filters or ())
     with open_stores(settings) as stores:
         found = _look(stores, settings, request, recommender)
     if as_json:
@@ -66,9 +69,11 @@ def explain(
 
 def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str | None) -> "Explanation":
     """Asks as a gateway would, but leaves no trace."""
+    from readnext.catalogue import filters
     from readnext.experiments.phases import Split
     from readnext.recommenders import registry
     from readnext.serving import explanation
+    from readnext.serving.placements import Placements
     from readnext.storage.redis import lists
 
     publisher, own = request.publisher, settings.of(request.publisher)
@@ -84,9 +89,13 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
             publisher,
             {each.publisher for each in lists.statuses(stores.redis)} - {"", publisher},
         )
-    if spec is None and (plan := state.plan) and plan.phase.recommenders:
-        spec = plan.phase.recommenders[Split(plan.phase).assign(request.reader or "")]
-    chain = registry.chain_for(spec or own.recommender, own.fallback)
+    filters.check(request.filters)
+    placements = Placements(own.placements, state.placements)
+    request.placement = request.placement or placements.by_widget.get(request.widget or "")
+    usual, fallback = own.specs(placement := placements.named(request.placement))
+    if spec is None and (phase := state.phase_at(request.placement)) and phase.recommenders:
+        spec = phase.recommenders[Split(phase).assign(request.reader or "")]
+    chain = registry.chain_for(spec or usual, fallback)
     if spec and not state.models.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")
     request.article = cards.resolve(request.article or "") or request.article
@@ -94,7 +103,7 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     request.time = known.time
     if card := cards.get(request.article or ""):
         request.categories = card.categories
-    return explanation.explain(request, known.history, known.notes, chain, state, own.max_age)
+    return explanation.explain(request, known.history, known.notes, chain, state, own.max_age, placement)
 
 
 def _row(slot: int, entry: "Listed") -> list[object]:

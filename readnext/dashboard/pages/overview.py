@@ -47,5 +47,6 @@ class OverviewPage(Page):
                 time_chart(query, "latency", "Time to reply", "ms", latency, (TEAL, BLUE), rule=LIMIT_MS),
             ],
             "tables": [TABLES["recommender"](query), TABLES["publisher"](query), error_codes],
+            "placements": TABLES["placement"](query),
             "download": TABLES["time"](query) if self.param("csv") else None,
         }

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from readnext.analytics.reports.tables import Table, columns_of
+from readnext.catalogue import filters
 from readnext.catalogue.cards import NEWEST
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
@@ -50,12 +51,16 @@ class PreviewPage(Page):
         card = cards.get(article or "")
         request = Request(self.publisher, known.time, reader=reader, article=article, limit=int(limit))
         request.categories = card.categories if card else ()
+        request.placement, request.filters = (
+            self.param("placement"),
+            tuple(filter(None, self.get_query_arguments("filter"))),
+        )
+        filters.check(request.filters)
 
-        phase, own = state.plan.phase if state.plan else Phase(self.publisher), self.config.of(self.publisher)
-        serving = phase.recommenders or [own.recommender]
-        links = [
-            name for spec in (*serving, own.recommender) for name, _ in registry.chain_for(spec, own.fallback)
-        ]
+        phase = state.phase_at(request.placement) or Phase(self.publisher)
+        usual, fallback = self.config.of(self.publisher).specs(self.placements.named(request.placement))
+        serving = phase.recommenders or [usual]
+        links = [name for spec in (*serving, usual) for name, _ in registry.chain_for(spec, fallback)]
         specs = [spec for spec in dict.fromkeys([*serving, *links]) if spec in serving or spec != NEWEST]
         return {
             "tables": [
@@ -71,8 +76,9 @@ class PreviewPage(Page):
         self, number: int, spec: str, request: Request, known: ReaderContext, state: PublisherState
     ) -> Table:
         own, cards = self.config.of(request.publisher), state.cards
-        chain = registry.chain_for(spec, own.fallback)
-        found = explain(request, known.history, known.notes, chain, state, own.max_age)
+        placement = self.placements.named(request.placement)
+        chain = registry.chain_for(spec, own.specs(placement)[1])
+        found = explain(request, known.history, known.notes, chain, state, own.max_age, placement)
 
         def rank(entry: Listed) -> str:
             if (link := dict(chain).get(filler := entry.filled_by)) is None:

@@ -32,7 +32,13 @@ class RulesPage(Page):
             if rule.kind in ABOUT_ARTICLES:
                 id = cards.resolve(rule.subject)
                 headline = cards[id].title if id else "(not in the catalogue)"
-            return {"kind": rule.kind, "subject": rule.subject, "headline": headline, "effect": effect}
+            return {
+                "kind": rule.kind,
+                "subject": rule.subject,
+                "headline": headline,
+                "effect": effect,
+                "only": rule.placement,
+            }
 
         rows = list(map(row, RuleStore(self.stores).rules(self.publisher)))
         largest = dict(cards.categories.most_common(_SUGGESTIONS))
@@ -46,7 +52,9 @@ class RulesPage(Page):
         typed = partial(self.get_body_argument, default="")
         if not (publisher := self.publisher):
             raise UserError("choose a publisher")
-        editorial = RuleStore(self.stores)
+        if typed("action") != "remove":
+            self.placements.named(typed("placement"))
+        editorial = RuleStore(self.stores, typed("placement"))
         match typed("action"):
             case "pin":
                 editorial.pin(publisher, typed("article"), Duration.parse(typed("length")))

@@ -111,7 +111,7 @@ def _state(call: Call, entry: Entry) -> State:
     services, publisher = call.services, call.publisher
     time = now() + services.ingestor.clocks.offset(publisher)
     rules = services.cache.state_of(publisher).rules
-    card = card_of(entry, True, time)
+    card = card_of(entry, True, time, "")
     if entry.is_withdrawn:
         return "withdrawn"
     if entry.expiry <= time:

@@ -24,7 +24,7 @@ _REFUSALS = {
     "401": "The key is missing, unknown, revoked or another publisher's, or the reader's token is not valid.",
     "403": "The key may not do this, or not from this origin.",
     "404": "There is no such path, article, placement, rule or erasure.",
-    "409": "The publisher has as many rules as it may.",
+    "409": "There are too many rules or placements, or a placement cannot be served as it is.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
     "429": "A public key's caller is over its rate.",
     "503": "A store did not answer: send it again.",

@@ -2,28 +2,26 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 
 from readnext.catalogue import cursors
 from readnext.catalogue.aliases import path_of
 from readnext.catalogue.cards import NEWEST, Card, Need
-from readnext.durations import SECOND
 from readnext.feed import links
 from readnext.feed.messages import Article, Click, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import article_state, limits, readers, rules, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
+from readnext.gateway.api.lists import newsletters, placements
+from readnext.gateway.api.lists.selection import select
 from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
-from readnext.gateway.api.selection import select
 from readnext.gateway.ingest.batcher import now
 from readnext.recommenders import registry
 from readnext.storage.redis.streams import Delivery, ReaderContext
 
 KIND = "api"
 
-_SAFE_LINKS = ("https://", "http://", "/")
 _POLL_SECONDS, _POLLS = 0.05, 40
 _WITHDRAWN = {
     200: "It is safely stored.",
@@ -85,7 +83,7 @@ def _send_items(call: Call, reply_id: str, request: Request, articles: Sequence[
     cursor = cursors.extended(request.cursor, articles) if 0 < request.limit == len(articles) else None
     if cursor and request.candidates and cards.named_in(cursor).issuperset(request.candidates):
         cursor = None
-    call.answer(Recommendations(reply_id, [_item(id, cards[id]) for id in articles], cursor))
+    call.answer(Recommendations(reply_id, [Item.of(id, cards[id]) for id in articles], cursor))
 
 
 def _resolved(call: Call, name: str, field: str) -> str:
@@ -96,12 +94,6 @@ def _resolved(call: Call, name: str, field: str) -> str:
 
 def _previous(call: Call, name: str | None, field: str) -> str | None:
     return (name and _resolved(call, name, field)) or None
-
-
-def _item(id: str, card: Card) -> Item:
-    url = card.url if card.url[:8].lower().startswith(_SAFE_LINKS) else ""
-    image = card.image if card.image[:8].lower().startswith(_SAFE_LINKS) else ""
-    return Item(id, card.title, url, image, card.categories, datetime.fromtimestamp(card.born // SECOND, UTC))
 
 
 def report(call: Call, body: schemas.Events) -> None:
@@ -244,6 +236,8 @@ OPERATIONS: Operations = {
         "PUT": Operation(put_article, "Add or change an article", Receipt),
         "DELETE": Operation(delete_article, "Withdraw an article", Receipt, answers=_WITHDRAWN),
     },
+    **newsletters.OPERATIONS,
+    **placements.OPERATIONS,
     **rules.OPERATIONS,
     **readers.OPERATIONS,
 }

@@ -9,7 +9,17 @@ from msgspec import Meta, Struct
 from readnext.durations import DAY, SECOND, Duration
 from readnext.feed.orp import MAX_LIMIT
 from readnext.gateway.api.call import Call, Operation, Operations
-from readnext.gateway.api.schemas import ArticleId, ArticleName, Id, Label, Moment, Refusal, article_id
+from readnext.gateway.api.lists import placements
+from readnext.gateway.api.schemas import (
+    ArticleId,
+    ArticleName,
+    Id,
+    Label,
+    Moment,
+    Refusal,
+    article_id,
+    refusing,
+)
 from readnext.serving import editorial
 from readnext.storage.mongo.editorial import LONGEST_PIN, NoSuchRule, RuleStore, TooManyRules
 
@@ -17,7 +27,7 @@ T = TypeVar("T")
 
 
 class _NewRule(Struct, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
-    pass
+    placement: Annotated[Label, Meta(description="The only one that it is for.")] = ""
 
 
 class Pin(_NewRule, tag="pin"):
@@ -54,6 +64,7 @@ NewRule = Pin | BlockArticle | BlockCategory | MaxAge | Cap
 class RuleQuery(Struct, forbid_unknown_fields=True):
     article: ArticleName = ""
     category: Label = ""
+    placement: Label = ""
 
 
 class Rule(Struct, omit_defaults=True):
@@ -63,6 +74,7 @@ class Rule(Struct, omit_defaults=True):
     ends_at: Moment | None = None
     seconds: float = 0
     count: int = 0
+    placement: str = ""
 
 
 class Rules(Struct):
@@ -89,7 +101,10 @@ async def set_rule(call: Call, body: NewRule) -> None:
             case Cap():
                 return store.cap(call.publisher, body.count, body.category)
 
-    call.answer(_described(await _in_store(call, add)))
+    if body.placement:  # not by this gateway's copy, which may lack one that was made just now
+        with refusing(404, "placement"):
+            (await placements.in_store(call)).named(body.placement)
+    call.answer(_described(await _in_store(call, add, body.placement)))
 
 
 async def remove_rule(call: Call, kind: editorial.Kind, query: RuleQuery) -> None:
@@ -99,13 +114,13 @@ async def remove_rule(call: Call, kind: editorial.Kind, query: RuleQuery) -> Non
     )
     if other:  # or it would be taken for the rule that has no subject
         raise Refusal(404, f"no {kind} rule names one", "article" if other == article else "category")
-    await _in_store(call, lambda store: store.remove(call.publisher, kind, subject))
+    await _in_store(call, lambda store: store.remove(call.publisher, kind, subject), query.placement)
     await list_rules(call)
 
 
-async def _in_store(call: Call, work: Callable[[RuleStore], T]) -> T:
+async def _in_store(call: Call, work: Callable[[RuleStore], T], placement: str = "") -> T:
     try:
-        return await call.services.database.run(lambda stores: work(RuleStore(stores)))
+        return await call.services.database.run(lambda stores: work(RuleStore(stores, placement)))
     except NoSuchRule as error:
         raise Refusal(404, str(error)) from None
     except TooManyRules as error:
@@ -113,7 +128,7 @@ async def _in_store(call: Call, work: Callable[[RuleStore], T]) -> T:
 
 
 def _described(rule: editorial.Rule) -> Rule:
-    described = Rule(rule.kind)
+    described = Rule(rule.kind, placement=rule.placement)
     if rule.kind in editorial.ABOUT_ARTICLES:
         described.article = rule.subject
     else:

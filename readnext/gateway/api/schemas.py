@@ -1,7 +1,8 @@
 """What the API takes and gives. These types both check each call and make the OpenAPI description."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
@@ -11,6 +12,7 @@ from fast_query_parsers import parse_query_string
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from readnext.catalogue import cursors
+from readnext.catalogue.cards import Card
 from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.feed import links
@@ -23,6 +25,7 @@ T = TypeVar("T")
 MAX_BATCH = 1000
 _MAX_STRINGS = 200 * MAX_BATCH
 """More than any valid call has."""
+_SAFE_LINKS = ("https://", "http://", "/")
 _EARLIEST = 10**11 + 1  # 1973; in an export, ORP would take less to be seconds
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -51,6 +54,17 @@ class Refusal(UserError):
     def __init__(self, status: int, reason: str, field: str | None = None) -> None:
         super().__init__(f"{field}: {reason}" if field else reason)
         self.status, self.field = status, field
+
+
+@contextmanager
+def refusing(status: int, field: str | None = None) -> Iterator[None]:
+    """Turns a `UserError` into a refusal."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except UserError as error:
+        raise Refusal(status, str(error), field) from None
 
 
 class Article(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -169,6 +183,14 @@ class Item(Struct, gc=False):
     image: str
     categories: tuple[str, ...]
     published_at: Moment
+
+    @classmethod
+    def of(cls, id: str, card: Card) -> "Item":
+        url = card.url if card.url[:8].lower().startswith(_SAFE_LINKS) else ""
+        image = card.image if card.image[:8].lower().startswith(_SAFE_LINKS) else ""
+        return cls(
+            id, card.title, url, image, card.categories, datetime.fromtimestamp(card.born // SECOND, UTC)
+        )
 
 
 class Recommendations(Struct, gc=False):

@@ -11,13 +11,12 @@ from readnext.feed.links import article_id
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.serving.editorial import ABOUT_ARTICLES, Rule, Rules
 from readnext.storage.redis.state_parts import RULES
-from readnext.storage.replicated_table import FORMAT, ReplicatedTable, Row
+from readnext.storage.replicated_table import ENDED_KEPT, FORMAT, ReplicatedTable, Row
 from readnext.storage.stores import Stores
 
 MAX_RULES = 5000
 MAX_PINS = 20
 LONGEST_PIN = 366 * DAY
-_ENDED_KEPT = 30 * DAY  # longer than Redis keeps a copy, so that `restore` always learns of a removal
 
 
 class NoSuchRule(UserError):
@@ -68,6 +67,12 @@ class RuleStore(ReplicatedTable[Rules]):
         self._documents.update_one(_by_id(publisher, *name), {"$set": {"ends": datetime.now(UTC)}})
         self._publish(publisher)
 
+    def remove_all(self, publisher: str) -> None:
+        """Of this store's placement."""
+        own = {"publisher": publisher, "placement": self._placement}
+        if self._documents.update_many(own, {"$set": {"ends": datetime.now(UTC)}}).modified_count:
+            self._publish(publisher)
+
     def rules(self, publisher: str) -> list[Rule]:
         """Those in force, oldest first."""
         return _in_force(self._find({"publisher": publisher}))
@@ -83,7 +88,7 @@ class RuleStore(ReplicatedTable[Rules]):
             raise TooManyRules(
                 f"a publisher can have {MAX_RULES:,} rules, {MAX_PINS} of them pins: remove one"
             )
-        self._documents.create_index("ends", expireAfterSeconds=_ENDED_KEPT // SECOND)
+        self._documents.create_index("ends", expireAfterSeconds=ENDED_KEPT // SECOND)
         document = {
             "format": FORMAT,
             "publisher": publisher,
@@ -100,6 +105,10 @@ class RuleStore(ReplicatedTable[Rules]):
 
 
 def describe(rule: Rule) -> str:
+    return f"{_effect(rule)}, in the placement {rule.placement}" if rule.placement else _effect(rule)
+
+
+def _effect(rule: Rule) -> str:
     if rule.kind == "pin":
         return f"Listed first until {datetime.fromtimestamp(rule.value / SECOND, UTC):%Y-%m-%d %H:%M} UTC"
     if rule.kind == "max-age":

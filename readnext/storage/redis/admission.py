@@ -6,6 +6,7 @@ from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.import_versions import ImportVersion
+from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
@@ -13,10 +14,11 @@ REMEDY = "Give it a key, name it in the settings, or raise publishers_per_partit
 
 
 def registered(mongo: Mongo) -> set[str]:
-    """Those whom an operator has given a key, rules, an experiment or an import."""
+    """Those whom an operator has given a key, rules, a placement, an experiment or an import."""
     return {
         *mongo[ApiKeys.collection].distinct("publisher", {"revoked": None}),
         *mongo[RuleStore.collection].distinct("publisher"),
+        *mongo[PlacementStore.collection].distinct("publisher"),
         *ExperimentStore(mongo).publishers(),
         *mongo[ImportVersion.collection].distinct("_id"),
     }

@@ -5,10 +5,10 @@ from typing import Any
 
 from readnext.catalogue.history import MAX_HISTORY, MEMORY, History, with_view
 from readnext.feed.messages import Message, PageMessage
-from readnext.storage.connect import Redis
-from readnext.storage.redis import keys
+from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.clock import TOLERANCE
-from readnext.storage.redis.streams import encode
+from readnext.storage.redis.streams import ReaderContext, encode, unpack_context
 
 _CHUNK = 5000
 _READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
@@ -27,8 +27,19 @@ for number, history in ipairs(histories) do
 end
 """
 
+_READ = scripts.read("read_readers")
+
 Receipts = Iterable[tuple[int, Message]]
 """Messages, each after the time that it was received."""
+
+
+async def read_contexts(
+    redis: AsyncRedis, publisher: str, readers: list[str], time: int
+) -> list[ReaderContext]:
+    names = keys.of_publisher(publisher)
+    records = [key for reader in readers for key in names.records(keys.reader(publisher, reader))]
+    reading: Any = redis.eval(_READ, len(records), *records)
+    return [unpack_context(time, history, notes) for history, notes in await reading]
 
 
 class Histories:

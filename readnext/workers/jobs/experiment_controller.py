@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -18,6 +19,7 @@ from readnext.recommenders import registry
 from readnext.settings import Settings
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.redis import lists
 from readnext.storage.redis.state_parts import PLAN
 from readnext.storage.stores import Stores
@@ -34,6 +36,7 @@ class ExperimentController:
         self._stores, self._settings = stores, settings
         self._experiments, self._metrics = ExperimentStore(stores.mongo), MetricsStore(stores.mongo)
         self._variants: dict[str, list[str]] = {}
+        self._placed: dict[str, list[str]] = {}
         self._writers: dict[str, lists.TableWriter[Plan]] = {}
         self._weighted: dict[str, tuple[float, Phase]] = {}
         self._unusable: set[str] = set()
@@ -41,7 +44,9 @@ class ExperimentController:
     def recommenders_of(self, publisher: str) -> list[str]:
         """All that must run. The settings' own always do, since they answer whenever no plan is at hand."""
         own = [name for name in self._settings.recommenders_of(publisher) if name != NEWEST]
-        return list(dict.fromkeys([*own, *self._variants.get(publisher, ())]))
+        return list(
+            dict.fromkeys([*own, *self._placed.get(publisher, ()), *self._variants.get(publisher, ())])
+        )
 
     def step(self) -> None:
         now = self._stores.registry.now()
@@ -52,6 +57,11 @@ class ExperimentController:
             publisher: [name for phase in its for name in self._needs(phase) or ()]
             for publisher, its in phases.items()
         }
+        placed: dict[str, list[str]] = defaultdict(list)
+        for publisher, placement in PlacementStore(self._stores).everyones():
+            specs = self._settings.of(publisher).specs(placement)
+            placed[publisher] += self._models_of(*specs, f"a placement of publisher {publisher!r}") or ()
+        self._placed = dict(placed)
         for publisher, its in phases.items():
             plan = self._plan([phase for phase in its if phase.ended is None], now)
             if publisher not in self._writers:
@@ -71,16 +81,20 @@ class ExperimentController:
         """Its recommenders and their fallbacks; None if one of them cannot run here."""
         fallback, names = self._settings.of(phase.publisher).fallback, []
         for spec in phase.recommenders:
-            try:
-                names += registry.with_models(registry.chain_for(spec, fallback))
-            except Exception as error:  # the other publishers' experiments must go on
-                if spec not in self._unusable:
-                    self._unusable.add(spec)
-                    log.warning(
-                        "phase %d of publisher %r cannot run: %s", phase.number, phase.publisher, error
-                    )
+            models = self._models_of(spec, fallback, f"phase {phase.number} of publisher {phase.publisher!r}")
+            if models is None:
                 return None
+            names += models
         return names
+
+    def _models_of(self, spec: str, fallback: Sequence[str] | None, user: str) -> list[str] | None:
+        try:
+            return registry.with_models(registry.chain_for(spec, fallback))
+        except Exception as error:  # the other publishers' models must go on
+            if spec not in self._unusable:
+                self._unusable.add(spec)
+                log.warning("%s cannot run: %s", user, error)
+            return None
 
     def _is_warm(self, phase: Phase, now: int) -> bool:
         """A model publishes nothing until it has caught up."""

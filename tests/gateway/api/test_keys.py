@@ -22,6 +22,11 @@ CALLS = {
     ("PUT", "articles/{id}"): {"title": "A"},
     ("GET", "articles/{id}"): None,
     ("DELETE", "articles/{id}"): None,
+    ("POST", "newsletters"): {"readers": ["r"]},
+    ("PUT", "placements/{name}"): {},
+    ("GET", "placements"): None,
+    ("GET", "placements/{name}"): None,
+    ("DELETE", "placements/{name}"): None,
     ("POST", "rules"): {"kind": "cap", "count": 1},
     ("GET", "rules"): None,
     ("DELETE", "rules/{kind}"): None,
@@ -48,7 +53,9 @@ def test_every_route_refuses_every_wrong_key(api, system):
 
     def statuses(key):
         return {
-            (method, path): api.call(method, path.format(id="a", kind="cap"), body, key, token).status
+            (method, path): api.call(
+                method, path.format(id="a", kind="cap", name="home"), body, key, token
+            ).status
             for (method, path), body in CALLS.items()
         }
 
@@ -57,6 +64,7 @@ def test_every_route_refuses_every_wrong_key(api, system):
     assert api.archived() == []
     assert statuses(api.public) == dict.fromkeys(CALLS, 403) | dict.fromkeys(PUBLIC, 200)
     assert api.archived(Article) == api.ok("GET", "rules")["rules"] == []
+    assert [*api.ok("GET", "placements")["placements"]] == ["default"]
     unusual = {("DELETE", "readers/{id}"): 202, ("GET", "erasures/{id}"): 404}
     assert statuses(api.write) == dict.fromkeys(CALLS, 200) | unusual
 

@@ -47,7 +47,8 @@ def test_long_lists_of_addresses_are_taken(api):
     addresses = list(map(address, range(1000)))
     api.publish(*addresses)
     first = api.ask(limit=46)
-    assert {*api.ask(exclude=",".join(first[:40]))} == {*first[40:]}
+    for prefix in ("", "https://"):
+        assert {*api.ask(exclude=",".join(prefix + id for id in first[:40]))} == {*first[40:]}
     posted = api.ok("POST", "recommendations", {"exclude": addresses[2:]}, api.public)
     assert {item["id"] for item in posted["items"]} == {*addresses[:2]}
 

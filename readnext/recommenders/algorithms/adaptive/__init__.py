@@ -1,6 +1,6 @@
 """A small ranker over counted and learned features, which trains itself on each site's traffic."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
 from zlib import crc32
@@ -36,6 +36,9 @@ class Adaptive(Recommender, frozen=True):
         return AdaptiveModel(Trainer(self.without))
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
+        if query.request.candidates:
+            yield from self._rerank(query.request.candidates, query, lists)
+            return
         if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return
         explored, ahead = _article_to_explore(query.request, lists), query.request.limit - 1
@@ -44,6 +47,15 @@ class Adaptive(Recommender, frozen=True):
                 yield explored
             yield (article := candidates.article_of(offered.names[row]))
             ahead -= article not in query.history and article != query.request.article
+
+    def _rerank(self, given: Sequence[str], query: Query, lists: Lists) -> list[str]:
+        scores: dict[str, float] = {}
+        for start in range(0, len(given), network.MAX_CANDIDATES):
+            some = given[start : start + network.MAX_CANDIDATES]
+            if offered := candidates.gather(query.request, query.history, lists, self.without, some):
+                scored = network.score(lists[candidates.RANKER], offered.features).tolist()
+                scores.update(zip(map(candidates.article_of, offered.names), scored, strict=True))
+        return sorted(scores, key=scores.__getitem__, reverse=True)
 
     def reasons(self, query: Query, lists: Lists) -> dict[str, Reasons]:
         """A group's gain is what a candidate would lose if those features were the average candidate's."""

@@ -1,5 +1,6 @@
 """Gathers one request's candidates and their features from the published lists."""
 
+from collections.abc import Sequence
 from itertools import filterfalse, islice
 from typing import NamedTuple
 from zlib import crc32
@@ -83,13 +84,21 @@ def _shared_in(lists: Lists) -> _SharedCandidates:
     return shared
 
 
-def gather(page: PageMessage, history: History, lists: Lists, without: str = "") -> Candidates | None:
+def _records_of(articles: Sequence[str], lists: Lists) -> tuple[list[str], Array]:
+    names = [name for article in articles if (name := RECORD + article) in lists]
+    return names, np.frombuffer(bytearray().join(map(lists.__getitem__, names)), ARTICLE)
+
+
+def gather(
+    page: PageMessage, history: History, lists: Lists, without: str = "", given: Sequence[str] = ()
+) -> Candidates | None:
+    """`given` are at most MAX_CANDIDATES articles, to be ranked in place of our own."""
     if SITE not in lists:
         return None
     shared, current, get = _shared_in(lists), page.article or "", lists.get
     slots = slots_of(context_of(page), lists[SLOT_OF])
     own = [*get(NEIGHBOURS + current, ()), *get(f"{LOCAL}{slots[0]}", ())]
-    names, candidates = shared.extended_with(own, lists)
+    names, candidates = _records_of(given, lists) if given else shared.extended_with(own, lists)
     if not names:
         return None
     earlier = [id for id in islice(reversed(history), WINDOW) if id != current][: WINDOW - 1]

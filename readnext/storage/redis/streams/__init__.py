@@ -97,3 +97,8 @@ def entry_id(position: int) -> str:
 
 def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
     return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
+
+
+def unpack_context(stamp: int, history: bytes, notes: list[bytes]) -> ReaderContext:
+    pairs = iter(msgspec.msgpack.decode(history))
+    return ReaderContext(stamp, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes) if notes else {})

@@ -7,10 +7,9 @@ from hashlib import sha1
 from typing import Any
 
 import hiredis
-import msgspec
 from redis.asyncio.connection import AbstractConnection, Connection, SSLConnection, UnixDomainSocketConnection
 
-from readnext.storage.redis.streams import ReaderContext, unpack_notes
+from readnext.storage.redis.streams import ReaderContext, unpack_context
 from readnext.storage.redis.streams.appending import SCRIPT, Admission, Append, arguments
 
 _DIGEST = sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
@@ -79,9 +78,7 @@ class AppendConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._reader.feed(data)
         while (reply := self._reader.gets()) is not False:
-            self._outcomes.append(
-                [_reader_context(*each) for each in reply] if type(reply) is list else reply
-            )
+            self._outcomes.append([unpack_context(*each) for each in reply] if type(reply) is list else reply)
         if len(self._outcomes) == self._expected:
             self._report()
 
@@ -109,8 +106,3 @@ async def _connect(protocol: asyncio.Protocol, template: AbstractConnection) -> 
     raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, template.socket_keepalive)
     for option, value in dict[int, Any](template.socket_keepalive_options).items():  # type: ignore[call-overload]
         raw.setsockopt(socket.IPPROTO_TCP, option, value)
-
-
-def _reader_context(stamp: int, history: bytes, notes: list[bytes]) -> ReaderContext:
-    pairs = iter(msgspec.msgpack.decode(history))
-    return ReaderContext(stamp, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes) if notes else {})

@@ -13,29 +13,26 @@ from readnext.feed import links
 from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_LIMIT
 from readnext.gateway.api.call import Call
-from readnext.gateway.api.schemas import MAX_BATCH, Refusal, Selection
+from readnext.gateway.api.schemas import MAX_BATCH, Refusal, Selection, refusing
 
 _BEFORE_ADDRESS = re.compile(",(?=https?://)")
-_MAX_PIECES = 5 * MAX_BATCH  # an address may have commas of its own
+_MAX_PIECES_EACH = 5  # an address, and so an id, may have commas of its own
 
 
 def select(call: Call, selection: Selection, request: Request) -> None:
     """Writes the selection into the request."""
-    service = call.services.recommendations
     request.category, request.placement = selection.category or None, selection.placement or None
-    service.place(request)
-    try:
-        if request.placement:
-            field = "placement"
-            service.variants.placements_of(call.publisher).named(request.placement)
-        if selection.filter:
-            field, request.filters = "filter", tuple(filter(None, selection.filter))
+    call.services.recommendations.place(request)
+    if request.placement:
+        with refusing(404, "placement"):
+            call.services.recommendations.variants.placements_of(call.publisher).named(request.placement)
+    if selection.filter:
+        request.filters = tuple(filter(None, selection.filter))
+        with refusing(400, "filter"):
             filters.check(request.filters)
-        if selection.max_age:
-            field = "max_age"
+    if selection.max_age:
+        with refusing(400, "max_age"):
             request.max_age = int(Duration.parse(selection.max_age[:50]))
-    except UserError as error:
-        raise Refusal(404 if field == "placement" else 400, str(error), field) from None
     if selection.exclude:
         request.exclude = _articles(call.cards, selection.exclude, "exclude")
     if selection.candidates is not UNSET:
@@ -47,7 +44,7 @@ def select(call: Call, selection: Selection, request: Request) -> None:
 
 def _articles(cards: Cards, values: list[str], field: str) -> tuple[str, ...]:
     """The ids of those that are known."""
-    if sum(value.count(",") for value in values) <= _MAX_PIECES:
+    if sum(value.count(",") for value in values) <= _MAX_PIECES_EACH * MAX_BATCH:
         names = dict.fromkeys(_names(cards, values))
         ids = dict.fromkeys(filter(None, (_resolve(cards, name) for name in names)))
         if len(ids) <= MAX_BATCH:
@@ -61,7 +58,10 @@ def _names(cards: Cards, values: list[str]) -> Iterator[str]:
         for part in [value] if value in cards else _BEFORE_ADDRESS.split(value):
             yield part
             if part not in cards:
-                yield from part.split(",")
+                pieces = part.split(",")
+                for start, piece in enumerate(pieces):
+                    runs = (",".join(pieces[start : start + size]) for size in range(2, _MAX_PIECES_EACH + 1))
+                    yield from (piece, *filter(cards.__contains__, runs))
 
 
 def _resolve(cards: Cards, name: str) -> str | None:

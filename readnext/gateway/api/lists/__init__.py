@@ -1,0 +1,1 @@
+"""What the API's lists hold: selections, placements and newsletters."""

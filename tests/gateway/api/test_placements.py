@@ -1,0 +1,149 @@
+"""Placements that are made while the system runs, and newsletters."""
+
+import json
+
+from readnext.feed.messages import Request
+from readnext.storage.redis import keys, lists
+from tests.api_support import Api
+from tests.support import eventually
+
+CRAWLER = {"User-Agent": "facebookexternalhit/1.1"}
+
+
+def place(api, name, **settings):
+    api.ok("PUT", f"placements/{name}", settings)
+    api.settle()
+
+
+def views(api, **times):
+    api.report(*({"type": "view", "article": id} for id, count in times.items() for _ in range(count)))
+
+
+def test_each_placement_has_its_own_recommender_and_they_share_models(api, system):
+    for day, id in enumerate(("old", "mid", "new"), 1):
+        api.put(id, published_at=f"2020-01-0{day}T00:00:00Z")
+    views(api, old=5, mid=3, new=1)
+    place(api, "most-read", recommender="popular")
+    place(api, "also", recommender="popular", filter=["-category:none"])
+    place(api, "latest", recommender="newest")
+    assert api.ask(placement="most-read") == api.ask(placement="also") == ["old", "mid", "new"]
+    assert api.ask(placement="latest") == ["new", "mid", "old"]
+    assert {(each["placement"], each["filled_by"][0]) for each in system.replies(api.publisher)} == {
+        ("most-read", "popular"),
+        ("also", "popular"),
+        ("latest", "newest"),
+    }
+    with system.stores() as stores:
+        owners = [each.owner for each in lists.statuses(stores.redis, api.publisher)]
+    assert owners.count("popular") == 1
+
+
+def test_a_public_key_cannot_lift_a_filter(api):
+    api.put("paid", properties={"paywall": True})
+    api.put("old", published_at="2020-01-01T00:00:00Z")
+    api.put("free")
+    api.rule("pin", "paid", 10**7)
+    place(api, "open", filter=["-paywall:true"], max_age="1d", widgets=["w"])
+    tries = (
+        {},
+        {"filter": "paywall:true|-paywall:true"},
+        {"max_age": "9999d"},
+        {"candidates": "paid,old,free"},
+    )
+    for query in tries:
+        for headers in (None, CRAWLER):
+            reply = api.reply(api.public, headers, placement="open", **query)
+            assert [item["id"] for item in reply["items"]] == ([] if "filter" in query else ["free"])
+    assert api.ask(api.public, widget="w") == ["free"]
+    assert api.ask(api.public)[0] == "paid"
+    place(api, "default", filter=["-paywall:true"])
+    assert {*api.ask(api.public)} == {*api.ask(api.public, placement="default")} == {"free", "old"}
+
+
+def test_commands_make_a_placement_for_an_orp_widget_and_reports_split_by_it(system, site):
+    api = Api(system, site.publisher)
+    api.put("1", language="de")
+    api.put("2", language="en")
+    api.put("3", language="en")
+
+    def run(*words):
+        done = system.run(*words)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    api.settle()
+    options = "--filter", "-language:de", "--filter", "-paywal:true", "--widget", "77"
+    assert "no article has paywal:true" in run("placement", "set", api.publisher, "box", *options).stderr
+    run("rule", "block", api.publisher, "2", "--placement", "box")
+    api.settle()
+    assert (site.ask(widget="77"), sorted(site.ask(widget="78"))) == ([3], [1, 2, 3])
+    api.report({"type": "click", "article": "3", "reply": api.reply(placement="box")["id"]})
+    api.settle()
+
+    def report(*options):
+        return json.loads(run("report", "--publisher", api.publisher, "--json", *options).stdout)
+
+    rows = [(row["placement"], row["requests"], row["clicks"]) for row in report("--by", "placement")]
+    assert rows == [("box", 2, 1), ("default", 1, 0)]
+    assert [(row["article"], row["slots"]) for row in report("--by", "article", "--placement", "box")] == [
+        ("3", 2)
+    ]
+
+    run("placement", "remove", api.publisher, "box")
+    api.settle()
+    assert api.call("GET", "recommendations?placement=box").status == 404
+    assert api.ok("GET", "rules")["rules"] == []
+
+
+def test_the_api_keeps_a_placement_and_its_rules_and_refuses_what_cannot_be(api, system):
+    settings = {"filter": ["language:de"], "widgets": ["1"]}
+    assert api.ok("PUT", "placements/home", settings) == api.ok("GET", "placements/home") == settings
+    rule = {"kind": "cap", "count": 1, "placement": "home"}
+    assert api.ok("POST", "rules", rule) == rule
+    for method, path, body, status, words in (
+        ("PUT", "placements/other", {"recommender": "trendng"}, 409, "did you mean 'trending'"),
+        ("PUT", "placements/other", {"widgets": ["1"]}, 409, "both"),
+        ("PUT", "placements/home", {"filter": ["de"]}, 400, "NAME:VALUE"),
+        ("PUT", "placements/a%0A", {}, 400, "name"),
+        ("DELETE", "placements/hom", None, 404, "did you mean 'home'"),
+        ("POST", "rules", rule | {"placement": "hom"}, 404, "did you mean 'home'"),
+        ("DELETE", "rules/cap", None, 404, "no rule"),
+    ):
+        answer = api.call(method, path, body)
+        assert (answer.status, words in answer.body["error"]) == (status, True), answer.body
+    assert api.ok("DELETE", "rules/cap?placement=home") == {"rules": []}
+    assert api.ok("GET", "placements") == {"placements": {"default": {}, "home": settings}, "configured": []}
+    name = keys.of_publisher(api.publisher).lists(api.publisher, "_placements")
+    with system.stores() as stores:
+        before = stores.redis.hget(name, "all")
+        assert stores.redis.delete(name)
+        eventually(lambda: stores.redis.hget(name, "all") == before)
+
+
+def test_newsletters_leave_out_what_each_has_read_and_use_up_no_cap(api, system):
+    api.publish(*"abc")
+    api.put("paid", properties={"paywall": True})
+    readers = [f"r-{n}" for n in range(1000)]
+    api.report(
+        *({"type": "view", "reader": id, "article": "abc"[n % 3]} for n, id in enumerate(readers[:900]))
+    )
+    place(api, "mail", filter=["-paywall:true"])
+    made = api.ok("POST", "newsletters", {"readers": readers, "placement": "mail"})["lists"]
+    assert [each["reader"] for each in made] == readers
+    for n, each in enumerate(made):
+        assert {item["id"] for item in each["items"]} == {*"abc"} - ({"abc"[n % 3]} if n < 900 else {*""})
+
+    def first(reader):
+        return api.ok("POST", "newsletters", {"readers": [reader], "limit": 1})["lists"][0]["items"][0]["id"]
+
+    api.rule("block_article", "paid")
+    for _ in range(6):
+        first("new")
+    api.settle()
+    with system.stores() as stores:
+        assert lists.read_reader(stores.redis, api.publisher, "new", 0).notes == {}
+    assert api.archived(Request) == []
+    for _ in range(5):
+        api.ask(reader="new", candidates="a,b")
+    eventually(lambda: first("new") == "c")  # a cap that pages have used up is honoured
+    assert api.call("POST", "newsletters", {"readers": [*readers, "more"]}).status == 400

@@ -1,11 +1,9 @@
-"""CPU per reply by the JSON API against ORP, and the time that an import takes.
+"""CPU per reply by the JSON API against ORP.
 
-python benchmarks/api.py replies [ORP_LOG]
-python benchmarks/api.py import GLOBO_FOLDER
+python benchmarks/api.py [ORP_LOG]
 """
 
 import http.client
-import resource
 import socket
 import sys
 import tempfile
@@ -17,19 +15,15 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
 
-import polars as pl
-
 from readnext.feed import orp
 from readnext.feed.messages import Request
-from readnext.feed.orp import form, logs
-from readnext.feed.tables import globo
+from readnext.feed.orp import form
 from readnext.lab.bench.traffic import Traffic, made_up_samples, samples_from
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds
 from readnext.storage.mongo.api_keys import ApiKeys
 
 ROUNDS, ROUND_SIZE, CONNECTIONS = 8, 3200, 32
-VIEWS = 1_000_000
 BROWSER = (
     "Origin: http://localhost\r\nUser-Agent: Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/140.0\r\n"
 )
@@ -102,27 +96,5 @@ def replies(paths: list[Path]) -> None:
         print(f"{route}: {', '.join(figures)}")
 
 
-def importing(paths: list[Path]) -> None:
-    """Globo's first million views as a CSV file, moved to end now so that every reader's history is kept."""
-    views = globo.read(globo.hourly_files(logs.files_in(paths))).head(VIEWS)
-    with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system:
-        file = Path(folder, "views.csv")
-        views.with_columns(pl.col("time") - pl.col("time").max() + int(time.time() * 1000)).write_csv(file)
-        processes = system.processes()
-        stores = processes["redis"] + processes["mongodb"]
-        for _ in range(2):
-            began, before = (
-                time.monotonic(),
-                (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), cpu_seconds(stores)),
-            )
-            done = system.run("import", str(file))
-            used = resource.getrusage(resource.RUSAGE_CHILDREN)
-            print(
-                f"{done.stdout}{done.stderr}  {time.monotonic() - began:.1f} s; "
-                f"CPU: {sum(used[:2]) - before[0]:.1f} s, and "
-                f"{cpu_seconds(stores) - before[1]:.1f} s in the stores; {used.ru_maxrss // 1024} MB"
-            )
-
-
 if __name__ == "__main__":
-    {"replies": replies, "import": importing}[sys.argv[1]]([Path(name) for name in sys.argv[2:]])
+    replies([Path(name) for name in sys.argv[1:]])

@@ -72,5 +72,10 @@ def browser():
     if program is None:
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield (chromium := playwright.chromium.launch(executable_path=program, args=["--disable-quic"]))
+        chromium = playwright.chromium.launch(
+            executable_path=program,
+            args=["--disable-quic"],
+            ignore_default_args=["--disable-back-forward-cache"],  # readers have it
+        )
+        yield chromium
         chromium.close()

@@ -77,7 +77,7 @@ def card_of(entry: Entry, is_article: bool, now: int, original: str) -> Card:
         card.terms = tuple(dict.fromkeys(term(name, value) for name, value in pairs if value != ""))
         # An export of views by address has every page of a site, and no reader is to be sent to just any.
         if entry.is_declared or not is_known_by_address(update):
-            card.title, card.url, card.image = update.title, update.url, update.image
+            card.title, card.url, card.image = update.title, links.for_readers(update.url), update.image
     return card
 
 

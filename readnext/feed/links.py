@@ -16,6 +16,10 @@ _PATH = re.compile(rf"(?=/)(){_PAGE}")
 _CAMPAIGN = re.compile(
     r"(?:(?:utm|at|ns|mc|wt|pk|mtm)_[^=]*|ito|ocid|xtor|fbclid|gclid)(?:=|$)", re.IGNORECASE
 )
+_FEED_TAG = re.compile(
+    r"(?:ref|src|source|from|via|cmp|partner)=(?:rss|atom|feed)(?![a-z])|(?:rss|feed_?type)(?:=(?:1|true|rss))?$",
+    re.IGNORECASE,
+)
 
 
 def is_web(url: str) -> bool:
@@ -26,6 +30,18 @@ def without_campaign(url: str) -> str:
     """The same page, without campaign tags or an anchor."""
     found = _WEB.match(url)
     return url[: found.end(2)] + _own_query(found[3]) + (found[4] or "") if found else url
+
+
+def for_readers(url: str) -> str:
+    """The link without tags that would credit a campaign or the feed with the visit. The rest is as given."""
+    address, _, anchor = url.partition("#")
+    page, _, query = address.partition("?")
+    for mark, pairs in (("?", query), ("#", anchor)):
+        kept = "&".join(
+            pair for pair in pairs.split("&") if not (_CAMPAIGN.match(pair) or _FEED_TAG.match(pair))
+        )
+        page += kept and mark + kept
+    return page
 
 
 def normalise(name: str) -> str:

@@ -2,13 +2,12 @@
 
 from functools import partial
 from hashlib import sha256
-from importlib.resources import files
 
 import orjson
 
 from readnext import access
 from readnext.gateway import filter_routes, orp_route
-from readnext.gateway.api import call, openapi
+from readnext.gateway.api import call, openapi, static
 from readnext.gateway.api.operations import OPERATIONS
 from readnext.gateway.http.router import Route, Router, respond_file, respond_text
 from readnext.gateway.http.server import Exchange
@@ -18,7 +17,6 @@ from readnext.settings import Settings
 
 def router(services: Services) -> Router:
     description = orjson.dumps(openapi.describe(OPERATIONS))
-    widget = files("readnext.gateway.api").joinpath("widget.js").read_bytes()
     routes = [
         *call.routes(services, OPERATIONS),
         *orp_route.routes(services),
@@ -26,7 +24,7 @@ def router(services: Services) -> Router:
         Route("GET HEAD", "/readyz", partial(_readiness, services)),
         Route("GET", "/offsets", partial(_offsets, services)),
         _file(services.settings, r"/openapi\.json", description, "application/json"),
-        _file(services.settings, r"/widget\.js", widget, "text/javascript; charset=utf-8"),
+        _file(services.settings, r"/widget\.js", static.widget(), "text/javascript; charset=utf-8"),
     ]
     return Router(routes, "no such path: the feed is POST /orp")
 

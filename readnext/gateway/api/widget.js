@@ -1,96 +1,321 @@
-// The readnext widget. Its attributes are described in docs/reference/widget.md.
+// The readnext widget, as docs/reference/widget.md describes it. static.py minifies it and fills in STYLES.
 (() => {
-  const script = document.currentScript, options = script.dataset;
-  const api = new URL(`v1/${options.publisher}/`, script.src), STORED = "readnext-reader";
-  const article = options.article ??
-    (document.querySelector("link[rel=canonical]")?.href || location.href).slice(0, 2000);
-  const context = {
-    widget: options.widget || "widget",
-    device: matchMedia("(pointer: coarse)").matches ? "touch" : "desktop",
-    referrer: !document.referrer ? "direct" :
-      document.referrer.startsWith(location.origin + "/") ? "internal" : "external",
-  };
+  const script = document.currentScript;
+  const warn = (cause) => console.warn("readnext:", cause);
+  if (!script) return warn("the tag must not be a module");
+  // The first tag to run serves them all.
+  const page = window.readnext = window.readnext || {};
+  if (page.addTag) return page.addTag(script);
 
-  // All the widgets of a page share one reader and report one view.
-  const page = window.readnext ||= {};
-  const isFirst = !page.hasBegun;
-  const consent = (given) => {
-    page.reader = undefined;
+  const STORED = "readnext-reader", TOKEN = "X-Reader-Token", MAX_EXCLUDED = 100;
+  const tags = new WeakSet(), lists = new Set(), clicked = new Set(), tracked = new WeakMap();
+  let { consent, token } = page;
+  let site, address, article, viewedAs, hasStarted, hasWaited, isOverdue, restores = 0;
+  let previous = document.referrer.startsWith(location.origin + "/") ? document.referrer.slice(0, 2000) : "";
+  let loading = Promise.resolve();
+
+  // The reader
+
+  // Storage is read at each use, since another tab or page may withdraw consent. It holds an anonymous id,
+  // or "" for a reader who has consented and logged in. Where it is forbidden, the reader stays unknown.
+  const storage = (use) => {
     try {
-      if (given === true) {
-        const random = [...crypto.getRandomValues(new Uint8Array(16))];
-        page.reader = localStorage[STORED] ||= random.map((n) => n.toString(16).padStart(2, 0)).join("");
-      } else if (given === false) localStorage.removeItem(STORED);
-    } catch {} // storage is forbidden, so the reader stays unknown
+      return use(localStorage);
+    } catch {}
   };
-  if (isFirst) { // `readnext.consent = true` works alike before and after this script has run
-    let given = page.consent ?? (options.consent === "true" || undefined);
-    page.hasBegun = true;
-    Object.defineProperty(page, "consent", { get: () => given, set: (value) => consent(given = value) });
-    consent(given);
-  }
+  const stored = () => storage((store) => store[STORED]);
+  const forget = () => storage((store) => delete store[STORED]);
+  const wasKnown = stored() != null;
+  const randomId = () => [...crypto.getRandomValues(new Uint8Array(32))].map((n) => (n % 16).toString(16)).join("");
+  const identity = () =>
+    consent && stored() != null && (token || storage((store) => store[STORED] ||= randomId())) || "";
 
-  const call = (path, more) => fetch(new URL(path, api), {
-    headers: { Authorization: `Bearer ${options.key}` },
-    credentials: "omit",
-    referrerPolicy: "strict-origin",
-    ...more,
+  const setConsent = (given) => {
+    consent = given === !!given ? given : undefined;
+    if (given != null && consent == null) warn("consent must be true or false");
+    if (consent) storage((store) => store[STORED] ||= "");
+    if (consent === false) forget();
+    update();
+  };
+  const setToken = (given) => {
+    token = given;
+    update();
+  };
+
+  // The API
+
+  const call = async ({ api, key }, path, body) => {
+    const sent = identity() && token;
+    const answer = await fetch(api + path, {
+      headers: { Authorization: `Bearer ${key}`, ...sent && { [TOKEN]: sent } },
+      credentials: "omit",
+      referrerPolicy: "strict-origin",
+      signal: AbortSignal.timeout?.(10000), // or one list would hold up the next for ever
+      ...body && { method: "POST", body: JSON.stringify(body), keepalive: true }, // a click outlives its page
+    }).then((response) => response.json()).catch(() => {
+      throw `no answer from ${api}: check the key and its --origin`;
+    });
+    if (!answer.error) return answer;
+    if (answer.field == TOKEN && sent == token) { // the view was refused too
+      viewedAs = null;
+      setToken();
+    }
+    throw answer.error;
+  };
+  const contextOf = (options) => ({
+    reader: token ? "" : identity(),
+    widget: options.widget || options.placement || "widget",
+    device: matchMedia("(pointer: coarse)").matches ? "touch" : "desktop",
+    referrer: previous ? "internal" : document.referrer ? "external" : "direct",
   });
-  const report = (event) => call("events", {
-    method: "POST",
-    keepalive: true, // a click outlives its page
-    body: JSON.stringify([{ ...context, ...event, reader: page.reader }]),
-  }).then((response) => response.text()).catch(() => {});
+  const report = (options, event) => call(options, "events", [{ ...contextOf(options), ...event }]).catch(warn);
+
+  // A view that went without a reader is sent again with one. Models count an address's view once.
+  const reportView = () => {
+    if (!hasStarted || !site || !article || viewedAs || viewedAs === identity()) return;
+    viewedAs = identity();
+    report(site, { type: "view", article, previous });
+  };
+
+  const logIn = async () => {
+    const anonymous = token && identity() && stored();
+    if (!anonymous) return;
+    await call(site, "logins", { anonymous });
+    if (stored() == anonymous) localStorage[STORED] = "";
+  };
+
+  // Lists
+
+  // A list is shown once half of any of its entries is on the screen.
+  const watcher = new IntersectionObserver((entries) => {
+    for (const entry of entries) if (entry.intersectionRatio >= 0.5) tracked.get(entry.target).show();
+  }, { threshold: 0.5 });
+  const onClick = (event) => event.button < 2 && tracked.get(event.currentTarget).click();
+
+  const withTracking = (options, { id, items }, source) => {
+    const about = { reply: id, source };
+    let isShown;
+    const show = () => isShown ||= report(options, { type: "shown", articles: items.map((item) => item.id), ...about });
+    return items.map((item) => ({
+      ...item,
+      // A framework may give an element again, for this item or another, or give null.
+      track(element) {
+        if (!element) return;
+        const click = () => {
+          clicked.add(item.id);
+          report(options, { type: "click", article: item.id, ...about });
+        };
+        tracked.set(element, { show, click });
+        watcher.unobserve(element);
+        watcher.observe(element);
+        for (const type of ["click", "auxclick"]) element.addEventListener(type, onClick);
+      },
+    }));
+  };
+
+  const sourceOf = (list) => `${list.options.article ?? article ?? ""}`;
+  const stateOf = (list) => [identity(), sourceOf(list), restores].join();
+  const isCurrent = (list) => list.state == stateOf(list);
+
+  const fetchPage = async (list, cursor) => {
+    const options = { ...site, ...list.options }, source = sourceOf(list);
+    const { placement, limit, category, maxAge, filter, candidates, exclude } = options;
+    const onPage = [...lists].filter(isCurrent).flatMap((each) => each.items.map((item) => item.id));
+    const omitted = [...onPage, ...[...clicked].reverse()];
+    const query = new URLSearchParams();
+    for (const [name, values] of Object.entries({
+      ...contextOf(options), article: source, previous, placement, limit, category, candidates, cursor,
+      max_age: maxAge,
+      filter: filter?.split?.(/\s*;\s*/) ?? filter,
+      exclude: [].concat(exclude || [], omitted).slice(0, MAX_EXCLUDED),
+      reports_shown: true,
+    })) for (const value of [values].flat()) if (value) query.append(name, value);
+    const reply = await call(options, `recommendations?${query}`);
+    reply.items = reply.items.filter((item) => item.url && !omitted.includes(item.id));
+    if (!reply.items.length && !cursor) warn("the list is empty: check the filter, and that articles have a title and url");
+    return { next: reply.next, items: withTracking(options, reply, source || undefined) };
+  };
+
+  const load = async (list, cursor) => {
+    const { target, render } = list.options, state = stateOf(list);
+    const parent = target ? target.nodeType ? target : document.querySelector(target) : list.parent;
+    if (!parent && !render) throw `no element matches the target ${target}`;
+    // If the next page fails the list stays as it is, but one that is out of date goes.
+    const { items = [], next } = await fetchPage(list, cursor).catch((cause) => {
+      warn(cause);
+      return { next: cursor };
+    });
+    if (!lists.has(list) || state != stateOf(list)) return;
+    Object.assign(list, { state, next, items: cursor ? [...list.items, ...items] : items });
+    if (render) render(list.items, !!next);
+    else draw(list, parent);
+  };
+
+  // Lists load one at a time, so that each can leave out what the others hold.
+  const enqueue = (task) => loading = loading.then(task).catch(warn);
+  const more = (list) => enqueue(() => isCurrent(list) && list.next && load(list, list.next));
+
+  const update = () => {
+    if (!hasStarted || !site) return;
+    // A consent manager answers a little after the page has loaded. Lists wait only if they would differ.
+    const isWaiting = consent == null && !hasWaited;
+    if (!isWaiting) reportView();
+    if (isWaiting && wasKnown) return;
+    enqueue(logIn);
+    for (const list of lists) {
+      if ((list.parent || list.options.target)?.isConnected === false) lists.delete(list); // the app has moved on
+      enqueue(() => lists.has(list) && !isCurrent(list) && load(list));
+    }
+  };
+
+  // Drawing
 
   const add = (parent, tag, properties) =>
     parent.appendChild(Object.assign(document.createElement(tag), properties));
 
-  const show = ({ id, items }) => {
-    items = items.filter((item) => /^(https?:\/)?\//i.test(item.url));
-    if (!items.length) return;
-    const about = { reply: id, source: article || undefined };
-    const box = Object.assign(document.createElement("nav"), { className: "readnext" });
-    const heading = options.heading ?? "Read next";
-    box.setAttribute("aria-label", heading || "Recommended articles");
+  let sheet; // unlike a style element, this needs nothing of a content security policy
+
+  const isOn = (flag) => !/^(false|no|off|0)$/i.test(flag ?? false);
+
+  const draw = (list, parent) => {
+    const { box, items, tag } = list;
+    const { heading = "Read next", layout = "list", images = layout == "cards", more: label } = list.options;
+    if (!items.length) return box.remove();
+    if (!/^(list|cards|none)$/.test(layout)) warn("layout must be list, cards or none");
+    box.className = `readnext readnext-${layout}`;
+    box.role = "navigation"; // not a nav element, which sites style as their menu
+    box.ariaLabel = heading || "Read next";
+    box.replaceChildren();
     if (heading) add(box, "h2", { textContent: heading });
-    const list = add(box, "ul");
+    const entries = add(box, "ul");
     for (const item of items) {
-      const link = add(add(list, "li"), "a", { href: item.url });
-      if ("images" in options && item.image) add(link, "img", { loading: "lazy", alt: "", src: item.image });
-      link.append(item.title);
-      const clicked = (event) => event.button < 2 && report({ type: "click", article: item.id, ...about });
-      link.addEventListener("click", clicked);
-      link.addEventListener("auxclick", clicked);
+      const link = add(add(entries, "li"), "a", { href: item.url });
+      if (isOn(images) && item.image) {
+        add(link, "img", { loading: "lazy", alt: "", src: item.image, onerror: (event) => event.target.remove() });
+      }
+      add(link, "span", { textContent: item.title });
+      item.track(link);
     }
-    if (options.target) document.querySelector(options.target).append(box);
-    else if (document.body.contains(script)) script.before(box);
-    else document.body.append(box);
-
-    // The list is shown once half of any of its entries is on the screen.
-    const watcher = new IntersectionObserver((entries) => {
-      if (!entries.some((entry) => entry.intersectionRatio >= 0.5)) return;
-      watcher.disconnect();
-      report({ type: "shown", articles: items.map((item) => item.id), ...about });
-    }, { threshold: 0.5 });
-    for (const entry of list.children) watcher.observe(entry);
+    if (label != null && list.next) {
+      const onclick = () => more(list).then(() => box.querySelectorAll("a")[items.length]?.focus());
+      add(box, "button", { type: "button", textContent: label || "More", onclick });
+    }
+    if (box.parentNode != parent) parent.insertBefore(box, tag?.parentNode == parent ? tag : null);
+    if (!sheet) (sheet = new CSSStyleSheet()).replaceSync(STYLES);
+    const sheets = box.getRootNode().adoptedStyleSheets;
+    if (!sheets.includes(sheet)) sheets.push(sheet);
   };
 
-  const start = async () => {
-    if (isFirst && article) report({ type: "view", article });
-    const { limit = "", category = "", exclude = "" } = options, { reader = "" } = page;
-    const query = new URLSearchParams({ ...context, reader, article, limit, category, exclude });
-    try {
-      const response = await call(`recommendations?${query}&reports_shown=true`);
-      const answer = await response.json();
-      if (response.ok) show(answer);
-      else console.warn("readnext:", answer.error);
-    } catch (error) {
-      console.warn("readnext:", error); // and the page stays as it was
-    }
+  // The page
+
+  const ownAddress = () => (document.querySelector("link[rel=canonical]")?.href || location.href).slice(0, 2000);
+
+  const setArticle = (id) => {
+    address = location.href;
+    if (id === article) return;
+    reportView(); // it may still be waiting for consent
+    previous = article || previous;
+    article = id;
+    viewedAs = null;
   };
+
+  const addList = (options, tag) => {
+    const parent = tag && (document.body.contains(tag) ? tag.parentNode : document.body);
+    const list = { options, tag, parent, items: [], box: document.createElement("div") };
+    lists.add(list);
+    return list;
+  };
+
+  // Options may also be in the script's address, since tag managers strip attributes.
+  const optionsOf = (tag) => {
+    const options = {};
+    for (const [name, value] of new URL(tag.src).searchParams) {
+      options[name.replace(/[-_](.)/g, (_, letter) => letter.toUpperCase())] = value;
+    }
+    Object.assign(options, tag.dataset);
+    options.api = new URL(`v1/${options.publisher}/`, tag.src);
+    return options;
+  };
+
+  // Async tags run in any order. So each takes those that have yet to run too, in the page's order, unless
+  // a consent manager has blocked them by their type.
+  const addTags = (own) => {
+    const isLive = (tag) => tag.src.split("?")[0] == own.src.split("?")[0] && /^(text\/javascript)?$/.test(tag.type);
+    const added = [];
+    for (const tag of [...[...document.scripts].filter(isLive), own]) {
+      if (tags.has(tag)) continue;
+      tags.add(tag);
+      const options = optionsOf(tag), { api, publisher, key } = options;
+      if (!publisher || !key) {
+        warn("the tag must have data-publisher and data-key, or be widget.js?publisher=ID&key=KEY");
+        continue;
+      }
+      site ||= { api, key };
+      token ||= options.token;
+      added.push(options);
+      if (!isOn(options.manual)) addList(options, tag);
+    }
+    const articles = added.filter((options) => !isOn(options.manual)).map((options) => options.article);
+    if (articles.length && address != location.href) {
+      setArticle(articles.find(Boolean) ?? (articles.includes(undefined) ? ownAddress() : ""));
+    }
+    const signals = added.map((options) => options.consent).filter((signal) => signal != null);
+    if (consent == null && signals.length) {
+      setConsent(signals.includes("false") ? false : signals.includes("true") || signals[0]);
+    }
+    hasStarted = true;
+    update();
+  };
+
   // A page that is loaded ahead of time has no reader yet.
-  const whenOpened = () =>
-    document.prerendering ? document.addEventListener("prerenderingchange", start) : start();
-  if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", whenOpened);
-  else whenOpened();
+  const when = (isEarly, type) => isEarly && new Promise((resolve) => document.addEventListener(type, resolve));
+  const ready = Promise.all([
+    when(document.readyState == "loading", "DOMContentLoaded"),
+    when(document.prerendering, "prerenderingchange"),
+  ]);
+  ready.then(() => {
+    setTimeout(() => update(hasWaited = true), wasKnown ? 3000 : 1000);
+    setTimeout(() => isOverdue = true, 10000);
+  });
+
+  document.addEventListener("visibilitychange", reportView);
+  addEventListener("pagehide", () => {
+    reportView();
+    if (wasKnown && isOverdue && consent == null) forget(); // it was withdrawn where no widget could hear
+  });
+  addEventListener("pageshow", (event) => {
+    if (!event.persisted) return;
+    restores++;
+    viewedAs = null;
+    update();
+  });
+
+  const waiting = page.queue || [];
+  Object.defineProperties(page, {
+    consent: { get: () => consent, set: setConsent },
+    token: { get: () => token, set: setToken },
+  });
+  Object.assign(page, {
+    addTag: (tag) => ready.then(() => addTags(tag)),
+    view(id = ownAddress()) {
+      for (const { options, tag } of lists) if (tag && options.article == article) delete options.article;
+      setArticle(`${id ?? ""}`);
+      update();
+    },
+    show(options) {
+      const list = addList({ ...options });
+      update();
+      return {
+        more: () => more(list),
+        remove() {
+          lists.delete(list);
+          list.box.remove();
+        },
+      };
+    },
+    queue: { push: (task) => ready.then(() => task(page)).catch(warn) },
+  });
+  setConsent(consent);
+  page.addTag(script);
+  for (const task of waiting) page.queue.push(task);
 })();

@@ -126,3 +126,43 @@ def test_where_storage_is_forbidden_the_reader_is_unknown(api, paper, page):
     page.goto(f"{paper.url}/a")
     expect(page.get_by_role("link")).to_have_count(1)
     assert eventually(lambda: readers(api, View)) == [None]
+
+
+def test_logging_in_takes_the_history_to_another_device_and_logging_out_leaves_it(api, paper, page, browser):
+    paper.publish("abc", before=f"<script>{CONSENT}</script>")
+    token = api.ok("POST", "tokens", {"reader": "ann"})["token"]
+    page.goto(f"{paper.url}/a")
+    anonymous = eventually(lambda: readers(api, View))[0]
+    page.goto(f"{paper.url}/b")
+    page.evaluate("(token) => readnext.token = token", token)
+    page.wait_for_function(f"{STORED} === ''")
+
+    with browser.new_page() as phone:
+        phone.goto(paper.page(paper.tag(f"data-article='' data-consent=true data-token={token}")))
+        expect(phone.get_by_role("link")).to_have_text(["Story c"])
+        assert phone.evaluate("Object.values(localStorage)") == [""]
+
+    page.evaluate("readnext.token = null")
+    expect(page.get_by_role("link")).to_have_count(2)
+    assert eventually(lambda: readers(api, Request)[-1] == f"web:{page.evaluate(STORED)}" != anonymous)
+
+
+def test_a_token_is_used_only_with_consent(api, paper, page):
+    token = api.ok("POST", "tokens", {"reader": "ann"})["token"]
+    paper.publish("ab")
+    page.goto(paper.page(paper.tag(f"data-article=a data-token={token}")))
+    assert eventually(lambda: readers(api, View)) == [None]
+    page.evaluate(CONSENT)
+    eventually(lambda: "ann" in readers(api, View))
+    Tab(page.context).page.goto(paper.page(paper.tag("data-consent=false"), "/privacy"))
+    page.wait_for_function("!localStorage.length")
+    page.get_by_role("link").click()
+    assert eventually(lambda: readers(api, Click)) == [None]
+
+
+def test_with_a_bad_token_the_reader_goes_on_anonymously(api, paper, page):
+    paper.publish("ab", attributes="data-consent=true data-token=expired")
+    with warning(page, "X-Reader-Token"):
+        page.goto(f"{paper.url}/a")
+    expect(page.get_by_role("link")).to_have_count(1)
+    assert eventually(lambda: readers(api, View)) == [f"web:{page.evaluate(STORED)}"]

@@ -7,7 +7,7 @@
   const page = window.readnext = window.readnext || {};
   if (page.addTag) return page.addTag(script);
 
-  const STORED = "readnext-reader", TOKEN = "X-Reader-Token", MAX_EXCLUDED = 100;
+  const STORED = "readnext-reader", TOKEN = "X-Reader-Token", MAX_EXCLUDED = 1000;
   const tags = new WeakSet(), lists = new Set(), clicked = new Set(), tracked = new WeakMap();
   let { consent, token } = page;
   let site, address, article, viewedAs, hasStarted, hasWaited, isOverdue, restores = 0;
@@ -47,11 +47,13 @@
   const call = async ({ api, key }, path, body) => {
     const sent = identity() && token;
     const answer = await fetch(api + path, {
+      method: "POST", // the address is then always the same, so the browser can cache its preflight
+      body: JSON.stringify(body),
       headers: { Authorization: `Bearer ${key}`, ...sent && { [TOKEN]: sent } },
       credentials: "omit",
       referrerPolicy: "strict-origin",
       signal: AbortSignal.timeout?.(10000), // or one list would hold up the next for ever
-      ...body && { method: "POST", body: JSON.stringify(body), keepalive: true }, // a click outlives its page
+      keepalive: path == "events", // a click outlives its page
     }).then((response) => response.json()).catch(() => {
       throw `no answer from ${api}: check the key and its --origin`;
     });
@@ -121,17 +123,16 @@
     const options = { ...site, ...list.options }, source = sourceOf(list);
     const { placement, limit, category, maxAge, filter, candidates, exclude } = options;
     const onPage = [...lists].filter(isCurrent).flatMap((each) => each.items.map((item) => item.id));
-    const omitted = [...onPage, ...[...clicked].reverse()];
-    const query = new URLSearchParams();
-    for (const [name, values] of Object.entries({
-      ...contextOf(options), article: source, previous, placement, limit, category, candidates, cursor,
+    const reply = await call(options, "recommendations", {
+      ...contextOf(options), article: source, previous, placement, category, cursor,
+      limit: limit ? +limit : undefined,
       max_age: maxAge,
       filter: filter?.split?.(/\s*;\s*/) ?? filter,
-      exclude: [].concat(exclude || [], omitted).slice(0, MAX_EXCLUDED),
+      candidates: candidates ? [candidates].flat() : undefined,
+      exclude: [exclude || [], onPage, [...clicked]].flat().slice(0, MAX_EXCLUDED),
       reports_shown: true,
-    })) for (const value of [values].flat()) if (value) query.append(name, value);
-    const reply = await call(options, `recommendations?${query}`);
-    reply.items = reply.items.filter((item) => item.url && !omitted.includes(item.id));
+    });
+    reply.items = reply.items.filter((item) => item.url);
     if (!reply.items.length && !cursor) warn("the list is empty: check the filter, and that articles have a title and url");
     return { next: reply.next, items: withTracking(options, reply, source || undefined) };
   };

@@ -1,6 +1,7 @@
 """The script tag: what it reports, its options, and how it fails."""
 
 import gzip
+from datetime import UTC, datetime, timedelta
 from urllib.request import Request as HttpRequest
 from urllib.request import urlopen
 
@@ -68,7 +69,6 @@ def test_markup_and_script_links_are_harmless_here_and_on_the_dashboard(api, pap
 def test_the_page_is_unharmed_when_we_refuse_or_are_down(api, paper, page):
     script = api.system.http("GET", "/widget.js")[1].encode()
     paper.pages["/widget.js"] = lambda _: (200, {"Content-Type": "text/javascript"}, script)
-    paper.pages[f"/v1/{api.publisher}/recommendations"] = lambda _: (503, {}, b"no part answered")
     for widget in (paper.tag(key="wrong"), paper.tag().replace(api.system.url, paper.url)):
         paper.pages["/a"] = f"<!doctype html><h1>News</h1>{widget}"
         with page.expect_console_message(lambda message: message.text.startswith("readnext:")):
@@ -148,6 +148,8 @@ def test_the_console_says_why_there_is_no_list(api, paper, page):
         "data-target=##": "not a valid selector",
         "data-limit=many": "limit: expected",
         "data-limit=0": "limit: expected",
+        "data-placement=none-such": "none-such",
+        "data-filter=nonsense": "filter",
         "type=module": "must not be a module",
     }
     for attributes, cause in causes.items():
@@ -164,6 +166,36 @@ def test_one_list_that_fails_leaves_the_others(paper, page):
     with warning(page, "layout must be list, cards or none"):
         page.goto(paper.page('<div id="readnext"></div>' + "".join(tags)))
     expect(page.get_by_role("link")).to_have_count(2)
+
+
+def test_filters_age_and_candidates_narrow_the_list(api, paper, page):
+    api.put(
+        "old", url="/old", language="de", published_at=(datetime.now(UTC) - timedelta(hours=5)).isoformat()
+    )
+    api.put("paid", url="/paid", language="de", properties={"paywall": True})
+    paper.publish("a", language="de")
+    paper.publish("bc", language="en")
+    for attributes, ids in {
+        'data-filter="language:de; -paywall:true"': ["a", "old"],
+        'data-filter="language:de|fr" data-max-age=1h': ["a", "paid"],
+        "data-candidates=b,old,c data-exclude=c": ["b", "old"],
+        "data-filter data-candidates data-limit data-placement data-exclude=old,paid": ["a", "b", "c"],
+    }.items():
+        page.goto(paper.page(paper.tag(attributes)))
+        expect(page.get_by_role("link")).to_have_count(len(ids))
+        assert sorted(page.get_by_role("link").all_inner_texts()) == [f"Story {id}" for id in ids]
+
+
+def test_a_button_adds_pages_until_there_are_none(paper, page):
+    paper.publish("abcdef")
+    page.goto(paper.page(paper.tag("data-limit=2 data-more=Older") + paper.tag("data-limit=1")))
+    links, button = page.get_by_role("link"), page.get_by_role("button", name="Older")
+    expect(links).to_have_count(3)
+    for first_new in (2, 4):
+        button.click()
+        expect(links.nth(first_new)).to_be_focused()
+    expect(button).to_have_count(0)
+    assert sorted(links.all_inner_texts()) == [f"Story {id}" for id in "abcdef"]
 
 
 def test_links_lack_the_feeds_tags(api, paper, page):

@@ -48,7 +48,7 @@ class ClickAttributor:
         self, window: int, listener: AttributionListener, state: AttributionState | None = None
     ) -> None:
         self.state = state or AttributionState()
-        self._window, self._listener = window, listener
+        self._window, self._listener = int(window), listener  # a Duration could not be saved
         self._lists_on: dict[str, list[ServedList]] = {}
         self._clicks_on: dict[str, list[AttributedClick]] = {}
         for served in self.state.lists.values():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from readnext.analytics import attribution
 from readnext.analytics.attribution import ClickAttributor
 from readnext.analytics.attribution_state import AttributionState
-from readnext.durations import HOUR, MINUTE, SECOND
+from readnext.durations import HOUR, MINUTE, SECOND, Duration
 from readnext.feed.messages import Click, Reply, Shown, View
 
 WINDOW = 10 * MINUTE
@@ -204,3 +204,10 @@ def test_memory_levels_off_but_outlasts_an_outage():
     assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
     attributor.add(click(at + 1, "b", **new), START + 9 * HOUR)
     assert not counts["other"]
+
+
+def test_the_state_can_be_saved_with_a_window_from_the_settings():
+    attributor = ClickAttributor(Duration(WINDOW), Counts())
+    attributor.add(Shown("p", START, shown=("a",), **PAGE), START)
+    saved = msgspec.msgpack.encode(attributor.state)
+    assert msgspec.msgpack.decode(saved, type=AttributionState) == attributor.state

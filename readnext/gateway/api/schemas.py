@@ -233,11 +233,26 @@ def _read_body(decoder: msgspec.json.Decoder[T], content: bytes) -> T:
     if len(content) > 2 * _MAX_STRINGS < content.count(b'"') - content.count(b'\\"'):
         raise Refusal(400, f"holds over {_MAX_STRINGS:,} strings: send fewer articles or keywords", "body")
     try:
-        return decoder.decode(content)
+        return _decode(decoder, content)
     except msgspec.ValidationError as error:
         raise _explained(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refusal(400, f"the body is not valid JSON in UTF-8: {error}") from None
+
+
+def _decode(decoder: msgspec.json.Decoder[T], content: bytes) -> T:
+    """To JSON Schema 2.0 is an integer, and to msgspec it is not."""
+    try:
+        return decoder.decode(content)
+    except msgspec.ValidationError as error:
+        if "got `float`" not in str(error):
+            raise
+    return decoder.decode(msgspec.json.encode(msgspec.json.Decoder(float_hook=_number).decode(content)))
+
+
+def _number(text: str) -> int | msgspec.Raw:
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else msgspec.Raw(text)
 
 
 def _read_query(kind: type[T], repeatable: set[str], query: str) -> T:

@@ -70,6 +70,12 @@ def test_rules_are_set_listed_and_removed(api):
     eventually(lambda: sorted(api.ask()) == ["a", "b", "c"])
 
 
+def test_a_whole_number_may_be_written_with_a_point(api):
+    assert api.ok("POST", "rules", {"kind": "cap", "count": 2.0}) == {"kind": "cap", "count": 2}
+    for count in (b"2.5", b"1e999", b'"2"'):
+        assert api.call("POST", "rules", b'{"kind": "cap", "count": %b}' % count).body["field"] == "count"
+
+
 def test_too_many_pins_are_refused(api):
     pins = ({"kind": "pin", "article": f"a{n}", "seconds": 600} for n in range(MAX_PINS + 1))
     assert [api.call("POST", "rules", pin).status for pin in pins] == [200] * MAX_PINS + [409]

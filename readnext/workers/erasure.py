@@ -36,7 +36,13 @@ class _Readers(dict[str | None, set[str]]):
         return self.get(publisher, set()) | self.get(None, set())
 
     def digests(self) -> list[str]:
-        return [erased_readers.digest(id, publisher) for publisher, ids in self.items() for id in ids]
+        """Of their ids, and of the names of the profiles that have those as tokens."""
+        return [
+            erased_readers.digest(name, publisher)
+            for publisher, ids in self.items()
+            for id in ids
+            for name in (id, profiles.name_of(id))
+        ]
 
     def may_be_in(self, data: bytes) -> bool:
         return any(encode(reader) in data for reader in chain(*self.values()))
@@ -91,7 +97,7 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
         for whose, own in readers.items():
             MetricsStore(stores.mongo).forget(list(own), whose)
     for id in everywhere:
-        profiles.MatchedArticles(stores.redis, id).forget(ids)
+        profiles.MatchedArticles(stores.redis, id).forget(readers.at(id))
     if not settings.redis_url:
         _rewrite_log(stores)
     archive.logins.erase(logins)  # last, since a run that was interrupted finds the linked ids by them
@@ -102,14 +108,13 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
 def _mark_erased(stores: Stores, ids: list[str], publisher: str | None) -> _Readers:
     """From here on no spool lets their messages through, and those that were on their way are archived."""
     named = {*ids, *(PUBLIC_READER + id for id in ids)}
-    tokens = [erased_readers.digest(profiles.name_of(id), publisher) for id in ids]
     readers = _Readers()
     for _ in range(2):  # again if a login was among those on their way
         found = _Readers({publisher: named})
         found.update(stores.archive.logins.linked(named, publisher).items())
         if found != readers:
             readers = found
-            stores.erased_readers.add(readers.digests() + tokens, stores.registry.now())
+            stores.erased_readers.add(readers.digests(), stores.registry.now())
             time.sleep(2 * erased_readers.GRACE_PERIOD / SECOND)
             Archiver(stores).drain()
     return readers

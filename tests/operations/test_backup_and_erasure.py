@@ -8,14 +8,17 @@ from threading import Timer
 import pytest
 from bson import encode as to_bson
 
+from readnext.durations import DAY
 from readnext.errors import UserError
 from readnext.feed import orp
-from readnext.feed.messages import Click, View
+from readnext.feed.messages import Click, Login, View
+from readnext.feed.orp import encoder, form
 from readnext.gateway.ingest.spool import Spool
 from readnext.local.stores import opened
 from readnext.operations import backups, doctor
 from readnext.operations.importing import Importer
 from readnext.storage import connect, formats
+from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import name_of
 from readnext.storage.redis.service_registry import ServiceInstance
@@ -104,6 +107,10 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
     own.settle()
     visit(site, "5")
     visit(site, "6")
+    site.view(3, reader="7")
+    for account, anonymous in ("57", "68"):
+        kind, body = encoder.to_exact_body(Login(site.publisher, reader=account, anonymous=anonymous))
+        assert own.post(form.wrap(kind, body))[0] == 200
     own.settle()
     profiles = keys.of_publisher(site.publisher).filtering(site.publisher)
     with own.stores() as stores:
@@ -131,14 +138,17 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
         assert stores.redis.getbit(profiles.matches, 9)
         assert stores.mongo["any_other"].find_one() == key
 
-        forget(stores, copy.settings, ["6"], None)
+        forget(stores, copy.settings, ["8"], None)  # who logged in as 6
+        asked = ErasureRequests(stores.mongo).add("later", site.publisher, "9", DAY)
         with pytest.raises(UserError, match="--replace"):
             backups.restore(stores, file, backups.verify(file), replace=False)
         backups.restore(stores, file, backups.verify(file), replace=True)
         assert {"5", "6"} & set(stores.archive.messages.distinct("reader")) == {"5"}
         assert not stores.redis.exists(profiles.profiles, profiles.leases)
+        assert stores.mongo.logins.distinct("anonymous") == ["7"]
+        assert ErasureRequests(stores.mongo).pending() == [asked]
     with copy:
-        eventually(lambda: sorted(copy.site(site.publisher).ask(reader="5")) == [3, 4])
+        eventually(lambda: sorted(copy.site(site.publisher).ask(reader="5")) == [4])
 
 
 def test_a_damaged_or_newer_backup_is_refused_before_anything_is_touched(tmp_path):

@@ -4,6 +4,7 @@ import json
 import select
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
@@ -16,6 +17,7 @@ from readnext.lab.load.connection import Connection
 from readnext.recommenders import registry
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import holder_of
+from tests.api_support import Api
 from tests.support import Running, eventually
 
 LIMITS = """
@@ -89,6 +91,20 @@ def test_without_mongodb_events_are_refused_past_the_bound_and_requests_are_not(
     eventually(lambda: takes_events(site))
     own.settle()
     assert sum("x" in body for _, body in own.exported("--publisher", site.publisher)) == taken >= 45
+
+
+def test_calls_that_wait_on_mongodb_hold_up_no_recommendation_and_get_503(own):
+    api = Api(own)
+    api.publish("a")
+    api.ok("GET", "rules")
+    calls = [("GET", "rules"), ("GET", "articles/a"), ("DELETE", "readers/r")] * 2
+    with ThreadPoolExecutor(len(calls)) as pool, paused(own, "mongodb"):
+        waiting = [pool.submit(api.call, *call) for call in calls]
+        for _ in range(20):
+            assert api.ask() == ["a"]
+        assert not any(each.done() for each in waiting)
+        assert [each.result().status for each in waiting] == [503] * len(calls)
+    eventually(lambda: api.call("GET", "rules").status == 200)
 
 
 def test_without_redis_the_spool_is_bounded_and_replies_come_first(own):

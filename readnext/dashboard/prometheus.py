@@ -78,6 +78,8 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
     ):
         seconds = {(each.publisher, each.owner): getattr(each, field) for each in found.lists}
         yield _gauge(f"list_{field}_seconds", help, ["publisher", "list"], seconds)
+    weights = {(each.publisher, each.owner): each.sampling for each in found.lists}
+    yield _gauge("list_sampling", "It learns from one reader in this many.", ["publisher", "list"], weights)
     missing = dict.fromkeys(found.missing, 1)
     yield _gauge("list_missing", "It should be there, and is not.", ["publisher", "list"], missing)
     yield _gauge("publishers_turned_away", "Their partitions are full.", [], {(): len(found.turned_away)})

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from readnext.gateway.local_model import LocalModels
 from readnext.process import log
 from readnext.serving.state import EMPTY, PublisherState
 from readnext.storage.connect import OUTAGES, AsyncRedis
@@ -19,6 +20,7 @@ class ModelCache:
 
     def __init__(self, redis: AsyncRedis, check_seconds: float = 60) -> None:
         self.states: dict[str, PublisherState] = {}
+        self.local = LocalModels(self.states)
         self.loading = set(range(keys.PARTITIONS))
         self.offsets = [b""] * keys.PARTITIONS
         """By partition, the id of the last change applied."""

@@ -94,7 +94,10 @@ class RecommendationService:
             return Slots([], [])
         state = self._cache.state_of(request.publisher)
         max_age = self._settings.of(request.publisher).max_age
-        asked = demote(chain, capped_articles(context.notes, context.time))
+        asked = demote(
+            self._cache.local.ahead_of_stale(request.publisher, chain),
+            capped_articles(context.notes, context.time),
+        )
         try:
             return choose(
                 request, context.history, context.notes, asked, state, max_age, need, None, placement

@@ -18,7 +18,7 @@ class Services:
         self.redis = open_async_redis(settings.redis)
         self.database = Database(settings)
         self.cache = ModelCache(self.redis)
-        self.ingestor = Ingestor(self.redis, settings, self.cache.loading)
+        self.ingestor = Ingestor(self.redis, settings, self.cache.loading, self.cache.local.add)
         self.counters: Counter[str] = Counter()
         self.rate_limit, self.votes = RateLimit(), VoteDeduplicator()
         self.pseudonyms, self.proxy_detector = Pseudonyms(settings.feed_secret), ProxyDetector()

@@ -89,6 +89,8 @@ class Recommender(Struct, frozen=True, kw_only=True):
 
     needs: ClassVar[str] = ""
     """The input it cannot work without, if any: text, keywords, categories, clicks or regions."""
+    follows_trends: ClassVar[bool] = False
+    """If so, its lists soon go stale, and a gateway then prefers what it has seen itself."""
 
     def model(self) -> Model:
         raise NotImplementedError

@@ -54,9 +54,10 @@ class Learner:
         """How long an idle reader's history is kept."""
         return max([self._least_memory, *(each.memory for each in self._recommenders.values())])
 
-    def is_due(self, time: int) -> bool:
-        """Whether to publish before adding a message of this time."""
-        return time // self._publish_every > self.catalogue.now // self._publish_every
+    def is_due(self, time: int, stretch: int = 1) -> bool:
+        """Whether to publish before adding a message of this time, if that is done `stretch` times less."""
+        every = self._publish_every * stretch
+        return time // every > self.catalogue.now // every
 
     def add(self, message: Message) -> Reading | None:
         """Queues a message for the next batch. Returns its page view, if it is one."""

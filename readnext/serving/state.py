@@ -21,10 +21,21 @@ class KeyGrant(NamedTuple):
     origins: list[str]
 
 
+class Progress(NamedTuple):
+    """How current a model is. Stored by position."""
+
+    time: int
+    """The message time up to which it has learned, rounded up to a minute so that it seldom changes."""
+    weight: int
+    """Above 1, it has lately learned from as few as one reader in this many."""
+
+
 @dataclass(slots=True)
 class PublisherState:
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each recommender's lists, by name."""
+    progress: dict[str, Progress] = field(default_factory=dict)
+    """By recommender."""
     cards: Cards = field(default_factory=Cards)
     api_keys: Mapping[str, KeyGrant] = field(default_factory=dict)
     """By the key's hash."""

@@ -27,6 +27,8 @@ class ListHealth(Struct):
     """Seconds since its worker last published, or confirmed that nothing had changed."""
     lag: float
     """Seconds that the oldest message it has not seen has waited."""
+    sampling: int = 1
+    """Above 1, the model is short of CPU, and has lately learned from as few as one reader in this many."""
 
 
 class Health(Struct):
@@ -43,6 +45,12 @@ class Health(Struct):
     """The publisher and owner of lists that should be there, and are not."""
     turned_away: list[str] = []
     """The publishers who have no lists, since their partitions are full."""
+
+    @property
+    def sampling(self) -> list[str]:
+        """The models that are sampling readers, in words."""
+        found = (each for each in self.lists if each.sampling > 1)
+        return [f"{each.owner} of {each.publisher} (1 in {each.sampling})" for each in found]
 
     @property
     def lag(self) -> float:
@@ -75,8 +83,10 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     health = Health(
         stores.registry.members(),
         [
-            ListHealth(status.publisher, status.owner, (now - status.published_at) / SECOND, lag)
-            for status, lag in zip(statuses, lags, strict=False)
+            ListHealth(status.publisher, status.owner, (now - status.published_at) / SECOND, lag, weight)
+            for status, lag, weight in zip(
+                statuses, lags, lists.weights(stores.redis, statuses), strict=False
+            )
         ],
         max(lags[len(statuses) :]),
         backlog=stores.streams.backlog(),

@@ -4,16 +4,19 @@ import logging
 import time
 from contextlib import ExitStack
 from threading import Event, Thread
+from zlib import crc32
 
 import pytest
 
 from readnext import packing
 from readnext.recommenders import Model, Recommender, registry
+from readnext.storage import health
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import WorkUnit
-from readnext.workers.jobs.model import ModelJob, SharedModels
-from readnext.workers.runtime import model_group
+from readnext.workers.jobs.model import ModelJob, SharedModels, skip_to_warm_up
+from readnext.workers.runtime import model_group, sampler
 from readnext.workers.runtime.consumer import StreamConsumer
+from readnext.workers.runtime.job import Job
 from tests.support import eventually
 
 HOOKS = {}
@@ -152,3 +155,37 @@ def test_a_slow_model_goes_on_apart_without_starting_again_and_later_rejoins(sit
     worker.shared.health[site.publisher, "_a"].slow_until = 0
     eventually(lambda: worker.is_shared("_a", "_b"))
     assert "starts again" not in caplog.text
+
+
+def test_a_model_that_falls_behind_heavy_traffic_samples_it_and_health_says_so(worker, site, monkeypatch):
+    monkeypatch.setattr(sampler, "_LIGHT_BURST", 0)
+    monkeypatch.setattr(sampler, "_SHOWN_FOR", 10**6)
+    site.publish(1)
+    worker.start("_late")
+
+    def fall_behind():
+        for reader in range(1, 41):
+            site.view(3, reader=reader)
+        site.publish(4)
+        time.sleep(2.5)
+
+    # A reader whom every sample holds.
+    HOOKS["_late", "2"], kept = fall_behind, next(n for n in range(100, 9999) if not crc32(b"%d" % n) % 64)
+    site.view(2, reader=kept)
+    eventually(lambda: "4" in worker.published["_late"].get("articles", ()))
+    assert worker.published["_late"]["views"].count("3") < 5
+    assert f"_late of {site.publisher} (1 in 64)" in health.check(worker.stores).sampling
+
+
+def test_a_model_far_behind_the_stream_jumps_to_its_last_messages_and_misses_no_article(system, site):
+    site.publish(1)
+    site.view(1, times=5)
+    site.publish(2)
+    site.view(2, times=3)
+    system.settle()
+    job, added = Job(), []
+    job.publisher, job.add = site.publisher, lambda _, message: added.append(message.id)
+    with system.stores() as stores:
+        for _ in range(2):
+            skip_to_warm_up(job, stores, 2)
+        assert (added, len([*stores.archive.between(site.publisher, job.position, None)])) == (["1", "2"], 2)

@@ -86,6 +86,8 @@ def _problems(found: health.Health) -> list[str]:
         problems.append(f"The archive is {found.archive_lag:,.0f} s behind.")
     if slow := sum(max(each.age, each.lag) > _SLOW_SECONDS for each in found.lists):
         problems.append(f"Lists more than {_SLOW_SECONDS} s old or behind: {slow:,}.")
+    if found.sampling:
+        problems.append(f"Short of CPU, and learning from a sample of readers: {summary(found.sampling)}.")
     if missing := [f"{owner} of {publisher}" for publisher, owner in found.missing]:
         problems.append(f"Lists that are missing: {summary(missing)}.")
     if found.turned_away:

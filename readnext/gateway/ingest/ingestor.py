@@ -5,12 +5,12 @@ What the spool does not take is refused. What Redis does not take by the deadlin
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from threading import Lock
 
-from readnext.feed.messages import Article, Request
+from readnext.feed.messages import Article, PageMessage, Request
 from readnext.feed.stamps import MAX_LEAD
 from readnext.gateway.ingest.batcher import AppendBatcher, Batch, OnStored
 from readnext.gateway.ingest.clocks import PublisherClocks
@@ -32,8 +32,17 @@ _WARN_SECONDS = 10
 
 
 class Ingestor:
-    def __init__(self, redis: AsyncRedis, settings: Settings, loading: Collection[int] = ()) -> None:
-        """`loading` has the partitions whose lists are not here yet. Another gateway should answer those."""
+    def __init__(
+        self,
+        redis: AsyncRedis,
+        settings: Settings,
+        loading: Collection[int] = (),
+        on_view: Callable[[PageMessage, int], None] = lambda view, stamp: None,
+    ) -> None:
+        """`loading` has the partitions whose lists are not here yet. Another gateway should answer those.
+
+        `on_view` is told of each page view that is taken, and of its likely stamp.
+        """
         self.spools = [Spool(private_folder(settings.dir / name)) for name in FOLDERS]
         articles, self.spool = self.spools
         self.clocks = PublisherClocks(settings)
@@ -47,7 +56,7 @@ class Ingestor:
         self.shed = 0
         self._linger = False
         """While the workers are behind, events go in fewer round trips, which leaves the workers more CPU."""
-        self._redis, self._settings, self._loading = redis, settings, loading
+        self._redis, self._settings, self._loading, self._on_view = redis, settings, loading, on_view
         self._loop = asyncio.get_running_loop()
         self._closed = AppendBatcher(None, settings.deadline, self._fall_back)
         self._batchers = [self._closed] * keys.PARTITIONS
@@ -90,8 +99,12 @@ class Ingestor:
                 [append] = self.spool.add((delivery,))
             except OSError as error:
                 self._refuse(on_stored, f"the spool cannot be written: {error.strerror or error}")
-            else:
-                self._append(append, on_stored, self._linger and type(message) is not Request)
+                return
+            if isinstance(message, PageMessage) and message.is_view:
+                self._on_view(
+                    message, message.time or delivery.received + self.clocks.offset(message.publisher)
+                )
+            self._append(append, on_stored, self._linger and type(message) is not Request)
 
     def record(self, delivery: Delivery) -> None:
         """Keeps one of our own replies without a second wait on Redis: it goes with the next batch."""

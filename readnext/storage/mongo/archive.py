@@ -152,9 +152,9 @@ class Archive:
         found = self.messages.find_one(query, ["position", "kind"], sort=[("position", -1)], hint=_ARTICLES)
         return int(found["position"]) if found and found["kind"] != "import" else 0
 
-    def position_before_last(self, publisher: str, count: int) -> int:
-        """The position after which the publisher has this many documents; 0 if it has no more than that."""
-        return self._newest_position({"publisher": publisher}, skip=count)
+    def position_before_last(self, publisher: str, count: int, above: int = 0) -> int:
+        """The position after which the publisher has this many documents; 0 if none is above that one."""
+        return self._newest_position({"publisher": publisher, "position": {"$gt": above}}, skip=count)
 
     def last_position(self, partition: int, above: int) -> int:
         """The partition's, or 0 if it has none above that one."""

@@ -10,11 +10,11 @@ import msgspec
 from readnext import packing
 from readnext.catalogue.history import MEMORY, with_view
 from readnext.durations import DAY
-from readnext.serving.state import PublisherState
+from readnext.serving.state import Progress, PublisherState
 from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.leases import Lease, LeaseLost
-from readnext.storage.redis.state_parts import TABLES, TablePart, part_of
+from readnext.storage.redis.state_parts import PROGRESS, TABLES, TablePart, part_of
 from readnext.storage.redis.streams import ReaderContext, encode, unpack_notes
 
 T = TypeVar("T")
@@ -156,6 +156,14 @@ def statuses(
         for each, token in zip(owners, tokens, strict=True)
         if token
     )
+
+
+def weights(redis: Redis, found: Collection[ListStatus]) -> list[int]:
+    """For each, 1 unless it is a model that is sampling readers."""
+    with redis.pipeline(transaction=False) as pipeline:
+        for each in found:
+            pipeline.hget(keys.of_publisher(each.publisher).lists(each.publisher, each.owner), PROGRESS)
+        return [packing.unpack(packed, Progress).weight if packed else 1 for packed in pipeline.execute()]
 
 
 def read_state(redis: Redis, publisher: str) -> PublisherState:

@@ -14,12 +14,15 @@ from readnext.catalogue.cards import Card
 from readnext.experiments.phases import Plan
 from readnext.serving.editorial import Rules
 from readnext.serving.placements import Placement
-from readnext.serving.state import EMPTY, KeyGrant, PublisherState
+from readnext.serving.state import EMPTY, KeyGrant, Progress, PublisherState
 
 T = TypeVar("T")
 
 CARDS = "catalogue"
 """The name of the job that publishes a publisher's cards."""
+
+PROGRESS = "\0progress"
+"""The field beside a model's lists that holds its `Progress`."""
 
 Packed = Mapping[str, bytes]
 """Fields of a published hash. An empty value is a deletion."""
@@ -66,10 +69,16 @@ class _Model:
 
     def update(self, state: PublisherState, changes: Packed) -> None:
         lists = {name: packing.unpack_list(value) if value else None for name, value in changes.items()}
+        if progress := lists.pop(PROGRESS, None):
+            state.progress[self.recommender] = Progress(*progress)
+        elif PROGRESS in changes:
+            state.progress.pop(self.recommender, None)
         state.update_model(self.recommender, lists)
 
     def replace(self, state: PublisherState, source: PublisherState) -> None:
         state.models.pop(self.recommender, None)
+        state.progress.pop(self.recommender, None)
+        state.progress |= source.progress
         if self.recommender in source.models:
             state.models[self.recommender] = source.models[self.recommender]
 

@@ -8,17 +8,20 @@ from typing import Any
 import msgspec
 from gridfs.errors import CorruptGridFile
 
+from readnext.durations import MINUTE
 from readnext.feed.messages import Message
 from readnext.process import log
 from readnext.recommenders import registry
 from readnext.recommenders.base import NoteFor, Publisher
 from readnext.recommenders.learner import Learner
+from readnext.serving.state import Progress
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.mongo.snapshots import Snapshot
 from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.lists import ListWriter
+from readnext.storage.redis.state_parts import PROGRESS
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.job import Job
@@ -27,6 +30,9 @@ from readnext.workers.runtime.stamp_guard import StampGuard
 
 WARM_UP = 2_000_000
 """How many of a publisher's latest messages a new model learns from. Older item updates are read too."""
+
+_CATCH_UP = 200_000
+"""How many of them a model reads that has published before, and whose lists are going stale meanwhile."""
 
 _SNAPSHOT_SECONDS = 60
 
@@ -40,9 +46,10 @@ def site_of(id: str, settings: Settings) -> Publisher:
     return Publisher(id, own.language, own.timezone, own.max_age, open_index)
 
 
-def skip_to_warm_up(job: Job, stores: Stores) -> None:
-    if start := stores.archive.position_before_last(job.publisher, WARM_UP):
-        for position, article in stores.archive.between(job.publisher, 0, start, only_articles=True):
+def skip_to_warm_up(job: Job, stores: Stores, count: int | None = None) -> None:
+    """Of all but the last `count` messages, gives the job only the article updates."""
+    if start := stores.archive.position_before_last(job.publisher, count or WARM_UP, job.position):
+        for position, article in stores.archive.between(job.publisher, job.position, start, True):
             job.add(position, article)
         job.position = start
 
@@ -75,6 +82,7 @@ class ModelJob(Job):
         self._writer = ListWriter(stores.redis, publisher, self.name, lease)
         self._unsent: dict[Any, Any] = {}
         self._watermark, self._saved, self._save_at = 0, 0, 0.0
+        self._is_resumed = False
 
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, prepares to learn from the archive."""
@@ -88,12 +96,20 @@ class ModelJob(Job):
                 self._writer.packed, group.batches.tick = snapshot.lists[self.name], snapshot.tick
                 self.position = self._saved = group.position = group.batches.passed_on = snapshot.position
                 self._save_at = time.monotonic() + _SNAPSHOT_SECONDS
-                return
+                self._is_resumed = True
         except (msgspec.DecodeError, CorruptGridFile, KeyError) as error:
             log.warning(
                 "rebuilding %s for %r, as its snapshot is unreadable: %s", self.name, self.publisher, error
             )
-        skip_to_warm_up(self, self._stores)
+        skip_to_warm_up(self, self._stores, _CATCH_UP if self._is_resumed else None)
+
+    def set_stream_time(self, time: int) -> None:
+        """A new model learns all of its warm-up, however long that takes."""
+        if self._is_resumed or self._watermark:
+            self._member.group.batches.sampler.now = time
+
+    def skip_stale(self) -> None:
+        skip_to_warm_up(self, self._stores, _CATCH_UP)
 
     def is_outdated(self) -> bool:
         """Whether history was imported, or the clock has jumped, since this job began."""
@@ -123,9 +139,11 @@ class ModelJob(Job):
         with self._member.locked() as group:
             append_changes(self._unsent, self._member.changes)
             self._member.changes, position = {}, group.learned
+            learned = -(-group.learner.catalogue.now // MINUTE) * MINUTE
+            progress = Progress(learned, group.batches.sampler.recent_weight)
         notes = {key.reader: note for key, note in self._unsent.items() if isinstance(key, NoteFor)}
         lists = {key: value for key, value in self._unsent.items() if not isinstance(key, NoteFor)}
-        self._writer.write(lists, position)
+        self._writer.write(lists | {PROGRESS: progress}, position)
         self._writer.write_notes(notes)
         self._unsent.clear()
 

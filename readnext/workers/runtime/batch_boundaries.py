@@ -7,6 +7,7 @@ from readnext.durations import MINUTE, SECOND
 from readnext.feed.messages import Message
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.streams import time_at
+from readnext.workers.runtime.sampler import Sampler
 
 TICK = 250
 QUIET_SECONDS = 10
@@ -22,7 +23,8 @@ class BatchBoundaries:
     """A batch ends with each tick in which a message was appended, with each second, and when it is due.
 
     Ticks are passed over in what is more than a few minutes old, so that the archive is learned quickly,
-    and while the models are too slow for them, so that they do not fall behind.
+    and while the models are too slow for them, so that they do not fall behind. Only then, and while
+    the sampler is at work, do the lists depend on more than the stream.
     """
 
     def __init__(self, learner: Learner, learn: Callable[[], None], now: int = 0) -> None:
@@ -35,6 +37,7 @@ class BatchBoundaries:
         """The position of the last message that the learner has been given."""
         self.is_open = False
         """Whether the learner is in the middle of a batch."""
+        self.sampler = Sampler()
         self._learner, self._learn = learner, learn
         self._first_recent = (now or time.time_ns() // 1_000_000) // TICK - _RECENT_TICKS
         self._reached = 0
@@ -66,17 +69,23 @@ class BatchBoundaries:
         self._pass_on()
         for tick in range(max(self.tick + 1, self._first_recent, to - _RECENT_TICKS), to + 1):
             self.is_open |= tick % _TICKS_A_SECOND == 0
-            if self.is_open and self._usual_seconds < _AFFORDABLE_SECONDS:
+            if self.is_open and self._usual_seconds < _AFFORDABLE_SECONDS and self.sampler.stretch == 1:
                 self._end()
         self.tick = to
 
     def _pass_on(self) -> None:
         waiting, self.waiting = self.waiting, []
-        is_due, add = self._learner.is_due, self._learner.add
-        for position, message in waiting:
-            if is_due(message.time):
+        sampler, is_due, add = self.sampler, self._learner.is_due, self._learner.add
+        sampler.adapt(len(waiting), (self.tick + 1) * TICK)
+        if waiting and sampler.weight != self._learner.weight:
+            if self.is_open:
                 self._end()
-            add(message)
+            self._learner.weight = sampler.weight
+        for position, message in waiting:
+            if sampler.weight == 1 or sampler.keeps(message):
+                if is_due(message.time, sampler.stretch):
+                    self._end()
+                add(message)
             self.is_open, self.passed_on = True, position
 
     def _end(self) -> None:

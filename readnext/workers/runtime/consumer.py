@@ -52,6 +52,8 @@ class StreamConsumer:
         ends = self._end_offsets(partitions)
         due = time.monotonic() + (TICK - min((end.time for end in ends.values()), default=0) % TICK) / SECOND
         for partition, end in ends.items():
+            for job in partitions[partition].values():
+                job.set_stream_time(end.time)
             try:
                 if self._consume(partition, end.position, dict(partitions[partition])):
                     due = 0
@@ -59,7 +61,10 @@ class StreamConsumer:
                 self._outage = error
                 continue
             for job in partitions[partition].values():
-                self._publish(job, end.time if job.position >= end.position else time_at(job.position))
+                if job.position >= end.position:
+                    self._publish(job, end.time)
+                elif time.monotonic() - self._subscriptions[job.publisher].published_at > TICK / SECOND:
+                    self._publish(job, time_at(job.position))  # not for each page, or it would fall further
         if outage := self._outage:
             self._outage = None
             raise outage

@@ -57,6 +57,12 @@ class Job:
     def _recent(self) -> RecentIds:
         return RecentIds()
 
+    def set_stream_time(self, time: int) -> None:
+        """Called before messages are added, so that a job can tell how late it is."""
+
+    def skip_stale(self) -> None:
+        """Called before it reads the archive for what the stream has dropped. It may move its position on."""
+
     def advance(self, watermark: int) -> None:
         """Every message appended before this time has been added."""
 

@@ -157,7 +157,7 @@ class ModelGroup:
         own = ModelGroup(self.learner.without_models(), copy(self.guard), self.watermark)
         own.position, own.watermark, own.import_version = self.position, self.watermark, self.import_version
         own.batches.tick, own.batches.passed_on = self.batches.tick, self.batches.passed_on
-        own.batches.waiting = self.batches.waiting[:]
+        own.batches.waiting, own.batches.sampler = self.batches.waiting[:], copy(self.batches.sampler)
         self.remove(member, to=own)
 
     def _end_batch(self) -> None:

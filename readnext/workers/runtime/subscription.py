@@ -39,6 +39,7 @@ class Subscription:
     _saving: Future[None] | None = None
     _failures: int = 0
     _retry_at: float = 0
+    published_at: float = 0
 
     @property
     def is_saving(self) -> bool:
@@ -65,6 +66,7 @@ class Subscription:
         if (job := self.job) and self.lease.is_held:
             job.advance(watermark)
             job.flush()
+            self.published_at = time.monotonic()
             if not self._catching_up:
                 self._checkpoint(job)
 
@@ -125,6 +127,7 @@ class Subscription:
         A job that has only fallen behind takes short turns, and publishes between them.
         """
         has_warned, end, (name, partition) = False, None, self.lease.unit
+        has_skipped = False
         turn_ends = time.monotonic() + _TURN_SECONDS if job else math.inf
 
         def is_enough(job: Job) -> bool:
@@ -138,6 +141,10 @@ class Subscription:
                     restored = self.create(self.publisher, self.lease)
                     restored.restore()
                     job = restored
+                elif not has_skipped and turn_ends < math.inf:
+                    job.skip_stale()
+                has_skipped = True
+                job.set_stream_time(end.time)
                 if not self._read_on(job, is_enough) or is_enough(job):
                     return job
             except OUTAGES as error:

@@ -30,6 +30,7 @@ class Adaptive(Recommender, frozen=True):
     without: Group = ""
     """A group of features to leave out, so as to measure its worth."""
 
+    follows_trends = True
     version = 2
 
     def model(self) -> Model:

@@ -60,6 +60,7 @@ class ReadNext(Recommender, frozen=True):
     prior: Annotated[float, Meta(ge=0)] = 8.0
 
     fallback = ()
+    follows_trends = True
     memory = VISIT
     version = 2
 

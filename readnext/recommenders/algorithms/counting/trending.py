@@ -26,6 +26,7 @@ class Trending(Recommender, frozen=True):
     half_life: Duration = Duration(3 * MINUTE)
 
     fallback = ()
+    follows_trends = True
     memory = VISIT
     version = 2
 

@@ -1,0 +1,56 @@
+"""How a model that is short of CPU stays current: it publishes less often, then learns from fewer readers."""
+
+from zlib import crc32
+
+from readnext.durations import SECOND
+from readnext.feed.messages import Message, PageMessage
+
+MAX_WEIGHT = 64
+_STEP = SECOND // 4
+_STRETCH = 12  # two minutes by default, which costs next to nothing in hit rate
+_SHOWN_FOR = 10 * SECOND
+_LIGHT_RATE, _LIGHT_BURST = 400, 20_000
+
+
+class Sampler:
+    """Each quarter of a second of lag halves the work, so stale traffic is passed over almost unread.
+
+    Light traffic is never sampled, however late: it is cheap to learn, and a small site needs all of it.
+    """
+
+    def __init__(self) -> None:
+        self.now = 0
+        """The stream's time, or 0 for as long as everything must be learned."""
+        self.weight = 1
+        """One reader in this many is kept."""
+        self.stretch = 1
+        """By how much `publish_every` is multiplied."""
+        self._allowance, self._counted_at = float(_LIGHT_BURST), 0
+        self._unknown = 0
+        self._highest, self._highest_until = 1, 0
+
+    @property
+    def recent_weight(self) -> int:
+        """The highest of the last few seconds, which is steady enough to show."""
+        return self._highest if self.now < self._highest_until else 1
+
+    def adapt(self, count: int, appended: int) -> None:
+        """Sets the pace for this many messages, which were appended by that time."""
+        earned = max(0, appended - self._counted_at) * _LIGHT_RATE / SECOND
+        self._allowance = max(0, min(self._allowance + earned, _LIGHT_BURST) - count)
+        self._counted_at = appended
+        steps = 0 if self._allowance else (self.now - appended) // _STEP
+        self.weight = min(1 << min(max(steps - 2, 0), MAX_WEIGHT), MAX_WEIGHT)
+        self.stretch = _STRETCH * self.weight if steps > 0 else 1
+        if count and self.weight >= self.recent_weight:
+            self._highest, self._highest_until = self.weight, self.now + _SHOWN_FOR
+
+    def keeps(self, message: Message) -> bool:
+        """Readers are kept whole, so that their visits are, and a thinner sample is part of a fuller one."""
+        if not isinstance(message, PageMessage):
+            return True
+        if message.reader is not None:
+            return not crc32(message.reader.encode()) % self.weight
+        # Not every nth, which could fall always on a request's reply.
+        self._unknown += 1
+        return not crc32(b"%d" % self._unknown) % self.weight

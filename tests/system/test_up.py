@@ -139,6 +139,12 @@ def test_the_demo_runs_over_tls_and_its_readers_click(tmp_path, monkeypatch):
 
 
 def test_bench_accounts_for_every_message(own):
-    report = json.loads(own.command("bench", "--seconds", "1.5", "--rate", "400", "--json").stdout)
-    assert [load["archived"] for load in report["loads"]] == [600, 900, 200, 100]
-    assert all(row["gateways"] > 0 and row["plain"] > 0 and not row["failed"] for row in report["efficiency"])
+    phases = "--only=busy", "--only=flat-out", "--recommender=read-next"
+    report = json.loads(own.command("bench", "--seconds", "2", "--rate", "400", "--json", *phases).stdout)
+    assert [(load["phase"], load["archived"]) for load in report["loads"]] == [
+        ("busy", 800),
+        ("flat-out", 800),
+    ]
+    assert all(load["scored"] and load["offline_hit_rate"] is not None for load in report["loads"])
+    [row] = report["efficiency"]
+    assert row["gateways"] > row["system"] > 0 and row["plain"] > 0 and not row["failed"]

@@ -1,16 +1,16 @@
 """The benchmark's phases, each against a real system that is started for the purpose."""
 
-import math
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from itertools import islice, takewhile
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from timeit import timeit
 
 import psutil
@@ -21,16 +21,18 @@ from readnext.errors import UserError
 from readnext.feed import orp
 from readnext.feed.messages import Request, View
 from readnext.feed.orp import encoder
-from readnext.lab.bench.traffic import Traffic
+from readnext.lab.bench import hit_rate
+from readnext.lab.bench.load import GENERATOR, Load, Run
+from readnext.lab.bench.traffic import Page, RealViews, Traffic
 from readnext.lab.load import connection
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds, free_port
-from readnext.storage import health
 
-MIXES = {"14% requests": 0.14, "all requests": 1.0}
+PHASES = ("requests", "busy", "flat-out", "mixed", "quiet", "burst", "start")
+ALL_REQUESTS, MIXED = "all requests", "14% requests"
 QUIET_RATE = 200
 _BURST = 200
-_ROUNDS = 6
+_PLAIN_MESSAGES = 15_000
 
 
 class Efficiency(Struct):
@@ -40,75 +42,125 @@ class Efficiency(Struct):
     plain: float
     gateways: float
     failed: int
-
-
-class Usage(Struct):
-    part: str
-    cpu_us_per_message: float
-    megabytes: float
-
-
-class Load(Struct):
-    """Traffic on a fixed schedule through NGINX. Latency runs from when each message was due."""
-
-    mix: str
-    rate: int
-    seconds: float
-    p50_ms: float
-    p99_ms: float
-    max_ms: float
-    sent: int
-    failed: int
-    archived: int
-    degraded: int
-    lag_seconds: float
-    """How far behind the slowest worker was as the traffic ended."""
-    parts: list[Usage]
+    system: float
+    """With NGINX, the stores and the workers."""
 
 
 class Report(Struct):
-    recommender: str
-    form_bytes: int
-    efficiency: list[Efficiency]
-    loads: list[Load]
-    plain_p50_ms: float
+    recommender: str = ""
+    form_bytes: int = 0
+    efficiency: list[Efficiency] = []
+    loads: list[Load] = []
+    plain_p50_ms: float | None = None
     """Of plain Tornado, called directly at the quiet rate: what waking costs on this machine."""
-    burst_seconds: float | None
+    burst_seconds: float | None = None
     """From the first view of a burst to a reply that holds its article, under load. None if none did."""
-    start_seconds: list[float]
-    """Of `up` on a folder that it has used before: without data, and with all that the benchmark sent."""
-    help_seconds: float
+    start_seconds: list[float] = []
+    """Of `up` on a folder that it has used before: without data, and after the mixed traffic."""
+    help_seconds: float | None = None
 
 
-def run(traffic: Traffic, toml: str, rate: int, seconds: float, announce: Callable[[str], None]) -> Report:
-    with tempfile.TemporaryDirectory() as folder, System(Path(folder), toml) as system:
-        starts = [_restart(system)]
-        announce("Warming up")
-        _start_experiments(system, {article.publisher for article in traffic.articles})
-        send(system.feed_url, map(Outgoing, traffic.item_updates()))
-        send(system.feed_url, _paced(traffic.pages(0.14), rate, seconds / 6))
-        loads = []
-        for mix, at, length in (
-            ("14% requests", rate, seconds),
-            ("14% requests", rate * 3 // 2, seconds),
-            ("all requests", rate, seconds / 3),
-            ("14% requests", QUIET_RATE, seconds / 3),
-        ):
-            announce(f"{at:,} messages/s for {length:.0f} s, {mix}")
-            loads.append(_load(system, traffic, mix, at, length))
-        with _plain_tornado() as (url, _):
-            plain = send(url, _paced(traffic.pages(0.14), QUIET_RATE, seconds / 6), 128).milliseconds(50)
-        announce("A burst of views")
-        burst = _burst(system, traffic, rate)
-        efficiency = []
-        for mix in MIXES:
-            announce(f"Plain Tornado against the gateways, {mix}")
-            efficiency.append(_efficiency(system, traffic, mix, seconds / 5))
-        size = sum(map(len, islice(traffic.pages(0.14), 1000))) // 1000
-        announce("Starting again")
-        starts.append(_restart(system))
-        asking = median(timeit(lambda: system.command("--help"), number=1) for _ in range(5))
-        return Report(system.settings.recommender, size, efficiency, loads, plain, burst, starts, asking)
+@dataclass
+class Benchmark:
+    """Each load has a new system, so that its replies can be held against an offline replay from nothing."""
+
+    traffic: Traffic
+    views: RealViews | None
+    """For the loads of requests alone, in place of simulated ones."""
+    toml: str
+    rate: int
+    seconds: float
+    compares_offline: bool
+    announce: Callable[[str], None]
+    report: Report = field(default_factory=Report)
+    _offline: float | None = None
+    """Of the real views, which are the same in every load."""
+
+    def run(self, phases: Collection[str]) -> Report:
+        rate, seconds, report = self.rate, self.seconds, self.report
+        report.form_bytes = round(mean(len(content) for _, content in self._pages(ALL_REQUESTS, 1000)))
+        if "requests" in phases:
+            self._load("requests", ALL_REQUESTS, rate, seconds)
+        if "busy" in phases:
+            self._load("busy", ALL_REQUESTS, rate, seconds)
+        if "flat-out" in phases:
+            self._flat_out("flat-out", ALL_REQUESTS)
+        if "mixed" in phases:
+            self._load("mixed", MIXED, rate, seconds)
+            self._flat_out("mixed", MIXED)
+        if "quiet" in phases:
+            self._load("quiet", MIXED, QUIET_RATE, seconds / 3)
+            with _plain_tornado() as (url, _):
+                paced = _paced(self.traffic.pages(0.14), QUIET_RATE, seconds / 6)
+                report.plain_p50_ms = send(url, paced, 128).milliseconds(50)
+        if "burst" in phases:
+            self.announce("A burst of views")
+            with self._system(MIXED) as system:
+                send(system.feed_url, _paced(self.traffic.pages(0.14), rate, seconds / 6))
+                report.burst_seconds = _burst(system, self.traffic, rate)
+        if "start" in phases:
+            self.announce("Starting again")
+            self._time_starts()
+        return report
+
+    def _pages(self, mix: str, count: float) -> Iterator[Page]:
+        if self.views and mix == ALL_REQUESTS:
+            return islice(self.views.described_pages(), round(count))
+        return islice(self.traffic.described_pages(1 if mix == ALL_REQUESTS else 0.14), round(count))
+
+    @contextmanager
+    def _system(self, mix: str) -> Iterator[System]:
+        with tempfile.TemporaryDirectory() as folder, System(Path(folder), self.toml) as system:
+            self.report.recommender = system.settings.recommender
+            if mix == MIXED:
+                _start_experiments(system, {article.publisher for article in self.traffic.articles})
+            if mix == MIXED or not self.views:
+                send(system.feed_url, map(Outgoing, self.traffic.item_updates()))
+            yield system
+
+    def _load(self, phase: str, mix: str, rate: int | None, seconds: float) -> Load:
+        self.announce(
+            f"{phase}: {mix}, " + (f"{rate:,} a second for {seconds:.0f} s" if rate else "flat out")
+        )
+        with self._system(mix) as system, _busy_process() if phase == "busy" else nullcontext():
+            load = (run := Run(system)).measure(mix, self._pages(mix, (rate or self.rate) * seconds), rate)
+        load.phase, is_real = phase, self.views is not None and mix == ALL_REQUESTS
+        if truth := hit_rate.next_reads(run.messages):
+            load.scored, load.served_hit_rate = len(truth), hit_rate.served(truth, run.replies)
+            load.offline_hit_rate = self._offline if is_real else None
+            if self.compares_offline and load.offline_hit_rate is None:
+                self.announce(f"{phase}: the same messages offline")
+                articles = () if is_real else self.traffic.articles
+                load.offline_hit_rate = hit_rate.offline(truth, articles, run.messages, system.settings)
+                self._offline = load.offline_hit_rate if is_real else self._offline
+        self.report.loads.append(load)
+        return load
+
+    def _flat_out(self, phase: str, mix: str) -> None:
+        """Plain Tornado runs before and after, so that a change in the machine's speed falls on both."""
+        before = self._plain_cost(mix)
+        load = self._load(phase, mix, None, self.seconds)
+        costs = {each.part: each.cpu_us_per_message / 1e6 for each in load.parts if each.part != GENERATOR}
+        plain = 2 / (before + self._plain_cost(mix))
+        row = Efficiency(mix, plain, 1 / costs["gateway"], load.failed, 1 / sum(costs.values()))
+        self.report.efficiency.append(row)
+
+    def _plain_cost(self, mix: str) -> float:
+        """CPU seconds a message."""
+        pages = self._pages(mix, min(self.rate * self.seconds, _PLAIN_MESSAGES))
+        with _plain_tornado() as (url, plain):
+            before = cpu_seconds([plain])
+            stats = send(url, (Outgoing(content) for _, content in pages))
+            return (cpu_seconds([plain]) - before) / stats.accepted
+
+    def _time_starts(self) -> None:
+        with tempfile.TemporaryDirectory() as folder, System(Path(folder), self.toml) as system:
+            self.report.recommender, empty = system.settings.recommender, _restart(system)
+            send(system.feed_url, map(Outgoing, self.traffic.item_updates()))
+            Run(system).measure(MIXED, self._pages(MIXED, self.rate * self.seconds), None)
+            self.report.start_seconds = [empty, _restart(system)]
+            asking = (timeit(lambda: system.command("--help"), number=1) for _ in range(5))
+            self.report.help_seconds = median(asking)
 
 
 def _restart(system: System) -> float:
@@ -127,42 +179,13 @@ def _paced(contents: Iterator[bytes], rate: float, seconds: float) -> Iterator[O
     return (Outgoing(next(contents), number / rate) for number in range(round(rate * seconds)))
 
 
-def _flat_out(contents: Iterator[bytes], seconds: float) -> Iterator[Outgoing]:
-    end = time.monotonic() + seconds
-    return map(Outgoing, takewhile(lambda _: time.monotonic() < end, contents))
-
-
-def _settle(system: System) -> tuple[int, int]:
-    """Waits for the workers to catch up. Returns the messages archived, and the degraded replies."""
-    time.sleep(1.2)  # for the spools to drain and the gateways to report
-    with system.stores() as stores:
-        for _ in range(1200):
-            if not (found := health.check(stores)).lag:
-                break
-            time.sleep(0.1)
-        archived = stores.archive.messages.count_documents({"kind": {"$in": orp.KINDS}})
-    return archived, sum(member.figures.get("degraded", 0) for member in found.members)
-
-
-def _load(system: System, traffic: Traffic, mix: str, rate: int, seconds: float) -> Load:
-    archived, degraded = _settle(system)
-    by_name = system.processes() | {"(the load generator)": [psutil.Process()]}
-    before = {name: cpu_seconds(processes) for name, processes in by_name.items()}
-    stats = send(system.feed_url, _paced(traffic.pages(MIXES[mix]), rate, seconds), 128)
-    usage = [
-        Usage(
-            name,
-            (cpu_seconds(processes) - before[name]) / stats.sent * 1e6,
-            sum(each.memory_info().rss for each in processes) / 1e6,
-        )
-        for name, processes in by_name.items()
-    ]
-    with system.stores() as stores:
-        lag = health.check(stores).lag
-    archived_now, degraded_now = _settle(system)
-    latencies = stats.milliseconds(50), stats.milliseconds(99), stats.milliseconds(100)
-    counts = stats.sent, stats.failures.total(), archived_now - archived, degraded_now - degraded
-    return Load(mix, rate, stats.seconds, *latencies, *counts, lag, usage)
+@contextmanager
+def _busy_process() -> Iterator[None]:
+    with process.spawn([sys.executable, "-c", "while True: pass"]) as loop:
+        try:
+            yield
+        finally:
+            loop.terminate()
 
 
 @contextmanager
@@ -176,23 +199,6 @@ def _plain_tornado() -> Iterator[tuple[str, psutil.Process]]:
             yield f"http://127.0.0.1:{port}/orp", psutil.Process(plain.pid)
         finally:
             plain.terminate()
-
-
-def _efficiency(system: System, traffic: Traffic, mix: str, seconds: float) -> Efficiency:
-    """The two take turns, so that a change in the machine's speed falls on both."""
-    with _plain_tornado() as (url, plain):
-        urls, servers = (url, system.feed_url), ([plain], system.processes()["gateway"])
-        accepted, spent, failed = [0, 0], [0.0, 0.0], 0
-        rounds = min(math.ceil(seconds), _ROUNDS)
-        for side in (0, 1) * rounds:
-            before = cpu_seconds(servers[side])
-            stats = send(urls[side], _flat_out(traffic.pages(MIXES[mix]), seconds / rounds))
-            if side:  # the gateways' work is not over until the replies are stored and the new lists read
-                _settle(system)
-            spent[side] += cpu_seconds(servers[side]) - before
-            accepted[side] += stats.accepted
-            failed += stats.failures.total()
-    return Efficiency(mix, accepted[0] / spent[0], accepted[1] / spent[1], failed)
 
 
 def _burst(system: System, traffic: Traffic, rate: int) -> float | None:

@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import ExitStack
+from itertools import count
 from threading import Event, Thread
 from zlib import crc32
 
@@ -11,10 +12,11 @@ import pytest
 from readnext import packing
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import health
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import WorkUnit
+from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.model import ModelJob, SharedModels, skip_to_warm_up
-from readnext.workers.runtime import model_group, sampler
+from readnext.workers.runtime import model_group, sampler, subscription
 from readnext.workers.runtime.consumer import StreamConsumer
 from readnext.workers.runtime.job import Job
 from tests.support import eventually
@@ -189,3 +191,29 @@ def test_a_model_far_behind_the_stream_jumps_to_its_last_messages_and_misses_no_
         for _ in range(2):
             skip_to_warm_up(job, stores, 2)
         assert (added, len([*stores.archive.between(site.publisher, job.position, None)])) == (["1", "2"], 2)
+
+
+def test_an_idle_model_seldom_runs_yet_its_lists_keep_up_and_come_back(worker, site, system, monkeypatch):
+    monkeypatch.setattr("readnext.workers.runtime.job.QUIET_SECONDS", 0)
+    monkeypatch.setattr(subscription, "_IDLE_SECONDS", (3600, 3600))
+    worker.start("_idle")
+    eventually(lambda: worker.has_learned("_idle", 1))
+    stores, partition = worker.stores, keys.partition_of(site.publisher)
+
+    def position():
+        return {each.owner: each.position for each in lists.statuses(stores.redis, site.publisher)}.get(
+            "_idle"
+        )
+
+    neighbour = next(id for id in map(str, count(10**6)) if keys.partition_of(id) == partition)
+    for _ in range(2):
+        worker.published["_idle"].clear()
+        system.site(neighbour).view(1)
+        end = end_offsets(stores.redis, [partition])[partition].position
+        eventually(lambda end=end: position() >= end)
+    assert not worker.published["_idle"]
+    stores.redis.delete(keys.OF[partition].lists(site.publisher, "_idle"))
+    eventually(lambda: worker.has_learned("_idle", 1) and position())
+    monkeypatch.setattr("readnext.workers.runtime.job.QUIET_SECONDS", 10)
+    site.view(2)
+    eventually(lambda: worker.has_learned("_idle", 1, 2))

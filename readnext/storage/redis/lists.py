@@ -1,7 +1,7 @@
 """Published lists: one hash for each publisher and owner, which is a job or a table."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from secrets import token_hex
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -24,11 +24,13 @@ _LIFETIME = 7 * DAY
 _WRITE_SIZE = 200  # lists or notes in one write, during which Redis serves no gateway
 _IDLE_SECONDS = 10
 _CONFIRM_SECONDS, _CONFIRM_IDLE_SECONDS = 1, 3  # well within what an experiment takes for warm
+_CONFIRM_TOGETHER_SECONDS = 1.4
 _TOKEN = b""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
 _FENCE = scripts.read("fence")
 _PUBLISH = _FENCE + scripts.read("publish")
+_CONFIRM = _FENCE + scripts.read("confirm")
 _NOTE = f"""{_FENCE}
 for at = 2, #KEYS do
   if ARGV[at + 2] == '' then
@@ -59,12 +61,14 @@ class ListWriter:
     def __init__(self, redis: Redis, publisher: str, owner: str, lease: Lease | None = None) -> None:
         self.lease = lease
         self.packed: dict[str, bytes] = {}
+        self.changed_at = time.monotonic()
         self._redis, self._publisher, self._owner = redis, publisher, owner
         self._names = keys.of_publisher(publisher)
         self._key = self._names.lists(publisher, owner)
         self._publish, self._note = redis.register_script(_PUBLISH), redis.register_script(_NOTE)
+        self._confirm, self._member = redis.register_script(_CONFIRM), encode((publisher, owner))
         self._token: bytes | None = None
-        self._position = 0
+        self.position = 0
         self._moved_at = self._sent_at = 0.0
 
     def write(self, changes: Mapping[str, Any], position: int = 0) -> None:
@@ -78,8 +82,10 @@ class ListWriter:
                 self.packed.pop(name, None)  # a long write goes in pieces, so the order is kept
                 self.packed[name] = unsent[name] = packed
         now = time.monotonic()
-        if position != self._position:
-            self._position, self._moved_at = position, now
+        if unsent:
+            self.changed_at = now
+        if position != self.position:
+            self.position, self._moved_at = position, now
         elif self._token and not unsent:
             pause = _CONFIRM_SECONDS if now - self._moved_at < _IDLE_SECONDS else _CONFIRM_IDLE_SECONDS
             if now - self._sent_at < pause:
@@ -92,6 +98,30 @@ class ListWriter:
             unsent = {name: value for name, value in self.packed.items() if stored.get(name) != value}
             token = self._send(unsent | dict.fromkeys(stored.keys() - self.packed, _GONE), token, position)
         self._token, self._sent_at = token, now
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether Redis had all of its lists when it last wrote."""
+        return self._token is not None
+
+    @staticmethod
+    def confirm(writers: Sequence["ListWriter"], position: int) -> None:
+        """As `write` without changes, for many under one lease. One whose lists are lost must then `write`."""
+        now = time.monotonic()
+        due = [w for w in writers if w.position != position or now - w._sent_at > _CONFIRM_TOGETHER_SECONDS]
+        for start in range(0, len(due), _WRITE_SIZE):
+            chunk = due[start : start + _WRITE_SIZE]
+            tokens = [writer._token or b"" for writer in chunk]
+            arguments: list[Any] = [_LIFETIME, position]
+            for writer, token in zip(chunk, tokens, strict=True):
+                arguments += writer._member, token
+                writer._token = None
+            first = chunk[0]
+            failed = first._fenced(first._confirm, [first._names.owners, *(w._key for w in chunk)], arguments)
+            for number, (writer, token) in enumerate(zip(chunk, tokens, strict=True), 1):
+                if number not in failed:
+                    writer._token = b"%d:%s" % (position, token.partition(b":")[2])
+                    writer.position, writer._sent_at = position, now
 
     def write_notes(self, notes: Mapping[str, Any]) -> None:
         readers = list(notes)
@@ -110,7 +140,7 @@ class ListWriter:
 
     def _send(self, unsent: dict[str, bytes], token: bytes, position: int | None) -> bytes | None:
         touched = [self._key, self._names.owners, self._names.changes, self._names.marks]
-        owner, items = encode((self._publisher, self._owner)), list(unsent.items())
+        owner, items = self._member, list(unsent.items())
         for start in range(0, len(items) or 1, _WRITE_SIZE):
             chunk = items[start : start + _WRITE_SIZE]
             change = encode((self._publisher, self._owner, dict(chunk)))

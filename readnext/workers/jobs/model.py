@@ -126,6 +126,7 @@ class ModelJob(Job):
 
     def advance(self, watermark: int) -> None:
         self._peers.add(self._member)
+        self._member.is_idle = self.idle_writer() is not None
         with self._member.locked() as group:
             # Another job may have read further, or later. Only one's own watermark shows a clock put back.
             if self.position >= group.position and not self._watermark <= watermark < group.watermark:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,6 +11,7 @@ from readnext.durations import SECOND
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import Lease, LeaseLost
+from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import EndOffset, end_offsets
 from readnext.storage.stores import Stores
@@ -60,11 +61,7 @@ class StreamConsumer:
             except OUTAGES as error:
                 self._outage = error
                 continue
-            for job in partitions[partition].values():
-                if job.position >= end.position:
-                    self._publish(job, end.time)
-                elif time.monotonic() - self._subscriptions[job.publisher].published_at > TICK / SECOND:
-                    self._publish(job, time_at(job.position))  # not for each page, or it would fall further
+            self._publish_all(partitions[partition].values(), end)
         if outage := self._outage:
             self._outage = None
             raise outage
@@ -95,7 +92,7 @@ class StreamConsumer:
                         publisher, found, self._stores, self._create, self._readers, self._writers
                     )
         for each in self._subscriptions.values():
-            if not each.is_closed:
+            if not (each.is_closed or each.idle_writer()):
                 with self._guard(each):
                     each.ensure_job()
 
@@ -129,6 +126,24 @@ class StreamConsumer:
                 has_more = True
                 jobs = {publisher: job for publisher, job in jobs.items() if job.position > batch.end}
         return has_more
+
+    def _publish_all(self, jobs: Iterable[Job], end: EndOffset) -> None:
+        idle: list[ListWriter] = []
+        for job in jobs:
+            subscription = self._subscriptions[job.publisher]
+            if job.position < end.position:
+                if time.monotonic() - subscription.published_at > TICK / SECOND:
+                    self._publish(job, time_at(job.position))  # not for each page, or it would fall further
+            elif writer := subscription.idle_writer():
+                idle.append(writer)
+            else:
+                self._publish(job, end.time)
+        try:
+            ListWriter.confirm(idle, end.position)
+        except LeaseLost:  # their subscriptions close at the next step
+            pass
+        except OUTAGES as error:
+            self._outage = error
 
     def _publish(self, job: Job, watermark: int) -> None:
         if not (subscription := self._subscriptions[job.publisher]).is_behind:

@@ -1,12 +1,15 @@
 """What a stream consumer runs."""
 
+import time
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Message
+from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams import position_at
+from readnext.workers.runtime.batch_boundaries import QUIET_SECONDS
 
 _GENERATION_SPAN = position_at(30 * SECOND)
 _GENERATION_SIZE = 100_000
@@ -38,6 +41,8 @@ class Job:
 
     publisher: str
     position: int = 0
+    _writer: ListWriter
+    _added_at = 0.0
 
     @abstractmethod
     def restore(self) -> None: ...
@@ -48,10 +53,17 @@ class Job:
 
     def add_once(self, id: str, position: int, message: Message) -> None:
         """A delivery comes a second time if Redis has lost it since the job read it."""
+        self._added_at = time.monotonic()
         if self._recent.add(id, position):
             self.add(position, message)
         else:
             self.position = position
+
+    def idle_writer(self) -> ListWriter | None:
+        """Its writer, if it has one, and has had no message and changed no list for a while."""
+        writer: ListWriter | None = vars(self).get("_writer")
+        is_idle = writer and time.monotonic() - max(self._added_at, writer.changed_at) > QUIET_SECONDS
+        return writer if is_idle else None
 
     @cached_property
     def _recent(self) -> RecentIds:

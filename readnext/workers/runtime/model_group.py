@@ -46,6 +46,9 @@ class Member:
     """Why it is out of the group, and must start again."""
     learning: Future[Changes] | None = None
     has_skipped: bool = False
+    is_idle: bool = False
+    """If so, it is given one of a run of empty batches."""
+    learned_at: float = 0
     _caught_up_at: float = 0
 
     @property
@@ -161,12 +164,18 @@ class ModelGroup:
         self.remove(member, to=own)
 
     def _end_batch(self) -> None:
-        self._learn(self.learner.end_batch(), self.members[:])
+        batch, recently = self.learner.end_batch(), time.monotonic() - 1
+        is_empty = not (batch.views or batch.repeats or batch.clicks or batch.updates)
+        is_empty &= not (batch.changed or batch.dropped or batch.merges)
+        self._learn(
+            batch, [m for m in self.members if not (is_empty and m.is_idle and m.learned_at > recently)]
+        )
 
     def _learn(self, batch: Batch, members: list[Member]) -> None:
         """Where there are several, each learns in another thread, so that waiting for it can time out."""
         for member in members:
             model, began = self.learner.models[member.name], time.monotonic()
+            member.learned_at = began
             try:
                 if len(self.members) == 1:
                     changes = model.learn(batch)

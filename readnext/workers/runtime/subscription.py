@@ -6,11 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from random import uniform
 from typing import Any
 
 from readnext.process import log
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis.leases import Lease, LeaseLost
+from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.job import Job
@@ -19,6 +21,7 @@ from readnext.workers.runtime.record_batches import deliver, read_batch
 _LONGEST_RETRY_SECONDS = 60
 _PROGRESS_EVERY = 2000
 _TURN_SECONDS = 2
+_IDLE_SECONDS = 3, 6
 
 
 @dataclass(eq=False)
@@ -40,10 +43,18 @@ class Subscription:
     _failures: int = 0
     _retry_at: float = 0
     published_at: float = 0
+    _idle_until: float = 0
 
     @property
     def is_saving(self) -> bool:
         return self._saving is not None and not self._saving.done()
+
+    def idle_writer(self) -> ListWriter | None:
+        """An idle job runs only every few seconds. In between, this is to confirm its lists."""
+        if self.job and time.monotonic() < self._idle_until and not self._catching_up:
+            writer = self.job.idle_writer()
+            return writer if writer and writer.is_in_step else None
+        return None
 
     def ensure_job(self) -> None:
         """Starts a job if one is needed, and puts it to work once it has caught up."""
@@ -60,13 +71,16 @@ class Subscription:
     def replace(self, job: Job | None) -> None:
         if self.job and self.job is not job:
             self.job.close()
-        self.job, self.is_behind = job, False
+        self.job, self.is_behind, self._idle_until = job, False, 0
 
     def publish(self, watermark: int) -> None:
         if (job := self.job) and self.lease.is_held:
             job.advance(watermark)
             job.flush()
-            self.published_at = time.monotonic()
+            self.published_at, writer = time.monotonic(), job.idle_writer()
+            is_idle = writer and writer.position == job.position
+            # At random, or jobs that began together would always run together.
+            self._idle_until = self.published_at + uniform(*_IDLE_SECONDS) if is_idle else 0
             if not self._catching_up:
                 self._checkpoint(job)
 

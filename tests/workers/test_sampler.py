@@ -71,8 +71,13 @@ def test_a_model_that_is_a_little_late_only_publishes_less_often():
 
 
 @pytest.mark.parametrize(("rate", "seconds", "lag"), [(300, 100, HOUR), (10_000, 1, HOUR), (10_000, 3, 0)])
-def test_light_traffic_a_burst_and_a_warm_up_are_never_sampled(rate, seconds, lag):
-    assert len(Worker(rate, seconds, lambda _: lag).views) == rate * seconds
+def test_a_light_backlog_a_burst_and_a_warm_up_are_learned_whole(rate, seconds, lag):
+    assert len(Worker(rate, seconds, lambda since: lag and lag - since // 2).views) == rate * seconds
+
+
+def test_light_traffic_is_sampled_once_the_model_keeps_losing_ground():
+    worker = Worker(200, 30, lambda since: 300 + since // 5)
+    assert len(worker.views) < 3000 and worker.sampler.recent_weight == 64
 
 
 START = 1_700_000_000 * SECOND

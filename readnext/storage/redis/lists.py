@@ -106,7 +106,7 @@ class ListWriter:
 
     @staticmethod
     def confirm(writers: Sequence["ListWriter"], position: int) -> None:
-        """As `write` without changes, for many under one lease. One whose lists are lost must then `write`."""
+        """As `write` without changes, for many under one lease. One that is out of step must `write`."""
         now = time.monotonic()
         due = [w for w in writers if w.position != position or now - w._sent_at > _CONFIRM_TOGETHER_SECONDS]
         for start in range(0, len(due), _WRITE_SIZE):

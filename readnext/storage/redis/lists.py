@@ -143,10 +143,9 @@ class ListWriter:
         owner, items = self._member, list(unsent.items())
         for start in range(0, len(items) or 1, _WRITE_SIZE):
             chunk = items[start : start + _WRITE_SIZE]
-            change = encode((self._publisher, self._owner, dict(chunk)))
             expected, token = token, b"" if position is None else f"{position}:{token_hex(4)}".encode()
             fields = (part for item in chunk for part in item)
-            if not self._fenced(self._publish, touched, [expected, token, owner, _LIFETIME, change, *fields]):
+            if not self._fenced(self._publish, touched, [expected, token, owner, _LIFETIME, *fields]):
                 return None
         return token
 

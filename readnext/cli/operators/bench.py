@@ -25,6 +25,7 @@ _LOAD_HEADINGS = (
     "Offline",
     "Lists' age",
     "Readers learnt",
+    "Catalogue's lag",
     "Worst lag",
 )
 
@@ -95,6 +96,7 @@ def _load_row(load: "Load") -> tuple[str, ...]:
         f"{offline:.3f} ({served / offline:.2f}x)" if offline and served is not None else "-",
         f"{load.list_age_seconds:.1f} s, at most {load.max_list_age_seconds:.1f}",
         "all" if load.sampling == 1 else f"down to 1 in {load.sampling}",
+        f"{load.catalogue_lag_seconds:.1f} s",
         f"{load.lag_seconds:.1f} s",
     )
 

@@ -147,7 +147,9 @@ class Ingestor:
             await asyncio.to_thread(self._reconcile)
         finally:
             for spool in self.spools if self._articles.is_idle else [self.spool]:
-                spool.seal() if is_last else spool.seal_if_due()
+                if is_last:
+                    spool.seal()
+                spool.seal_if_due()
 
     def _reconcile(self) -> None:
         with self._reconciling:  # a cancelled call's thread may still be running

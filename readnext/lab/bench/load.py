@@ -16,6 +16,7 @@ from readnext.lab.load.connection import Answer
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System, cpu_seconds
 from readnext.storage import health
+from readnext.storage.redis.state_parts import CARDS
 
 GENERATOR = "(the load generator)"
 
@@ -50,6 +51,8 @@ class Load(Struct):
     max_list_age_seconds: float
     sampling: int
     """At worst, the recommender learned from one reader in this many."""
+    catalogue_lag_seconds: float
+    """At worst. A withdrawal waits about that long."""
     phase: str = ""
     scored: int = 0
     served_hit_rate: float | None = None
@@ -99,6 +102,7 @@ class Run:
             median(ages),
             max(ages),
             max((each.sampling for lists in own for each in lists), default=1),
+            max((each.lag for found in seen for each in found.lists if each.owner == CARDS), default=0),
         )
 
     def _outgoing(self, pages: Iterable[Page], rate: int | None) -> Iterator[Outgoing]:

@@ -41,7 +41,7 @@ class Fickle(Recommender, frozen=True):
 def consume(system, monkeypatch, caplog):
     """Steps a consumer of some sites until the check holds of what each has published."""
     real = registry.create
-    monkeypatch.setattr(registry, "create", lambda spec: Fickle() if spec == "_fickle" else real(spec))
+    monkeypatch.setattr(registry, "create", lambda spec, **_: Fickle() if spec == "_fickle" else real(spec))
     caplog.set_level(logging.ERROR)
 
     def run(sites, check, create=ModelJob):

@@ -89,7 +89,9 @@ class Worker(ExitStack):
 @pytest.fixture
 def worker(system, site, monkeypatch, caplog):
     real = registry.create
-    monkeypatch.setattr(registry, "create", lambda spec: Recording(spec) if spec[0] == "_" else real(spec))
+    monkeypatch.setattr(
+        registry, "create", lambda spec, **_: Recording(spec) if spec[0] == "_" else real(spec)
+    )
     caplog.set_level(logging.INFO, "readnext")
     HOOKS.clear()
     CATALOGUES.clear()

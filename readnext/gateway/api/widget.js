@@ -7,7 +7,7 @@
   const page = window.readnext = window.readnext || {};
   if (page.addTag) return page.addTag(script);
 
-  const STORED = "readnext-reader", TOKEN = "X-Reader-Token", MAX_EXCLUDED = 1000;
+  const STORED = "readnext-reader", TOKEN = "X-Reader-Token";
   const tags = new WeakSet(), lists = new Set(), clicked = new Set(), tracked = new WeakMap();
   let { consent, token } = page;
   let site, address, article, viewedAs, hasStarted, hasWaited, isOverdue, restores = 0;
@@ -129,7 +129,7 @@
       max_age: maxAge,
       filter: filter?.split?.(/\s*;\s*/) ?? filter,
       candidates: candidates ? [candidates].flat() : undefined,
-      exclude: [exclude || [], onPage, [...clicked]].flat().slice(0, MAX_EXCLUDED),
+      exclude: [exclude || [], onPage, [...clicked]].flat().slice(0, 1000), // the most that the API takes
       reports_shown: true,
     });
     reply.items = reply.items.filter((item) => item.url);

@@ -4,6 +4,8 @@ import time
 from contextlib import closing
 from threading import Event
 
+from msgspec import structs
+
 from readnext.durations import SECOND
 from readnext.experiments.phases import Variant
 from readnext.feed import orp
@@ -50,7 +52,7 @@ def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "ht
         while not stopping.wait(due - time.monotonic()):
             due = max(due, time.monotonic() - 1) + 1 / pages_per_second
             for article in simulated.edit(_now()):
-                feed.post(to_form(article))
+                feed.post(to_form(structs.replace(article, image=f"{site}/images/{article.id}.svg")))
             request = simulated.open_page(_now())
             request.device, request.region = _DEVICES[str(request.device)], _REGIONS[str(request.region)]
             request.categories, request.widget = (SECTIONS[request.categories[0]],), "below-article"

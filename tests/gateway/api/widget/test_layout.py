@@ -46,6 +46,7 @@ def test_large_images_and_long_words_fit_any_screen(paper, page):
                 assert 50 < image["width"] < widest
                 assert image["width"] / image["height"] == pytest.approx(1.5, abs=0.02)
             assert len({entry["x"] for entry in boxes(page, "li")}) == (columns if layout == "cards" else 1)
+    assert len({headline["top"] for headline in boxes(page, "span")}) == 2  # with an image or without
 
 
 def test_images_are_shown_where_asked_for(paper, page):
@@ -68,11 +69,9 @@ def test_a_sites_rules_for_its_menu_and_for_bare_elements_have_no_effect(paper, 
         for theme in ("", THEME):
             show(page, paper, f"data-images data-layout={layout}", theme)
             expect(page.locator("img")).to_have_count(5)
-            measured.append(
-                sorted((box["x"], box["width"]) for box in boxes(page, ".readnext, .readnext :is(ul, li, a)"))
-            )
-            measured[-1] += {(box["width"], box["height"]) for box in boxes(page, "h2, img")}
-        assert set(measured[0]) == set(measured[1])
+            across = {(box["x"], box["width"]) for box in boxes(page, ".readnext, ul, li, a")}
+            measured.append((across, {(box["width"], box["height"]) for box in boxes(page, "h2, img")}))
+        assert measured[0] == measured[1]
         expect(page.locator(".readnext")).to_have_css("position", "static")
 
 

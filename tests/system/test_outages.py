@@ -94,7 +94,7 @@ def test_without_mongodb_events_are_refused_past_the_bound_and_requests_are_not(
 
 
 def test_calls_that_wait_on_mongodb_hold_up_no_recommendation_and_get_503(own):
-    api = Api(own)
+    api = Api(own, own.site().publisher)
     api.publish("a")
     api.ok("GET", "rules")
     calls = [("GET", "rules"), ("GET", "articles/a"), ("DELETE", "readers/r")] * 2

@@ -255,7 +255,7 @@ def test_metrics_are_for_prometheus(system, busy):
     assert value("error_notifications_total", code="<i>7") == 1
 
 
-def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site, tmp_path):
+def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site):
     site.publish(1, 2, 3)
     for article, category in enumerate(("Sport", "Sport", "News"), 1):
         site.view(article, categories=(category,))
@@ -269,7 +269,6 @@ def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site, tm
     page.get_by_role("button", name="Save").click()
     page.get_by_label("Edit sport").click()
     expect(page.get_by_label("Filters")).to_have_value(f"category:sport\n-author:{MARKUP}")
-    page.screenshot(path=tmp_path / "placements.png")
 
     page.goto(f"/rules?publisher={site.publisher}")
     blocking = page.locator("form", has_text="Block the article")
@@ -277,7 +276,6 @@ def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site, tm
     blocking.get_by_label("Placement").select_option("sport")
     blocking.get_by_role("button").click()
     expect(page.locator("#table-rules")).to_contain_text("in the placement sport")
-    page.screenshot(path=tmp_path / "rules.png")
     system.settle()
     assert (site.ask(widget="5"), len(site.ask())) == ([1], 3)
 
@@ -286,7 +284,6 @@ def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site, tm
     system.settle()
     page.goto(f"/?publisher={site.publisher}")
     expect(page.locator("#table-placement td.of-slots")).to_have_text(["3", "1"])
-    page.screenshot(path=tmp_path / "overview.png", full_page=True)
     page.get_by_role("combobox", name="Placement").select_option("sport")
     expect(page.locator("#table-recommender td.of-slots")).to_have_text(["1"])
 

@@ -133,7 +133,7 @@ Events = Annotated[list[View | Shown | Click], Meta(max_length=MAX_BATCH)]
 
 
 ArticleNames = Annotated[
-    list[Annotated[str, Meta(max_length=32_000)]],
+    list[str],
     Meta(max_length=MAX_BATCH, description="Ids or addresses. Repeat it, or put commas between them."),
 ]
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]

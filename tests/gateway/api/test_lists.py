@@ -50,7 +50,7 @@ def test_long_lists_of_addresses_are_taken(api):
     for prefix in ("", "https://"):
         assert {*api.ask(exclude=",".join(prefix + id for id in first[:40]))} == {*first[40:]}
     posted = api.ok("POST", "recommendations", {"exclude": addresses[2:]}, api.public)
-    assert {item["id"] for item in posted["items"]} == {*addresses[:2]}
+    assert {"https://" + item["id"] for item in posted["items"]} == {*addresses[:2]}
 
 
 def test_candidates_come_in_the_readers_order_and_alone(api):

@@ -102,6 +102,7 @@ def test_the_api_keeps_a_placement_and_its_rules_and_refuses_what_cannot_be(api,
     assert api.ok("POST", "rules", rule) == rule
     for method, path, body, status, words in (
         ("PUT", "placements/other", {"recommender": "trendng"}, 409, "did you mean 'trending'"),
+        ("PUT", "placements/other", {"fallback": ["content-entities:tagger=mine"]}, 403, "tagger"),
         ("PUT", "placements/other", {"widgets": ["1"]}, 409, "both"),
         ("PUT", "placements/home", {"filter": ["de"]}, 400, "NAME:VALUE"),
         ("PUT", "placements/a%0A", {}, 400, "name"),

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import NODEFAULT, Meta, Struct, structs
 
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Refusal, refusing
+from readnext.recommenders import registry
 from readnext.serving.placements import NAME_SYNTAX, Placement, Placements
 from readnext.settings import PublisherSettings
 from readnext.storage.mongo.placements import NoSuchPlacement, PlacementStore
@@ -33,14 +34,30 @@ async def get_placement(call: Call, name: Name) -> None:
 
 
 async def put_placement(call: Call, name: Name, body: Placement) -> None:
+    def put(store: PlacementStore, own: PublisherSettings) -> None:
+        for spec in filter(None, (body.recommender, *(body.fallback or ()))):
+            _refuse_free_text(spec)
+        store.put(call.publisher, own, name, body)
+
     with refusing(400):
         body.check(name)
-    await in_store(call, lambda store, own: store.put(call.publisher, own, name, body))
+    await in_store(call, put)
     call.answer(body)
 
 
 async def remove_placement(call: Call, name: Name) -> None:
     _answer_all(call, await in_store(call, lambda store, own: store.remove(call.publisher, own, name)))
+
+
+def _refuse_free_text(spec: str) -> None:
+    """Such a setting may name a file or a model for the workers to load, which is for the operator to say."""
+    asked = registry.create(spec, prepare=False)
+    for field in structs.fields(asked):
+        usual = field.default if field.default_factory is NODEFAULT else field.default_factory()
+        if field.type is str and getattr(asked, field.name) != usual:
+            raise Refusal(
+                403, f"the API cannot set {field.name}: use `readnext placement set`", "recommender"
+            )
 
 
 def _answer_all(call: Call, placements: Placements) -> None:

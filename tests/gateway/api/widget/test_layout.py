@@ -46,7 +46,8 @@ def test_large_images_and_long_words_fit_any_screen(paper, page):
                 assert 50 < image["width"] < widest
                 assert image["width"] / image["height"] == pytest.approx(1.5, abs=0.02)
             assert len({entry["x"] for entry in boxes(page, "li")}) == (columns if layout == "cards" else 1)
-    assert len({headline["top"] for headline in boxes(page, "span")}) == 2  # with an image or without
+    tops = [headline["top"] for headline in boxes(page, "span")]  # they line up, with an image or without
+    assert tops == pytest.approx([tops[0]] * 3 + [tops[3]] * 3, abs=1)
 
 
 def test_images_are_shown_where_asked_for(paper, page):

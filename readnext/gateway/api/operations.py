@@ -93,7 +93,9 @@ def _resolved(call: Call, name: str, field: str) -> str:
 
 
 def _previous(call: Call, name: str | None, field: str) -> str | None:
-    return (name and _resolved(call, name, field)) or None
+    """A browser's referrer may be any page, such as a password-reset link, so only an article is kept."""
+    id = name and _resolved(call, name, field)
+    return id if id and (id in call.cards or not call.is_public) else None
 
 
 def report(call: Call, body: schemas.Events) -> None:

@@ -61,7 +61,8 @@ def test_the_previous_article_is_recorded_and_not_offered(api):
         ]
     assert {*api.ask(article="a", previous="https://news.example/")} == {"b", "c"}
     api.report(view("a", previous="https://news.example/c"), view("a", previous=""))
-    assert [each.previous for each in api.archived(View)] == ["c", None]
+    api.report(view("b", previous="https://news.example/reset?token=secret"), key=api.public)
+    assert [each.previous for each in api.archived(View)] == ["c", None, None]
 
 
 def test_an_event_with_an_id_counts_once(api):

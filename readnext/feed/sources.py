@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from readnext.errors import UserError
-from readnext.feed import orp
+from readnext.feed import flat_tables, orp
 from readnext.feed.files import OnBadLine, OnProgress, files_in, first_bytes, refuse
 from readnext.feed.messages import Article, Message, PageMessage
 from readnext.feed.orp import logs
@@ -46,9 +46,15 @@ def load(
     on_bad_line: OnBadLine = refuse,
     on_progress: OnProgress = lambda _: None,
 ) -> Log:
-    """Opens ORP logs, Globo's hourly files, or tables as `layout` describes."""
-    layout, files, summary = layout or Layout(), _files(paths), InputSummary()
+    """Opens an export, ORP logs, Globo's hourly files, or tables as `layout` describes."""
+    layout, summary = layout or Layout(), InputSummary()
     has_table_options = layout.articles or layout.columns or layout.where
+    if flat_tables.is_export(paths):
+        if has_table_options or layout.publisher != Layout().publisher:
+            raise UserError(f"an export is read whole: for these options, give {paths[0] / 'views'}")
+        summary.formats.append("readnext export")
+        return Log(summary, lambda told: summary.counting(flat_tables.read(paths[0], told)), is_streamed=True)
+    files = _files(paths)
     if is_orp(paths):
         if has_table_options:
             raise UserError("an ORP log has no columns, and its articles are its item updates")
@@ -81,7 +87,7 @@ def is_orp(paths: Sequence[Path]) -> bool:
 
 def timezone(paths: Sequence[Path], layout: Layout) -> str:
     """The publisher's, as far as the layout or the format tells."""
-    return layout.timezone or (orp.ZONE.key if is_orp(paths) else "UTC")
+    return layout.timezone or (orp.ZONE.key if flat_tables.is_export(paths) or is_orp(paths) else "UTC")
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:

@@ -51,7 +51,7 @@ class Table(NamedTuple):
     def csv(self) -> str:
         writer = csv.writer(text := io.StringIO())
         writer.writerow(column.key for column in self.columns)
-        writer.writerows(map(_escape_cell, record.values()) for record in self.records())
+        writer.writerows(map(escape_cell, record.values()) for record in self.records())
         return text.getvalue()
 
     def largest(self) -> float:
@@ -102,6 +102,6 @@ def _plain(value: Any, kind: str) -> Any:
     return round(value) if value is not None and kind == "count" else value
 
 
-def _escape_cell(value: Any) -> Any:
+def escape_cell(value: Any) -> Any:
     """A spreadsheet would run a cell that begins like a formula, and a terminal would obey an escape."""
     return _BEFORE_FORMULA.sub("'", escape_controls(value)) if isinstance(value, str) else value

@@ -10,24 +10,28 @@ import msgspec
 from pymongo import IndexModel, WriteConcern
 from pymongo.errors import BulkWriteError
 
-from readnext.durations import DAY, MINUTE, NEVER, SECOND
+from readnext.durations import DAY, HOUR, MINUTE, NEVER, SECOND
 from readnext.feed.messages import AnyMessage, Article, Login, PageMessage
 from readnext.storage.connect import Document, Mongo
 from readnext.storage.formats import refuse_newer
 from readnext.storage.mongo.logins import Logins
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import (
+    END,
     REPLY,
     UNREADABLE,
     Delivery,
     RawEntry,
     encode,
     position_at,
+    time_at,
     with_source,
 )
 
 FORMAT = 1
 DURABLE = WriteConcern("majority", j=True, wtimeout=10 * SECOND)
+IMPORTED = {"$gte": "import:", "$lt": "import;"}
+"""The ids of imported messages, in which the time follows in hexadecimal."""
 _DUPLICATE_KEY = 11000
 _MAX_BYTES = 15_000_000
 _DELETE_BATCH = 5000
@@ -98,17 +102,38 @@ class Archive:
         replies: bool | None = None,
     ) -> Iterator[Delivery]:
         """In order of arrival, narrowed by publisher, stamp, and whether they are replies."""
-        query: Document = {}
+        query: Document = {"position": {"$gt": self.position_before(start)}}
         if publisher is not None:
             query["publisher"] = publisher
-        if stamps := {bound: time for bound, time in (("$gte", start), ("$lt", end)) if time is not None}:
-            query["stamp"] = stamps
         if replies is not None:
             query["kind"] = REPLY if replies else {"$ne": REPLY}
-        with self.messages.find(query).sort("position") as documents:
+        return (delivery for _, delivery in self.select(query, start, end))
+
+    def select(
+        self, query: Document, start: int | None, end: int | None, order: str = "position"
+    ) -> Iterator[tuple[int, Delivery]]:
+        """Those with a stamp in a span, each after its position."""
+        stamps = {bound: time for bound, time in (("$gte", start), ("$lt", end)) if time is not None}
+        with self.messages.find(query | ({"stamp": stamps} if stamps else {})).sort(order) as documents:
             for found in documents:
                 message, body = _message(found), found.get("body", "")
-                yield Delivery(found["_id"], _received(found), found["kind"], message, body)
+                delivery = Delivery(found["_id"], _received(found), found["kind"], message, body)
+                yield int(found["position"]), delivery
+
+    def position_before(self, stamp: int | None, with_imports: bool = True) -> int:
+        """A position before all messages stamped then or later, found without an index of stamps.
+
+        No message arrives before its stamp, unless a clock is wrong, which the hour allows for.
+        An import may be put at any earlier position, but its ids are in order of time.
+        """
+        if stamp is None or stamp <= HOUR:
+            return -1
+        position = position_at(min(stamp - HOUR, time_at(END)))
+        if not with_imports:
+            return position
+        later = {"$match": {"_id": IMPORTED | {"$gte": f"import:{min(stamp, 16**11 - 1):011x}"}}}
+        first = self.messages.aggregate([later, {"$group": {"_id": None, "at": {"$min": "$position"}}}])
+        return min([position, *(int(found["at"]) - 1 for found in first)])
 
     def between(
         self, publisher: str, after: int, until: int | None, only_articles: bool = False
@@ -132,7 +157,7 @@ class Archive:
 
     def imported(self, publisher: str) -> Iterator[AnyMessage]:
         """In order of time, with which their ids begin."""
-        query = {"_id": {"$gte": "import:", "$lt": "import;"}, "publisher": publisher}
+        query = {"_id": IMPORTED, "publisher": publisher}
         with self.messages.find(query, ["message", "format"], batch_size=5000, hint="_id_") as documents:
             for found in documents.sort("_id"):
                 yield with_source(_message(found), "import")

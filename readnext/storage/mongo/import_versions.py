@@ -26,6 +26,10 @@ class ImportVersion:
         found = self._documents.find_one({"_id": self._publisher})
         return found.get("edition", 0) if found else 0
 
+    def is_open(self) -> bool:
+        """Whether an import is running, or was interrupted."""
+        return bool(self._documents.find_one({"_id": self._publisher, "is_open": True}))
+
     def announced(self) -> int:
         """The version as it was at most a second ago, or 0 if no import is recent."""
         if time.monotonic() >= self._ask_at:

@@ -42,14 +42,14 @@ class EvaluationConfig(Layout, kw_only=True, forbid_unknown_fields=True):
     def window(self) -> tuple[int, int]:
         """Requests are scored from the first time, up to but not at the second."""
         zone = cells.zone_named(self.zone())
-        start = _time("--score-from", self.score_from, zone) or 0
-        end = _time("--score-until", self.score_until, zone)
+        start = read_time("--score-from", self.score_from, zone) or 0
+        end = read_time("--score-until", self.score_until, zone)
         if end is not None and end <= start:
             raise UserError("--score-until must be later than --score-from")
         return start, end or NEVER
 
 
-def _time(option: str, text: str | None, zone: tzinfo) -> int | None:
+def read_time(option: str, text: str | None, zone: tzinfo) -> int | None:
     try:
         return cells.to_time(text or "", zone)
     except UserError:

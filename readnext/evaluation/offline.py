@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from readnext.catalogue.cards import NEWEST
-from readnext.catalogue.history import MEMORY
+from readnext.catalogue.history import MEMORY, History
 from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
 from readnext.recommenders.base import Chain, NoteFor, Publisher
@@ -46,11 +46,12 @@ class OfflineSite:
         catalogue = self.learner.catalogue
         self.state.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
 
-    def ask(self, request: Request, chain: str) -> Slots:
+    def ask(self, request: Request, chain: str, history: History | None = None) -> Slots:
+        """`history` stands in for the reader's own."""
         reader = request.reader or ""
         return choose(
             request,
-            self.learner.readers.histories.get(reader, {}),
+            history or self.learner.readers.histories.get(reader, {}),
             self.notes.get(reader, {}),
             self.chains[chain],
             self.state,

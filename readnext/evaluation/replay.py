@@ -29,6 +29,24 @@ class PredictionsOutput(Struct):
     length: int = SLOTS
 
 
+class Sites(dict[str, OfflineSite]):
+    """By publisher, each made when it is first asked for."""
+
+    def __init__(self, config: EvaluationConfig, chains: Mapping[str, Chain]) -> None:
+        self._config, self._chains, self._zone = config, chains, config.zone()
+
+    def __missing__(self, publisher: str) -> OfflineSite:
+        if len(self) == MAX_PUBLISHERS:
+            raise UserError(
+                f"the log names over {MAX_PUBLISHERS} publishers: for one site, pass --column publisher="
+            )
+        config = self._config
+        language = config.language and config.language.lower()
+        settings = Publisher(publisher, language, self._zone, config.max_age)
+        site = self[publisher] = OfflineSite(settings, self._chains, config.publish_every)
+        return site
+
+
 class Replay:
     def __init__(
         self,
@@ -38,10 +56,9 @@ class Replay:
         output: PredictionsOutput | None = None,
     ) -> None:
         self._config, self._chains, self._files, self._output = config, chains, files, output
-        self._zone = config.zone()
         self._truth = GroundTruth(config.ctr_window)
         self._is_official = any(file.is_official for file in files.values())
-        self._sites: dict[str, OfflineSite] = {}
+        self._sites = Sites(config, chains)
         self._log = RequestLog()
         self._log.outcomes = {name: Outcomes(name in chains) for name in (*chains, *files)}
 
@@ -49,7 +66,7 @@ class Replay:
         log, sites, share = self._log, self._sites, self._config.anonymous
         anonymiser = Anonymiser(share)
         for message, event in self._truth.label(messages, *self._config.window()):
-            site = sites.get(message.publisher) or self._add_site(message.publisher)
+            site = sites[message.publisher]
             seen = anonymiser.hide(message) if share else message
             if self._chains:
                 site.add(seen)
@@ -66,17 +83,6 @@ class Replay:
             ):
                 self._score(event, seen, site)
         return log
-
-    def _add_site(self, publisher: str) -> OfflineSite:
-        if len(self._sites) == MAX_PUBLISHERS:
-            raise UserError(
-                f"the log names over {MAX_PUBLISHERS} publishers: for one site, pass --column publisher="
-            )
-        config = self._config
-        language = config.language and config.language.lower()
-        settings = Publisher(publisher, language, self._zone, config.max_age)
-        site = self._sites[publisher] = OfflineSite(settings, self._chains, config.publish_every)
-        return site
 
     def _is_sampled(self, page: PageMessage) -> bool:
         share = self._config.sample

@@ -1,5 +1,6 @@
 """A whole evaluation: from its configuration to its result."""
 
+from collections.abc import Mapping
 from contextlib import closing
 
 from msgspec import Struct, field
@@ -13,6 +14,7 @@ from readnext.evaluation.reports import caveats
 from readnext.feed import sources
 from readnext.feed.files import BadLines, OnProgress, refuse
 from readnext.feed.summary import InputSummary
+from readnext.recommenders.base import Recommender
 
 
 class Result(Struct, kw_only=True):
@@ -31,12 +33,13 @@ def evaluate(
     config: EvaluationConfig,
     output: PredictionsOutput | None = None,
     on_progress: OnProgress = lambda _: None,
+    objects: Mapping[str, Recommender] | None = None,
 ) -> Result:
     notes: list[str] = []
     bad_lines = BadLines(notes.append, most=1)
     on_bad_line = bad_lines if config.skip_bad_lines else refuse
     config.window()  # a mistyped time is refused before any reading
-    chains, skipped = selection.choose(config, notes)
+    chains, skipped = selection.choose(config, notes, objects or {})
     files = {
         name: file for path in config.score for name, file in predictions.read(path, on_bad_line).items()
     }

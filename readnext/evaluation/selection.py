@@ -1,23 +1,30 @@
 """Which recommenders an evaluation runs."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
+from readnext.catalogue.cards import NEWEST
 from readnext.errors import UserError
 from readnext.evaluation.config import ALL, EvaluationConfig
 from readnext.feed import sources
 from readnext.feed.messages import Article, Click, PageMessage
 from readnext.recommenders import registry
-from readnext.recommenders.base import Chain
+from readnext.recommenders.base import Chain, Recommender
 
 NOT_INSTALLED = "not installed"
 
 
-def choose(config: EvaluationConfig, notes: list[str]) -> tuple[dict[str, Chain], dict[str, str]]:
-    """The chains to run, and the reasons why `all` leaves the others out."""
+def choose(
+    config: EvaluationConfig, notes: list[str], objects: Mapping[str, Recommender]
+) -> tuple[dict[str, Chain], dict[str, str]]:
+    """The chains to run, and the reasons why `all` leaves the others out.
+
+    `objects` has the recommenders that are not to be found by their names.
+    """
     specs = [
         spec for given in config.recommenders for spec in (registry.names() if given == ALL else [given])
     ]
-    chains = {spec: registry.chain_for(spec) for spec in config.recommenders if spec != ALL}
+    chains = {spec: chain_for(spec, objects) for spec in config.recommenders if spec != ALL}
     needs, skipped = {}, {}
     for name in specs:
         with suppress(UserError):  # told below
@@ -33,6 +40,15 @@ def choose(config: EvaluationConfig, notes: list[str]) -> tuple[dict[str, Chain]
             skipped[name] = NOT_INSTALLED
             notes.append(f"{name}: {error}")
     return {spec: chains[spec] for spec in specs if spec in chains}, skipped
+
+
+def chain_for(name: str, objects: Mapping[str, Recommender]) -> Chain:
+    if name not in objects:
+        registry.import_class(name)
+        return registry.chain_for(name)
+    (recommender := objects[name]).prepare()
+    fallback = (link for link in dict.fromkeys((*recommender.fallback, NEWEST)) if link != name)
+    return [(name, recommender), *((link, registry.create(link)) for link in fallback)]
 
 
 def _missing_inputs(config: EvaluationConfig, needs: set[str]) -> set[str]:

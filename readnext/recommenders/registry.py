@@ -1,12 +1,16 @@
 """Finds recommenders by name, here or in other packages, and reads `NAME:key=value,key=value`."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from readnext.catalogue.cards import NEWEST
 from readnext.durations import Duration
@@ -46,6 +50,9 @@ _BUILT_IN = {
     "rectree": "rectree:RecTree",
 }
 
+_IMPORTED: dict[str, type[Recommender]] = {}
+"""By `module:Class`."""
+
 
 @cache
 def _entry_points() -> dict[str, EntryPoint]:
@@ -61,6 +68,8 @@ def names() -> list[str]:
 
 
 def find(name: str) -> type[Recommender]:
+    if name in _IMPORTED:
+        return _IMPORTED[name]
     if name not in _entry_points():
         raise unknown("recommender", name, names())
     point = _entry_points()[name]
@@ -87,23 +96,62 @@ def create(spec: str, prepare: bool = True) -> Recommender:
     """The recommender that a spec such as `popular:window=1h` describes, ready to serve."""
     if spec == NEWEST:
         return Newest()
-    name, *pairs = (part.strip() for part in re.split(r"[:,](?= *[\w-]+ *=)", spec))
-    if ":" in name:
+    name, settings = _parse(spec)
+    if ":" in name and name not in _IMPORTED:
         raise UserError(f"cannot read {spec!r}: write NAME or NAME:key=value,key=value")
-    kind = find(name)
-    settings = {}
-    for pair in pairs:
-        key, _, value = pair.partition("=")
-        if (key := key.strip().replace("-", "_")) not in kind.__struct_fields__:
-            raise unknown(f"{name} setting", key, kind.__struct_fields__)
-        settings[key] = value.strip()
-    try:
-        recommender = msgspec.convert(settings, kind, strict=False, dec_hook=_read_setting)
-    except msgspec.ValidationError as error:
-        raise UserError(f"{spec}: {error}") from None
+    recommender = configure(find(name), settings, name)
     if prepare:  # which may compile code or load a language model
         recommender.prepare()
     return recommender
+
+
+def configure(kind: type[Recommender], settings: Mapping[str, Any], name: str) -> Recommender:
+    """Checks the settings, which may be given as text."""
+    settings = {key.replace("-", "_"): value for key, value in settings.items()}
+    for key in settings.keys() - kind.__struct_fields__:
+        raise unknown(f"{name} setting", key, kind.__struct_fields__)
+    try:
+        return msgspec.convert(settings, kind, strict=False, dec_hook=_read_setting)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{_spell(name, settings)}: {error}") from None
+
+
+def spec_of(recommender: Recommender) -> str:
+    """Its name, or else its class's, with the settings that are not the defaults."""
+    kind = type(recommender)
+    target = f"{kind.__module__}:{kind.__qualname__}"
+    known = [name for name, point in _entry_points().items() if point.value == target]
+    known += [name for name, imported in _IMPORTED.items() if imported is kind]
+    settings = {
+        field.name: value
+        for field in structs.fields(kind)
+        if repr(value := getattr(recommender, field.name)) != repr(field.default)
+    }
+    return _spell(known[0] if known else kind.__name__, settings)
+
+
+def import_class(spec: str) -> None:
+    """Makes known the class of a spec that begins `module:Class` or `file.py:Class`.
+
+    This runs the module. So it is for offline evaluation, and never for a spec that came over the network.
+    """
+    name = _parse(spec)[0]
+    source, _, attribute = name.rpartition(":")
+    if not source or source in _BUILT_IN:
+        return
+    file = Path(source).resolve() if source.endswith(".py") else None
+    if file and not file.is_file():
+        raise UserError(f"{source}: no such file")
+    if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # last, so that no file there replaces a library
+    try:
+        module = import_module(file.stem if file else source)
+    except Exception as error:
+        raise UserError(f"{name} does not load: {type(error).__name__}: {error}") from None
+    kind = getattr(module, attribute, None)
+    if not (isinstance(kind, type) and issubclass(kind, Recommender)):
+        raise UserError(f"{module.__file__ or source} has no subclass of Recommender called {attribute!r}")
+    _IMPORTED[name] = kind
 
 
 def chain_for(spec: str, fallback: Sequence[str] | None = None) -> Chain:
@@ -117,7 +165,21 @@ def with_models(chain: Chain) -> list[str]:
     return [name for name, _ in chain if name != NEWEST]
 
 
+def _parse(spec: str) -> tuple[str, dict[str, str]]:
+    name, *pairs = (part.strip() for part in re.split(r"[:,](?= *[\w-]+ *=)", spec))
+    return name, {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _spell(name: str, settings: Mapping[str, Any]) -> str:
+    pairs = (
+        f"{key}={str(value).lower() if type(value) is bool else value}" for key, value in settings.items()
+    )
+    return f"{name}:{','.join(pairs)}" if settings else name
+
+
 def _read_setting(kind: type, value: Any) -> Any:
+    if isinstance(value, kind):
+        return value
     if kind is Duration:
         return Duration.parse(value)
     raise NotImplementedError(f"a setting cannot be a {kind.__name__}")

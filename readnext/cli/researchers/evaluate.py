@@ -18,12 +18,22 @@ commands = typer.Typer()
 Recommenders = Annotated[
     list[str] | None,
     option(
-        "--recommender -r", "NAME[:key=value]", "Repeat it to compare; the first is the baseline. Or `all`."
+        "--recommender -r",
+        "NAME[:key=value]",
+        "A name, module:Class or `all`. Repeat it to compare; the first is the baseline.",
     ),
 ]
 Sample = Annotated[
     float | None, option("--sample", "SHARE", "Score only this share of the readers, as in 0.1.")
 ]
+ScoreFrom = Annotated[str | None, option("--score-from", "TIME", "Before this, only learn.")]
+ScoreUntil = Annotated[str | None, option("--score-until", "TIME", "Stop scoring at this time.")]
+PublishEvery = Annotated[
+    str,
+    option("--publish-every", "DURATION", "How often models publish, in message time. [default: 10s]"),
+]
+Language = Annotated[str | None, option("--language", "CODE", "The publisher's, as in de or zh.")]
+MaxAge = Annotated[str | None, option("--max-age", "DURATION", "Recommend nothing older, as in 3d.")]
 
 
 @commands.command()
@@ -34,12 +44,9 @@ def evaluate(
         list[Path] | None,
         option("--score", "FILE", "Predictions made elsewhere, in our format or NewsREEL's. Repeats."),
     ] = None,
-    score_from: Annotated[str | None, option("--score-from", "TIME", "Before this, only learn.")] = None,
-    score_until: Annotated[str | None, option("--score-until", "TIME", "Stop scoring at this time.")] = None,
-    publish_every: Annotated[
-        str,
-        option("--publish-every", "DURATION", "How often models publish, in message time. [default: 10s]"),
-    ] = "10s",
+    score_from: ScoreFrom = None,
+    score_until: ScoreUntil = None,
+    publish_every: PublishEvery = "10s",
     ctr_window: Annotated[
         str,
         option("--ctr-window", "DURATION", "How soon a view must follow to be a NewsREEL hit. [default: 6m]"),
@@ -59,10 +66,8 @@ def evaluate(
     predictions_length: Annotated[
         int, typer.Option(min=1, max=20, metavar="N", help="Articles in each of those lines.")
     ] = 6,
-    language: Annotated[str | None, option("--language", "CODE", "The publisher's, as in de or zh.")] = None,
-    max_age: Annotated[
-        str | None, option("--max-age", "DURATION", "Recommend nothing older, as in 3d.")
-    ] = None,
+    language: Language = None,
+    max_age: MaxAge = None,
     timezone: tables.Timezone = None,
     articles: tables.Articles = None,
     column: tables.Columns = None,

@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from readnext.evaluation.metrics import COMPARED, HEADINGS, Estimate, Scores
 from readnext.evaluation.run import Result
+from readnext.evaluation.tuning import Tuning
 from readnext.feed.markup import printable
 from readnext.recommenders import registry
 
@@ -66,6 +67,18 @@ def report(result: Result) -> str:
     return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, notes(result)))]))
 
 
+def tuning_report(tuning: Tuning) -> str:
+    metric, best = tuning.metric, tuning.trials[0].recommender
+    trials = [[each.recommender, format_value(metric, each.score)] for each in tuning.trials]
+    parts = (
+        f"Searched before {tuning.split}:",
+        _markdown([["Recommender", HEADINGS[metric]], *trials]),
+        f"Chosen: {printable(best)}. Scored from {tuning.split} on:",
+        report(tuning.result),
+    )
+    return "\n\n".join(parts)
+
+
 def side_by_side(results: Mapping[str, Result]) -> str:
     """One row for each recommender, and a few columns for each data set."""
     metrics = ("hr@6", "ndcg@20", "coverage", "own_slots")
@@ -84,7 +97,7 @@ def side_by_side(results: Mapping[str, Result]) -> str:
     return _markdown(table)
 
 
-def to_json(result: Result | Mapping[str, Result]) -> str:
+def to_json(result: Result | Tuning | Mapping[str, Result]) -> str:
     return msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode()
 
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from readnext.analytics.reports.metrics_query import MetricsQuery, Row
+from readnext.analytics.reports.tables import Column, Table
 from readnext.durations import SECOND
 
 MAX_LINES = 8
@@ -35,8 +36,23 @@ class Chart(Struct):
     lines: list[Line]
     rule: float | None = None
     """A value to mark with a dashed line."""
-    csv: str = ""
-    """The id of the table that holds its values."""
+    note: str = ""
+
+    def table(self) -> Table:
+        """What is drawn, for its download."""
+        series = {
+            f"{line.label}{suffix}": values
+            for line in self.lines
+            for suffix, values in (("", line.values), (" (from)", line.low), (" (to)", line.high))
+            if values is not None
+        }
+        when = "time " if "time" in series else "time"  # a variant may have any name
+        rows = [
+            {when: time * SECOND} | {label: values[at] for label, values in series.items()}
+            for at, time in enumerate(self.times)
+        ]
+        columns = [Column(when, "Time", "time"), *(Column(label, label, self.kind) for label in series)]
+        return Table(f"chart-{self.id}", self.title, columns, rows)
 
     def json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -50,16 +66,17 @@ def time_chart(
     lines: Mapping[str, Mapping[int, Any]],
     colours: Sequence[int] = range(MAX_LINES),
     rule: float | None = None,
+    note: str = "",
 ) -> Chart:
-    times = range(query.start, query.end, query.step)
+    times = query.steps
     drawn = [
         Line(label, [values.get(time) for time in times], colour)
         for colour, (label, values) in zip(colours, lines.items(), strict=False)
     ]
-    return Chart(id, title, kind, [time / SECOND for time in times], drawn, rule, csv="time")
+    return Chart(id, title, kind, [time / SECOND for time in times], drawn, rule, note)
 
 
-def ctr_lines(query: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
+def ctr_chart(query: MetricsQuery, id: str, key: str, prefix: str = "") -> Chart:
     """A line for each of the busiest recommenders or publishers, in the order of their names."""
     rows = defaultdict(list)
     for row in query.sums("time", key):
@@ -70,8 +87,9 @@ def ctr_lines(query: MetricsQuery, key: str) -> dict[str, dict[int, Any]]:
     for name in sorted(busiest):
         # A step with a mere handful of the usual requests would set the scale with its noise.
         least = min(median(row["requests"] for row in rows[name]) / 5, _ENOUGH_REQUESTS)
-        lines[name] = {row["time"]: row["ctr"] for row in rows[name] if row["requests"] >= least}
-    return lines
+        lines[prefix + name] = {row["time"]: row["ctr"] for row in rows[name] if row["requests"] >= least}
+    note = f"The {MAX_LINES} busiest of {len(rows):,} {key}s." if len(rows) > MAX_LINES else ""
+    return time_chart(query, id, f"CTR by {key}", "rate", lines, note=note)
 
 
 def lines_of(rows: Sequence[Row], **labels: str) -> dict[str, dict[int, Any]]:

@@ -13,7 +13,8 @@ from tornado.web import Application
 
 from readnext import process
 from readnext.dashboard import pages
-from readnext.dashboard.page import TEMPLATE_GLOBALS, AuthenticatedHandler, Page
+from readnext.dashboard.login import AuthenticatedHandler
+from readnext.dashboard.page import TEMPLATE_GLOBALS, Page
 from readnext.dashboard.prometheus import PrometheusHandler
 from readnext.listening import listen
 from readnext.settings import Settings
@@ -25,8 +26,8 @@ _MAX_FORM_BYTES = 256 * 1024
 
 
 class UnknownPathHandler(AuthenticatedHandler):
-    def prepare(self) -> None:
-        super().prepare()
+    async def prepare(self) -> None:
+        await super().prepare()
         self.refuse(404, "no such path: the dashboard is at /, and the feed is POST /orp")
 
     def check_xsrf_cookie(self) -> None:
@@ -51,7 +52,8 @@ def application(settings: Settings, stores: Stores) -> Application:
         compress_response=True,
         xsrf_cookies=True,
         xsrf_cookie_name="readnext_xsrf",
-        xsrf_cookie_kwargs={"httponly": True, "samesite": "Strict"},
+        # Not Strict: arriving from another site would then replace the token of every open tab.
+        xsrf_cookie_kwargs={"httponly": True, "samesite": "Lax"},
         log_function=lambda _: None,  # a mistyped feed URL ends up here, secret and all
     )
 

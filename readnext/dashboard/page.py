@@ -1,7 +1,6 @@
-"""What every page shares: the login, the filters in the URL, downloads, and changes."""
+"""What every page shares: the filters in the URL, downloads, and changes."""
 
 import asyncio
-from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,66 +10,27 @@ from zoneinfo import ZoneInfo
 
 import pymongo
 from jinja2 import Environment
-from tornado.web import Finish, RequestHandler
+from tornado.web import HTTPError
 
-from readnext import access
 from readnext.analytics.reports.metrics_query import MetricsQuery
-from readnext.analytics.reports.tables import Table, show, show_period
+from readnext.analytics.reports.tables import Column, Table, columns_of, show, show_period
 from readnext.analytics.rollups import TICK
-from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.dashboard.charts import Chart
+from readnext.dashboard.login import AuthenticatedHandler
+from readnext.dashboard.ranges import LABELS, Range, read_range
+from readnext.durations import DAY, SECOND
 from readnext.errors import UserError, unknown
 from readnext.feed.stamps import MAX_LEAD
 from readnext.serving.placements import Placements
-from readnext.settings import Settings
-from readnext.storage import health
 from readnext.storage.connect import OUTAGES
+from readnext.storage.mongo.dashboard import ChangeLog, Role
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore, Progress
 from readnext.storage.mongo.placements import PlacementStore
-from readnext.storage.stores import Stores
 
-RANGES = {"15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
-_STEPS = (TICK, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, DAY)
-_MAX_POINTS = 60
-_MAX_RANGE = 3660 * DAY
 _TIMEOUT_SECONDS = 25  # less than NGINX's
 _SHARED_FILTERS = ("publisher", "placement", "recommender", "range", "from", "until")
-_POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-
-
-class AuthenticatedHandler(RequestHandler):
-    """Behind the login or, without one, for local requests only."""
-
-    def initialize(self, config: Settings, stores: Stores) -> None:
-        self.config, self.stores = config, stores
-
-    def set_default_headers(self) -> None:
-        self.set_header("Content-Security-Policy", _POLICY)
-        self.set_header("X-Content-Type-Options", "nosniff")
-        self.set_header("Referrer-Policy", "same-origin")
-        self.set_header("Cache-Control", "no-store")
-
-    def prepare(self) -> None:
-        if access.may_watch(self.config, self.request.headers):
-            return
-        if self.config.dashboard_login:
-            self.set_header("WWW-Authenticate", 'Basic realm="readnext", charset="UTF-8"')
-            self.refuse(401, "log in with the name and password in dashboard_login")
-        self.refuse(403, "only local requests are served until dashboard_login is set")
-
-    def check_health(self) -> health.Health | None:
-        """None if Redis does not answer. A MongoDB that hangs is not waited for."""
-        with suppress(*OUTAGES), pymongo.timeout(4):
-            return health.check(self.stores, self.config.recommenders_of)
-        return None
-
-    def refuse(self, status: int, reason: str) -> None:
-        self.set_status(status)
-        self.set_header("Content-Type", "text/plain; charset=utf-8")
-        raise Finish(f"{reason}\n")
-
-    def compute_etag(self) -> None:
-        return None
+_EXPIRED = "This page had expired, so nothing was changed. Send the form again."
 
 
 class Page(AuthenticatedHandler):
@@ -82,13 +42,22 @@ class Page(AuthenticatedHandler):
     filters: ClassVar[tuple[str, ...]] = ("publisher", "recommender", "range")
     """Without "range", a page is about one publisher."""
     is_live: ClassVar[bool] = True
+    changed_by: ClassVar[Role] = "admin"
+
+    problem: str | None = None
+    _has_token = True
 
     def template_values(self) -> dict[str, Any]:
-        """The template's values. Each `Table` among them, or in a list among them, can be downloaded."""
+        """Each `Table` or `Chart` among them, or in a list among them, can be downloaded."""
         raise NotImplementedError
 
     def change(self) -> None:
         raise UserError("this page changes nothing")
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        if (publisher := self.param("publisher")) and not self.account.sees(publisher):
+            self.refuse(403, "your account is not for this publisher: the dashboard is at /")
 
     async def get(self) -> None:
         await self._answer()
@@ -96,6 +65,12 @@ class Page(AuthenticatedHandler):
     head = get
 
     async def post(self) -> None:
+        if not self.may_change:
+            await self._answer(403, f"Only an {self.changed_by} can change this.")
+            return
+        if not self._has_token:
+            await self._answer(403, _EXPIRED)
+            return
         try:
             await asyncio.to_thread(self.change)
         except UserError as error:
@@ -109,7 +84,43 @@ class Page(AuthenticatedHandler):
         """A neighbouring site can plant cookies, so the browser's Sec-Fetch-Site is checked too."""
         if self.request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
             self.refuse(403, "changes are taken only from the dashboard's own pages")
-        super().check_xsrf_cookie()
+        try:
+            super().check_xsrf_cookie()
+        except HTTPError:  # `post` refuses it, with what was typed
+            self._has_token = False
+
+    @property
+    def may_change(self) -> bool:
+        return self.account.is_at_least(self.changed_by)
+
+    @property
+    def actor(self) -> str:
+        return f"{self.account.name} (dashboard)" if self.account.name else "dashboard"
+
+    @property
+    def url(self) -> str:
+        """As the browser reached it, since only NGINX is told of `--port`."""
+        scheme = self.config.url.partition(":")[0]
+        return self.config.url if self.config.public_url else f"{scheme}://{self.request.host}"
+
+    def typed(self, action: str, name: str, default: object = "", at: int = 0) -> object:
+        """What a field held, if its form has just been refused."""
+        values = self.get_body_arguments(name) if self.get_body_argument("action", "") == action else []
+        return values[at] if at < len(values) else default
+
+    def take_problem(self) -> str | None:
+        """It is shown once: in the form that it is about, or else at the top."""
+        problem, self.problem = self.problem, None
+        return problem and problem[0].upper() + problem[1:]
+
+    def log_change(self, change: str) -> None:
+        ChangeLog(self.stores.mongo).add(self.publisher or "", self.actor, change)
+
+    def changes(self) -> Table:
+        columns = [Column("time", "Time", "time"), *columns_of("text", by="By", change="Change")]
+        rows = ChangeLog(self.stores.mongo).latest_first(self.publisher or "")
+        note = "The changes to rules and placements that were made on the dashboard."
+        return Table("changes", "Log of changes", columns, rows, note=note, shown=10)
 
     @cached_property
     def metrics(self) -> MetricsStore:
@@ -130,14 +141,20 @@ class Page(AuthenticatedHandler):
 
     @cached_property
     def publishers(self) -> list[str]:
-        named = {*self.progress, *self.experiments.publishers(), *self.config.publishers}
+        named = self.account.publishers or {
+            *self.progress,
+            *self.experiments.publishers(),
+            *self.config.publishers,
+        }
         return sorted(filter(None, {*named, self.param("publisher")}), key=lambda id: (len(id), id))
 
     @cached_property
     def publisher(self) -> str | None:
+        if len(own := self.account.publishers or ()) == 1:
+            return own[0]
         if "range" in self.filters or self.param("publisher"):
             return self.param("publisher")
-        return next(iter(self.experiments.publishers() or self.publishers), None)
+        return next(filter(self.account.sees, self.experiments.publishers() + self.publishers), None)
 
     @cached_property
     def selected(self) -> list[str]:
@@ -145,7 +162,7 @@ class Page(AuthenticatedHandler):
 
     @cached_property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.config.of(self.param("publisher") or "").timezone)
+        return ZoneInfo(self.config.of(self.publisher or "").timezone)
 
     @cached_property
     def has_traffic(self) -> bool:
@@ -157,7 +174,7 @@ class Page(AuthenticatedHandler):
         known = [self.progress[id] for id in self.selected if id in self.progress]
         times = [time for each in known for time in (each.first, each.last) if time is not None]
         # Error notifications name no publisher, and matter most when they are all that still comes.
-        last_error = self.progress.get("", Progress()).last
+        last_error = self.progress.get("", Progress()).last if self.sees_all else None
         if last_error and (not times or max(times) < last_error < max(times) + DAY):
             times.append(last_error)
         if not times:
@@ -165,23 +182,15 @@ class Page(AuthenticatedHandler):
         present = round(datetime.now(UTC).timestamp() * SECOND) + MAX_LEAD  # a clock may have been ahead
         return min(*times, present), min(max(times), present // TICK * TICK) + TICK
 
-    def metrics_query(self, step: int | None = None) -> MetricsQuery:
-        """Ranges end at the newest traffic and not at the present, so that a replayed old log shows."""
-        first, last = self.extent or (0, TICK)
-        end = self._time("until") or last
-        name = self.param("range")
-        if name and name not in RANGES:
-            raise unknown("range", name[:50], RANGES)
-        start = self._time("from") or (
-            end - RANGES[name] if name else max(min(first, end - MINUTE), end - 30 * DAY)
-        )
-        if not 0 < end - start <= _MAX_RANGE:
-            raise UserError("the range must end after it begins, and be at most ten years long")
-        fitting = (each for each in _STEPS if end - start <= each * _MAX_POINTS)
-        step = step or next(fitting, -((start - end) // (DAY * _MAX_POINTS)) * DAY)
-        return MetricsQuery(
-            self.metrics, self.selected, start, end, self.param("recommender"), step, self.param("placement")
-        )
+    @cached_property
+    def range(self) -> Range:
+        name, since, until = map(self.param, ("range", "from", "until"))
+        return read_range(name, since, until, self.extent or (0, TICK), self.zone)
+
+    def metrics_query(self) -> MetricsQuery:
+        start, end, steps, _ = self.range
+        recommender, placement = self.param("recommender"), self.param("placement")
+        return MetricsQuery(self.metrics, self.selected, start, end, recommender, steps, placement)
 
     def param(self, name: str) -> str | None:
         return self.get_query_argument(name, "") or None
@@ -192,45 +201,38 @@ class Page(AuthenticatedHandler):
         query = {name: self.param(name) for name in names} | changes
         return f"{path or self.path}?{urlencode({k: v for k, v in query.items() if v})}".removesuffix("?")
 
-    def _time(self, name: str) -> int | None:
-        if (text := self.param(name)) is None:
-            return None
-        try:
-            moment = datetime.fromisoformat(text)
-            if 1971 <= moment.year <= 9000:
-                return round(moment.replace(tzinfo=moment.tzinfo or self.zone).timestamp() * SECOND)
-        except ValueError:
-            pass
-        raise UserError(f"{text!r:.50} is not a time such as 2017-10-08T03:00")
-
     async def _answer(self, status: int = 200, problem: str | None = None) -> None:
         self.set_status(status)
+        self.problem = problem
+        self.finish(await asyncio.to_thread(self._compose))
+
+    def _compose(self) -> str:
         try:
-            self.finish(await asyncio.to_thread(self._compose, problem))
-            return
-        except UserError as error:
-            self.set_status(400)
-            problem = str(error)
+            with pymongo.timeout(_TIMEOUT_SECONDS):
+                try:
+                    values = self.template_values()
+                    if wanted := self.param("csv"):
+                        return self._download(wanted, values)
+                    template = type(self).__module__.rpartition(".")[2]
+                except UserError as error:  # the filters stay, to put it right with
+                    self.set_status(400)
+                    self.problem, template, values = str(error), "layout", {"is_refused": True}
+                return self._render(template, layout=self.layout_values(), **values)
         except OUTAGES:
             self.set_status(503)
-            problem = "Redis or MongoDB does not answer. The Health page says which."
-        self.finish(self._render("layout", problem=problem))
+            self.problem = self.problem or "Redis or MongoDB does not answer. The Health page says which."
+            self.zone = ZoneInfo(self.config.timezone)
+            return self._render("layout")
 
-    def _compose(self, problem: str | None) -> str:
-        with pymongo.timeout(_TIMEOUT_SECONDS):
-            values = self.template_values()
-            # The publisher may not be in the URL.
-            self.zone = ZoneInfo(self.config.of(self.publisher or "").timezone)
-        if wanted := self.param("csv"):
-            flat = [each for value in values.values() for each in (value if type(value) is list else [value])]
-            tables = {table.id: table for table in flat if isinstance(table, Table)}
-            if wanted not in tables:
-                raise unknown("table", wanted[:50], tables)
-            self.set_header("Content-Type", "text/csv; charset=utf-8")
-            self.set_header("Content-Disposition", f'attachment; filename="readnext-{wanted}.csv"')
-            return f"\N{BYTE ORDER MARK}{tables[wanted].csv()}"  # or Excel guesses the encoding
-        template = type(self).__module__.rpartition(".")[2]
-        return self._render(template, problem=problem, layout=self.layout_values(), **values)
+    def _download(self, wanted: str, values: dict[str, Any]) -> str:
+        flat = [each for value in values.values() for each in (value if type(value) is list else [value])]
+        flat += [each.table() for each in flat if isinstance(each, Chart)]
+        tables = {table.id: table for table in flat if isinstance(table, Table)}
+        if wanted not in tables:
+            raise unknown("table", wanted[:50], tables)
+        self.set_header("Content-Type", "text/csv; charset=utf-8")
+        self.set_header("Content-Disposition", f'attachment; filename="readnext-{wanted}.csv"')
+        return f"\N{BYTE ORDER MARK}{tables[wanted].csv()}"  # or Excel guesses the encoding
 
     def layout_values(self) -> dict[str, Any] | None:
         """The values for layout.html."""
@@ -254,5 +256,5 @@ TEMPLATE_GLOBALS = {
     "current": current.get,
     "show": lambda value, kind="text": show(value, kind, current.get().zone),
     "period": lambda start, end: show_period(start, end, current.get().zone),
-    "ranges": RANGES,
+    "ranges": LABELS,
 }

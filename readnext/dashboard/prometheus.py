@@ -13,8 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.rollups import BUCKETS, LATENCY_MS
-from readnext.dashboard.page import AuthenticatedHandler
-from readnext.durations import DAY, NEVER
+from readnext.dashboard.login import AuthenticatedHandler, check_health
+from readnext.durations import NEVER
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.metrics import MetricsStore
@@ -39,7 +39,14 @@ class PrometheusHandler(AuthenticatedHandler):
         self.finish(await asyncio.to_thread(generate_latest, self))
 
     def collect(self) -> Iterator[Metric]:
-        found = self.check_health()
+        """An account for some publishers gets only the samples that name one of them."""
+        for family in self._families():
+            family.samples = [s for s in family.samples if self.account.sees(s.labels.get("publisher", ""))]
+            if family.samples or self.sees_all:
+                yield family
+
+    def _families(self) -> Iterator[Metric]:
+        found = check_health(self.stores, self.config)
         is_up = {"redis": found is not None, "mongodb": False}
         if found:
             yield from _of_health(found)
@@ -95,7 +102,7 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
 
 
 def _of_rollups(metrics: MetricsStore) -> Iterator[Metric]:
-    query = MetricsQuery(metrics, list(metrics.progress()), 0, NEVER, step=DAY)
+    query = MetricsQuery(metrics, list(metrics.progress()), 0, NEVER)
     labels = ["publisher", "recommender"]
     rows = {(row["publisher"], row["recommender"]): row for row in query.sums(*labels) if row["replies"]}
     for column, (name, help) in _COUNTERS.items():

@@ -20,7 +20,7 @@ from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import migrate
 from readnext.storage import formats
-from readnext.storage.mongo import erased_readers, erasure_requests, logins, snapshots
+from readnext.storage.mongo import dashboard, erased_readers, erasure_requests, logins, snapshots
 from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import LIMITS
@@ -153,6 +153,7 @@ def _records(stores: Stores) -> set[str]:
         *_ERASURES,
         "publishers",
         "figures_journal",
+        dashboard.INCIDENTS,
     }
 
 

@@ -36,12 +36,15 @@ class MetricsQuery:
         start: int,
         end: int,
         recommender: str | None = None,
-        step: int = HOUR,
+        steps: Sequence[int] = (),
         placement: str | None = None,
     ) -> None:
-        """The range grows to whole steps. Breakdowns are kept by the hour, and need a step of whole hours."""
-        self.metrics, self.publishers, self.step = metrics, publishers, step
-        self.start, self.end = start // step * step, -(-end // step) * step
+        """The range grows to whole hours, by which breakdowns are kept, so that all figures cover one time.
+
+        `steps` are the times at which traffic is divided. Without them, it is by the hour.
+        """
+        self.metrics, self.publishers, self.steps = metrics, publishers, steps
+        self.start, self.end = start // HOUR * HOUR, -(-end // HOUR) * HOUR
         self.recommender, self.placement = recommender, placement
         self.only = {key: name for key, name in zip(_OWNER, (recommender, placement), strict=True) if name}
 
@@ -71,11 +74,6 @@ class MetricsQuery:
         summed = self.traffic.group_by(keys).agg(pl.sum(*COLUMNS["traffic"])).sort(keys)
         return list(map(with_rates, summed.iter_rows(named=True)))
 
-    def hourly(self) -> "MetricsQuery":
-        return MetricsQuery(
-            self.metrics, self.publishers, self.start, self.end, self.recommender, HOUR, self.placement
-        )
-
     def breakdown(self, table: str, *keys: str) -> pl.DataFrame:
         """Whole days come from daily rollups, and only the hours around them from hourly ones."""
         first = min(-(-self.start // DAY) * DAY, self.end)
@@ -102,9 +100,10 @@ class MetricsQuery:
         return self.only.items() <= dict(zip(_OWNER, _parts(owner), strict=True)).items()
 
     def _traffic(self, publishers: Sequence[str]) -> pl.DataFrame:
-        span = SPAN_OF_GRAIN[max(grain for grain in SPAN_OF_GRAIN if self.step % grain == 0)]
+        grains = (grain for grain in SPAN_OF_GRAIN if not any(step % grain for step in self.steps))
+        span = SPAN_OF_GRAIN[max(grains)]
         found = list(self.metrics.read("traffic", publishers, span, self.start - span + 1, self.end))
-        time = pl.col("value").cast(pl.Int64, strict=False) // self.step * self.step
+        time = pl.col("value").cast(pl.Int64, strict=False)
         names = [
             (id, *_parts(owner), value)
             for id, rollup in found
@@ -115,7 +114,11 @@ class MetricsQuery:
         )
         texts = dict.fromkeys(("publisher", *_OWNER, "value"), pl.String)
         frame = pl.DataFrame(names, texts, orient="row").hstack(_numbers("traffic", counts))
-        return frame.with_columns(time=time).filter(time.is_between(self.start, self.end, closed="left"))
+        frame = frame.with_columns(time=time).filter(time.is_between(self.start, self.end, closed="left"))
+        if not self.steps:
+            return frame
+        at = np.searchsorted(self.steps[1:], frame["time"].to_numpy(), side="right")
+        return frame.with_columns(time=pl.Series(self.steps, dtype=pl.Int64).gather(at))
 
 
 @lru_cache(maxsize=4096)

@@ -44,13 +44,15 @@ class Table(NamedTuple):
     note: str = ""
     shown: int = 24
     """How many rows a page shows. The download has them all."""
+    left_out: int = 0
+    """How many more there are, which only the download fetches."""
 
     def records(self) -> list[dict[str, Any]]:
         return [{c.key: _plain(row.get(c.key), c.kind) for c in self.columns} for row in self.rows]
 
     def csv(self) -> str:
         writer = csv.writer(text := io.StringIO())
-        writer.writerow(column.key for column in self.columns)
+        writer.writerow(escape_cell(column.key) for column in self.columns)
         writer.writerows(map(escape_cell, record.values()) for record in self.records())
         return text.getvalue()
 

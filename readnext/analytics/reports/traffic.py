@@ -11,12 +11,12 @@ from readnext.analytics.reports.metrics_query import LIMIT_MS, MetricsQuery, wit
 from readnext.analytics.reports.tables import CLICKS, RECOMMENDER, REQUESTS, SLOTS, Column, Table, columns_of
 from readnext.analytics.rollups import SET_ASIDE
 
-TOP_ARTICLES = 1000
 UNKNOWN = "(unknown)"
 QUOTA_NOTE = (
     f"With a public key, one address counts for {MAX_REQUESTS} requests and {MAX_CLICKS} clicks a day."
 )
 
+_HEADLINES_AT_ONCE = 5000
 _KEYS = "publisher", "placement", "recommender"
 _PER_REQUEST = [REQUESTS, CLICKS, Column("ctr", "CTR", "bar")]
 _PER_SLOT = [SLOTS, CLICKS, Column("slot_ctr", "CTR per slot", "bar")]
@@ -45,6 +45,14 @@ def _recommenders(query: MetricsQuery) -> Table:
     columns = [*_whose(query), *_BOTH]
     note = "CTR is clicks ÷ requests. A request counts unless its page is known to have shown another list."
     return _with_set_aside(Table("recommender", "Recommenders", columns, rows, note=note))
+
+
+def recommender_totals(query: MetricsQuery) -> Table:
+    rows = sorted(
+        (row for row in query.sums("recommender") if row["recommender"]), key=lambda r: -r["requests"]
+    )
+    note = "Publishers and placements differ in CTR, so compare recommenders within one."
+    return Table("totals", "Recommenders, all publishers together", [RECOMMENDER, *_BOTH], rows, note=note)
 
 
 def _placements(query: MetricsQuery) -> Table:
@@ -111,17 +119,18 @@ def _transitions(query: MetricsQuery) -> Table:
     return Table("transition", "From category to category", columns, rows, "No clicks in this range.", note)
 
 
-def _articles(query: MetricsQuery) -> Table:
-    frame = query.breakdown("article", "publisher").filter(pl.col("value") != OTHERS)
-    order = -pl.col("clicks"), -pl.col("slots"), pl.col("publisher"), pl.col("value")
-    top = frame.lazy().sort(order).head(TOP_ARTICLES).collect()
-    titles = query.metrics.headlines(top.select("publisher", "value").rows())
+def articles(query: MetricsQuery, most: int | None = None) -> Table:
+    frame = query.breakdown("article", "publisher")
+    is_rest = pl.col("value") == OTHERS
+    top = frame.sort(is_rest, -pl.col("clicks"), -pl.col("slots"), "publisher", "value")[:most]
+    chunks = top.select("publisher", "value").iter_slices(_HEADLINES_AT_ONCE)
+    titles = [title for chunk in chunks for title in query.metrics.headlines(chunk.rows())]
     rows = [
         with_rates(row) | {"article": row["value"], "headline": title}
         for row, title in zip(top.iter_rows(named=True), titles, strict=True)
     ]
     columns = [Column("headline", "Headline"), _PUBLISHER, Column("article", "Article"), *_PER_SLOT]
-    return Table("article", "Top articles", columns, rows, shown=10)
+    return Table("article", "Top articles", columns, rows, shown=10, left_out=len(frame) - len(top))
 
 
 def _errors(query: MetricsQuery) -> Table:
@@ -146,7 +155,7 @@ TABLES: Mapping[str, Callable[[MetricsQuery], Table]] = {
     "slot": _by("slot", _PER_SLOT, int),
     "filler": _by("filler", _PER_SLOT, title="Who filled the slot"),
     "transition": _transitions,
-    "article": _articles,
+    "article": articles,
     "serving": _serving,
     "error": _errors,
 }

@@ -4,24 +4,24 @@ from collections import Counter
 from typing import Any
 
 from readnext.analytics.reports.tables import Table
-from readnext.analytics.reports.traffic import TABLES, UNKNOWN
+from readnext.analytics.reports.traffic import TABLES, UNKNOWN, articles
 from readnext.dashboard.page import Page
-from readnext.durations import HOUR
 
 _MAX_CATEGORIES = 8
+_TOP_ARTICLES = 10
 
 
 class BreakdownsPage(Page):
     path, title, order = "/breakdowns", "Breakdowns", 30
 
     def template_values(self) -> dict[str, Any]:
-        query = self.metrics_query(HOUR)
+        query = self.metrics_query()
         transitions = TABLES["transition"](query)
         clicks = {(row["from"], row["to"]): row["clicks"] for row in transitions.rows}
         names = ("slot", "device", "widget", "category", "region", "weekday", "hour")
         return {
             "query": query,
-            "articles": TABLES["article"](query),
+            "articles": articles(query, None if self.param("csv") == "article" else _TOP_ARTICLES),
             "tables": [TABLES[name](query) for name in names],
             "transitions": transitions,
             "sources": _largest(transitions, "from"),

@@ -13,6 +13,7 @@ from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
 from readnext.experiments.phases import FLOOR, HORIZON, Phase, Variant, read_number
 from readnext.recommenders import registry
+from readnext.storage.mongo.experiments import read_plan
 
 
 class ExperimentPage(Page):
@@ -28,8 +29,11 @@ class ExperimentPage(Page):
             raise UserError(f"{number!r:.50} is not the number of a phase")
         phase = tested_phase(log, int(number) if number else None)
         results = PhaseResults(self.metrics, phase) if phase else None
+        latest = log[-1] if log else Phase(self.publisher)
         return {
-            "latest": log[-1] if log else Phase(self.publisher),
+            "latest": latest,
+            "serving": next((each for each in reversed(log) if each.opened), Phase(self.publisher)),
+            "weights": self._weights(latest),
             "configured": self.config.of(self.publisher).recommender,
             "tested": [each for each in reversed(log) if each.variants],
             "results": results,
@@ -58,18 +62,26 @@ class ExperimentPage(Page):
                 raise UserError("the experiment has changed since this page was opened: look again")
             return steps[action](phase)
 
-        login = self.config.dashboard_login
-        by = f"{login.partition(':')[0]} (dashboard)" if login else "dashboard"
-        self.experiments.change(self.param("publisher") or "", by, step)
+        self.experiments.change(self.param("publisher") or "", self.actor, step)
+
+    def _weights(self, phase: Phase) -> list[float]:
+        """A bandit's are its shares at present, in percent: its log has only those that it began with."""
+        plan = None if phase.floor is None else read_plan(self.stores.redis, phase.publisher)
+        if plan and plan.phase.number == phase.number:
+            return [round(100 * share, 1) for share in plan.phase.shares]
+        return [variant.weight for variant in phase.variants]
 
     def _start(self, phase: Phase) -> Phase:
         field = self.get_body_argument
         rows = zip(*map(self.get_body_arguments, ("variant", "recommender", "weight")), strict=False)
-        variants = [
-            Variant(name or spec.partition(":")[0], spec, read_number("a weight", weight or "1"))
-            for name, spec, weight in rows
-            if spec
-        ]
+        variants = []
+        for number, (name, spec, weight) in enumerate(rows, 1):
+            if not (name or spec) and weight in ("", "1"):
+                continue
+            if not (spec and weight):
+                missing = "a weight" if spec else "a recommender"
+                raise UserError(f"row {number} needs {missing}: fill it in, or empty the row")
+            variants.append(Variant(name or spec.partition(":")[0], spec, read_number("a weight", weight)))
         floor = read_number("the floor", field("floor", "")) if field("mode", "") == "bandit" else None
         horizon = field("horizon", str(HORIZON))
         if not (horizon.isdecimal() and len(horizon) < 12):
@@ -81,7 +93,7 @@ class ExperimentPage(Page):
 
     def _reweight(self, phase: Phase) -> Phase:
         pairs = zip(self.get_body_arguments("variant"), self.get_body_arguments("weight"), strict=False)
-        return phase.reweight({name: read_number("a weight", weight) for name, weight in pairs})
+        return phase.reweight({name: read_number(f"the weight of {name}", weight) for name, weight in pairs})
 
 
 def _chart(results: PhaseResults) -> Chart | None:

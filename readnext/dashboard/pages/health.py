@@ -9,6 +9,7 @@ from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.reports.tables import Table, columns_of
 from readnext.analytics.reports.traffic import TABLES
 from readnext.dashboard.charts import lines_of, time_chart
+from readnext.dashboard.login import check_health
 from readnext.dashboard.page import Page
 from readnext.errors import summary
 from readnext.storage import health
@@ -26,7 +27,7 @@ class HealthPage(Page):
     _has_rollups = False
 
     def template_values(self) -> dict[str, Any]:
-        found = self.check_health()
+        found = check_health(self.stores, self.config)
         values: dict[str, Any] = {"query": None, "tables": []}
         if found is None or found.archived is not None:
             with suppress(*OUTAGES):
@@ -37,7 +38,9 @@ class HealthPage(Page):
             problems.append(_DEGRADED)
         if found is None:
             return values | {"found": None, "problems": ["Redis does not answer.", *problems]}
-        values["tables"] += [self._lists(found), _members(found)]
+        found.missing = [each for each in found.missing if self.account.sees(each[0])]
+        found.turned_away = list(filter(self.account.sees, found.turned_away))
+        values["tables"] += [self._lists(found), *([_members(found)] if self.sees_all else [])]
         return values | {"found": found, "problems": problems + _problems(found)}
 
     def layout_values(self) -> dict[str, Any] | None:
@@ -51,11 +54,12 @@ class HealthPage(Page):
             "shares": time_chart(query, "shares", "Share of replies", "rate", lines),
             "is_degraded": (totals["degraded_share"] or 0) > _MAX_DEGRADED,
             "download": TABLES["time"](query) if self.param("csv") else None,
-            "tables": [TABLES["serving"](query), TABLES["filler"](query.hourly())],
+            "tables": [TABLES["serving"](query), TABLES["filler"](query)],
         }
 
     def _lists(self, found: health.Health) -> Table:
         own = [each for each in found.lists if self.publisher in (None, each.publisher)]
+        own = [each for each in own if self.account.sees(each.publisher)]
         own.sort(key=lambda each: max(each.age, each.lag) <= _SLOW_SECONDS)
         rows = [structs.asdict(each) | {"publisher": each.publisher or "(none)"} for each in own]
         columns = columns_of("text", publisher="Publisher", owner="List")

@@ -1,15 +1,19 @@
 """Which recommender earns the clicks, and how the traffic is served."""
 
+from collections import Counter
 from typing import Any
 
 from readnext.analytics.reports.metrics_query import LIMIT_MS
 from readnext.analytics.reports.phase_results import PhaseResults
-from readnext.analytics.reports.traffic import TABLES
-from readnext.dashboard.charts import BLUE, RED, TEAL, ctr_lines, lines_of, time_chart
+from readnext.analytics.reports.tables import Table
+from readnext.analytics.reports.traffic import TABLES, recommender_totals
+from readnext.dashboard.charts import BLUE, RED, TEAL, ctr_chart, lines_of, time_chart
 from readnext.dashboard.page import Page
-from readnext.durations import NEVER, SECOND
+from readnext.durations import NEVER
 
 _MAX_VERDICTS = 5
+_MAX_ROWS = 100
+_PARTIAL = "The first and last points may cover less time."
 
 
 class OverviewPage(Page):
@@ -18,20 +22,12 @@ class OverviewPage(Page):
     def template_values(self) -> dict[str, Any]:
         query = self.metrics_query()
         steps = query.sums("time")
-        errors = dict(query.errors_over_time().iter_rows())
-        counts = lines_of(steps, replies="Replies", clicks="Clicks") | {"Errors": errors}
-        first, last = self.extent or (0, 0)
-        times = range(query.start, query.end, query.step)
-        # A step that traffic only partly covers would look like a slump.
-        whole = [time for time in times if first < time < last - query.step] or times
-        traffic = {
-            label: {time: values.get(time, 0) * SECOND / query.step for time in whole}
-            for label, values in counts.items()
-        }
-        by_recommender = ctr_lines(query, "recommender")
-        by_publisher = {f"Publisher {id}": line for id, line in ctr_lines(query, "publisher").items()}
+        errors = dict(query.errors_over_time().iter_rows()) if self.sees_all else {}
+        counts = lines_of(steps, requests="Requests", clicks="Clicks")
+        counts |= {"Errors": errors} if self.sees_all else {}
+        traffic = {label: dict.fromkeys(query.steps, 0) | values for label, values in counts.items()}
+        title = f"Traffic per {self.range.step_name}"
         latency = lines_of(steps, p50_ms="Median", p99_ms="99th percentile")
-        error_codes = TABLES["error"](query.hourly())
         current = self.experiments.current(NEVER)
         running = [
             phase for phase in current if phase.variants and phase.opened and phase.publisher in self.selected
@@ -41,12 +37,24 @@ class OverviewPage(Page):
             "running": [PhaseResults(self.metrics, phase) for phase in running[:_MAX_VERDICTS]],
             "totals": query.totals() | {"errors": sum(errors.values())},
             "charts": [
-                time_chart(query, "ctr", "CTR by recommender", "rate", by_recommender),
-                time_chart(query, "ctr-publishers", "CTR by publisher", "rate", by_publisher),
-                time_chart(query, "traffic", "Traffic per second", "count", traffic, (BLUE, TEAL, RED)),
+                ctr_chart(query, "ctr", "recommender"),
+                ctr_chart(query, "ctr-publishers", "publisher", "Publisher "),
+                time_chart(query, "traffic", title, "count", traffic, (BLUE, TEAL, RED), note=_PARTIAL),
                 time_chart(query, "latency", "Time to reply", "ms", latency, (TEAL, BLUE), rule=LIMIT_MS),
             ],
-            "tables": [TABLES["recommender"](query), TABLES["publisher"](query), error_codes],
-            "placements": TABLES["placement"](query),
+            "recommenders": _busiest_first(TABLES["recommender"](query)),
+            "publishers": _busiest_first(TABLES["publisher"](query)),
+            "placements": _busiest_first(TABLES["placement"](query)),
+            "together": recommender_totals(query),
+            "errors": TABLES["error"](query) if self.sees_all else None,
             "download": TABLES["time"](query) if self.param("csv") else None,
         }
+
+
+def _busiest_first(table: Table) -> Table:
+    requests: Counter[str] = Counter()
+    for row in table.rows:
+        requests[row["publisher"]] += row["requests"]
+    return table._replace(
+        rows=sorted(table.rows, key=lambda row: -requests[row["publisher"]]), shown=_MAX_ROWS
+    )

@@ -37,6 +37,7 @@ class PlacementsPage(Page):
         note = "A call picks one with placement=NAME, and the widget with data-placement."
         return {
             "placements": Table("placements", "Placements", _COLUMNS, rows, note=note, shown=MAX_PLACEMENTS),
+            "changes": self.changes(),
             "typed": self._typed(),
             "recommenders": registry.names(),
         }
@@ -51,8 +52,10 @@ class PlacementsPage(Page):
                 values: dict[str, Any] = self._typed()
                 values |= {key: [*filter(None, map(str.strip, values[key].splitlines()))] for key in _LISTS}
                 store.change(publisher, own, values.pop("name"), values)
+                self.log_change(f"Saved the placement {typed('name')}")
             case "remove":
                 store.remove(publisher, own, typed("name"))
+                self.log_change(f"Removed the placement {typed('name')}")
             case _:
                 raise UserError("there is no such change")
 

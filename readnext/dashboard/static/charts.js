@@ -1,13 +1,14 @@
 // Draws each element that has a data-chart attribute. `drawCharts` brings them up to date.
 "use strict";
 
+const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((each) => each * 10 ** power));
 const plots = new Map();
 const cssVariable = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 const number = (value, digits) => value.toLocaleString("en", { maximumFractionDigits: digits });
 const formats = {
   rate: (value) => `${number(100 * value, 2)}%`,
   lift: (value) => `${value > 0 ? "+" : ""}${number(100 * value, 1)}%`,
-  count: (value) => number(value, 2),
+  count: (value) => number(value, 0),
   ms: (value) => `${number(value, 2)} ms`,
 };
 
@@ -78,6 +79,7 @@ function options(element, chart) {
         size: 60,
         grid: { stroke: cssVariable("line"), width: 1 },
         values: (_, ticks) => ticks.map((tick) => value(_, tick)),
+        ...(chart.kind === "count" && { incrs: WHOLE_STEPS }),
         ...(chart.kind === "ms" && { splits: () => [0.1, 1, 10, 100, 1000], filter: (_, ticks) => ticks }),
       },
     ],

@@ -1,21 +1,33 @@
-// Keeps a page up to date by fetching it again, and submits its filters as they change.
+// Keeps a page up to date by fetching it again, without disturbing what is typed, selected or focused.
 "use strict";
 
 const PAUSE_MS = 1000;
+const FOCUSABLE = "a[href], button, input:not([type=hidden]), select, textarea, summary, [tabindex]";
+
+// A half-typed date fires no event and has no value, so it is found by its validity.
+const isBeingEdited = (part) =>
+  part.querySelector("[data-is-edited], input:focus, textarea:focus, select:focus") ||
+  part.closest("form")?.querySelector("[data-is-edited]") ||
+  [...part.querySelectorAll("input")].some((input) => input.validity.badInput);
+
+function replace(part, next) {
+  const focused = [...part.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const scrolled = part.querySelector(".scroll")?.scrollLeft;
+  part.replaceWith(next);
+  next.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  if (scrolled) next.querySelector(".scroll")?.scrollTo(scrolled, 0);
+}
 
 function updateFrom(fresh) {
-  const [main, freshMain] = [document, fresh].map((each) => each.querySelector("main"));
-  if (main.dataset.shape !== freshMain.dataset.shape && !main.dataset.isEdited) {
-    main.replaceWith(freshMain.cloneNode(true));
-  }
+  const [content, freshContent] = [document, fresh].map((each) => each.getElementById("content"));
+  const isOutdated = content.dataset.shape !== freshContent.dataset.shape;
+  const isHeld = isOutdated && isBeingEdited(content);
+  if (isOutdated && !isHeld) replace(content, freshContent.cloneNode(true));
+  document.getElementById("outdated").hidden = !isHeld;
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = fresh.getElementById(part.id);
-    const isInUse = !getSelection().isCollapsed && getSelection().containsNode(part, true);
-    if (next && !isInUse && !part.querySelector(":focus-visible, :active") && !next.isEqualNode(part)) {
-      const scrolled = part.querySelector(".scroll")?.scrollLeft;
-      part.replaceWith(next);
-      if (scrolled) next.querySelector(".scroll")?.scrollTo(scrolled, 0);
-    }
+    const isSelected = !getSelection().isCollapsed && getSelection().containsNode(part, true);
+    if (next && !isSelected && !isBeingEdited(part) && !part.querySelector(":active") && !next.isEqualNode(part)) replace(part, next);
   }
   for (const chart of document.querySelectorAll("[data-chart]")) {
     chart.dataset.chart = fresh.getElementById(chart.id)?.dataset.chart ?? chart.dataset.chart;
@@ -23,40 +35,25 @@ function updateFrom(fresh) {
   drawCharts();
 }
 
+// Null if there is no answer. The address is not taken from location.href, which may hold the login.
+async function fetchPage(address) {
+  try {
+    const response = await fetch(location.origin + address, { signal: AbortSignal.timeout(20000) });
+    return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+  } catch {
+    return null;
+  }
+}
+
 async function refresh() {
   const began = performance.now();
   if (!document.hidden) {
-    let text = null;
-    try {
-      // Not location.href, which may hold the login, and is then refused.
-      const response = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(20000) });
-      if (response.ok) text = await response.text();
-    } catch {} // the notice says so
-    document.getElementById("offline").hidden = text !== null;
-    if (text) updateFrom(new DOMParser().parseFromString(text, "text/html"));
+    const fresh = await fetchPage(location.pathname + location.search);
+    document.getElementById("offline").hidden = fresh !== null;
+    if (fresh) updateFrom(fresh);
   }
   // A page that is costly to make is asked for less often.
   setTimeout(refresh, Math.max(PAUSE_MS, 2 * (performance.now() - began)));
 }
 
 if ("refresh" in document.body.dataset) setTimeout(refresh, PAUSE_MS);
-
-document.addEventListener("input", ({ target }) => {
-  if (target.form?.method === "post") target.closest("main").dataset.isEdited = "yes";
-});
-
-document.addEventListener("change", ({ target }) => {
-  if (!target.matches(".filters select")) return;
-  const stale = { range: ["from", "until"], publisher: ["phase"] }[target.name] ?? [];
-  for (const name of stale) if (target.form[name]) target.form[name].value = "";
-  target.form.requestSubmit();
-});
-
-document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
-  if (form.method === "get") {
-    event.preventDefault();
-    location.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  }
-});

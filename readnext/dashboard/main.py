@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 from contextlib import suppress
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from tornado.httpserver import HTTPServer
@@ -14,6 +14,7 @@ from tornado.web import Application
 from readnext import process
 from readnext.dashboard import pages
 from readnext.dashboard.login import AuthenticatedHandler
+from readnext.dashboard.monitor import CHECK_SECONDS, Monitor
 from readnext.dashboard.page import TEMPLATE_GLOBALS, Page
 from readnext.dashboard.prometheus import PrometheusHandler
 from readnext.listening import listen
@@ -34,10 +35,11 @@ class UnknownPathHandler(AuthenticatedHandler):
         """It changes nothing."""
 
 
-def application(settings: Settings, stores: Stores) -> Application:
+def application(settings: Settings, stores: Stores, monitor: Monitor) -> Application:
     for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
         importlib.import_module(module.name)
-    menu = sorted(Page.__subclasses__(), key=lambda page: page.order)
+    kinds = [kind for base in Page.__subclasses__() for kind in (base, *base.__subclasses__())]
+    menu = sorted((kind for kind in kinds if hasattr(kind, "path")), key=lambda page: page.order)
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=StrictUndefined
     )
@@ -49,6 +51,7 @@ def application(settings: Settings, stores: Stores) -> Application:
         default_handler_args=shared,
         static_path=str(Path(__file__).parent / "static"),
         templates=templates,
+        monitor=monitor,
         compress_response=True,
         xsrf_cookies=True,
         xsrf_cookie_name="readnext_xsrf",
@@ -67,9 +70,13 @@ def run(settings: Settings, address: str) -> None:
 
 
 async def _serve(settings: Settings, stores: Stores, address: str, stopping: Event) -> None:
-    server = HTTPServer(application(settings, stores), max_body_size=_MAX_FORM_BYTES)
+    monitor = Monitor(stores, settings)
+    server = HTTPServer(application(settings, stores, monitor), max_body_size=_MAX_FORM_BYTES)
     listener, address = listen(address, settings)
     server.add_socket(listener)
+    Thread(
+        target=process.repeat, args=("the monitor", monitor.step, CHECK_SECONDS, stopping), daemon=True
+    ).start()
     member = ServiceInstance("dashboard", [], address)
     await asyncio.to_thread(
         process.repeat, "the heartbeat", lambda: stores.registry.beat(member), BEAT_SECONDS, stopping

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from readnext.catalogue.cards import Need
 from readnext.catalogue.history import History
 from readnext.feed.messages import Request
 from readnext.recommenders.base import Chain, Query
@@ -42,10 +43,11 @@ def explain(
     state: PublisherState,
     max_age: int | None = None,
     placement: Placement = PLAIN,
+    need: Need = None,
 ) -> Explanation:
     cards, capped, skipped = state.cards, capped_articles(notes, request.time), list[tuple[str, str]]()
-    slots = choose(request, history, notes, demote(chain, capped), state, max_age, None, skipped, placement)
-    uncapped = choose(request, history, notes, chain, state, max_age, placement=placement).articles
+    slots = choose(request, history, notes, demote(chain, capped), state, max_age, need, skipped, placement)
+    uncapped = choose(request, history, notes, chain, state, max_age, need, None, placement).articles
     passed = dict.fromkeys(filter(capped.__contains__, uncapped), "often shown, not clicked") | dict(skipped)
     reasons = {
         (name, article): each

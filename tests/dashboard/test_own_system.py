@@ -11,7 +11,7 @@ from readnext.storage.mongo.experiments import read_plan
 from tests.support import LONG_DEADLINE, Running, eventually
 
 LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}
-PATHS = ("/", "/experiment", "/breakdowns", "/health", "/rules", "/preview", "/metrics")
+PATHS = ("/", "/experiment", "/breakdowns", "/health", "/articles", "/rules", "/preview", "/metrics")
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,23 @@ def test_health_and_metrics_say_which_store_hangs(own):
     assert "MongoDB does not answer" in health
     assert "Redis does not answer" not in health
     assert 'readnext_store_up{store="mongodb"} 0' in metrics
+
+
+def test_health_keeps_the_history_of_a_killed_gateway_and_a_paused_redis(own):
+    def health(query=""):
+        return own.http("GET", f"/health{query}", None, LOGIN)[1]
+
+    own.processes()["gateway"][0].kill()
+    eventually(lambda: "stopped unexpectedly" in health("?csv=incidents"))
+    redis = own.processes()["redis"][0]
+    redis.suspend()
+    try:
+        # Twice, which takes longer than the monitor's own look.
+        assert all("<li>Redis does not answer" in health() for _ in range(2))
+    finally:
+        redis.resume()
+    eventually(lambda: "Redis does not answer" in health("?csv=incidents"))
+    eventually(lambda: "All is well again" in health(), 60)
 
 
 def test_an_experiment_and_its_metrics_outlive_a_wiped_redis_and_a_stop(own):

@@ -1,7 +1,5 @@
 """Every page in Chromium, through NGINX."""
 
-import csv
-import io
 import re
 from urllib.parse import urlsplit
 
@@ -11,31 +9,22 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from readnext.experiments.phases import Split, Variant
 from readnext.feed import orp
-from readnext.feed.messages import Click, Reply
+from readnext.feed.messages import Click
 from readnext.feed.orp import form
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
-from readnext.storage.mongo.metrics import MetricsStore
-from readnext.workers.jobs.statistics import MetricsCounter
+from tests.dashboard.support import records, rows, watch
 from tests.support import eventually, now
 
 MARKUP = '<img src=x onerror=alert(1)> & "Ü"'
 FORMULA = "=1+1, said the minister"
-PAGES = ("/", "/experiment", "/breakdowns", "/health", "/preview", "/placements")
-
-expect.set_options(timeout=30_000)
+PAGES = ("/", "/experiment", "/breakdowns", "/health", "/articles", "/preview", "/placements")
 
 
 @pytest.fixture
 def page(browser, system):
     """It fails a test on any script error, refusal by the content policy, or request to another host."""
     with browser.new_context(base_url=system.url) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "status of 400" in line.text or faults.append(line.text))
-        page.on("request", lambda it: it.url.startswith(system.url) or faults.append(it.url))
-        page.on(
-            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)
-        )
+        faults = watch(page := context.new_page(), system.url)
         yield page
     assert not faults
 
@@ -68,14 +57,10 @@ def busy(system):
     return site
 
 
-def rows(page, table):
-    return [line.split("\t") for line in page.locator(f"#table-{table} tbody tr").all_inner_texts()]
-
-
 def download(page, link):
     with page.expect_download() as coming:
         link.click()
-    return list(csv.DictReader(io.StringIO(coming.value.path().read_text("utf-8-sig"))))
+    return records(coming.value.path().read_text())
 
 
 def test_the_overview_shows_ctr_beside_its_counts(page, busy):
@@ -129,19 +114,10 @@ def test_headlines_stay_text_in_the_page_and_in_a_spreadsheet(page, busy):
 
 def test_health_shows_each_lists_age_and_who_filled_the_slots(page, busy):
     page.goto(f"/health?publisher={busy.publisher}")
-    expect(page.locator("#state h2")).to_have_text("All is well")
+    expect(page.locator("#state h2")).to_contain_text("All is well")
     assert {"popular", "most-recent", "statistics"} <= {row[1] for row in rows(page, "lists")}
     assert sorted(row[:2] for row in rows(page, "filler")) == [["most-recent", "250"], ["popular", "250"]]
     expect(page.locator("#fallback")).to_contain_text("0 ÷ 500 replies")
-
-
-def test_health_is_not_well_while_replies_are_degraded(system, site):
-    with system.stores() as stores:
-        counting = MetricsCounter(MetricsStore(stores.mongo), system.settings, site.publisher)
-        counting.add(1, Reply(site.publisher, now(), request="1", recommender="ring", degraded=True))
-        counting.seal()
-        counting.write()
-    assert "in this range are degraded" in system.http("GET", f"/health?publisher={site.publisher}")[1]
 
 
 def test_the_preview_says_what_and_why(page, busy):

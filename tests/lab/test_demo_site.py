@@ -3,7 +3,7 @@ from threading import Event
 from playwright.sync_api import expect
 
 from readnext.feed.messages import Click
-from readnext.lab.demo import demo_site
+from readnext.lab.demo import demo_site, demo_traffic
 from tests.api_support import Api
 from tests.support import eventually
 from tests.widget_support import OVERFLOW, Tab
@@ -33,3 +33,12 @@ def test_its_home_page_and_articles_each_show_several_placements(system, browser
             assert page.goto(f"{url}/sport/none").status == 404
     finally:
         stopping.set()
+
+
+def test_a_restart_withdraws_the_articles_that_its_readers_would_not_click(system, site, monkeypatch):
+    monkeypatch.setattr(demo_traffic, "PUBLISHER", site.publisher)
+    site.publish(1, 2)
+    site.view(1, times=5)
+    system.settle()
+    assert len(site.ask()) == 2
+    eventually(lambda: demo_traffic.withdraw_earlier_articles(system.settings) or not site.ask())

@@ -28,7 +28,12 @@ def demo(
     from threading import Thread
 
     from readnext.lab.demo import demo_site
-    from readnext.lab.demo.demo_traffic import PUBLISHER, simulate, start_experiment
+    from readnext.lab.demo.demo_traffic import (
+        PUBLISHER,
+        simulate,
+        start_experiment,
+        withdraw_earlier_articles,
+    )
     from readnext.local import up
     from readnext.local.supervisor import Supervisor
 
@@ -38,6 +43,7 @@ def demo(
     )
 
     def begin(supervisor: Supervisor) -> None:
+        withdraw_earlier_articles(settings)
         start_experiment(settings)
         site = demo_site.serve(settings, PUBLISHER, supervisor.stopping)
         print(f"  News site: {site}  (your own clicks there reach the dashboard)", flush=True)

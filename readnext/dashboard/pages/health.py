@@ -1,25 +1,27 @@
 """Whether the system is healthy. It is the one page that needs neither store to answer."""
 
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
 
 from readnext.analytics.reports.metrics_query import MetricsQuery
-from readnext.analytics.reports.tables import Table, columns_of
+from readnext.analytics.reports.tables import Column, Table, columns_of
 from readnext.analytics.reports.traffic import TABLES
 from readnext.dashboard.charts import lines_of, time_chart
 from readnext.dashboard.login import check_health
+from readnext.dashboard.monitor import MAX_DEGRADED, NO_MONGODB, SLOW_SECONDS, Problems, problems_of
 from readnext.dashboard.page import Page
+from readnext.durations import MINUTE, SECOND
 from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.redis.service_registry import proxy_warning
+from readnext.storage.mongo.dashboard import Incidents
 
-_SLOW_SECONDS = 10
-_MAX_DEGRADED = 0.01
-_DEGRADED = f"Over {_MAX_DEGRADED:.0%} of the replies in this range are degraded: Redis was late."
-_DUTIES = ("archive", "catalogue", "models", "statistics")
+_RECENT = 15 * MINUTE
+_ONGOING = 15 * SECOND
 
 
 class HealthPage(Page):
@@ -28,20 +30,43 @@ class HealthPage(Page):
 
     def template_values(self) -> dict[str, Any]:
         found = check_health(self.stores, self.config)
-        values: dict[str, Any] = {"query": None, "tables": []}
-        if found is None or found.archived is not None:
+        problems = problems_of(found) | self.settings["monitor"].lasting
+        values: dict[str, Any] = {"query": None, "tables": [], "incidents": None, "recovered": None}
+        if NO_MONGODB not in problems:
             with suppress(*OUTAGES):
-                values = self._of_rollups(self.metrics_query())
+                values |= self._of_rollups(self.metrics_query()) | self._history(problems)
                 self._has_rollups = True
-        problems = [] if self._has_rollups else ["MongoDB does not answer."]
-        if values.get("is_degraded"):
-            problems.append(_DEGRADED)
-        if found is None:
-            return values | {"found": None, "problems": ["Redis does not answer.", *problems]}
-        found.missing = [each for each in found.missing if self.account.sees(each[0])]
-        found.turned_away = list(filter(self.account.sees, found.turned_away))
-        values["tables"] += [self._lists(found), *([_members(found)] if self.sees_all else [])]
-        return values | {"found": found, "problems": problems + _problems(found)}
+        if not self._has_rollups:
+            problems[NO_MONGODB] = ()
+        if found:
+            values["tables"] += [self._lists(found), *([_members(found)] if self.sees_all else [])]
+        texts = [text for problem in problems.items() if (text := self._describe(*problem))]
+        return values | {"found": found, "problems": texts}
+
+    def _describe(self, problem: str, publishers: Sequence[str]) -> str | None:
+        """None if it concerns only publishers that this account does not see."""
+        own = [id or "(none)" for id in publishers if self.account.sees(id)]
+        return f"{problem}, at publisher {summary(own)}" if own else None if publishers else problem
+
+    def _history(self, problems: Problems) -> dict[str, Any]:
+        now = time.time() * SECOND
+        rows: list[dict[str, Any]] = [
+            {"began": each.began, "problem": text}
+            | {
+                "ended": None
+                if each.problem in problems and now - each.last_seen < _ONGOING
+                else each.last_seen
+            }
+            for each in Incidents(self.stores.mongo).latest_first()
+            if (text := self._describe(each.problem, each.publishers))
+        ]
+        columns = [Column("problem", "Problem"), *columns_of("time", began="Began", ended="Ended")]
+        return {
+            "incidents": Table(
+                "incidents", "Incidents", columns, rows, "None in the last 90 days.", shown=10
+            ),
+            "recovered": next((row for row in rows if now - (row["ended"] or 0) < _RECENT), None),
+        }
 
     def layout_values(self) -> dict[str, Any] | None:
         return super().layout_values() if self._has_rollups else None
@@ -52,7 +77,7 @@ class HealthPage(Page):
             "query": query,
             "totals": (totals := query.totals()),
             "shares": time_chart(query, "shares", "Share of replies", "rate", lines),
-            "is_degraded": (totals["degraded_share"] or 0) > _MAX_DEGRADED,
+            "is_degraded": (totals["degraded_share"] or 0) > MAX_DEGRADED,
             "download": TABLES["time"](query) if self.param("csv") else None,
             "tables": [TABLES["serving"](query), TABLES["filler"](query)],
         }
@@ -60,7 +85,7 @@ class HealthPage(Page):
     def _lists(self, found: health.Health) -> Table:
         own = [each for each in found.lists if self.publisher in (None, each.publisher)]
         own = [each for each in own if self.account.sees(each.publisher)]
-        own.sort(key=lambda each: max(each.age, each.lag) <= _SLOW_SECONDS)
+        own.sort(key=lambda each: max(each.age, each.lag) <= SLOW_SECONDS)
         rows = [structs.asdict(each) | {"publisher": each.publisher or "(none)"} for each in own]
         columns = columns_of("text", publisher="Publisher", owner="List")
         columns += columns_of("seconds", age="Age", lag="Behind by")
@@ -80,22 +105,3 @@ def _members(found: health.Health) -> Table:
     ]
     columns = columns_of("text", role="Role", duties="Duties", process="Process")
     return Table("members", "Processes", columns + columns_of("count", **counts), rows, shown=100)
-
-
-def _problems(found: health.Health) -> list[str]:
-    running = {name for member in found.members for name in (member.role, *member.duties)}
-    problems = [] if "gateway" in running else ["No gateway is running."]
-    problems += [f"No worker has the duty “{duty}”." for duty in _DUTIES if duty not in running]
-    if found.archive_lag > _SLOW_SECONDS:
-        problems.append(f"The archive is {found.archive_lag:,.0f} s behind.")
-    if slow := sum(max(each.age, each.lag) > _SLOW_SECONDS for each in found.lists):
-        problems.append(f"Lists more than {_SLOW_SECONDS} s old or behind: {slow:,}.")
-    if found.sampling:
-        problems.append(f"Short of CPU, and learning from a sample of readers: {summary(found.sampling)}.")
-    if missing := [f"{owner} of {publisher}" for publisher, owner in found.missing]:
-        problems.append(f"Lists that are missing: {summary(missing)}.")
-    if found.turned_away:
-        problems.append(f"A publisher whose partition is full gets no lists: {summary(found.turned_away)}.")
-    if warning := proxy_warning(found.members):
-        problems.append(warning)
-    return problems

@@ -1,32 +1,41 @@
 """What each running recommender would show, and why. Looking counts as nothing."""
 
+from functools import cached_property
 from heapq import nlargest
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from msgspec import structs
+
 from readnext.analytics.reports.tables import Table, columns_of
 from readnext.catalogue import filters
 from readnext.catalogue.cards import NEWEST
+from readnext.catalogue.entry import Entry
+from readnext.dashboard.article_lookup import ArticleLookup, headline
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Split
-from readnext.feed.links import article_id
-from readnext.feed.messages import Request
+from readnext.feed.messages import DEFAULT_PLACEMENT, Request
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT
 from readnext.recommenders import registry
-from readnext.recommenders.base import LIST_LENGTH, Query
+from readnext.recommenders.base import LIST_LENGTH, Chain, Query
 from readnext.serving.editorial import PINNED
-from readnext.serving.explanation import Filtered, Listed, explain
-from readnext.serving.state import EMPTY, PublisherState
+from readnext.serving.explanation import Explanation, Filtered, Listed, explain
 from readnext.storage.redis import lists
 from readnext.storage.redis.streams import ReaderContext
 
 _MAX_PASSED_OVER = 4
-_SUGGESTIONS = 30
 _UNITS = (DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s")
 _COLUMNS = columns_of("text", slot="Slot", headline="Headline", article="Article", why="Why")
+_IN_WORDS = {
+    "already read": "this reader has read it",
+    "same story as one read or listed": "it tells the same story as an article that is read or listed",
+    "often shown, not clicked": "this reader has often been shown it, and has not clicked",
+    "does not pass the filter": "it does not pass the filter",
+    "its category has reached its cap": "the list has as many of its category as the cap allows",
+}
 
 
 class PreviewPage(Page):
@@ -34,22 +43,35 @@ class PreviewPage(Page):
     filters = ("publisher",)
     is_live = False
 
+    @cached_property
+    def lookup(self) -> ArticleLookup:
+        return ArticleLookup(self.stores, self.config, self.publisher or "")
+
     def template_values(self) -> dict[str, Any]:
-        state = lists.read_state(self.stores.redis, self.publisher) if self.publisher else EMPTY
-        if not (self.publisher and (cards := state.cards)):
-            return {"tables": []}
-        reader, article, limit = self.param("reader"), self.param("article"), self.param("limit") or "6"
+        if not (self.publisher and self.lookup.cards):
+            return {"has_articles": False}
+        try:
+            return {"has_articles": True} | self._preview(self.publisher)
+        except UserError as error:  # the form stays, to put it right in
+            self.set_status(400)
+            self.problem = str(error)
+            return {"has_articles": True, "tables": []}
+
+    def _preview(self, publisher: str) -> dict[str, Any]:
+        state, cards = self.lookup.state, self.lookup.cards
+        reader, limit = self.param("reader"), self.param("limit") or "6"
         if limit not in map(str, range(1, MAX_LIMIT + 1)):
             raise UserError(f"the number of slots must be between 1 and {MAX_LIMIT}")
         if len(reader or "") > MAX_ID_LENGTH:
             raise UserError(f"an id has at most {MAX_ID_LENGTH} characters")
-        article = article and (cards.resolve(article) or article_id(article))
-        known = lists.read_reader(
-            self.stores.redis, self.publisher, reader, self.stores.registry.now(), article
+        page, asked = (
+            self.lookup.pick(text) if text else None for text in map(self.param, ("article", "why"))
         )
+        article = page.id if page else None
+        known = lists.read_reader(self.stores.redis, publisher, reader, self.stores.registry.now(), article)
         read = len(known.history.keys() - {article})
         card = cards.get(article or "")
-        request = Request(self.publisher, known.time, reader=reader, article=article, limit=int(limit))
+        request = Request(publisher, known.time, reader=reader, article=article, limit=int(limit))
         request.categories = card.categories if card else ()
         request.placement, request.filters = (
             self.param("placement"),
@@ -57,28 +79,70 @@ class PreviewPage(Page):
         )
         filters.check(request.filters)
 
-        phase = state.phase_at(request.placement) or Phase(self.publisher)
-        usual, fallback = self.config.of(self.publisher).specs(self.placements.named(request.placement))
+        phase = state.phase_at(request.placement) or Phase(publisher)
+        usual, fallback = self.config.of(publisher).specs(self.placements.named(request.placement))
         serving = phase.recommenders or [usual]
         links = [name for spec in (*serving, usual) for name, _ in registry.chain_for(spec, fallback)]
         specs = [spec for spec in dict.fromkeys([*serving, *links]) if spec in serving or spec != NEWEST]
+        variant = phase.variants[Split(phase).assign(reader)] if reader and phase.variants else None
+        badges = {serving[0]: "Readers get this list"}
+        if variant:
+            badges = {variant.recommender: "This reader gets this list"}
+        elif phase.variants:
+            shares = dict.fromkeys(serving, 0.0)
+            for spec, share in zip(serving, phase.shares, strict=True):
+                shares[spec] += share
+            badges = {
+                spec: f"{share:.0%} of readers get this list" for spec, share in shares.items() if share
+            }
+        specs.sort(key=lambda spec: spec not in badges)
+        answers = {spec: self._answer_for(asked, spec, request, known) for spec in badges if asked}
+        is_same = len(set(answers.values())) == 1
         return {
-            "tables": [
-                self._table(number, spec, request, known, state) for number, spec in enumerate(specs, 1)
-            ],
-            "card": card,
+            "tables": [self._table(number, spec, request, known) for number, spec in enumerate(specs, 1)],
+            "badges": badges,
+            "page_read": page and headline(page),
             "read": read,
-            "variant": phase.variants[Split(phase).assign(reader)] if reader and phase.variants else None,
-            "newest": {id: cards[id].title for id in islice(cards.newest(known.time), _SUGGESTIONS)},
+            "variant": variant,
+            "asked": asked and headline(asked),
+            "answers": {*answers.values()} if is_same else [f"With {s}: {a}" for s, a in answers.items()],
         }
 
-    def _table(
-        self, number: int, spec: str, request: Request, known: ReaderContext, state: PublisherState
-    ) -> Table:
-        own, cards = self.config.of(request.publisher), state.cards
-        placement = self.placements.named(request.placement)
-        chain = registry.chain_for(spec, own.specs(placement)[1])
-        found = explain(request, known.history, known.notes, chain, state, own.max_age, placement)
+    def _chain(self, spec: str, request: Request) -> Chain:
+        own = self.config.of(request.publisher)
+        return registry.chain_for(spec, own.specs(self.placements.named(request.placement))[1])
+
+    def _explain(self, spec: str, request: Request, known: ReaderContext) -> Explanation:
+        max_age, placement = (
+            self.config.of(request.publisher).max_age,
+            self.placements.named(request.placement),
+        )
+        chain, state, need = self._chain(spec, request), self.lookup.state, self.lookup.need
+        return explain(request, known.history, known.notes, chain, state, max_age, placement, need)
+
+    def _answer_for(self, entry: Entry, spec: str, request: Request, known: ReaderContext) -> str:
+        """Whether the article is in the list, and why not."""
+        found = self._explain(spec, request, known)
+        if entry.id in (listed := [each.article for each in found.listed]):
+            return f"It is shown, in slot {listed.index(entry.id) + 1}."
+        alone = self._explain(spec, structs.replace(request, candidates=(entry.id,)), known)
+        reasons = [each.reason for each in (*alone.filtered, *found.filtered) if each.article == entry.id]
+        if entry.id == request.article:
+            why = "it is the article being read"
+        elif obstacle := self.lookup.obstacle(entry, request.placement or DEFAULT_PLACEMENT):
+            why = obstacle
+        elif reasons:
+            why = _IN_WORDS.get(reasons[0], reasons[0])
+        else:
+            longer = self._explain(spec, structs.replace(request, limit=MAX_LIMIT), known).listed
+            places = [f"no. {at}" for at, each in enumerate(longer, 1) if each.article == entry.id]
+            place = places[0] if places else f"below no. {MAX_LIMIT}"
+            why = f"nothing keeps it out, but others rank higher. It is {place}, and a pin would put it first"
+        return f"It is not shown: {why}."
+
+    def _table(self, number: int, spec: str, request: Request, known: ReaderContext) -> Table:
+        state, cards = self.lookup.state, self.lookup.cards
+        chain, found = self._chain(spec, request), self._explain(spec, request, known)
 
         def rank(entry: Listed) -> str:
             if (link := dict(chain).get(filler := entry.filled_by)) is None:

@@ -4,11 +4,10 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from readnext.catalogue.cards import card_of
 from readnext.catalogue.entry import Entry
 from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import Article, Property, Source
@@ -16,12 +15,11 @@ from readnext.feed.orp import MAX_TIME
 from readnext.gateway.api.call import Call, Operation
 from readnext.gateway.api.schemas import ArticleId, Moment, Refusal, article_id
 from readnext.gateway.ingest.batcher import now
+from readnext.serving.article_state import State, state_of
 from readnext.storage.mongo.catalogue import CatalogueRecords
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import appending
 from readnext.storage.stores import Stores
-
-State = Literal["withdrawn", "expired", "scheduled", "inactive", "too-old", "blocked", "recommendable"]
 
 _WAIT_SECONDS, _POLL_SECONDS = 3, 0.05
 _EARLIEST = -62_135_596_800_000  # the year 1
@@ -111,19 +109,7 @@ def _state(call: Call, entry: Entry) -> State:
     services, publisher = call.services, call.publisher
     time = now() + services.ingestor.clocks.offset(publisher)
     rules = services.cache.state_of(publisher).rules
-    card = card_of(entry, True, time, "")
-    if entry.is_withdrawn:
-        return "withdrawn"
-    if entry.expiry <= time:
-        return "expired"
-    if time < entry.embargo:
-        return "scheduled"
-    if not card.is_recommendable(time, None):
-        return "inactive"
-    ages = rules.max_age.get(""), services.settings.of(publisher).max_age
-    if not all(card.is_recommendable(time, age) for age in ages):
-        return "too-old"
-    return "blocked" if rules.blocks(entry.id, entry.categories, call.cards) else "recommendable"
+    return state_of(entry, time, rules, call.cards, services.settings.of(publisher).max_age)
 
 
 def _moment(time: int) -> datetime:

@@ -13,6 +13,7 @@ from readnext.feed.orp.encoder import to_form
 from readnext.lab.load.connection import Connection
 from readnext.lab.simulator import SECTIONS, SimulatedSite
 from readnext.settings import Settings
+from readnext.storage.mongo.catalogue import CatalogueRecords
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.stores import Stores
 
@@ -35,6 +36,18 @@ def start_experiment(settings: Settings) -> None:
         experiments.mark_simulated(PUBLISHER)
         if not experiments.log(PUBLISHER):
             experiments.change(PUBLISHER, "demo", lambda phase: phase.start("first-look", _VARIANTS))
+
+
+def withdraw_earlier_articles(settings: Settings) -> None:
+    """This run's readers do not know an earlier run's articles, which would fill lists and get no clicks."""
+    with Stores(settings.redis, settings.mongodb) as stores:
+        entries = list(CatalogueRecords(stores.mongo, PUBLISHER).entries())
+    with closing(Connection(settings.feed_url)) as feed:
+        for entry in entries:
+            if entry.update and not entry.is_withdrawn:
+                feed.post(
+                    to_form(structs.replace(entry.update, time=_now(), updated_at=_now(), withdrawn=True))
+                )
 
 
 def simulate(url: str, pages_per_second: float, stopping: Event, site: str = "https://news.example") -> None:

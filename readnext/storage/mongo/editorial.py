@@ -1,7 +1,7 @@
 """The record of editorial rules."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from msgspec import structs
 
@@ -104,13 +104,14 @@ class RuleStore(ReplicatedTable[Rules]):
         return rule
 
 
-def describe(rule: Rule) -> str:
-    return f"{_effect(rule)}, in the placement {rule.placement}" if rule.placement else _effect(rule)
+def describe(rule: Rule, zone: tzinfo = UTC) -> str:
+    effect = _effect(rule, zone)
+    return f"{effect}, in the placement {rule.placement}" if rule.placement else effect
 
 
-def _effect(rule: Rule) -> str:
+def _effect(rule: Rule, zone: tzinfo) -> str:
     if rule.kind == "pin":
-        return f"Listed first until {datetime.fromtimestamp(rule.value / SECOND, UTC):%Y-%m-%d %H:%M} UTC"
+        return f"Listed first until {datetime.fromtimestamp(rule.value / SECOND, zone):%Y-%m-%d %H:%M} {zone}"
     if rule.kind == "max-age":
         return f"Nothing older than {Duration(rule.value)}"
     if rule.kind == "cap":

@@ -64,6 +64,10 @@ class ServiceRegistry:
     def leave(self, member: ServiceInstance) -> None:
         self._redis.hdel(keys.REGISTRY, member.name)
 
+    def is_listed(self, member: ServiceInstance) -> bool:
+        """A process that was killed still is, for a minute."""
+        return bool(self._redis.hexists(keys.REGISTRY, member.name))
+
     def members(self) -> list[ServiceInstance]:
         stored: Any = self._redis.hvals(keys.REGISTRY)
         members = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]

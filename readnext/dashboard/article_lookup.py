@@ -1,0 +1,130 @@
+"""Finds a publisher's articles by what an editor types, and says what keeps one from being shown."""
+
+from collections import Counter
+from functools import cached_property
+from urllib.parse import unquote
+
+from readnext.catalogue import filters
+from readnext.catalogue.cards import Need, has
+from readnext.catalogue.entry import Entry
+from readnext.errors import UserError, unknown
+from readnext.feed import links
+from readnext.feed.messages import DEFAULT_PLACEMENT
+from readnext.serving.article_state import State, state_of
+from readnext.serving.placements import PLAIN, Placements
+from readnext.settings import Settings
+from readnext.storage.mongo.catalogue import CatalogueRecords
+from readnext.storage.redis import lists
+from readnext.storage.stores import Stores
+
+_MAX_WORDS = 50
+_OBSTACLES: dict[State, str] = {
+    "withdrawn": "it has been withdrawn",
+    "expired": "it has expired",
+    "scheduled": "it is not published yet",
+    "inactive": "nobody has read or updated it for 30 days",
+    "too-old": "it is older than the maximum age",
+    "blocked": "an editor has blocked it",
+}
+
+
+def headline(entry: Entry) -> str:
+    return (entry.update and entry.update.title) or entry.id
+
+
+class ArticleLookup:
+    def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
+        self._own, self._records = settings.of(publisher), CatalogueRecords(stores.mongo, publisher)
+        self.state = lists.read_state(stores.redis, publisher)
+        self.cards = self.state.cards
+        self.time = lists.read_reader(stores.redis, publisher, None, stores.registry.now()).time
+        self.need: Need = "a headline" if self.state.api_keys else None
+        """What the API asks of an article, for a publisher that uses it."""
+
+    def get(self, name: str) -> Entry | None:
+        """By id or address."""
+        id = links.article_id(name) if links.is_web(name) else name
+        id = id if id in self.cards else self.cards.resolve(name) or id
+        entry, card = self._records.get(id), self.cards.get(id)
+        if entry and card:
+            entry.categories = card.categories  # the records are slower to learn those of a view
+        return entry if entry and self._is_article(entry) else None
+
+    def pick(self, text: str) -> Entry:
+        """By id, address or whole headline. It never guesses."""
+        if not (text := text.strip()):
+            raise UserError("name an article")
+        if entry := self.get(text):
+            return entry
+        same = [entry for entry in self.search(text) if headline(entry).casefold() == text.casefold()]
+        if len(same) == 1:
+            return same[0]
+        count = (
+            f"{len(same):,} articles have this headline"
+            if same
+            else "no article has this headline, address or id"
+        )
+        raise UserError(f"{count}: type a few words of it, and choose from the list")
+
+    def search(self, text: str) -> list[Entry]:
+        """Those with every word in their headline or address, newest first."""
+        if len(text) > links.MAX_LENGTH:
+            raise UserError(f"a search has at most {links.MAX_LENGTH:,} characters")
+        words = [unquote(links.normalise(word)).casefold() for word in text.split()[:_MAX_WORDS]]
+        exact = self.get(text) if text else None
+
+        def matches(entry: Entry) -> bool:
+            title = headline(entry)
+            whole = f"{title} {unquote(' '.join((title, entry.id, *entry.aliases)))}".casefold()
+            return all(word in whole for word in words) and not (exact and exact.id == entry.id)
+
+        found = filter(matches, filter(self._is_article, self._records.entries()))
+        return [*filter(None, [exact]), *sorted(found, key=lambda entry: (-entry.born, entry.id))]
+
+    @cached_property
+    def categories(self) -> Counter[str]:
+        return Counter(name for card in self.cards.values() for name in card.categories)
+
+    def category(self, text: str) -> str:
+        """As the articles spell it."""
+        spellings = {filters.category_term(name): name for name in self.categories}
+        if found := spellings.get(filters.category_term(text)):
+            return found
+        raise UserError(f"{unknown('category', text[:100], self.categories)!s:.500}")
+
+    def state_of(self, entry: Entry, placement: str = "") -> State:
+        """Without `placement`, by the rules that hold in all."""
+        rules = self.state.rules.at(placement) if placement else self.state.rules
+        limit = self._placements.get(placement, PLAIN).age_limit
+        return state_of(entry, self.time, rules, self.cards, self._own.max_age, limit)
+
+    def obstacle(self, entry: Entry, placement: str = "") -> str | None:
+        """What keeps it from every reader, in that placement or else in all."""
+        if not placement:
+            each = [self.obstacle(entry, name) for name in self._placements]
+            return each[0] if all(each) else None
+        state = self.state_of(entry, placement)
+        if state == "blocked" and entry.id not in self.cards.expand(
+            self.state.rules.at(placement).block_article
+        ):
+            return "an editor has blocked its category"
+        if state != "recommendable":
+            return _OBSTACLES[state]
+        if not (card := self.cards.get(entry.id)):
+            return _OBSTACLES["inactive"]
+        if not has(self.need, entry.id, card):
+            return "it has no headline"
+        clauses = self._placements.get(placement, PLAIN).clauses
+        if not filters.passes(clauses, self.cards.terms.get(entry.id, ())):
+            return (
+                f"it does not pass the filter of the {'default ' * (placement == DEFAULT_PLACEMENT)}placement"
+            )
+        return None
+
+    @cached_property
+    def _placements(self) -> Placements:
+        return Placements(self._own.placements, self.state.placements)
+
+    def _is_article(self, entry: Entry) -> bool:
+        card = self.cards.get(entry.id)
+        return entry.is_declared or bool(card and not card.unknown_at)

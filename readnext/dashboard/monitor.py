@@ -132,7 +132,7 @@ def _own_time(member: ServiceInstance) -> int:
 
 def _stopped(member: ServiceInstance) -> str:
     duties = f" for {' and '.join(member.duties)}" if member.duties else ""
-    return f"The {member.role}{duties} on {member.host} stopped unexpectedly"
+    return f"The {member.role}{duties} on {member.host} was killed or hung"
 
 
 def _now() -> int:

@@ -66,7 +66,7 @@ def test_health_keeps_the_history_of_a_killed_gateway_and_a_paused_redis(own):
         return own.http("GET", f"/health{query}", None, LOGIN)[1]
 
     own.processes()["gateway"][0].kill()
-    eventually(lambda: "stopped unexpectedly" in health("?csv=incidents"))
+    eventually(lambda: "was killed or hung" in health("?csv=incidents"))
     redis = own.processes()["redis"][0]
     redis.suspend()
     try:

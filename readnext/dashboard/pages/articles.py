@@ -4,11 +4,13 @@ from typing import Any
 
 import polars as pl
 
+from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.reports.tables import Column, Table, columns_of, ratio
 from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import Readers
 from readnext.dashboard.article_lookup import headline
 from readnext.dashboard.editorial import EditorialPage
+from readnext.dashboard.ranges import read_range
 from readnext.feed.messages import PageMessage, View
 from readnext.serving.editorial import ABOUT_ARTICLES
 from readnext.storage.mongo.editorial import RuleStore
@@ -40,7 +42,9 @@ class ArticlesPage(EditorialPage):
         return {"found": Table("found", title, _COLUMNS, rows, empty, "", _SHOWN, len(found) - len(rows))}
 
     def _article(self, publisher: str, entry: Entry) -> dict[str, Any]:
-        cards, query = self.lookup.cards, self.metrics_query()
+        # Not by the filters that came along from another page, since this one has no menus to show them.
+        start, end, *_ = read_range("30d", None, None, self.extent or (0, 1), self.zone)
+        cards, query = self.lookup.cards, MetricsQuery(self.metrics, [publisher], start, end)
         counts = query.breakdown("article").filter(pl.col("value").is_in([entry.id, *entry.aliases]))
         slots, clicks = counts.select("slots", "clicks").sum().row(0)
         rules = [

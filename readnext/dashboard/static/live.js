@@ -20,6 +20,8 @@ function replace(part, next) {
 
 function updateFrom(fresh) {
   const [content, freshContent] = [document, fresh].map((each) => each.getElementById("content"));
+  // A page made during an outage has no filters.
+  if (fresh.querySelector(".filters") && !document.querySelector(".filters")) location.replace(location.pathname + location.search);
   const isOutdated = content.dataset.shape !== freshContent.dataset.shape;
   const isHeld = isOutdated && isBeingEdited(content);
   if (isOutdated && !isHeld) replace(content, freshContent.cloneNode(true));

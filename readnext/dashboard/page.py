@@ -21,6 +21,7 @@ from readnext.dashboard.ranges import LABELS, Range, read_range
 from readnext.durations import DAY, SECOND
 from readnext.errors import UserError, unknown
 from readnext.feed.stamps import MAX_LEAD
+from readnext.recommenders import registry
 from readnext.serving.placements import Placements
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.dashboard import ChangeLog, Role
@@ -112,6 +113,10 @@ class Page(AuthenticatedHandler):
         """It is shown once: in the form that it is about, or else at the top."""
         problem, self.problem = self.problem, None
         return problem and problem[0].upper() + problem[1:]
+
+    def check_recommender(self, spec: str) -> None:
+        if not self.sees_all and (key := registry.free_text_in(spec)):
+            raise UserError(f"{key} may name a file, so only an admin of all publishers can set it")
 
     def log_change(self, change: str) -> None:
         ChangeLog(self.stores.mongo).add(self.publisher or "", self.actor, change)

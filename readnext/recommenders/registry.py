@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import structs
+from msgspec import NODEFAULT, structs
 
 from readnext.catalogue.cards import NEWEST
 from readnext.durations import Duration
@@ -85,6 +85,16 @@ def find(name: str) -> type[Recommender]:
     if not (isinstance(kind, type) and issubclass(kind, Recommender)):
         raise UserError(f"the plug-in {name} ({point.value}) must be a subclass of Recommender")
     return kind
+
+
+def free_text_in(spec: str) -> str | None:
+    """A setting that may name a file or a model for the workers to load, which is for the operator to say."""
+    asked = create(spec, prepare=False)
+    for field in structs.fields(asked):
+        usual = field.default if field.default_factory is NODEFAULT else field.default_factory()
+        if field.type is str and getattr(asked, field.name) != usual:
+            return field.name
+    return None
 
 
 def describe(name: str) -> str:

@@ -65,6 +65,8 @@ def test_each_role_changes_only_its_own_and_the_log_names_it(news):
     assert [ask(name, "/articles", rule)[0] for name in names] == [403, 303, 303]
     assert [ask(name, "/placements", placement)[0] for name in names] == [403, 403, 303]
     assert [ask(name, "/experiment", {"action": "stop"})[0] for name in names] == [403, 403, 400]
+    with_file = placement | {"fallback": "content-entities:tagger=mine"}
+    assert "only an admin of all publishers" in ask("admin", "/placements", with_file)[1]
     assert [rule.kind for rule in RuleStore(news.stores).rules(own)] == ["max-age"]
     assert ask("admin", "/placements", placement | {"action": "remove"})[0] == 303
     assert ask("editor", "/rules", {"action": "remove", "kind": "max-age"})[0] == 303

@@ -88,6 +88,7 @@ class ExperimentPage(Page):
             raise UserError("the expected number of readers must be a whole number")
         phase = phase.start(field("name", ""), variants, floor, int(horizon))
         for spec in phase.recommenders:
+            self.check_recommender(spec)
             registry.create(spec)  # refuses a wrong name or setting
         return phase
 

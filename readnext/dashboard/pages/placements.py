@@ -51,6 +51,8 @@ class PlacementsPage(Page):
             case "set":
                 values: dict[str, Any] = self._typed()
                 values |= {key: [*filter(None, map(str.strip, values[key].splitlines()))] for key in _LISTS}
+                for spec in filter(None, (values.get("recommender"), *values["fallback"])):
+                    self.check_recommender(spec)
                 store.change(publisher, own, values.pop("name"), values)
                 self.log_change(f"Saved the placement {typed('name')}")
             case "remove":

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from msgspec import NODEFAULT, Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.schemas import Refusal, refusing
@@ -36,7 +36,8 @@ async def get_placement(call: Call, name: Name) -> None:
 async def put_placement(call: Call, name: Name, body: Placement) -> None:
     def put(store: PlacementStore, own: PublisherSettings) -> None:
         for spec in filter(None, (body.recommender, *(body.fallback or ()))):
-            _refuse_free_text(spec)
+            if key := registry.free_text_in(spec):
+                raise Refusal(403, f"the API cannot set {key}: use `readnext placement set`", "recommender")
         store.put(call.publisher, own, name, body)
 
     with refusing(400):
@@ -47,17 +48,6 @@ async def put_placement(call: Call, name: Name, body: Placement) -> None:
 
 async def remove_placement(call: Call, name: Name) -> None:
     _answer_all(call, await in_store(call, lambda store, own: store.remove(call.publisher, own, name)))
-
-
-def _refuse_free_text(spec: str) -> None:
-    """Such a setting may name a file or a model for the workers to load, which is for the operator to say."""
-    asked = registry.create(spec, prepare=False)
-    for field in structs.fields(asked):
-        usual = field.default if field.default_factory is NODEFAULT else field.default_factory()
-        if field.type is str and getattr(asked, field.name) != usual:
-            raise Refusal(
-                403, f"the API cannot set {field.name}: use `readnext placement set`", "recommender"
-            )
 
 
 def _answer_all(call: Call, placements: Placements) -> None:

@@ -126,7 +126,8 @@ def test_the_preview_says_what_and_why(page, busy):
     page.fill("[name=reader]", busy.readers[1][0])
     page.get_by_role("button", name="Preview").click()
     expect(page.locator("#about")).to_contain_text("gets the variant new")
-    shown, passed = rows(page, "list-1")
+    expect(page.locator("section:has(.served) h2")).to_have_text("most-recent")
+    shown, passed = rows(page, "list-2")
     assert shown[:2] == ["1", MARKUP]
     assert shown[2].startswith("No. 2 on its list")
     assert passed[1:] == [FORMULA, "Passed over: already read"]

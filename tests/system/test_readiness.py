@@ -52,7 +52,7 @@ def test_a_missing_model_is_named(own):
         [row] = [line for line in own.run("status").stdout.splitlines() if line.startswith(site.publisher)]
         assert f"{registry.DEFAULT} is missing" in row
         assert f"{registry.DEFAULT} of publisher '{site.publisher}'" in own.run("doctor").stdout
-        assert "Lists that are missing" in own.http("GET", "/health")[1]
+        assert f"Lists are missing, at publisher {site.publisher}" in own.http("GET", "/health")[1]
         assert "readnext_list_missing{" in own.http("GET", "/metrics")[1]
     own.settle()
     assert json.loads(own.run("status", "--json").stdout)["missing"] == []

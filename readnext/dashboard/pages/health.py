@@ -65,7 +65,7 @@ class HealthPage(Page):
             "incidents": Table(
                 "incidents", "Incidents", columns, rows, "None in the last 90 days.", shown=10
             ),
-            "recovered": next((row for row in rows if now - (row["ended"] or 0) < _RECENT), None),
+            "recovered": next((row for row in rows if abs(now - (row["ended"] or 0)) < _RECENT), None),
         }
 
     def layout_values(self) -> dict[str, Any] | None:

@@ -132,7 +132,8 @@ class Incidents:
     def record(self, incident: Incident) -> None:
         """Extends the one of the same problem that it overlaps, which another dashboard may have recorded."""
         self._documents.create_index("saved", expireAfterSeconds=_INCIDENTS_KEPT // SECOND)
-        same = {"problem": incident.problem, "last_seen": {"$gte": incident.began - _SAME_INCIDENT}}
+        same: Document = {"problem": incident.problem, "last_seen": {"$gte": incident.began - _SAME_INCIDENT}}
+        same["began"] = {"$lte": incident.last_seen + _SAME_INCIDENT}
         change = {
             "$min": {"began": incident.began},
             "$max": {"last_seen": incident.last_seen},

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from math import exp, sqrt
 from random import Random
 
 from msgspec import structs
@@ -38,19 +39,25 @@ SECTIONS = {str(number): name for number, name in enumerate(_SECTIONS, 1)}
 _WHEN = ("today", "this week", "again", "at last", "overnight", "ahead of schedule", "despite doubts")
 _ON_FRONT_PAGE = 80
 _AT_ONCE = 200
+_SPREAD = 0.8
+"""The standard deviation of the logs of popularity and of appeal."""
 
 
 @dataclass
 class _Story:
     article: Article
     section: int
+    popularity: float
+    """How often it is opened from the front page."""
     appeal: float
+    """How often its headline is clicked in a list."""
 
 
 @dataclass
 class _Visit:
     reader: int
     read: set[str] = field(default_factory=set)
+    page: str | None = None
     clicked: _Story | None = None
 
 
@@ -63,7 +70,10 @@ class SimulatedSite:
         article_every: int = 20 * SECOND,
         first_id: int = 1001,
         site: str = "https://news.example",
+        correlation: float = 0.5,
     ) -> None:
+        """`correlation` is that of a headline's appeal with its article's popularity."""
+        self._correlation = correlation
         self.publisher = publisher
         self._random = Random(seed)
         self._readers, self._site = readers, site
@@ -96,11 +106,14 @@ class SimulatedSite:
             self._visits[slot] = self._new_visit()
         visit = self._visits[slot]
         stories = list(self._stories.values())
-        story = (
-            visit.clicked or self._random.choices(stories, [self._pull(s, visit, now) for s in stories])[0]
-        )
+        story = visit.clicked
+        if story is None:
+            weights = [each.popularity * self._interest(each, visit, now) for each in stories]
+            story = self._random.choices(stories, weights)[0]
+        # Whoever comes by way of the front page has that as their referrer.
+        previous = visit.page if visit.clicked else None
         visit.read.add(story.article.id)
-        visit.clicked = None
+        visit.page, visit.clicked = story.article.id, None
         reader = str(visit.reader) if visit.reader % 7 else None
         self._visit_of[reader] = visit
         return Request(
@@ -113,17 +126,18 @@ class SimulatedSite:
             widget="1",
             categories=(str(story.section + 1),),
             keywords={str(sum(word.encode())): 1.0 for word in story.article.title.split()},
+            previous=previous,
         )
 
     def react(self, request: Request, shown: Sequence[str], now: int) -> list[View | Click]:
-        """The impression of a list, and perhaps a click on it."""
+        """The impression of a list, and perhaps a click on it. The lower a slot, the less it is looked at."""
         page = {name: getattr(request, name) for name in PageMessage.__struct_fields__}
         page["time"] = now
         events: list[View | Click] = [View(**page, shown=tuple(shown))]
         visit = self._visit_of[request.reader]
         for slot, article in enumerate(shown):
             story = self._stories.get(article)
-            pull = self._pull(story, visit, now) if story else 0
+            pull = story.appeal * self._interest(story, visit, now) if story else 0
             if self._random.random() < 0.3 * pull / (pull + 4) / (1 + slot / 2):
                 visit.clicked = story
                 events.append(Click(**page, clicked=article))
@@ -140,11 +154,11 @@ class SimulatedSite:
     def _new_visit(self) -> _Visit:
         return _Visit(1 + int(self._readers * self._random.random() ** 2))
 
-    def _pull(self, story: _Story, visit: _Visit, now: int) -> float:
+    def _interest(self, story: _Story, visit: _Visit, now: int) -> float:
         age = now - (story.article.created_at or now)
         affinity = 5 if story.section == visit.reader % len(_SECTIONS) else 1
         novelty = 0.02 if story.article.id in visit.read else 1
-        return float(story.appeal * affinity * novelty * 0.5 ** (age / max(20 * self._article_every, MINUTE)))
+        return float(affinity * novelty * 0.5 ** (age / max(20 * self._article_every, MINUTE)))
 
     def _write(self, now: int, created: int) -> Article:
         section = self._random.randrange(len(_SECTIONS))
@@ -162,5 +176,7 @@ class SimulatedSite:
             created_at=created,
             updated_at=created,
         )
-        self._stories[id] = _Story(article, section, self._random.lognormvariate(0, 0.8))
+        popularity, own = self._random.gauss(0, _SPREAD), self._random.gauss(0, _SPREAD)
+        appeal = self._correlation * popularity + sqrt(1 - self._correlation**2) * own
+        self._stories[id] = _Story(article, section, exp(popularity), exp(appeal))
         return article

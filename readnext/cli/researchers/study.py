@@ -52,6 +52,16 @@ def rectree(data: Log) -> None:
 
 
 @study.command()
+def clicks(
+    recommender: Annotated[list[str], typer.Argument(help="Each as NAME[:key=value].")],
+) -> None:
+    """Let each recommender serve simulated readers, and count the clicks that it earns."""
+    from readnext.lab.studies import clicks
+
+    _show([clicks.study(recommender)])
+
+
+@study.command()
 def serving(
     data: Annotated[Path, typer.Argument(help="An ORP log or Globo's files, of one publisher.")],
     start: From = None,

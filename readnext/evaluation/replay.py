@@ -102,8 +102,8 @@ class Replay:
         request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
         for number, name in enumerate(self._log.outcomes):
             if name in self._chains:
-                articles, filled_by = site.ask(request, name)
-                own = filled_by[:SLOTS].count(name)
+                slots = site.ask(request, name)
+                articles, own = slots.articles, slots.filled_by[:SLOTS].count(name)
                 if is_scored and self._output:
                     self._write(self._output, page, articles, name)
             else:

@@ -194,6 +194,8 @@ class Reply(PageMessage):
     phase_sender: str | None = None
     """For a known reader in an experiment: a pseudonym of that address which holds for the phase."""
     placement: str | None = None
+    explored: tuple[tuple[int, float], ...] = ()
+    """Each slot, from 0, that went to exploration, with its article's probability of being drawn."""
 
 
 AnyMessage = Article | View | Request | Click | Shown | Login | OtherEvent | ErrorNotice | Reply

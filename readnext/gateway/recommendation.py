@@ -77,6 +77,9 @@ class RecommendationService:
         reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
         reply.phase, reply.variant, reply.share = phase, variant, share
         reply.reports_shown, reply.placement = request.reports_shown, request.placement
+        for article, probability in slots.explored.items():
+            if article in slots.articles:
+                reply.explored += ((slots.articles.index(article), probability),)
         if client:
             reply.sender = self._pseudonyms.for_day(request.publisher, client, delivery.received)
             if phase and request.reader:
@@ -91,7 +94,7 @@ class RecommendationService:
         """Leaves no trace. A placement that is gone has nothing: another's filters might hide less."""
         placement = self.variants.placements_of(request.publisher).get(request.placement or DEFAULT_PLACEMENT)
         if placement is None:
-            return Slots([], [])
+            return Slots([], [], {})
         state = self._cache.state_of(request.publisher)
         max_age = self._settings.of(request.publisher).max_age
         asked = demote(
@@ -106,4 +109,4 @@ class RecommendationService:
             if chain[0][0] not in self._faulty:
                 self._faulty.add(chain[0][0])
                 log.exception("%s failed, so its fallback answers", chain[0][0])
-            return self.choose(request, context, chain[1:], need) if chain[1:] else Slots([], [])
+            return self.choose(request, context, chain[1:], need) if chain[1:] else Slots([], [], {})

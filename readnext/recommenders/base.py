@@ -10,7 +10,7 @@ from readnext.catalogue.cards import Card
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
 from readnext.catalogue.history import MEMORY, History, Merge, Reading
-from readnext.feed.messages import Article, Click, Request
+from readnext.feed.messages import Article, Click, Reply, Request, View
 from readnext.text_index import TextIndex
 
 LIST_LENGTH = 100
@@ -60,6 +60,10 @@ class Batch(Struct):
     """How many views or clicks each one here stands for. Above 1, the worker is sampling the readers."""
     merges: list[Merge] = []
     """Logins. A model that keeps something by reader moves it to the account, after learning the views."""
+    lists: list[Reply | View] = []
+    """What readers were offered: our replies, and the views that tell what their page has `shown`."""
+    histories: Mapping[str, History] = {}
+    """By reader, as they stand at the end of the batch."""
 
 
 class Query(Struct, gc=False):
@@ -68,6 +72,8 @@ class Query(Struct, gc=False):
     """The reader's articles, up to and including the one being read."""
     cards: Mapping[str, Card]
     note: Any = None
+    explored: dict[str, float] = {}
+    """A recommender that offers an article by chance notes the probability here, for the reply to record."""
 
 
 class Model(Struct, dict=True):

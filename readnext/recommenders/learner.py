@@ -68,6 +68,8 @@ class Learner:
         if message.time > self.catalogue.now and type(message) is not Reply:  # which may come late
             self.catalogue.now = message.time
         if isinstance(message, PageMessage):
+            if type(message) is Reply or (type(message) is View and message.shown):
+                self._batch.lists.append(message)
             if message.article is not None and message.is_view:
                 return self._add_view(message, message.article)
             if isinstance(message, Click) and not message.discounted:
@@ -91,7 +93,7 @@ class Learner:
             if not (is_learnt and self.catalogue.resolve(view.article or "") == view.article):
                 self._add_view(view, view.article or "")
         batch, self._batch = self._batch, Batch(self.publisher, self.catalogue)
-        batch.weight = self.weight
+        batch.weight, batch.histories = self.weight, self.readers.histories
         batch.changed, dropped = self.catalogue.settle()
         if dropped:
             batch.dropped, known = dropped, self.catalogue.entries

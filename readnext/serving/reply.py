@@ -26,6 +26,8 @@ Filters and categories are left to the index. So no request searches the catalog
 class Slots(NamedTuple):
     articles: list[str]
     filled_by: list[str]
+    explored: dict[str, float]
+    """The articles offered by chance, listed or not, with their probabilities."""
 
 
 def choose(
@@ -40,7 +42,7 @@ def choose(
     placement: Placement = PLAIN,
 ) -> Slots:
     """Fills the request's slots. Each article passed over is added to `skipped`, with the reason."""
-    slots, cards = Slots([], []), state.cards
+    slots, cards = Slots([], [], {}), state.cards
     if not cards or not request.limit:
         return slots
     if request.article and (page := cards.resolve(request.article)) and page != request.article:
@@ -77,7 +79,9 @@ def choose(
             yield PINNED, rules.pins
         for name, recommender in chain:
             lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
-            offered = recommender.recommend(Query(request, history, cards, notes.get(name)), lists)
+            offered = recommender.recommend(
+                Query(request, history, cards, notes.get(name), slots.explored), lists
+            )
             if cards.has_versions:
                 offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered

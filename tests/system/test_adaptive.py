@@ -3,10 +3,11 @@ import json
 import pytest
 
 from readnext.durations import MINUTE
-from readnext.feed.messages import Article, Request
+from readnext.feed.messages import Article, Reply, Request
 from readnext.feed.orp import encoder
 from readnext.lab.simulator import SimulatedSite
 from readnext.lab.studies import serving
+from readnext.workers.jobs.archiver import Archiver
 from tests.support import LONG_DEADLINE, Running, now
 
 
@@ -24,6 +25,28 @@ def test_the_served_hit_rate_is_the_offline_one(system):
     (row,) = serving.compare(system, posts).rows
     assert row["Requests"] > 1500 and row["Offline HR@6"] > 0.1
     assert row["Ratio"] == pytest.approx(1, abs=0.05)
+
+
+def test_breaking_news_is_served_unread_and_its_reply_records_the_chance(system):
+    site = system.site()
+    site.publish(*range(1, 13))
+    for reader in range(1, 61):
+        site.view(1 + reader % 12, reader)
+    system.settle()
+    site.publish(13)
+    system.settle()
+    lists = [site.ask(1 + reader % 12, reader) for reader in range(100, 140)]
+    assert sum(13 in articles for articles in lists) >= 4
+    system.settle()
+    with system.stores() as stores:
+        Archiver(stores).drain()
+        messages = [each.message for each in stores.archive.deliveries(site.publisher)]
+    explored = [
+        (each.articles, *each.explored) for each in messages if isinstance(each, Reply) and each.explored
+    ]
+    assert any(
+        articles[5] == "13" and slot == 5 and 0.1 < chance <= 0.5 for articles, (slot, chance) in explored
+    )
 
 
 def test_explain_shows_the_list_that_is_served_and_why(system):

@@ -52,6 +52,26 @@ def rectree(data: Log) -> None:
 
 
 @study.command()
+def anonymous(
+    data: Annotated[Path, typer.Argument(help="An ORP log or Globo's files, of one publisher.")],
+    start: From = None,
+    end: Until = None,
+) -> None:
+    """Start a system, and compare adaptive's hit rate through the API with and without readers' ids."""
+    from readnext.lab.studies import anonymous
+
+    _show([anonymous.study(data, read_time(start), read_time(end))])
+
+
+@study.command()
+def small_sites(data: Log, start: From = None, end: Until = None) -> None:
+    """Compare adaptive with tuned counting on one reader in 100 and in 500. Only scoring waits for --from."""
+    from readnext.lab.studies import small_sites
+
+    _show([small_sites.study(data, read_time(start), read_time(end))])
+
+
+@study.command()
 def clicks(
     recommender: Annotated[list[str], typer.Argument(help="Each as NAME[:key=value].")],
 ) -> None:

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.evaluation.offline import OfflineSite
-from readnext.feed.messages import Click, Reply
+from readnext.feed.messages import Click, PageMessage, Reply
 from readnext.lab.simulator import SimulatedSite
 from readnext.lab.studies.tables import Row, StudyTable
 from readnext.recommenders import registry
@@ -32,15 +32,14 @@ def click_rate(spec: str, seed: int, correlation: float, pages: int = _PAGES) ->
     """From an empty start, with four pages a second and a new article every two minutes."""
     simulated = SimulatedSite(seed=seed, article_every=2 * MINUTE, correlation=correlation)
     site, clicks = OfflineSite(Publisher(simulated.publisher), {spec: registry.chain_for(spec)}), 0
-    for page in range(pages):
-        now = _START + page * SECOND // 4
+    for number in range(pages):
+        now = _START + number * SECOND // 4
         for article in simulated.edit(now):
             site.add(article)
         site.add(request := simulated.open_page(now))
         shown = tuple(site.ask(request, spec).articles)
-        site.add(
-            Reply(request.publisher, now, reader=request.reader, article=request.article, articles=shown)
-        )
+        page = {name: getattr(request, name) for name in PageMessage.__struct_fields__}
+        site.add(Reply(**page, articles=shown))
         for event in simulated.react(request, shown, now):
             if isinstance(event, Click):
                 site.add(event)

@@ -1,4 +1,3 @@
-from collections import Counter
 from random import Random
 from typing import get_args
 
@@ -10,6 +9,7 @@ from msgspec import structs
 
 from readnext import packing
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
+from readnext.evaluation.anonymity import Anonymiser
 from readnext.evaluation.offline import OfflineSite
 from readnext.feed.messages import Article, Request
 from readnext.lab.simulator import SimulatedSite
@@ -19,10 +19,11 @@ from readnext.recommenders.algorithms.adaptive import (
     article_tables,
     candidates,
     features,
-    network,
     records,
-    trainer,
 )
+from readnext.recommenders.algorithms.adaptive.ranker import network, trainer
+from readnext.recommenders.algorithms.adaptive.ranker.stacking import StackedRegression
+from readnext.recommenders.algorithms.adaptive.traffic_time import TrafficClock
 from readnext.recommenders.base import Publisher
 from readnext.serving.explanation import explain
 from tests.recommenders.harness import START, Harness
@@ -137,22 +138,56 @@ def test_neither_ids_nor_idle_batches_change_a_reply():
         assert set(reply.filled_by) != {"adaptive"} or reply.articles == [renamed[id] for id in expected]
 
 
-def test_articles_without_views_share_a_bounded_chance():
+def test_the_ranker_trains_on_unknown_readers_who_name_their_previous_article():
+    log = list(regional_visits(1200))
+    site = new_site()
+    for message in map(Anonymiser(1).hide, log):
+        site.add(message)
+    assert site.learner.models["adaptive"].trainer.examples > 1000
+    request = Request("1", log[-1].time, article="front", region="3", limit=5)
+    assert sorted(site.ask(request, "adaptive").articles) == [f"3-{n}" for n in range(5)]
+
+
+def test_unknown_readers_cost_no_training_where_none_names_a_previous_article():
+    site = new_site()
+    for message in regional_visits(50):
+        site.add(structs.replace(message, reader=None))
+    assert site.learner.models["adaptive"].trainer.pending == {}
+
+
+@pytest.mark.parametrize(("gap", "weight", "pace"), [(100, 1, 1), (100 * SECOND, 1, 0.1), (4 * SECOND, 4, 1)])
+def test_traffic_time_runs_slower_on_a_quiet_site(gap, weight, pace):
+    clock = TrafficClock()
+    *_, before, after = (clock.tick(START + view * gap, weight) for view in range(2000))
+    assert (after - before) / gap == pytest.approx(pace, rel=0.01)
+    assert clock.tick(START, weight) == after
+
+
+@pytest.mark.parametrize(("weight", "first"), [(2, "exact"), (4, "sampled")])
+def test_a_sampled_view_counts_by_its_weight(weight, first):
     harness = Harness("adaptive")
-    for article in range(30):
-        harness.write(f"new {article}")
-        for _ in range(20):
-            harness.view(f"old {article}")
-    harness.site.publish()
-    lists = [harness.served("old 0", reader=str(reader)) for reader in range(6000)]
-    assert not any(id.startswith("new") for articles in lists for id in articles[:5])
-    tried = Counter(articles[5] for articles in lists if articles[5].startswith("new"))
-    assert tried.total() == pytest.approx(len(lists) / adaptive.EXPLORE_EVERY, rel=0.2)
-    assert len(tried) == 30 and max(tried.values()) < 25
-    harness.now += DAY
-    harness.view("old 0")
-    harness.site.publish()
-    assert harness.site.state.models["adaptive"][candidates.UNSEEN] == []
+    for article, times, harness.site.learner.weight in ("exact", 30, 1), ("sampled", 10, weight):
+        for _ in range(times):
+            harness.view(article)
+        harness.site.publish()
+    assert harness.ask(None)[0] == first
+
+
+def test_a_stacked_regression_finds_planted_weights_and_folds_them_into_the_network():
+    random, size = np.random.default_rng(0), features.WIDTH + 1
+    weights = network.initial_weights() + random.normal(0, 0.1, len(network.initial_weights())).astype("f4")
+    regression = StackedRegression.starting_at(np.zeros(size), np.eye(size) / 25)
+    planted = np.eye(features.WIDTH, dtype="f4")[3] * 0.5
+
+    def example():
+        rows = random.normal(size=(8, features.WIDTH)).astype("f4")
+        return rows, 0.5 * network.score(weights, rows) + rows @ planted
+
+    for _ in range(4000):
+        rows, scores = example()
+        regression.learn(weights, rows, int((scores + random.gumbel(size=8)).argmax()))
+    rows, scores = example()
+    assert np.corrcoef(network.score(regression.folded_into(weights), rows), scores)[0, 1] > 0.95
 
 
 def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():

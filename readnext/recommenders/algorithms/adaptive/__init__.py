@@ -3,25 +3,25 @@
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
-from zlib import crc32
 
 import numpy as np
 
 from readnext.durations import DAY, MINUTE
-from readnext.feed.messages import Request
+from readnext.feed.messages import Click, Reply, Request
 from readnext.recommenders import Lists, Model, Query, Recommender
-from readnext.recommenders.algorithms.adaptive import candidates, network
+from readnext.recommenders.algorithms.adaptive import candidates, exploration
 from readnext.recommenders.algorithms.adaptive.features import GROUP_OF, GROUPS
 from readnext.recommenders.algorithms.adaptive.model import AdaptiveModel
-from readnext.recommenders.algorithms.adaptive.trainer import Trainer
+from readnext.recommenders.algorithms.adaptive.ranker import network
+from readnext.recommenders.algorithms.adaptive.ranker.click_trainer import ClickTrainer
+from readnext.recommenders.algorithms.adaptive.ranker.trainer import Trainer
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 from readnext.recommenders.reasons import Reasons
 
-EXPLORE_EVERY = 20
-"""One reply in this many gives its last slot to an article that has no views yet."""
-
-Group = Literal["", "popularity", "read-next", "co-reading", "context", "taste", "content", "age", "reader"]
+Group = Literal[
+    "", "popularity", "read-next", "co-reading", "context", "taste", "content", "age", "clicks", "reader"
+]
 
 
 class Adaptive(Recommender, frozen=True):
@@ -31,23 +31,20 @@ class Adaptive(Recommender, frozen=True):
     """A group of features to leave out, so as to measure its worth."""
 
     follows_trends = True
-    version = 2
+    version = 3
 
     def model(self) -> Model:
-        return AdaptiveModel(Trainer(self.without))
+        return AdaptiveModel(Trainer(self.without), ClickTrainer(self.without))
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
         if query.request.candidates:
-            yield from self._rerank(query.request.candidates, query, lists)
-            return
+            return iter(self._rerank(query.request.candidates, query, lists))
         if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
-            return
-        explored, ahead = _article_to_explore(query.request, lists), query.request.limit - 1
-        for row in (-network.score(lists[candidates.RANKER], offered.features)).argsort().tolist():
-            if explored and ahead == 0:
-                yield explored
-            yield (article := candidates.article_of(offered.names[row]))
-            ahead -= article not in query.history and article != query.request.article
+            return iter(())
+        order = (-network.score(lists[candidates.RANKER], offered.features)).argsort().tolist()
+        ranked = map(candidates.article_of, map(offered.names.__getitem__, order))
+        drawn = exploration.draw(query.request, lists.get(candidates.LOTTERY))
+        return exploration.insert(*drawn, ranked, query) if drawn else ranked
 
     def _rerank(self, given: Sequence[str], query: Query, lists: Lists) -> list[str]:
         scores: dict[str, float] = {}
@@ -75,8 +72,8 @@ class Adaptive(Recommender, frozen=True):
             gains = scores - network.score(ranker, np.where(group == GROUP_OF, rows.mean(axis=0), rows))
             for each, gain in zip(reasons.values(), (gains - gains.mean()).tolist(), strict=True):
                 each.gains[group] = gain
-        if explored := _article_to_explore(query.request, lists):
-            reasons.setdefault(explored, Reasons()).remark = "tried out, as it has no views yet"
+        if drawn := exploration.draw(query.request, lists.get(candidates.LOTTERY)):
+            reasons.setdefault(drawn[0], Reasons()).remark = "tried out, as it is new or has no views yet"
         return reasons
 
     def prepare(self) -> None:
@@ -86,13 +83,7 @@ class Adaptive(Recommender, frozen=True):
             for reader in ("ahead", "behind"):
                 article = str(step + 2 * (reader == "ahead"))
                 learner.add(Request("", DAY + step * MINUTE, reader=reader, article=article))
+            learner.add(Reply("", DAY + step * MINUTE, articles=("0", "1")))
+            learner.add(Click("", DAY + step * MINUTE, clicked="0"))
             learner.publish()
         network.score(network.initial_weights(), network.initial_weights()[: len(GROUP_OF)].reshape(1, -1))
-
-
-def _article_to_explore(request: Request, lists: Lists) -> str | None:
-    """Drawn evenly from the articles without views, by a hash, so that a replay gives the same replies."""
-    if not (unseen := lists[candidates.UNSEEN]):
-        return None
-    which, turn = divmod(crc32(f"{request.time} {request.reader} {request.article}".encode()), EXPLORE_EVERY)
-    return None if turn else candidates.article_of(unseen[which % len(unseen)])

@@ -1,5 +1,6 @@
 """The worker's tables: a record and links for each recent article, and what page views do to them."""
 
+from collections.abc import Mapping
 from functools import cache
 from itertools import islice, repeat
 
@@ -21,6 +22,7 @@ from readnext.recommenders.algorithms.adaptive.records import (
     Array,
     compiled,
 )
+from readnext.recommenders.algorithms.adaptive.traffic_time import TrafficClock
 
 _RECENT_VIEWS = 1000
 
@@ -43,6 +45,7 @@ class ArticleTables(Struct):
     recent: Array = field(default_factory=lambda: np.zeros(_RECENT_VIEWS, np.int64))
     """The rows of the latest views."""
     views: int = 0
+    clock: TrafficClock = field(default_factory=TrafficClock)
     rows: dict[str, int] = {}
     """Least recently used first."""
     names: list[str] = field(default_factory=lambda: [""])
@@ -77,7 +80,7 @@ class ArticleTables(Struct):
         self.names[row] = ""
         self.free.append(row)
 
-    def count(self, views: list[Reading]) -> None:
+    def count(self, views: list[Reading], weight: int) -> None:
         get, sequences, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
         slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
         for view in views:
@@ -86,9 +89,22 @@ class ArticleTables(Struct):
             times += islice(reversed(history.values()), WINDOW + 1)
             ends.append(len(sequences))
             slots += slots_of(candidates.context_of(view.message))
-        columns = (np.array(column, np.int64) for column in (sequences, times, ends, slots))
-        _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, *columns)
+        stamps = [self.clock.tick(view.time, weight) for view in views]
+        columns = (np.array(column, np.int64) for column in (sequences, times, ends, slots, stamps))
+        _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, weight, *columns)
         self.views += len(views)
+
+    def count_clicks(
+        self, exposures: Mapping[str, float], clicks: Mapping[str, int], weight: int
+    ) -> list[str]:
+        """Returns the articles whose records have changed."""
+        articles = [article for article in {**exposures, **clicks} if article in self.rows]
+        rows = np.array([self.rows[article] for article in articles], np.int64)
+        amounts = (
+            np.array([weight * each.get(id, 0) for id in articles], float32) for each in (exposures, clicks)
+        )
+        counts.count_clicks(self.site, self.articles, rows, *amounts)
+        return articles
 
     def most_popular(self, among: Array, length: int, slot: int = -1) -> Array:
         scores = counts.popularity(self.site, self.articles, among, slot)
@@ -119,10 +135,12 @@ def _count(
     contexts: Array,
     recent: Array,
     counted: int,
+    weight: int,
     sequences: Array,
     times: Array,
     ends: Array,
     slots: Array,
+    stamps: Array,
 ) -> None:
     negatives, fields = np.empty(embeddings.NEGATIVES, np.int64), len(CONTEXT_SLOTS)
     for view in range(len(ends) - 1):
@@ -131,7 +149,7 @@ def _count(
         if not sequence[0]:
             continue
         visit = visit_length(times[start:end])
-        counts.count_view(sites[0], articles, links, sequence, visit, own_slots, times[start])
+        counts.count_view(sites[0], articles, links, sequence, visit, own_slots, stamps[view], weight)
         recent[number % _RECENT_VIEWS] = sequence[0]
         if visit > 1:
             for at in range(len(negatives)):  # a prime stride spreads them evenly over the recent views

@@ -11,11 +11,12 @@ from readnext.catalogue.history import History
 from readnext.feed.messages import PageMessage
 from readnext.recommenders import Lists
 from readnext.recommenders.algorithms.adaptive import features
-from readnext.recommenders.algorithms.adaptive.network import MAX_CANDIDATES
+from readnext.recommenders.algorithms.adaptive.ranker.network import MAX_CANDIDATES
 from readnext.recommenders.algorithms.adaptive.records import ARTICLE, CONTEXT_SLOTS, LINKS, WINDOW, Array
 
 # The names of the lists. Those that end in a colon are followed by an article's id or a context's slot.
-SITE, CONTEXTS, SLOT_OF, RANKER, TOP, UNSEEN = "site", "contexts", "slots", "ranker", "top", "unseen"
+SITE, CONTEXTS, SLOT_OF, RANKER = "site", "contexts", "slots", "ranker"
+TOP, UNSEEN, LOTTERY = "top", "unseen", "lottery"
 RECORD, LINKS_OF, NEIGHBOURS, LOCAL = "a:", "l:", "n:", "local:"
 
 FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])

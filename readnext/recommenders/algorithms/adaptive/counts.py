@@ -4,6 +4,7 @@ import numpy as np
 from numpy import float32
 
 from readnext.recommenders.algorithms.adaptive.records import (
+    CLICK_SCALES,
     CO_READ,
     CONTEXT_SCALES,
     LINK_SCALES,
@@ -20,38 +21,60 @@ from readnext.recommenders.algorithms.adaptive.records import (
 )
 
 _CO_READ_WINDOW = 5
+_ACROSS_VISITS = 0.5
+"""What two articles count as co-read, if they were read in different visits."""
 _NEGLIGIBLE = float32(1e-9)
 
 
 @inlined
 def count_view(
-    site: Record, articles: Array, links: Array, sequence: Array, visit: int, slots: Array, time: int
+    site: Record,
+    articles: Array,
+    links: Array,
+    sequence: Array,
+    visit: int,
+    slots: Array,
+    time: int,
+    weight: int,
 ) -> None:
     """`sequence` holds the reader's articles' rows, latest first; the first `visit` are this visit's."""
     factors = np.empty(TIMESCALES, float32)
     article = articles[sequence[0]]
     for record, memory in ((article, 100), (site, 500)):
         _decay(record, time, factors)
-        record.total += 1
+        record.total += weight
+        record.viewed = time
         for scale in range(TIMESCALES):
-            record.views[scale] += 1
-            record.onward[scale] += visit > 1
+            record.views[scale] += weight
+            record.onward[scale] += weight * (visit > 1)
         for slot in slots:
             for scale in range(len(CONTEXT_SCALES)):
-                record.contexts[scale, slot] += 1
-        rate = 1 / min(record.total, memory)
+                record.contexts[scale, slot] += weight
+        rate = 1 / min(record.total / weight, memory)
         record.lengths_read[0] += rate * (log2(len(sequence)) - record.lengths_read[0])
         record.lengths_read[1] += rate * (2 * log2(visit) - record.lengths_read[1])
     for back in range(1, len(sequence)):
         row = sequence[back]
         if row:
             if visit > 1:  # as of its own stamp, which is recent for any article that is still a candidate
-                articles[row].saturation += 1
+                articles[row].saturation += weight
             if visit > 1 and back == 1:
-                _link(links[row], NEXT, article.key, time, factors)
+                _link(links[row], NEXT, article.key, time, weight, factors)
             if back <= _CO_READ_WINDOW:
-                _link(links[row], CO_READ, article.key, time, factors)
-                _link(links[sequence[0]], CO_READ, articles[row].key, time, factors)
+                strength = weight * (1 if back < visit else _ACROSS_VISITS)
+                _link(links[row], CO_READ, article.key, time, strength, factors)
+                _link(links[sequence[0]], CO_READ, articles[row].key, time, strength, factors)
+
+
+@compiled
+def count_clicks(sites: Array, articles: Array, rows: Array, exposures: Array, clicks: Array) -> None:
+    site, factors = sites[0], np.empty(TIMESCALES, float32)
+    for at, row in enumerate(rows):
+        for record in (articles[row], site):
+            _decay(record, site.stamp, factors)
+            for scale in range(len(CLICK_SCALES)):
+                record.exposure[scale] += exposures[at]
+                record.clicks[scale] += clicks[at]
 
 
 @compiled
@@ -110,10 +133,13 @@ def _decay(record: Record, time: int, factors: Array) -> None:
         record.onward[scale] = _decayed(record.onward[scale], factors[scale])
     for at, scale in enumerate(CONTEXT_SCALES):
         _decay_all(record.contexts[at], factors[scale])
+    for at, scale in enumerate(CLICK_SCALES):
+        record.exposure[at] = _decayed(record.exposure[at], factors[scale])
+        record.clicks[at] = _decayed(record.clicks[at], factors[scale])
 
 
 @inlined
-def _link(links: Record, kind: int, key: int, time: int, factors: Array) -> None:
+def _link(links: Record, kind: int, key: int, time: int, weight: float, factors: Array) -> None:
     """Counts a link to an article, which if need be takes the place of the weakest."""
     keys, counts = links["keys"][kind], links.counts[kind]
     if time > links.stamp:
@@ -133,5 +159,5 @@ def _link(links: Record, kind: int, key: int, time: int, factors: Array) -> None
     is_known = keys[chosen] == key
     keys[chosen] = key
     for at in range(len(LINK_SCALES)):
-        counts[at, chosen] = counts[at, chosen] * is_known + 1
-        links.totals[kind, at] += 1
+        counts[at, chosen] = counts[at, chosen] * is_known + weight
+        links.totals[kind, at] += weight

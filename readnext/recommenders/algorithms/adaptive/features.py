@@ -10,6 +10,7 @@ from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders.algorithms.adaptive import embeddings
 from readnext.recommenders.algorithms.adaptive.records import (
+    CLICK_SCALES,
     CO_READ,
     CONTEXT_SCALES,
     CONTEXT_SLOTS,
@@ -31,14 +32,15 @@ from readnext.recommenders.algorithms.adaptive.records import (
 )
 
 GROUPS = {
-    "popularity": {"views": TIMESCALES, "onward": TIMESCALES, "total": 1, "saturation": 1},
+    "popularity": {"views": TIMESCALES, "onward": TIMESCALES, "trend": 2, "total": 2, "saturation": 1},
     "read-next": {"next_share": 3, "next_count": 3, "after_previous": 2},
-    "co-reading": {"co_read": 3},
+    "co-reading": {"co_read": 3, "co_read_lift": 2},
     "context": {"context_lift": 6},
-    "taste": {"affinity": 5, "similarity": 4},
+    "taste": {"affinity": 4, "similarity": 3},
     "content": {"like_current": 3, "like_history": 3},
-    "age": {"age": 1, "since_last_visit": 1, "from_current": 1},
-    "reader": {"lengths_read": 2, "request_level": 7},
+    "age": {"age": 2, "since_last_visit": 1, "from_current": 2},
+    "clicks": {"click_lift": len(CLICK_SCALES)},
+    "reader": {"lengths_read": 2, "request_level": 8},
 }
 """The widths of the features, by group and name."""
 
@@ -51,6 +53,8 @@ _TREND = np.array([0, 0.75, 0.19, 0.05, 0.01], float32)
 """How much each half-life counts in what is trending."""
 _PRIOR = float32(8)
 """The pseudo-count of the current article's readers who go on to whatever is trending."""
+_CLICK_PRIOR = float32(3)
+"""The pseudo-count of clicks at the average rate."""
 
 
 @inlined
@@ -69,9 +73,10 @@ def compute(
     """A row for each candidate. `read`, `links` and `times` are the reader's, latest first."""
     site, rows, visit = sites[0], np.zeros(len(candidates), FEATURES), visit_length(times)
     _link_counts(rows, candidates, links, visit, site.stamp)
-    _count_features(rows, candidates, site, links[0], slots)
+    _count_features(rows, candidates, site, read[0], links[0], slots)
     _embedding_features(rows, candidates, site, read, visit, contexts, slots)
-    _time_features(rows, candidates, site, read, times, visit, links[0])
+    _time_features(rows, candidates, site, read, times, visit, links[0], slots)
+    _click_features(rows, candidates, site)
     _content_features(rows, candidates, read)
     return rows.view(float32).reshape(len(rows), WIDTH)
 
@@ -116,15 +121,21 @@ def _link_counts(rows: Array, candidates: Array, links: Array, visit: int, now: 
                         row.after_previous[at - 1] = count / (total + float32(3))
                     elif kind == CO_READ and at == 2:
                         row.co_read[(back > 0) + (back >= visit)] += count / np.sqrt(total + float32(5))
+                        if back < visit:
+                            row.co_read_lift[min(back, 1)] += count / (total + float32(10))
 
 
 @inlined
-def _count_features(rows: Array, candidates: Array, site: Record, current: Record, slots: Array) -> None:
+def _count_features(
+    rows: Array, candidates: Array, site: Record, current: Record, links: Record, slots: Array
+) -> None:
     factors, departures = np.empty(TIMESCALES, float32), np.empty(len(LINK_SCALES), float32)
-    decay_factors(site.stamp - current.stamp, factors)
+    decay_factors(site.stamp - links.stamp, factors)
     for at, scale in enumerate(LINK_SCALES):
-        departures[at] = current.totals[NEXT, at] * factors[scale]
+        departures[at] = links.totals[NEXT, at] * factors[scale]
     few, some = float32(0.1), float32(0.7)
+    decay_factors(site.stamp - current.stamp, factors)
+    current_trend = _log_share(_trend(current, site, factors) + float32(0.003))
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]
         decay_factors(site.stamp - article.stamp, factors)
@@ -134,16 +145,19 @@ def _count_features(rows: Array, candidates: Array, site: Record, current: Recor
             onward = article.onward[scale] * factor
             row.onward[scale] = _log_share((onward + few) / (site.onward[scale] + some))
         row.total[0] = _log_count(article.total) - 3
+        row.total[1] = article.total <= 1
         row.saturation[0] = 4 * article.saturation * factors[2] / (site.onward[2] + 5)
-        trend = float32(1e-4)
-        for scale in range(1, TIMESCALES):
-            trend += article.views[scale] * factors[scale] / (site.views[scale] + _PRIOR) * _TREND[scale]
+        trend = _trend(article, site, factors)
+        row.trend[0] = _log_share(trend)
+        row.trend[1] = row.trend[0] * current_trend
         for at in range(len(LINK_SCALES)):
             count = row.next_count[at]
             row.next_share[at] = _log_share((count + _PRIOR * trend) / (departures[at] + _PRIOR))
             row.next_count[at] = _log_count(count)
-        for at in range(len(row.after_previous)):
-            row.after_previous[at] = _log_count(200 * row.after_previous[at])
+        row.after_previous[0] = _log_count(200 * row.after_previous[0])
+        row.after_previous[1] = _log_count(row.after_previous[1] / (trend + float32(1e-3)))
+        for at in range(len(row.co_read_lift)):
+            row.co_read_lift[at] = _log_count(row.co_read_lift[at] / (trend + float32(1e-3)))
         for at in range(len(row.co_read)):
             row.co_read[at] = _log_count(100 * row.co_read[at] / np.sqrt(article.views[-1] * factors[-1] + 2))
         for at, scale in enumerate(CONTEXT_SCALES):
@@ -151,6 +165,30 @@ def _count_features(rows: Array, candidates: Array, site: Record, current: Recor
             for field, slot in enumerate(slots):
                 seen, expected = article.contexts[at, slot] * factors[scale], site.contexts[at, slot] * share
                 row.context_lift[at * len(CONTEXT_SLOTS) + field] = log2((seen + some) / (expected + some))
+
+
+@inlined
+def _trend(article: Record, site: Record, factors: Array) -> float32:
+    """The article's share of views, over several half-lives."""
+    share = float32(1e-4)
+    for scale in range(1, TIMESCALES):
+        share += article.views[scale] * factors[scale] / (site.views[scale] + _PRIOR) * _TREND[scale]
+    return share
+
+
+@inlined
+def _click_features(rows: Array, candidates: Array, site: Record) -> None:
+    """Clicks, over those that the average article would have had in the same slots."""
+    if not site.exposure[-1]:
+        return
+    factors = np.empty(TIMESCALES, float32)
+    for place in range(len(rows)):
+        article = candidates[place]
+        decay_factors(site.stamp - article.stamp, factors)
+        for at, scale in enumerate(CLICK_SCALES):
+            expected = article.exposure[at] * factors[scale] * site.clicks[at] / (site.exposure[at] + 1)
+            lift = (article.clicks[at] * factors[scale] + _CLICK_PRIOR) / (expected + _CLICK_PRIOR)
+            rows[place].click_lift[at] = min(max(log2(lift), -3), 3)
 
 
 @inlined
@@ -167,14 +205,12 @@ def _embedding_features(
         row, article = rows[place], candidates[place]
         for part in range(len(parts)):
             row.affinity[part] = dot(parts[part], article.as_candidate)
-            row.affinity[-1] += row.affinity[part]
         for at in range(len(audience)):
             audience[at] = article.audience[at] - site.audience[at]
         audience_norm, candidate_norm = _norm(audience), _norm(article.as_candidate)
         row.similarity[0] = 2 * dot(reader, audience) / (reader_norm * audience_norm)
         row.similarity[1] = 2 * dot(current, article.as_candidate) / (current_norm * candidate_norm)
         row.similarity[2] = candidate_norm / 2
-        row.similarity[3] = audience_norm / 2
 
 
 @inlined
@@ -184,28 +220,38 @@ def _norm(vector: Array) -> float32:
 
 @inlined
 def _time_features(
-    rows: Array, candidates: Array, site: Record, read: Array, times: Array, visit: int, links: Record
+    rows: Array,
+    candidates: Array,
+    site: Record,
+    read: Array,
+    times: Array,
+    visit: int,
+    links: Record,
+    slots: Array,
 ) -> None:
-    current, length = read[0], len(read)
+    current, length, now = read[0], len(read), times[0]
     usual_age = usual_total = float32(0)
     for back in range(length):
         if read[back].key:
             usual_age += _log_duration(max(times[back] - read[back].born, 0)) / float32(length)
             usual_total += _log_count(read[back].total) / float32(length)
-    born = current.born if current.key else site.stamp
+    born, viewed = (current.born, current.viewed) if current.total else (current.born or now, site.stamp)
     request_level = (
         log2(length) / 2 - 1.0,
         log2(visit) - 1.0,
         usual_age - 3.0,
         usual_total - 4.0,
         _log_count(links.totals[NEXT, 1]) - 2.0,
-        _log_duration(site.stamp - born) - 3.0,
+        _log_duration(now - born) - 3.0,
         log2((current.onward[2] + 0.1) / (current.views[2] + 0.2) + 0.05) + 1.0,
+        log2((site.contexts[-1, slots[-1]] + 1.0) / (site.views[CONTEXT_SCALES[-1]] + 1.0)) / 2 + 1.0,
     )
     for place in range(len(rows)):
         row, article = rows[place], candidates[place]
-        row.age[0] = _log_duration(site.stamp - article.born) - 3
+        row.age[0] = _log_duration(now - article.born) - 3
+        row.age[1] = row.age[0] * request_level[0]
         row.from_current[0] = abs(_log_duration(born - article.born)) - 3
+        row.from_current[1] = abs(_log_duration(viewed - article.viewed)) if article.total else 0
         if visit < length:
             row.since_last_visit[0] = _log_duration(times[visit] - article.born) / 2
         for at in range(len(row.lengths_read)):

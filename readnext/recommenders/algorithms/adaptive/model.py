@@ -1,6 +1,7 @@
 """The worker's half: keeps the article tables and the trainer, and publishes what changed."""
 
 import heapq
+from collections import Counter
 from operator import attrgetter
 from typing import Any
 
@@ -10,10 +11,11 @@ from msgspec import field
 from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.recommenders import Batch, Changes, Model
-from readnext.recommenders.algorithms.adaptive import candidates
+from readnext.recommenders.algorithms.adaptive import candidates, exploration
 from readnext.recommenders.algorithms.adaptive.article_tables import ArticleTables
 from readnext.recommenders.algorithms.adaptive.hashed_terms import HashedTerms
-from readnext.recommenders.algorithms.adaptive.trainer import Trainer
+from readnext.recommenders.algorithms.adaptive.ranker.click_trainer import ClickTrainer
+from readnext.recommenders.algorithms.adaptive.ranker.trainer import Trainer
 
 EXPLORE_FOR = DAY
 """How long an article without views is offered."""
@@ -24,6 +26,7 @@ _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
 
 class AdaptiveModel(Model):
     trainer: Trainer
+    click_trainer: ClickTrainer
     tables: ArticleTables = field(default_factory=ArticleTables)
     terms: HashedTerms = field(default_factory=HashedTerms)
     lists: dict[str, Any] = {}
@@ -33,21 +36,30 @@ class AdaptiveModel(Model):
     top: list[int] = []
     unseen: list[str] = []
     """The latest articles without views, newest first."""
+    new: dict[str, int] = {}
+    """The articles that have just appeared, with the traffic time at which they did."""
     published_at: int = 0
     rescanned: int = 0
 
     def learn(self, batch: Batch) -> Changes:
-        if not (batch.views or batch.changed or batch.dropped or self.dirty):
+        if not (batch.views or batch.changed or batch.dropped or batch.lists or batch.clicks or self.dirty):
             return {}
         champion = self.trainer.champion
         self.trainer.observe(batch.views, self.lists)
+        exposures = self.click_trainer.exposures(batch)
+        self.click_trainer.observe(batch, self.lists, champion)
         changes: dict[str, Any] = {}
         self._assign_rows(batch, changes)
-        self.tables.count(batch.views)
+        self.tables.count(batch.views, batch.weight)
+        if exposures or batch.clicks:
+            clicks = Counter(click.clicked for click in batch.clicks if click.clicked)
+            for article in self.tables.count_clicks(exposures, clicks, batch.weight):
+                self.dirty[article] = self.dirty.get(article, 0) + 1
         self._publish_records(batch, changes)
         self._publish_candidates(batch, changes)
-        if self.trainer.champion is not champion or candidates.RANKER not in self.lists:
-            changes[candidates.RANKER] = self.trainer.champion
+        self._publish_lottery(batch, changes)
+        if self.trainer.champion is not champion or batch.clicks or candidates.RANKER not in self.lists:
+            changes[candidates.RANKER] = self.click_trainer.regression.folded_into(self.trainer.champion)
         # Last, and numbered: a gateway takes it as the sign that a new publication is whole.
         self.tables.site["key"] += 1
         changes[candidates.SITE] = self.tables.site.tobytes()
@@ -100,6 +112,8 @@ class AdaptiveModel(Model):
             if tables.is_full:
                 self._forget(next(iter(tables.rows)), changes)
             tables.allocate(entry.id)
+            if entry.is_declared and batch.catalogue.now - entry.born < EXPLORE_FOR:
+                self.new[entry.id] = int(tables.clock.now)
         record = tables.articles[tables.rows[entry.id]]
         record["born"] = entry.born
         self.terms.write(record, entry, batch.publisher.language)
@@ -108,6 +122,7 @@ class AdaptiveModel(Model):
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
         self.tables.release(article)
         self.dirty.pop(article, None)
+        self.new.pop(article, None)
         for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS):
             changes[prefix + article] = None
 
@@ -128,6 +143,19 @@ class AdaptiveModel(Model):
         changes[candidates.CONTEXTS] = tables.contexts.copy()
         if tables.slots != self.lists.get(candidates.SLOT_OF):
             changes[candidates.SLOT_OF] = [dict(known) for known in tables.slots]
+
+    def _publish_lottery(self, batch: Batch, changes: dict[str, Any]) -> None:
+        if not (self.new or self.unseen or candidates.LOTTERY in self.lists):
+            return
+        tables, now = self.tables, int(self.tables.clock.now)
+        self.new = {id: since for id, since in self.new.items() if now - since < exploration.OVER_AFTER}
+        views, allowed = tables.articles["total"], batch.catalogue.recommendable
+        new = {
+            id: (now - since, float(views[tables.rows[id]]))
+            for id, since in self.new.items()
+            if id in allowed
+        }
+        changes[candidates.LOTTERY] = exploration.lottery(new, self.unseen) if new or self.unseen else None
 
     def _publish_candidates(self, batch: Batch, changes: dict[str, Any]) -> None:
         tables, now, allowed = self.tables, batch.catalogue.now, batch.catalogue.recommendable

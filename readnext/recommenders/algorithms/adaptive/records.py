@@ -20,9 +20,10 @@ MAX_ARTICLES = 8192
 HALF_LIVES = np.array([1, 6, 36, 216, 1296], np.float64) * MINUTE
 _DECAYS = (-1 / HALF_LIVES).astype(float32)
 TIMESCALES = len(HALF_LIVES)
-"""Views are counted at every half-life; contexts and links at those whose indexes follow."""
+"""Views are counted at every half-life, in traffic time; the rest at those whose indexes follow."""
 CONTEXT_SCALES = (1, 3)
 LINK_SCALES = (1, 2, 4)
+CLICK_SCALES = (2, 4)
 
 CONTEXT_SLOTS = (32, 16, 16)
 """How many regions, devices and referrers are told apart."""
@@ -37,13 +38,16 @@ WINDOW = 32
 
 ARTICLE = np.dtype(
     [
-        ("stamp", np.int64),  # the time to which the counts have decayed
+        ("stamp", np.int64),  # the traffic time to which the counts have decayed
+        ("viewed", np.int64),  # that of its latest view
         ("born", np.int64),
         ("key", np.int32),
         ("total", float32),
         ("views", float32, TIMESCALES),
         ("onward", float32, TIMESCALES),  # views that continued a visit
         ("saturation", float32),  # onward views by readers who had already read this article
+        ("exposure", float32, len(CLICK_SCALES)),  # showings in lists, each weighed by its slot
+        ("clicks", float32, len(CLICK_SCALES)),
         ("contexts", float32, (len(CONTEXT_SCALES), SLOTS)),
         ("lengths_read", float32, 2),  # its readers' mean lengths of history and of visit, in logs
         ("as_candidate", float32, DIMENSIONS),  # its embedding as a candidate,

@@ -6,15 +6,19 @@ import numpy as np
 from msgspec import Struct, field
 
 from readnext.catalogue.history import VISIT, Reading
-from readnext.durations import SECOND
+from readnext.durations import DAY, SECOND
 from readnext.recommenders import Lists
-from readnext.recommenders.algorithms.adaptive import candidates, network
+from readnext.recommenders.algorithms.adaptive import candidates
+from readnext.recommenders.algorithms.adaptive.features import WIDTH
+from readnext.recommenders.algorithms.adaptive.ranker import network
+from readnext.recommenders.algorithms.adaptive.ranker.stacking import StackedRegression
 from readnext.recommenders.algorithms.adaptive.records import Array, compiled
 
 MAX_PENDING = MAX_REPLAY_BUFFER = 2048
-_REPLAYS = 4
+_REPLAYS = 2
+_WAIT_FOR_PREVIOUS = DAY
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
-_FIRST_TRIAL, _LONGEST_TRIAL = 100, 1000
+_FIRST_TRIAL, _LONGEST_TRIAL = 30, 1000
 _SHOWN = 6
 _LIMIT = np.float32(127)
 _STEP = np.float32(1 / 16)
@@ -40,6 +44,7 @@ class PendingExample(Struct, array_like=True, gc=False):
 
     time: int
     article: str
+    previous: str | None
     names: list[str]
     features: Array
 
@@ -71,49 +76,72 @@ def _initial_state() -> Array:
     return state
 
 
+def _initial_regression() -> StackedRegression:
+    """Whatever trust it puts in the network, at first a fifth, it takes from the linear prior."""
+    linear, to_network = np.append(network.linear_prior(), 0), np.append(-network.linear_prior(), 1)
+    covariance = np.diag([0.06**2] * WIDTH + [0]) + 0.4**2 * np.outer(to_network, to_network)
+    return StackedRegression.starting_at(linear + to_network / 5, covariance)
+
+
+def _key(view: Reading, article: str) -> str:
+    """Unknown readers are told apart only by their page and context."""
+    message = view.message
+    return view.reader or f"\0{article} {message.region} {message.device} {message.os}"
+
+
 class Trainer(Struct):
     without: str = ""
     champion: Array = field(default_factory=network.initial_weights)
     state: Array = field(default_factory=_initial_state)
+    regression: StackedRegression = field(default_factory=_initial_regression)
     trial: Trial | None = None
     pending: dict[str, PendingExample] = {}
-    """By reader, oldest first."""
+    """By `_key`, oldest first."""
     replay_buffer: list[tuple[Array, int]] = []
     """Recent examples, which a quiet site has the time to learn from again."""
     example_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
     gradient_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
     examples: int = 0
     gradients: int = 0
+    anonymous_until: int = 0
+    """Unknown readers' requests are kept only on a site whose views tell where they came from."""
 
     def observe(self, views: list[Reading], lists: Lists) -> None:
         """`lists` are what the gateways had when these views were made."""
         for view in views:
             if view.reader is None:
-                continue
-            example = self.pending.pop(view.reader, None)
-            if example and example.article == view.previous:
+                if view.previous:
+                    self.anonymous_until = view.time + _WAIT_FOR_PREVIOUS
+                elif view.time > self.anonymous_until:
+                    continue
+            example = self.pending.pop(_key(view, view.previous or ""), None)
+            if example and example.article == view.previous and view.time - example.time <= VISIT:
                 self._label(example, view)
             if self.example_budget.take(view.time):
-                self._add_pending(view.reader, view, lists)
+                self._add_pending(_key(view, view.article), view, lists)
 
-    def _add_pending(self, reader: str, view: Reading, lists: Lists) -> None:
+    def _add_pending(self, key: str, view: Reading, lists: Lists) -> None:
         pending = self.pending
+        pending.pop(key, None)
         for gone in list(takewhile(lambda each: view.time - pending[each].time > VISIT, pending)):
             del pending[gone]
         if len(pending) == MAX_PENDING:
             return
         if offered := candidates.gather(view.message, view.history, lists, self.without):
             features = _quantised(offered.features)
-            pending[reader] = PendingExample(view.time, view.article, offered.names, features)
+            pending[key] = PendingExample(view.time, view.article, view.previous, offered.names, features)
 
     def _label(self, example: PendingExample, view: Reading) -> None:
-        if (name := candidates.RECORD + view.article) not in example.names:
+        if (
+            name := candidates.RECORD + view.article
+        ) not in example.names or view.article == example.previous:
             return
-        read = {candidates.RECORD + article for article in view.history if article != view.article}
+        read = {f"{candidates.RECORD}{id}" for id in (*view.history, example.previous) if id != view.article}
         is_eligible = ~np.fromiter(map(read.__contains__, example.names), bool)
         packed, chosen = example.features[is_eligible], int(is_eligible[: example.names.index(name)].sum())
         features = packed * _STEP
         self._run_trial(features, chosen)
+        self.regression.learn(self.state[1], features, chosen)  # first, as the network must be new to it
         place = self.examples % MAX_REPLAY_BUFFER
         self.replay_buffer[place : place + 1] = [(packed, chosen)]
         self.examples += 1
@@ -139,7 +167,10 @@ class Trainer(Struct):
                 return
             if trial.is_won:
                 self.champion = trial.challenger
-        self.trial = Trial(self.state[1].copy(), min(_FIRST_TRIAL + self.examples // 8, _LONGEST_TRIAL))
+        self.trial = Trial(
+            self.regression.folded_into(self.state[1]),
+            min(_FIRST_TRIAL + self.examples // 16, _LONGEST_TRIAL),
+        )
 
 
 @compiled

@@ -16,14 +16,43 @@ _AVERAGING = 0.005
 
 
 def initial_weights() -> Array:
-    """They rank as `read-next` does, by what was read next and what is trending, on the linear path alone."""
+    """They rank by `linear_prior` alone."""
     weights, random = np.zeros(_ENDS[-1], float32), np.random.default_rng(0)
     first, _, second, _, _, linear = _layers(weights)
     for layer in (first, second):
         layer[:] = random.normal(0, len(layer) ** -0.5, layer.shape)
-    by_name = linear.view(FEATURES)[0]
-    by_name["next_share"][:2], by_name["views"][0] = (1.0, 0.8), 0.3
+    linear[:] = linear_prior()
     return weights
+
+
+def linear_prior() -> Array:
+    """Much as `read-next` ranks, with a little for the reader's earlier articles and context."""
+    weights = np.zeros(1, FEATURES)
+    weights["trend"], weights["next_share"], weights["views"] = (0.6, 0), 0.3, 0.1
+    weights["co_read"] = weights["co_read_lift"] = 0.2
+    weights["after_previous"], weights["context_lift"] = 0.1, 0.15
+    return weights.view(float32)
+
+
+def rescaled(weights: Array, factor: float, added: Array) -> Array:
+    """Weights that score `factor` times as much as these, plus `added` times the features."""
+    result = weights.copy()
+    result[_ENDS[-3] :] *= factor
+    result[_ENDS[-2] :] += added
+    return result
+
+
+@inlined
+def softmax(scores: Array) -> None:
+    """In place."""
+    top, total = scores[0], float32(0)
+    for each in scores:
+        top = max(top, each)
+    for row in range(len(scores)):
+        scores[row] = np.exp(max(scores[row] - top, float32(-30)))
+        total += scores[row]
+    for row in range(len(scores)):
+        scores[row] /= total
 
 
 @compiled
@@ -49,14 +78,9 @@ def add_gradient(weights: Array, gradient: Array, features: Array, chosen: int) 
     _, _, second, _, last, _ = _layers(weights)
     to_first, to_first_bias, to_second, to_second_bias, to_last, to_linear = _layers(gradient)
     errors, lower, upper = _forward(weights, features)
-    top, total = errors[0], float32(0)
-    for each in errors:
-        top = max(top, each)
+    softmax(errors)
     for row in range(len(errors)):
-        errors[row] = np.exp(max(errors[row] - top, float32(-30)))
-        total += errors[row]
-    for row in range(len(errors)):
-        error = errors[row] / total - float32(row == chosen)
+        error = errors[row] - float32(row == chosen)
         for column in range(features.shape[1]):
             to_linear[column] += error * features[row, column]
         for unit in range(upper.shape[1]):

@@ -75,7 +75,8 @@ class SimulatedSite:
         """`correlation` is that of a headline's appeal with its article's popularity."""
         self._correlation = correlation
         self.publisher = publisher
-        self._random = Random(seed)
+        # Apart, so that a seed gives the same articles whatever the readers are shown.
+        self._random, self._editors = Random(seed), Random(f"{seed} editors")
         self._readers, self._site = readers, site
         self._article_every = article_every
         self._article_ids = count(first_id)
@@ -93,8 +94,8 @@ class SimulatedSite:
             updates.append(self._write(now, self._next_edit))
             self._next_edit += self._article_every
             if len(self._stories) > _ON_FRONT_PAGE:
-                retracted = self._random.random() < 0.1
-                gone = self._random.choice(list(self._stories)) if retracted else next(iter(self._stories))
+                retracted = self._editors.random() < 0.1
+                gone = self._editors.choice(list(self._stories)) if retracted else next(iter(self._stories))
                 article = self._stories.pop(gone).article
                 updates.append(structs.replace(article, time=now, updated_at=now, withdrawn=True))
         return updates
@@ -161,22 +162,22 @@ class SimulatedSite:
         return float(affinity * novelty * 0.5 ** (age / max(20 * self._article_every, MINUTE)))
 
     def _write(self, now: int, created: int) -> Article:
-        section = self._random.randrange(len(_SECTIONS))
+        section = self._editors.randrange(len(_SECTIONS))
         name, (subjects, deeds) = list(_SECTIONS.items())[section]
-        subject, deed = self._random.choice(subjects.split(",")), self._random.choice(deeds.split(","))
+        subject, deed = self._editors.choice(subjects.split(",")), self._editors.choice(deeds.split(","))
         id = str(next(self._article_ids))
         article = Article(
             self.publisher,
             now,
             id=id,
-            title=f"{subject} {deed} {self._random.choice(_WHEN)}",
+            title=f"{subject} {deed} {self._editors.choice(_WHEN)}",
             text=f"Simulated {name.lower()} news from Europe: the {subject.lower()} {deed}.",
             kicker=name,
             url=f"{self._site}/{name.lower()}/{id}",
             created_at=created,
             updated_at=created,
         )
-        popularity, own = self._random.gauss(0, _SPREAD), self._random.gauss(0, _SPREAD)
+        popularity, own = self._editors.gauss(0, _SPREAD), self._editors.gauss(0, _SPREAD)
         appeal = self._correlation * popularity + sqrt(1 - self._correlation**2) * own
         self._stories[id] = _Story(article, section, exp(popularity), exp(appeal))
         return article

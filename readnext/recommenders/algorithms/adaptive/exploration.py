@@ -35,7 +35,7 @@ def draw(request: Request, lottery: Lottery | None) -> tuple[str, float] | None:
     if lottery is None:
         return None
     articles, totals = lottery
-    share = min(request.limit / (SLOT + 1), 1)
+    share = min(max(request.limit, 1) / (SLOT + 1), 1)
     # A CRC is linear, so similar requests would get similar numbers without the multiplication.
     number = crc32(f"{request.time} {request.reader} {request.article}".encode()) * 2654435761 % 2**32
     if (at := bisect(totals, number / 2**32 / share)) == len(articles):

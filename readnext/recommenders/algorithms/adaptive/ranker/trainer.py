@@ -18,7 +18,7 @@ MAX_PENDING = MAX_REPLAY_BUFFER = 2048
 _REPLAYS = 2
 _WAIT_FOR_PREVIOUS = DAY
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
-_FIRST_TRIAL, _LONGEST_TRIAL = 30, 1000
+_FIRST_TRIAL, _LONGEST_TRIAL = 20, 1000
 _SHOWN = 6
 _LIMIT = np.float32(127)
 _STEP = np.float32(1 / 16)
@@ -79,7 +79,7 @@ def _initial_state() -> Array:
 def _initial_regression() -> StackedRegression:
     """Whatever trust it puts in the network, at first a fifth, it takes from the linear prior."""
     linear, to_network = np.append(network.linear_prior(), 0), np.append(-network.linear_prior(), 1)
-    covariance = np.diag([0.06**2] * WIDTH + [0]) + 0.4**2 * np.outer(to_network, to_network)
+    covariance = np.diag([0.05**2] * WIDTH + [0]) + 0.4**2 * np.outer(to_network, to_network)
     return StackedRegression.starting_at(linear + to_network / 5, covariance)
 
 
@@ -169,7 +169,7 @@ class Trainer(Struct):
                 self.champion = trial.challenger
         self.trial = Trial(
             self.regression.folded_into(self.state[1]),
-            min(_FIRST_TRIAL + self.examples // 16, _LONGEST_TRIAL),
+            min(_FIRST_TRIAL + self.examples // 64, _LONGEST_TRIAL),
         )
 
 

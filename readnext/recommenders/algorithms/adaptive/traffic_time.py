@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from readnext.durations import HOUR, SECOND
 
-_MEMORY = 200
+_MEMORY = 50
 """How many views the mean gap is taken over."""
 
 

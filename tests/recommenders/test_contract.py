@@ -12,7 +12,7 @@ from readnext.feed.messages import Article, Request, View
 from readnext.lab.simulator import SimulatedSite
 from readnext.recommenders import registry
 from readnext.recommenders.algorithms import rectree
-from readnext.recommenders.algorithms.adaptive import trainer
+from readnext.recommenders.algorithms.adaptive.ranker import trainer
 from readnext.recommenders.base import Publisher
 
 START = 1_700_000_000 * SECOND

@@ -105,7 +105,8 @@ def test_a_new_ranker_serves_only_after_winning_its_trial(is_better):
     for number, message in enumerate(regional_visits(60)):
         harness.site.add(structs.replace(message, time=message.time + HOUR, reader=f"new {message.reader}"))
         assert number > 60 or published[candidates.RANKER] is champion
-    assert published[candidates.RANKER] is (challenger if is_better else champion)
+    won = harness.model.click_trainer.regression.folded_into(challenger)
+    assert np.array_equal(published[candidates.RANKER], won if is_better else champion)
 
 
 def test_it_trains_on_the_features_that_were_served():
@@ -179,14 +180,14 @@ def test_a_stacked_regression_finds_planted_weights_and_folds_them_into_the_netw
     regression = StackedRegression.starting_at(np.zeros(size), np.eye(size) / 25)
     planted = np.eye(features.WIDTH, dtype="f4")[3] * 0.5
 
-    def example():
-        rows = random.normal(size=(8, features.WIDTH)).astype("f4")
+    def example(count=8):
+        rows = random.normal(size=(count, features.WIDTH)).astype("f4")
         return rows, 0.5 * network.score(weights, rows) + rows @ planted
 
     for _ in range(4000):
         rows, scores = example()
         regression.learn(weights, rows, int((scores + random.gumbel(size=8)).argmax()))
-    rows, scores = example()
+    rows, scores = example(100)
     assert np.corrcoef(network.score(regression.folded_into(weights), rows), scores)[0, 1] > 0.95
 
 

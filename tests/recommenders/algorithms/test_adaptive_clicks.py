@@ -62,6 +62,7 @@ def test_one_address_cannot_bury_an_article_by_asking_for_it():
 
 def test_the_lists_kept_are_bounded_and_none_are_without_clicks():
     harness = Harness("adaptive")
+    harness.view("a")
     for is_clicked, kept in (False, 0), (True, click_trainer.MAX_LISTS):
         if is_clicked:
             harness.site.add(Click("1", harness.now, clicked="a"))

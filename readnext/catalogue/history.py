@@ -117,7 +117,7 @@ class Readers(Struct):
         return Merge(login.anonymous, login.reader, history)
 
     def forget_idle_since(self, time: int) -> None:
-        histories = self.histories
+        histories, self.clicks = self.histories, [click for click in self.clicks if click[0] >= time]
         self._forget(list(takewhile(lambda reader: max(histories[reader].values()) < time, histories)))
 
     def _take_click(self, time: int, came_from: str | None, article: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 from msgspec import Struct, field, structs
@@ -45,9 +46,11 @@ class ClickTrainer(Struct):
     """Addresses of a public key's callers, each with an article that it was shown."""
     budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND // 8, 1000))
     last_click: int = 0
+    day: int = 0
 
     def exposures(self, batch: Batch) -> dict[str, float]:
         """How often each article was shown, with a slot counting by how much it is looked at."""
+        self._forget_old(batch.catalogue.now)
         if batch.clicks:
             self.last_click = batch.catalogue.now
         if batch.catalogue.now - self.last_click > _WAIT_FOR_CLICKS:
@@ -72,6 +75,12 @@ class ClickTrainer(Struct):
             shown = self.lists.get(click.reply or _key(click))
             if shown and click.clicked in _listed(shown) and click.time - shown.time <= VISIT:
                 self._learn(shown, click, batch, lists, ranker)
+
+    def _forget_old(self, now: int) -> None:
+        for key in list(takewhile(lambda key: now - self.lists[key].time > VISIT, self.lists)):
+            del self.lists[key]
+        if now // DAY != self.day:  # an address gets a new pseudonym each day
+            self.day, self.counted = now // DAY, {}
 
     def _new_to(self, sender: str, slots: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int]]:
         """An address counts once for an article, as its clicks do, so that asking cannot bury one."""

@@ -206,7 +206,7 @@ class Settings(PublisherSettings):
 
 
 VARIABLES = {_PREFIX + key.upper() for key in Settings.model_fields}
-_MODEL_VARIABLES = {"READNEXT_TAGGER", "READNEXT_TRANSLATOR"}  # read by the entity recommenders
+_MODEL_VARIABLES = {"READNEXT_TAGGER", "READNEXT_TRANSLATOR", "READNEXT_EMBEDDER"}  # read by recommenders
 
 
 class _Environment(BaseSettings, Settings):

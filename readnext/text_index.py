@@ -29,13 +29,17 @@ class IndexedArticle(Struct, array_like=True, frozen=True, gc=False):
         return cls(np.array(list(weights.items()), _PAIR).tobytes(), time)
 
     @property
+    def array(self) -> NDArray[np.void]:
+        return np.frombuffer(self.pairs, _PAIR)
+
+    @property
     def terms(self) -> list[int]:
-        terms: list[int] = np.frombuffer(self.pairs, _PAIR)["term"].tolist()
+        terms: list[int] = self.array["term"].tolist()
         return terms
 
     @property
     def weights(self) -> NDArray[np.float32]:
-        return np.frombuffer(self.pairs, _PAIR)["weight"]
+        return self.array["weight"]
 
     @property
     def checksum(self) -> int:

@@ -167,7 +167,7 @@ def embargo_of(update: Article) -> int:
 
 
 def without_text(update: Article) -> Article:
-    return structs.replace(update, text="", kicker="", keywords={})
+    return structs.replace(update, text="", kicker="", keywords={}, vector=b"")
 
 
 def _rank(update: Article) -> tuple[int, int]:

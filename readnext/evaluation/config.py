@@ -24,6 +24,7 @@ class EvaluationConfig(Layout, kw_only=True, forbid_unknown_fields=True):
     ctr_window: Duration = Duration(6 * MINUTE)
     sample: float = 1.0
     anonymous: float = 0.0
+    diversity: list[float] = []
     language: str | None = None
     max_age: Duration | None = None
     skip_bad_lines: bool = False
@@ -33,6 +34,8 @@ class EvaluationConfig(Layout, kw_only=True, forbid_unknown_fields=True):
             raise UserError("the sample is a share of the readers, above 0 and up to 1")
         if not 0 <= self.anonymous <= 1:
             raise UserError("--anonymous is a share of the readers, from 0 to 1")
+        if not all(0 <= level <= 1 for level in self.diversity):
+            raise UserError("--diversity is from 0 to 1")
         if self.language and not (len(self.language) == 2 and self.language.isalpha()):
             raise UserError(f"the language is a two-letter code such as de or en, not {self.language!r}")
 

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from readnext.durations import DAY, HOUR, MINUTE
+from readnext.evaluation import variety
 from readnext.evaluation.request_log import SLOTS, RequestLog
 
 HEADINGS = {
@@ -100,7 +101,7 @@ def scores(log: RequestLog, publisher: str | None = None) -> Scores:
         for weights in (is_scored, is_request * SLOTS)
     )
     readers, periods = readers[asked], periods[asked]
-    catalogues = {name: log.articles[name] - {None} for name in publishers}
+    catalogues = {name: log.articles[name] for name in publishers}
     articles = sum(map(len, catalogues.values()))
 
     results: list[RecommenderScores] = []
@@ -108,7 +109,7 @@ def scores(log: RequestLog, publisher: str | None = None) -> Scores:
     hit_rates: dict[str, _Ratio] = {}
     for name, outcomes in log.outcomes.items():
         result = RecommenderScores(
-            name, dict.fromkeys(HEADINGS), dict.fromkeys(COMPARED if results else ()), {}
+            name, dict.fromkeys(HEADINGS | variety.HEADINGS), dict.fromkeys(COMPARED if results else ()), {}
         )
         table = np.frombuffer(outcomes.rows, np.uint8).reshape(-1, 3)[answered]
         for metric, gains in _gains(table, outcomes.is_served).items():
@@ -125,8 +126,10 @@ def scores(log: RequestLog, publisher: str | None = None) -> Scores:
             if metric == "hr@6":
                 hit_rates[name] = ratio
         if is_scored.any() and articles:
-            shown = sum(len(outcomes.shown[name] & catalogues[name]) for name in publishers)
+            exposures = [(outcomes.exposure[name], catalogues[name]) for name in publishers]
+            shown = sum(len(exposure.slots.keys() & views.keys()) for exposure, views in exposures)
             result.metrics["coverage"] = Estimate(shown / articles)
+            result.metrics |= {name: Estimate(value) for name, value in variety.measure(exposures).items()}
         results.append(result)
     return Scores(
         scored_requests=int(is_scored.sum()),

@@ -9,6 +9,7 @@ from readnext.errors import UserError
 from readnext.feed.messages import Message, Request
 from readnext.recommenders.base import Chain, NoteFor, Publisher
 from readnext.recommenders.learner import PUBLISH_EVERY, Learner
+from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.reply import Slots, choose
 from readnext.serving.state import PublisherState
 
@@ -46,7 +47,9 @@ class OfflineSite:
         catalogue = self.learner.catalogue
         self.state.cards.apply({id: catalogue.card(id) for id in catalogue.touched})
 
-    def ask(self, request: Request, chain: str, history: History | None = None) -> Slots:
+    def ask(
+        self, request: Request, chain: str, history: History | None = None, placement: Placement = PLAIN
+    ) -> Slots:
         """`history` stands in for the reader's own."""
         reader = request.reader or ""
         return choose(
@@ -56,4 +59,5 @@ class OfflineSite:
             self.chains[chain],
             self.state,
             self.learner.publisher.max_age,
+            placement=placement,
         )

@@ -16,6 +16,7 @@ from readnext.evaluation.predictions import Predictions
 from readnext.evaluation.request_log import DEPTH, SLOTS, Outcomes, RequestLog
 from readnext.feed.messages import Article, Message, PageMessage, Request
 from readnext.recommenders.base import Chain, Publisher
+from readnext.serving.placements import Placement
 
 MAX_PUBLISHERS = 1000
 
@@ -60,7 +61,12 @@ class Replay:
         self._is_official = any(file.is_official for file in files.values())
         self._sites = Sites(config, chains)
         self._log = RequestLog()
-        self._log.outcomes = {name: Outcomes(name in chains) for name in (*chains, *files)}
+        self._served = {
+            f"{spec} at diversity {level:g}" if level else spec: (spec, Placement(diversity=level))
+            for spec in chains
+            for level in (0, *config.diversity)
+        }
+        self._log.outcomes = {name: Outcomes(name in self._served) for name in (*self._served, *files)}
 
     def run(self, messages: Iterable[Message]) -> RequestLog:
         log, sites, share = self._log, self._sites, self._config.anonymous
@@ -68,13 +74,11 @@ class Replay:
         for message, event in self._truth.label(messages, *self._config.window()):
             site = sites[message.publisher]
             seen = anonymiser.hide(message) if share else message
-            if self._chains:
-                site.add(seen)
+            site.add(seen)
             if isinstance(message, Article):
-                log.articles[message.publisher].add(message.id or None)
+                log.add_article(message.publisher, message.id, views=0)
             elif isinstance(message, PageMessage) and message.is_view:
-                log.articles[message.publisher].add(message.article)
-                log.views += 1
+                log.add_article(message.publisher, message.article, views=1)
             if (
                 event
                 and isinstance(seen, PageMessage)
@@ -101,9 +105,10 @@ class Replay:
         request.previous = seen.previous
         request.limit, request.opens_page = DEPTH if is_scored else SLOTS, page.is_view
         for number, name in enumerate(self._log.outcomes):
-            if name in self._chains:
-                slots = site.ask(request, name)
-                articles, own = slots.articles, slots.filled_by[:SLOTS].count(name)
+            if name in self._served:
+                spec, placement = self._served[name]
+                slots = site.ask(request, spec, placement=placement)
+                articles, own = slots.articles, slots.filled_by[:SLOTS].count(spec)
                 if is_scored and self._output:
                     self._write(self._output, page, articles, name)
             else:
@@ -111,9 +116,12 @@ class Replay:
                 articles, own = list(given or ()), 0
                 self._log.outcomes[name].missing += is_scored and given is None
             hits = self._truth.claim_hits(page, articles[:SLOTS], number) if can_hit else 0
-            self._log.add_outcome(name, page.publisher, next_read, articles, hits, own)
+            self._log.add_outcome(name, next_read, articles, hits, own)
+            if is_scored:
+                exposure = self._log.outcomes[name].exposure[page.publisher]
+                exposure.add(articles[:SLOTS], site.state.cards, page.time)
 
     def _write(self, output: PredictionsOutput, page: PageMessage, articles: list[str], name: str) -> None:
         publisher = page.publisher if page.publisher != self._config.publisher else None
-        recommender = name if len(self._chains) > 1 else None
+        recommender = name if len(self._served) > 1 else None
         output.file.write(predictions.format_line(page, articles[: output.length], publisher, recommender))

@@ -36,6 +36,7 @@ _BUILT_IN = {
     "adaptive": "adaptive:Adaptive",
     "itemcf-tanimoto": "itemcf:ItemCFTanimoto",
     "itemcf-llr": "itemcf:ItemCFLogLikelihood",
+    "related": "related:Related",
     "content": "content:Content",
     "content-fresh": "content:ContentFresh",
     "content-new": "content:ContentNew",

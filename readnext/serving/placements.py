@@ -55,6 +55,7 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
             max_length=100, description="A request from one of these that names no placement gets this one."
         ),
     ] = ()
+    diversity: Annotated[float, Meta(ge=0, le=1, description="From 0, the recommender's order, to 1.")] = 0.0
 
     @cached_property
     def clauses(self) -> filters.Filter:

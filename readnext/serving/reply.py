@@ -12,6 +12,7 @@ from readnext.catalogue.history import History, with_previous
 from readnext.durations import NEVER
 from readnext.feed.messages import DEFAULT_PLACEMENT, Request
 from readnext.recommenders.base import Chain, Query
+from readnext.serving.diversity import diversify
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
 from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.state import PublisherState
@@ -79,9 +80,11 @@ def choose(
             yield PINNED, rules.pins
         for name, recommender in chain:
             lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
-            offered = recommender.recommend(
-                Query(request, history, cards, notes.get(name), slots.explored), lists
-            )
+            query = Query(request, history, cards, notes.get(name), slots.explored)
+            offered = recommender.recommend(query, lists)
+            if placement.diversity:
+                offered = rules.without_filtered(offered) if rules else offered
+                offered = diversify(offered, placement.diversity, query, slots.articles)
             if cards.has_versions:
                 offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered

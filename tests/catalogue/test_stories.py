@@ -37,7 +37,7 @@ class Site:
         self.cards.apply({id: self.catalogue.card(id) for id in self.catalogue.touched})
 
     def ask(self, top=(), rules=(), read=()):
-        state = PublisherState({"ring": {"top": list(top)}}, self.cards, rules=Rules.of(rules))
+        state = PublisherState(models={"ring": {"top": list(top)}}, cards=self.cards, rules=Rules.of(rules))
         chain = registry.chain_for("ring", ())
         return choose(Request("p", NOW), dict.fromkeys(read, NOW), {}, chain, state).articles
 

@@ -107,6 +107,8 @@ def test_a_small_log_worked_by_hand(tmp_path):
     assert values(result.overall) == pytest.approx({
         "hr@6": 1 / 2, "mrr@6": 1 / 2, "ndcg@20": (1 + 1 / log2(9)) / 2, "ctr": 1 / 78,
         "coverage": 7 / 10, "own_slots": 6 / 12, "own_lists": 0,
+        "diversity": None, "novelty": (log2(23 / 3) + 11 * log2(23 / 2)) / 12,
+        "gini": 46 / 120, "median_age": 0,
     })  # fmt: skip
 
 

@@ -56,6 +56,10 @@ def evaluate(
         float | None,
         option("--anonymous", "SHARE", "Hide this share of the readers' ids, and give only `previous`."),
     ] = None,
+    diversity: Annotated[
+        list[float] | None,
+        option("--diversity", "LEVEL", "Also score each recommender at this placement setting. Repeats."),
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, option("--html", "FILE", "Write a report with the metrics over time.")
@@ -94,6 +98,7 @@ def evaluate(
         ctr_window=Duration.parse(ctr_window),
         sample=1.0 if sample is None else sample,
         anonymous=anonymous or 0.0,
+        diversity=diversity or [],
         language=language,
         max_age=Duration.parse(max_age) if max_age else None,
         timezone=timezone,

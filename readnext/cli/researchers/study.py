@@ -36,6 +36,20 @@ def stories(
 
 
 @study.command()
+def neighbours(
+    data: Annotated[Path, typer.Argument(help="Reuters-21578 as JSON lines, or 10kGNAD as CSV.")],
+    recommenders: Annotated[list[str], typer.Argument(help="Such as related and content.")],
+    language: Annotated[str | None, typer.Option(metavar="CODE", help="Of the articles.")] = None,
+    characters: Annotated[int, typer.Option(min=1, metavar="N", help="Of each text.")] = 250,
+    sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use only so many articles.")] = None,
+) -> None:
+    """Score and time content recommenders by how many of the six nearest share a section or topic."""
+    from readnext.lab.studies import neighbours
+
+    _show([neighbours.study(data, recommenders, language, characters, sample)])
+
+
+@study.command()
 def cold_start(data: Log) -> None:
     """Rank articles whose views are hidden, for articles whose views are known."""
     from readnext.lab.studies import cold_start

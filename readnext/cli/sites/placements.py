@@ -35,6 +35,7 @@ def set_placement(
     widgets: Annotated[
         list[str] | None, option("--widget", "ID", "An ORP widget that gets it. Repeat it.")
     ] = None,
+    diversity: Annotated[str | None, option("--diversity", "LEVEL", "From 0 to 1.")] = None,
     folder: Dir = None,
     config: Config = None,
 ) -> None:
@@ -42,7 +43,7 @@ def set_placement(
     from readnext.storage.mongo.placements import PlacementStore
 
     lists = {"fallback": fallback, "filter": filters, "widgets": widgets}
-    given = {"recommender": recommender, "max_age": max_age}
+    given = {"recommender": recommender, "max_age": max_age, "diversity": diversity}
     values = {key: value for key, value in given.items() if value is not None}
     settings = new_or_old(load_settings(folder, config))
     own = settings.of(publisher)

@@ -25,7 +25,7 @@ def on_log(log: RequestLog) -> Iterator[str]:
 
 def on_recommenders(scores: metrics.Scores, chains: Mapping[str, Chain]) -> Iterator[str]:
     for row in scores.recommenders:
-        if (own := row.metrics["own_slots"]) and not own.value:
+        if (own := row.metrics["own_slots"]) and not own.value and row.recommender in chains:
             yield f"{row.recommender} filled no slot itself, so its figures are its fallbacks'. " + (
                 f"It needs a log with {need}."
                 if (need := chains[row.recommender][0][1].needs)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from rich.cells import cell_len
 
+from readnext.evaluation import variety
 from readnext.evaluation.metrics import COMPARED, HEADINGS, Estimate, Scores
 from readnext.evaluation.run import Result
 from readnext.evaluation.tuning import Tuning
@@ -13,6 +14,8 @@ from readnext.recommenders import registry
 
 Table = list[list[str]]
 """Rows of cells, the headings first."""
+
+_FORMATS = {"diversity": "{:.3f}", "novelty": "{:.2f} bits", "gini": "{:.4f}", "median_age": "{:.1f} h"}
 
 
 def sections(result: Result) -> Iterator[tuple[str, Scores]]:
@@ -31,8 +34,11 @@ def sample_sizes(scores: Scores) -> str:
 
 
 def metrics_table(scores: Scores) -> Table:
-    rows = [[row.recommender, *(_cell(*pair) for pair in row.metrics.items())] for row in scores.recommenders]
-    return [["Recommender", *HEADINGS.values()], *rows]
+    return _table(scores, "Recommender", HEADINGS)
+
+
+def variety_table(scores: Scores) -> Table:
+    return _table(scores, "Variety", variety.HEADINGS)
 
 
 def differences_table(scores: Scores) -> Table:
@@ -62,7 +68,7 @@ def notes(result: Result) -> list[str]:
 def report(result: Result) -> str:
     parts = ["\n".join(f"- {printable(line)}" for line in result.input.lines())]
     for title, scores in sections(result):
-        tables = map(_markdown, (metrics_table(scores), differences_table(scores)))
+        tables = map(_markdown, (metrics_table(scores), differences_table(scores), variety_table(scores)))
         parts += [f"{printable(title)}: {sample_sizes(scores)}", *tables, printable(verdict(scores))]
     return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, notes(result)))]))
 
@@ -104,7 +110,15 @@ def to_json(result: Result | Tuning | Mapping[str, Result]) -> str:
 def format_value(metric: str, value: float, sign: str = "") -> str:
     if metric in COMPARED:
         return f"{value:{sign}.3%}" if metric == "ctr" else f"{value:{sign}.4f}"
-    return f"{value:.1%}"
+    return _FORMATS.get(metric, "{:.1%}").format(value)
+
+
+def _table(scores: Scores, title: str, headings: Mapping[str, str]) -> Table:
+    rows = [
+        [row.recommender, *(_cell(name, row.metrics[name]) for name in headings)]
+        for row in scores.recommenders
+    ]
+    return [[title, *headings.values()], *rows]
 
 
 def _cell(metric: str, estimate: Estimate | None) -> str:

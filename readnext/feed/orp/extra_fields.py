@@ -7,6 +7,7 @@ from msgspec import Meta, structs
 
 from readnext.feed.messages import AnyMessage, Login, Message, Shown, Source
 from readnext.feed.properties import Properties
+from readnext.feed.vectors import MAX_DIMENSIONS
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _Link = Annotated[str, Meta(min_length=1, max_length=2000)]
@@ -24,6 +25,7 @@ _TYPES: dict[str, Any] = {
     "id": _Id,
     "anonymous": _Id,
     "properties": Properties,
+    "vector": Annotated[bytes, Meta(max_length=2 * MAX_DIMENSIONS)],
     "placement": _Id | None,
     "filters": Annotated[tuple[Annotated[str, Meta(max_length=1000)], ...], Meta(max_length=10)],
     "max_age": Annotated[int, Meta(ge=1, le=10**17)] | None,

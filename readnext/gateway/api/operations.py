@@ -8,7 +8,7 @@ from hashlib import sha256
 from readnext.catalogue import cursors
 from readnext.catalogue.aliases import path_of
 from readnext.catalogue.cards import NEWEST, Card, Need
-from readnext.feed import links
+from readnext.feed import links, vectors
 from readnext.feed.messages import Article, Click, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import article_state, limits, readers, rules, schemas
@@ -213,6 +213,7 @@ def _article(call: Call, id: str, given: schemas.Article) -> Article:
         language=given.language or "",
         source="api",
         properties=given.properties or {},
+        vector=vectors.pack(given.vector or ()),
     )
 
 

@@ -18,6 +18,7 @@ from readnext.errors import UserError
 from readnext.feed import links
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
 from readnext.feed.properties import Properties
+from readnext.feed.vectors import MAX_DIMENSIONS
 from readnext.serving.placements import FilterTexts, MaxAge
 
 T = TypeVar("T")
@@ -82,6 +83,13 @@ class Article(Struct, kw_only=True, forbid_unknown_fields=True):
     categories: Annotated[list[Id], Meta(max_length=20)] | None = None
     keywords: Annotated[list[Id], Meta(max_length=100)] | None = None
     properties: Properties | None = None
+    vector: (
+        Annotated[
+            list[Annotated[float, Meta(ge=-1e30, le=1e30)]],
+            Meta(max_length=MAX_DIMENSIONS, description="Your own embedding of it, for `related`."),
+        ]
+        | None
+    ) = None
     published_at: Time | None = None
     expires_at: Time | None = None
     withdrawn: bool = False

@@ -26,7 +26,7 @@ class ContentEntities(Content, frozen=True):
     analyses_per_batch = 8
 
     def prepare(self) -> None:
-        transformers.check_installed()
+        transformers.check_installed("the content-entities recommenders need")
 
     def count_terms(self, entries: Sequence[Entry], language: str | None) -> Iterable[Counts]:
         for entry in entries:

@@ -4,7 +4,8 @@ Similarity is TF-IDF in the form "lnc.ltc": IDF weighs only the article being re
 therefore depends on no other, and the index need not be rewritten as the catalogue changes.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from math import log
 from typing import Annotated, ClassVar, NamedTuple, Self
@@ -101,8 +102,13 @@ class NeighboursModel(Model):
         self._recommender = recommender
         self._sync: IndexSync | None = None
         self._changes: dict[str, bytes | None] = {}
-        self._attempts = 0
+        self._attempts = Counter[str]()
         return self
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has work left for later batches."""
+        return bool(self.unanalysed or self.due)
 
     def load(self, state: bytes) -> Self:
         return super().load(state).bound_to(self._recommender)
@@ -111,14 +117,7 @@ class NeighboursModel(Model):
         sync = self._sync = self._sync or IndexSync(self._open_index(batch))
         for article in batch.dropped:
             self._forget(article, sync)
-        self._queue_viewed(batch)
-        self._queue_changed(batch, sync)
-        if self.unanalysed:
-            # Analysis raises if a language model cannot be had. It is then tried ever more seldom.
-            self._attempts += 1
-            if self._attempts.bit_count() == 1:
-                self._analyse(batch, sync)
-                self._attempts = 0
+        self._catch_up(batch, sync)
         if sync.is_due() or self.due:
             try:
                 if sync.flush(self.documents, batch.catalogue.recommendable):
@@ -127,6 +126,22 @@ class NeighboursModel(Model):
                 sync.forget()
         changes, self._changes = self._changes, {}
         return changes
+
+    def _catch_up(self, batch: Batch, sync: IndexSync) -> None:
+        self._queue_viewed(batch)
+        self._queue_changed(batch, sync)
+        if self.unanalysed:
+            self._with_backoff("analysis", lambda: self._analyse(batch, sync))
+
+    def _with_backoff(self, name: str, work: Callable[[], None]) -> None:
+        """The work raises if a language model cannot be had. It is then tried ever more seldom."""
+        self._attempts[name] += 1
+        if self._attempts[name].bit_count() == 1:
+            work()
+            del self._attempts[name]
+
+    def _search(self, searches: Mapping[str, Search], batch: Batch, index: TextIndex) -> dict[str, list[str]]:
+        return dict(zip(searches, index.search(list(searches.values())), strict=True))
 
     def _open_index(self, batch: Batch) -> TextIndex:
         if batch.publisher.open_index is None:
@@ -206,13 +221,13 @@ class NeighboursModel(Model):
         since = None if age_limit is None else now - age_limit
         while articles := list(islice(reversed(self.due), max(budget, 0))):
             searches = {id: Search(self._search_weights(id), length + 1, since) for id in articles}
-            found = alike = dict(zip(articles, index.search(list(searches.values())), strict=True))
+            found = alike = self._search(searches, batch, index)
             arrivals = [id for id in articles if self.due[id] and id in batch.catalogue.recommendable]
             budget -= len(articles)
             if since is not None:  # old articles list new ones too
                 arrivals = [id for id in arrivals if self.documents[id].time >= since]
-                at_any_age = [searches[id]._replace(since=None) for id in arrivals]
-                alike = dict(zip(arrivals, index.search(at_any_age), strict=True))
+                at_any_age = {id: searches[id]._replace(since=None) for id in arrivals}
+                alike = self._search(at_any_age, batch, index)
                 budget -= len(arrivals)
             revisions = {id: self.due.pop(id) for id in articles}
             for id in articles:

@@ -1,4 +1,4 @@
-"""Finds named entities and translates to English, with models from the Hugging Face Hub or a folder."""
+"""Finds named entities, translates and embeds text, with models from the Hugging Face Hub or a folder."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,10 +8,13 @@ from importlib.util import find_spec
 from threading import Lock
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from readnext.errors import UserError
 
 _LIBRARIES = ("torch", "transformers", "sentencepiece")
-_MAX_TOKENS = 512
+_MAX_TOKENS, _EMBEDDED_TOKENS = 512, 128
 _SENTENCE_BREAK = re.compile(r"\n+|(?<=[^\W\d]{3}[.!?])\s+|(?<=[。！？])")
 _CACHED_TEXTS = 20_000
 _one_at_a_time = Lock()  # a tokenizer cannot be shared between threads
@@ -22,10 +25,14 @@ class Mention(NamedTuple):
     end: int
 
 
-def check_installed() -> None:
-    if not all(map(find_spec, _LIBRARIES)):
+def is_installed() -> bool:
+    return all(map(find_spec, _LIBRARIES))
+
+
+def check_installed(who_needs: str) -> None:
+    if not is_installed():
         raise UserError(
-            "the content-entities recommenders need the entities extra: "
+            f"{who_needs} the entities extra: "
             "in readnext's source folder, run uv tool install '.[entities]' (or pip install '.[entities]')"
         )
 
@@ -42,6 +49,31 @@ def to_english(text: str, translator: str) -> str:
     sentences = [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()]
     with _one_at_a_time:
         return "\n".join(_translator(translator)(sentences)) if sentences else ""
+
+
+@lru_cache(maxsize=_CACHED_TEXTS)
+def embed(text: str, embedder: str) -> NDArray[np.float32]:
+    """The mean of its tokens' vectors, which is how most sentence embedding models are trained."""
+    with _one_at_a_time:
+        return _embedder(embedder)(text)
+
+
+def clear_results() -> None:
+    for function in (find_entities, to_english, embed):
+        function.cache_clear()
+
+
+@lru_cache(maxsize=4)
+def _embedder(name: str) -> Callable[[str], NDArray[np.float32]]:
+    with _loading("embedder", name) as transformers:
+        model = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, model_max_length=_EMBEDDED_TOKENS)
+
+    def embed(text: str) -> NDArray[np.float32]:
+        tokens = model(**tokenizer(text, truncation=True, return_tensors="pt")).last_hidden_state[0]
+        return np.array(tokens.mean(0).float().numpy())
+
+    return embed
 
 
 @lru_cache(maxsize=4)

@@ -132,6 +132,7 @@ def test_an_export_gives_back_the_very_messages(api, tmp_path):
         "keywords": ["k"],
         "author": "N",
         "language": "en",
+        "vector": [0.5, -2, 1e-9],
     }
     api.publish("0", "007", "9" * 30, expires_at="9999-12-31T23:59:59Z", **rich)
     reply = api.reply(reader="0", article="0", category="x", exclude="007", widget="w", reports_shown="true")

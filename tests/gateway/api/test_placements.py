@@ -148,3 +148,21 @@ def test_newsletters_leave_out_what_each_has_read_and_use_up_no_cap(api, system)
         api.ask(reader="new", candidates="a,b")
     eventually(lambda: first("new") == "c")  # a cap that pages have used up is honoured
     assert api.call("POST", "newsletters", {"readers": [*readers, "more"]}).status == 400
+
+
+def test_related_goes_by_the_publishers_vectors(api):
+    for id, vector in {"strike": [9, 1, 0], "dockers": [8, 2, 0], "opera": [0, 0, 5]}.items():
+        api.put(id, vector=vector)
+    place(api, "more", recommender="related", fallback=["newest"])
+    assert api.ask(placement="more", article="strike") == ["dockers", "opera"]
+
+
+def test_diversity_gives_pages_different_lists(api, system):
+    api.publish(*map(str, range(40)))
+    place(api, "latest", recommender="newest")
+    before = {id for page in range(5) for id in api.ask(placement="latest", article=str(page))}
+    system.run("placement", "set", api.publisher, "latest", "--diversity", "0.7")
+    api.settle()
+    after = {id for page in range(5) for id in api.ask(placement="latest", article=str(page))}
+    assert len(after) > len(before) + 4
+    assert api.call("PUT", "placements/latest", {"diversity": 2}).body["field"] == "diversity"

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from readnext.errors import UserError
-from readnext.lab.studies import cold_start, filtering, rectree
+from readnext.lab.studies import cold_start, filtering, neighbours, rectree, stories
 
 
 def rows(table):
@@ -19,18 +19,33 @@ def test_r_precision_is_the_mean_over_six_lengths():
 
 
 def test_filtering_finds_that_feedback_teaches_a_topics_other_words(tmp_path):
-    random, stories = Random(0), []
+    random, lines = Random(0), []
     for number in range(150):
         topic = ("cocoa", "rubber", "")[number % 3] if number >= 12 else ""
         own = [f"{topic}word{n}" for n in range(4)] + [topic] * (number % 2) if topic else []
         text = " ".join(own + [f"filler{random.randrange(30)}" for _ in range(6 if topic else 30)])
-        stories.append({"date": f"{number:03}", "title": "", "text": text, "topics": [topic] * bool(topic)})
-    (tmp_path / "stories.jsonl").write_text("\n".join(map(json.dumps, stories)))
+        lines.append({"date": f"{number:03}", "title": "", "text": text, "topics": [topic] * bool(topic)})
+    (tmp_path / "stories.jsonl").write_text("\n".join(map(json.dumps, lines)))
     thresholds, feedback, _, sketches = islice(filtering.study(tmp_path), 4)
     assert rows(thresholds)["LAUTO"]["macro F1"] > 0.9
     assert rows(feedback)["constant 0.0"]["recall"] < 0.6
     assert rows(sketches)["error 1"]["bytes each"] < rows(sketches)["error 0"]["bytes each"]
     assert str(thresholds).startswith("Thresholds (2 topics, 138 stories)\n")
+
+
+def test_stories_are_grouped_precisely_on_reuters(shared):
+    row = stories.study(shared / "reuters").rows[0]
+    assert (row["pairs"], row["text"]) == ("test", "whole")
+    assert row["precision"] >= 0.95 and row["recall"] >= 0.7
+
+
+def test_neighbours_counts_an_empty_slot_as_a_miss(tmp_path):
+    lines = [f"{section};'{section} {section}{n}'" for section in ("sport", "opera") for n in range(4)]
+    (path := tmp_path / "articles.csv").write_text("\n".join(lines))
+    (row,) = neighbours.study(path, ["content"], "en", 250, None).rows
+    assert (row["same label"], row["slots filled"], row["of those, same label"]) == (0.5, 0.5, 1)
+    with pytest.raises(UserError, match="does not compare articles"):
+        neighbours.study(path, ["trending"], "en", 250, None)
 
 
 @pytest.fixture

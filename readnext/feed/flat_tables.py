@@ -76,7 +76,7 @@ def _schema(table: str) -> dict[str, Any]:
             schema[column] = _TYPES.get(type(getattr(about, "types", [about])[0]), pl.String)
     if table == "replies":
         del schema["keywords"]  # which a reply never has
-        schema |= {"slot": pl.Int64, "recommended": pl.String, "filled_by": pl.String}
+        schema |= {"slot": pl.Int64, "recommended": pl.String, "filled_by": pl.String, "explored": pl.Float64}
     return schema | {"sequence": pl.Int64}
 
 
@@ -89,11 +89,12 @@ def rows_of(message: AnyMessage, sequence: int) -> tuple[str, list[Row]]:
             value = msgspec.json.encode(value).decode() if value else None
         row[column] = None if value == "" else value
     if isinstance(message, Reply):
+        explored = {at + 1: probability for at, probability in message.explored}
         slots = [
-            row | {"slot": slot, "recommended": article, "filled_by": name}
+            row | {"slot": slot, "recommended": article, "filled_by": name, "explored": explored.get(slot)}
             for slot, (article, name) in enumerate(zip_longest(message.articles, message.filled_by), 1)
         ]
-        return "replies", slots or [row | {"recommended": None, "filled_by": None}]
+        return "replies", slots or [row | {"recommended": None, "filled_by": None, "explored": None}]
     if isinstance(message, Request) and message.opens_page:
         return "views", [row]
     return _TABLE_OF.get(type(message), "events"), [row]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from readnext.durations import DAY, SECOND
+from readnext.feed import flat_tables
 from readnext.feed.messages import Click, Reply, Request, View
 from readnext.lab.studies.clicks import click_rate
 from readnext.recommenders.algorithms.adaptive import candidates, exploration, features
@@ -126,3 +127,9 @@ def test_articles_that_stay_unread_share_a_small_chance_for_a_day(harness):
     harness.view("old 0")
     harness.site.publish()
     assert candidates.LOTTERY not in harness.site.state.models["adaptive"]
+
+
+def test_an_export_gives_the_explored_slot_its_probability():
+    replies = Reply("1", articles=("a", "b"), filled_by=("x", "x"), explored=((1, 0.25),)), Reply("1")
+    rows = [row for reply in replies for row in flat_tables.rows_of(reply, 0)[1]]
+    assert flat_tables.to_frame("replies", rows)["explored"].to_list() == [None, 0.25, None]

@@ -52,6 +52,7 @@ def store_processes(settings: Settings) -> list[ChildProcess]:
             "nounixsocket": None,  # no second one in /tmp
             "dbpath": private_folder(settings.dir / "mongodb"),
             "wiredTigerCacheSizeGB": "0.25",
+            "wiredTigerCollectionBlockCompressor": "zstd",  # half the default's size, for new collections
             "setParameter": "diagnosticDataCollectionEnabled=false",
             "slowms": "60000",
             "quiet": None,

@@ -18,6 +18,7 @@ from readnext.serving.state import Progress, PublisherState
 LOCAL = "gateway"
 """Its name among a reply's `filled_by`."""
 
+# At about that age, `adaptive` does no better on Globo than a current `read-next`.
 _STALE_AFTER, _STALE_SECONDS, _STALE_VIEWS = 20 * MINUTE, 2, 200
 _MAX_UNLEARNED = 10_000
 _WARM_UP = 1000

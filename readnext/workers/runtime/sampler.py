@@ -44,7 +44,7 @@ class Sampler:
         is_heavy, is_overloaded = self._is_heavy(count, appended), self._is_overloaded(count, lag)
         steps = lag // _STEP if is_heavy or is_overloaded else 0
         self.weight = min(1 << min(max(steps - 2, 0), MAX_WEIGHT), MAX_WEIGHT)
-        self.stretch = _STRETCH * self.weight if steps > 0 else 1
+        self.stretch = _STRETCH if steps > 0 else 1
         if count and self.weight >= self.recent_weight:
             self._highest, self._highest_until = self.weight, self.now + _SHOWN_FOR
 

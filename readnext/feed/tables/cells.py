@@ -17,8 +17,8 @@ from readnext.feed import links
 from readnext.feed.markup import unescape
 from readnext.feed.orp import MAX_ID_LENGTH
 
-NO_READER = ("-", "false", "False")
-"""As web servers and Matomo write it."""
+NO_READER = ("-", "false", "False", "anonymous", "Anonymous", "guest", "Guest", "unknown", "Unknown")
+"""As web servers, Matomo and content management systems write it."""
 HTTP_METHOD = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b")
 
 EARLIEST = 10**8 * SECOND  # in 1973: a smaller number is a duration or a count
@@ -31,6 +31,7 @@ _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 _MISSING = {"", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n", "undefined", "(not set)"}
 _WHOLE = re.compile(r"(-?\d{1,15})\.0+")
 _ROUNDED = re.compile(r"\d(\.\d+e\+?|e\+)\d+|\d{16,}\.0+", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"\d{4,},\d+|\d+,0")  # GA4's 1234.5678 or pandas' 7.0, saved by a spreadsheet
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([,.'\s])\d{3}(?:\1\d{3}){2,5}")
 _EXACT_EXPONENT = re.compile(r"\d\.\d{9,20}[eE]\+?[01]?\d")  # to the second
@@ -76,6 +77,8 @@ def to_id(cell: str) -> str | None:
 
 
 def to_reader(cell: str) -> str | None:
+    if _DECIMAL_COMMA.fullmatch(cell := cell.strip()):
+        cell = cell.replace(",", ".")
     return None if cell in NO_READER else to_id(cell)
 
 

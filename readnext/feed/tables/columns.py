@@ -78,7 +78,7 @@ class ColumnFinder:
         found = Columns(shape, is_day_first=earlier.is_day_first)
         chosen = found.by_role = {role: _named(batch, name) for role, name in self._given.items() if name}
         taken, sample = set(chosen.values()), _Sample(batch, shape.time_format or self._layout.time_format)
-        by_key = _by_key(batch.header)
+        by_key = _by_key([name for name in batch.header if not _is_among(name, shape.misleading)])
         for role, usual in self._table.usual_names.items():
             if role not in self._given:
                 names = (key(name) for name in shape.columns.get(role, usual).split())
@@ -153,7 +153,9 @@ class _Sample:
         return [cell for cell in firsts if not cells.is_missing(cell) and cell not in cells.NO_READER]
 
     def _filled(self, name: str) -> float:
-        return len(self.values(name)) / len(self._rows[:: len(self._rows) // _SAMPLED + 1])
+        """Many sites give 0 to all who are not logged in."""
+        filled = sum(cell not in ("0", "0.0") for cell in self.values(name))
+        return filled / len(self._rows[:: len(self._rows) // _SAMPLED + 1])
 
     def _mostly(self, name: str, test: Callable[[str], object]) -> bool:
         values = self.values(name)[:: len(self.values(name)) // 50 + 1]
@@ -214,10 +216,13 @@ class _Sample:
         if shape.page_view and _is_among(name, shape.columns["event"]):
             return frozenset([cells.to_event(shape.page_view)])
         events = self._events(name)
-        for known in (_PAGE_VIEW, _READ):
-            if not known.isdisjoint(events):
-                return known
-        if "" in events or len(events) == 1:  # some tools name only the other events
+        if not _PAGE_VIEW.isdisjoint(events):
+            return _PAGE_VIEW
+        # Some tools name only the other events, and "read" may be one of those.
+        if not _READ.isdisjoint(events):
+            if next(iter(events)):
+                return _READ
+        elif "" in events or len(events) == 1:
             return _PAGE_VIEW | {"" if "" in events else next(iter(events))}
         choices = summary([repr(event[:30]) for event in events.values()], 10)
         raise UserError(

@@ -53,16 +53,16 @@ class Roles(Struct, frozen=True):
 
 VIEWS = Roles(
     {
-        "event": "event_name event event_type hit_type action type",
+        "event": "event_name event event_type hit_type action type clicked is_click",
         "reader": f"{PERSON} {VISIT} {IP_ADDRESS}",
         "article": f"{_ARTICLE_ID} article item story nid url page_url page_location article_url "
         "canonical_url full_page_url current_url page_path_plus_query_string page page_path url_path "
         "page_urlpath pathname request_uri request.uri request_url request_path cs_uri_stem request "
-        "path uri link",
+        "client_request_uri path uri link",
         "time": "timestamp time ts time_ms timestamp_ms datetime event_time event_timestamp viewed_at "
         "view_time read_at read_time visited_at visit_time click_timestamp click_time unix_time created_at "
         "impression_time derived_tstamp collector_tstamp time_iso8601 time_local server_time event_datetime "
-        "timestamp_micros date_hour_minute occurred_at start_utc",
+        "timestamp_micros date_hour_minute occurred_at start_utc start_tstamp edge_start_timestamp",
         "date": "date day event_date",
         "region": "region region_id click_region geo_region subdivision1 geo state country geo_country",
         "device": "device_category device device_type click_device_group dvce_type",
@@ -72,10 +72,13 @@ VIEWS = Roles(
         "cs_referer request.headers.referer referrer_path referrer referer",
         "published": _PUBLISHED,
         **_ABOUT_ARTICLE,
-        "user_agent": "user_agent http_user_agent cs_user_agent request.headers.user_agent ua agent",
-        "status": "status status_code http_status response_code response_status sc_status downstream_status",
-        "method": "method request_method http_method cs_method request.method request",
-        "host": "hostname host page_urlhost http_host request.host request_host",
+        "user_agent": "user_agent http_user_agent cs_user_agent request.headers.user_agent "
+        "client_request_user_agent ua agent",
+        "is_crawler": "is_bot is_crawler is_robot",
+        "status": "status status_code http_status response_code response_status sc_status downstream_status "
+        "edge_response_status",
+        "method": "method request_method http_method cs_method request.method client_request_method request",
+        "host": "hostname host page_urlhost http_host request.host request_host client_request_host",
         "query": "url_query page_urlquery cs_uri_query query_string",
         "previous_host": "referrer_domain",
         "visit_start": "",

@@ -17,6 +17,8 @@ class Shape(Struct, frozen=True):
     is_of_articles: bool = False
     columns: dict[str, str] = {}
     """Names by role, in place of the usual ones. "" turns a role off."""
+    misleading: str = ""
+    """Columns that have a usual name and another meaning."""
     page_view: str = ""
     """What the event column holds for a page view."""
     article_pattern: str = ""
@@ -33,6 +35,7 @@ SHAPES = (
         "GA4",
         signature="user_pseudo_id event_name",
         columns={"text": "", "event": "event_name"},  # its `content` is a campaign's
+        misleading="item_id",  # a shop's product
         page_view="page_view",
     ),
     Shape(
@@ -48,6 +51,12 @@ SHAPES = (
             **dict.fromkeys(("text", "previous", "keywords"), ""),
         },
         page_view="action",
+    ),
+    Shape(
+        "Matomo database",
+        signature="idvisitor server_time type",
+        columns={"article": "url name", "event": "type"},
+        page_view="1",
     ),
     Shape(
         "Snowplow",
@@ -87,14 +96,14 @@ SHAPES = (
     Shape("Segment", signature="anonymousId messageId type", columns={"event": "type"}, page_view="page"),
     Shape(
         "access log",
-        line=r"(?:(?P<vhost>[\w.-]+)(?::\d+)? )??(?P<remote_addr>\S+) \S+ \S+ \[(?P<time_local>[^\]]+)\] "
-        rf'"(?P<request>{_QUOTED})" (?P<status>\d{{3}}) \S+'
+        line=r"(?:(?P<vhost>[\w.-]+)(?::\d+)? )??(?P<remote_addr>[^\s,]+)(?:, ?[^\s,]+)* \S+ \S+ "
+        rf'\[(?P<time_local>[^\]]+)\] "(?P<request>{_QUOTED})" (?P<status>\d{{3}}) \S+'
         rf'(?: "(?P<http_referer>{_QUOTED})" "(?P<http_user_agent>{_QUOTED})")?'
         r'(?: "(?P<http_x_forwarded_for>[\da-fA-F]*[.:][\da-fA-F]*[.:][\da-fA-F.:]+)[^"]*")?',
     ),
     Shape(
         "RecBole",
-        signature="user_id:token item_id:token label:float",
+        signature="item_id:token label:float",
         columns={"event": "label"},
         page_view="1",
     ),
@@ -132,6 +141,7 @@ SHAPES = (
     ),
     # Only an article has an `id`.
     Shape("Adressa", signature="eventId userId time url id", columns={"article": "id"}),
+    Shape("Adressa", signature="activeTime userId time url id", columns={"article": "id"}),
 )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
+from readnext.durations import DAY
 from readnext.errors import UserError
 from readnext.feed import links
 from readnext.feed.files import OnBadLine, OnProgress
@@ -161,6 +162,11 @@ class ViewTable:
         if early := int((views["time"] < cells.EARLIEST).sum()):
             summary.notes.append(
                 f"{early:,} views are dated before 1973: is their time a duration, or missing?"
+            )
+        times_of_day = (views["time"].gather_every(len(views) // 1000 + 1) % DAY).n_unique()
+        if len(views) >= 10 and times_of_day <= 2:  # midnight, in summer and in winter
+            summary.notes.append(
+                "The views have no time of day. If a column has it, give --column time=NAME."
             )
         if 2 * summary.unknown_reader_views > summary.views:
             summary.notes.append(

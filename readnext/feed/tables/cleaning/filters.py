@@ -13,7 +13,7 @@ from readnext.feed.tables.columns import Columns
 
 _CONDITION = re.compile(r"\s*([^=~]+?)\s*(!?)([=~])\s*(.*)", re.DOTALL)
 _ASSET = (
-    r"(?i)^(?:[A-Z]+ )?(?:https?://[^/]+)?(?:/(?:wp-json|wp-admin|api|_next|\.well-known)/"
+    r"(?i)^(?:[A-Z]+ )?(?:https?://[^/]+)?(?:/(?:wp-json|wp-admin|api|_next|\.well-known)/|/wp-\w+\.php"
     r"|(?:(?:/[^?# ]*)?/(?:feed|rss)/?|/[^?# ]*\.(?:css|m?js|map|json|xml|rss|atom|txt|webmanifest|ico|png|"
     r"jpe?g|gif|svg|webp|avif|bmp|woff2?|ttf|otf|eot|mp[34]|m4[as]|m3u8|webm|ogg|pdf|zip|gz))(?:[?# ]|$))"
 )
@@ -56,7 +56,8 @@ def page_views(
     rows: pl.DataFrame, columns: Columns, tested: set[str], left_out: dict[str, int]
 ) -> pl.DataFrame:
     """A row is counted under the first reason that applies. A user has conditions on `tested`."""
-    replaced = {role for role in ("status", "user_agent", "method") if columns.by_role.get(role) in tested}
+    defaults = ("status", "user_agent", "is_crawler", "method")
+    replaced = {role for role in defaults if columns.by_role.get(role) in tested}
     if columns.by_role.get("method") == columns.by_role["article"]:  # a request line, tested for its path
         replaced.discard("method")
     for reason, role, keeps in _rules(columns):
@@ -80,6 +81,7 @@ def _rules(columns: Columns) -> Iterator[tuple[str, str, Callable[[pl.Series], p
     yield "failed or redirected requests", "title", lambda cell: ~cell.str.contains(_NOT_FOUND)
     if "event" not in columns.by_role:  # a page view of /why-node.js is no script
         yield "assets", "article", lambda cell: ~cell.str.contains(_ASSET)
+    yield "by crawlers", "is_crawler", lambda cell: ~cell.str.contains(r"(?i)^(?:1|1\.0|t|true|yes)\s*$")
     if "user_agent" in columns.by_role:
         from readnext.feed import crawlers  # compiling its patterns takes a while
 

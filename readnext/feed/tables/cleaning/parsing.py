@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from readnext.durations import SECOND
+from readnext.durations import DAY, SECOND
 from readnext.errors import UserError
 from readnext.feed.tables import cells, extra_columns
 from readnext.feed.tables.cleaning import addresses, categories
@@ -25,6 +25,9 @@ _PLAIN_ID = (
 )
 _UNIX_TIME = r"^(?:[0-9]{9,10}|1[0-8][0-9]{11}|[0-9]{16}|1[0-9]{18})$"  # not 202403011200, which is a date
 _ISO_TIME = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:[0-5]\d(?:\.\d{1,9})?)"
+_DATE_AND_HOUR = r"^20[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[01][0-9]|2[0-3])$"
+_DATE_SERIAL = r"^[3-5][0-9]{4}(?:[.,][0-9]+)?$"  # a spreadsheet's days since 1900, from 1982 to 2064
+_SERIAL_OF_1970 = 25_569
 
 _PARSERS: dict[str, Callable[[str], str | None]] = {
     "publisher": cells.to_id,
@@ -53,6 +56,7 @@ class Parser:
         for role in rows.columns:
             text, errors = rows[role], dict[str, str]()
             if role in TIMES:
+                text = text if self._time_format else _with_numbers_as_dates(text)
                 values[role] = self._times(text, columns, errors, is_required=role == "time")
             elif role == "reader" and columns.is_reader_an_address:
                 visitors = text + " " + rows["user_agent"] if "user_agent" in rows.columns else text
@@ -115,6 +119,21 @@ class Parser:
             pl.when(cell.str.contains(_ISO_TIME)).then(parsed(with_zone, "%Y-%m-%d %H:%M:%S%.f%z")),
             parsed(cell, "%d/%b/%Y:%H:%M:%S %z"),
         ]
+
+
+def _with_numbers_as_dates(text: pl.Series) -> pl.Series:
+    """Any one such number could be Unix time, so all the column's numbers must agree."""
+
+    def are_all(pattern: str) -> bool:
+        matches = text.str.contains(pattern)
+        return matches.any() and matches.sum() == text.str.contains(r"^[0-9.,]+$").sum()
+
+    if are_all(_DATE_AND_HOUR):
+        return text.str.replace(r"^([0-9]{10})$", "${1}00")
+    if are_all(_DATE_SERIAL) and text.str.contains(r"[.,]0*[1-9]").any():
+        days = text.str.extract(_DATE_SERIAL, 0).str.replace(",", ".").cast(pl.Float64) - _SERIAL_OF_1970
+        return (days * DAY).round().cast(pl.Int64).cast(pl.Datetime("ms")).dt.to_string("iso").fill_null(text)
+    return text
 
 
 def _each_distinct(

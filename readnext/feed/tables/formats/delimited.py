@@ -26,6 +26,10 @@ _LIST_ITEM = (
     re.compile(r"(?P<field>.+) \((?P<list>[\w ]+) (?P<index>\d+)\)"),
     re.compile(r"(?P<list>[A-Za-z]+)_(?P<index>\d+)_(?P<field>.+)"),
 )
+# Backticks close a table that was pasted from Markdown.
+_UNIT = re.compile(r"-*|\(\D*\)|\[\D*\]|[mµun]?s|sec|seconds|min|%|utc|```", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum):?", re.IGNORECASE)
+_FIGURE = re.compile(r"[\d.,%+\s-]*")
 csv.field_size_limit(10_000_000)  # a cell may hold a whole article
 
 
@@ -64,7 +68,7 @@ def read_csv(file: IO[str], hints: HeaderHints) -> Iterator[Batch]:
     while block := file.read(_BATCH_CHARACTERS).removeprefix("\ufeff") + file.readline():
         problems: dict[int, str] = {}
         rows, line = _split_plain(block, start, line) or _split_any(block, file, start, line, problems)
-        rows = _without_filler(rows, start)
+        rows = _without_units_and_totals(_without_filler(rows, start))
         column = cache(partial(_column, rows, start.header, lists))
         yield Batch([*start.header, *lists], column, rows["number"].to_list(), "line", problems, start.shape)
 
@@ -139,6 +143,20 @@ def _without_filler(rows: pl.DataFrame, start: _Start) -> pl.DataFrame:
     is_filler = text.is_in(["", "".join("".join(start.header).split())])
     filler = rows.filter(is_suspect).filter(is_filler)["number"]
     return rows.filter(~is_comment & ~rows["number"].is_in(filler.to_list()))
+
+
+def _without_units_and_totals(rows: pl.DataFrame) -> pl.DataFrame:
+    """A report has these at either end. Totals leave some cell blank, unlike a row of a reader "total"."""
+
+    def is_no_data(row: tuple[str | None, ...]) -> bool:
+        texts = [(cell or "").strip() for cell in row]
+        words = [text for text in texts if not _FIGURE.fullmatch(text)]
+        is_total = len(words) == 1 and _TOTAL.fullmatch(words[0]) and "" in texts
+        return bool(is_total) or all(map(_UNIT.fullmatch, texts))
+
+    ends = pl.concat([rows.head(2), rows.tail(2)])
+    found = [n for n, row in zip(ends["number"], ends.drop("number").rows(), strict=True) if is_no_data(row)]
+    return rows.filter(~pl.col("number").is_in(found)) if found else rows
 
 
 def _column(rows: pl.DataFrame, header: list[str], lists: dict[str, list[int]], name: str) -> pl.Series:

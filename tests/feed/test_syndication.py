@@ -255,6 +255,25 @@ def test_of_alternate_links_the_one_in_the_entrys_language_is_taken(written, set
     assert article.url == f"https://news.example{path}"
 
 
+@pytest.mark.parametrize(
+    "picture",
+    [
+        "<image><url>/a.jpg</url><title>Photo</title><link>/photo</link></image>",
+        "<image><![CDATA[/a.jpg]]></image>",
+        '<enclosure url="/a.mp3"/><media:content url="/a.mp4?hd"/><media:content url="/a.jpg"/>',
+    ],
+)
+def test_pictures_outside_the_standards(picture):
+    [article] = read(rss(("Headline", "/a", picture)))
+    assert (article.title, article.url) == ("Headline", "https://news.example/a")
+    assert article.image == "https://news.example/a.jpg"
+
+
+def test_a_sitemaps_headline_may_be_escaped_twice():
+    page = "<loc>/a</loc><news><title><![CDATA[Q&amp;A&#8217;s]]></title></news>"
+    assert read(f"<urlset><url>{page}</url></urlset>".encode())[0].title == "Q&A\u2019s"
+
+
 def test_an_odd_json_item_costs_no_other():
     odd = {"id": 7.5, "title": 1984, "url": "/b", "author": "Desk", "tags": "Books", "summary": {}}
     found = read(json.dumps({"items": [None, "text", odd, {"title": ["?"]}, ITEM]}).encode(), by_guid=True)

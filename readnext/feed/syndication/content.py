@@ -8,6 +8,7 @@ from readnext.feed.syndication.entry import MAX_TEXT
 
 _BREAKS = frozenset(("p", "br", "div", "li", "td", "h1", "h2", "h3", "h4", "blockquote", "figcaption"))
 _DECORATION = re.compile(r"gravatar\.com/|/avatars/|/avatar/[0-9a-f]*(?:[?.]|$)|/emoji/|feedburner\.com/~")
+_RECORDING = re.compile(r"\.(?:mp[34]|m4[av]|m3u8|webm|mov|og[gv]|wav|pdf)(?:[?#]|$)", re.IGNORECASE)
 _ICON_SIDE = re.compile(r"[0-4]?\d(?:px)?")
 
 
@@ -44,9 +45,10 @@ class Html(HTMLParser):
 
 
 def is_picture(url: str, attributes: Mapping[str, str]) -> bool:
-    """Whether an image may show the story, and is no avatar, icon or tracking pixel."""
+    """Whether an image may show the story, and is no video, avatar, icon or tracking pixel."""
     return not (
         _DECORATION.search(url)
+        or (_RECORDING.search(url) and not attributes.get("type"))
         or "avatar" in attributes.get("class", "").split()
         or any(_ICON_SIDE.fullmatch(attributes.get(side, "").lstrip("0")) for side in ("width", "height"))
     )

@@ -1,32 +1,28 @@
 """RSS and Atom, which feedparser reads."""
 
+import re
 from io import BytesIO
 from typing import Any
 
 import feedparser
-from feedparser.namespaces import mediarss
 
 from readnext.errors import UserError
 from readnext.feed.syndication.content import Html, is_picture
 from readnext.feed.syndication.entry import MAX_ENTRIES, Entry
 
-
-def _keep_apart(element: str) -> None:
-    """feedparser takes a picture's title and caption for the entry's own, and has no option against it."""
-    setattr(mediarss.Namespace, f"_start_{element}", lambda parser, _: parser.push(element, 1))
-    setattr(mediarss.Namespace, f"_end_{element}", lambda parser: parser.pop(element))
-
-
-_keep_apart("media_title")
-_keep_apart("media_description")
+_MEDIA_PREFIX = re.compile(
+    rb"""xmlns:([\w.-]{1,50})\s*=\s*["']http://search\.yahoo\.com/mrss""", re.IGNORECASE
+)
+_CAPTION_TAG = re.compile(rb"<(/?)([\w.-]{1,50}):(title|description)(?:\s[^<>]*?)?(/?)>")
+_IMAGE = re.compile(rb"<image>(.{0,2000}?)</image>", re.DOTALL)
+_URL = re.compile(rb"<url>(.*?)</url>", re.DOTALL)
 
 
 def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
     # As a file, or feedparser would take it for a path. Its sanitiser is not needed: only text is kept.
     headers = {"content-type": content_type} if content_type else {}
-    feed = feedparser.parse(
-        BytesIO(content), response_headers=headers, sanitize_html=False, resolve_relative_uris=False
-    )
+    file = BytesIO(_with_captions_renamed(content))
+    feed = feedparser.parse(file, response_headers=headers, sanitize_html=False, resolve_relative_uris=False)
     if not feed.get("version"):
         raise UserError("it is not an RSS, Atom or JSON feed, nor a news sitemap")
     if (
@@ -38,6 +34,20 @@ def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
     return [_entry(entry, feed.feed.get("language") or language) for entry in feed.entries[:MAX_ENTRIES]]
 
 
+def _with_captions_renamed(content: bytes) -> bytes:
+    """feedparser takes a picture's title and description for the entry's, but keeps unknown tags apart."""
+
+    def picture(image: re.Match[bytes]) -> bytes:
+        url, has_tags = _URL.search(image[1]), re.search(rb"<\w", image[1])
+        return b"<picture_url>%b</picture_url>" % (url[1] if url else b"" if has_tags else image[1])
+
+    content = _IMAGE.sub(picture, content)
+    media = {b"media", *_MEDIA_PREFIX.findall(content)}
+    return _CAPTION_TAG.sub(
+        lambda tag: tag.expand(rb"<\1caption_\3\4>") if tag[2] in media else tag[0], content
+    )
+
+
 def _entry(entry: Any, language: str) -> Entry:
     language = entry.get("title_detail", {}).get("language") or language
     link = _link(entry, language)
@@ -47,8 +57,9 @@ def _entry(entry: Any, language: str) -> Entry:
         guid=entry.get("id", ""),
         link=original or link,
         proxy_link=link if original else "",
-        title=_read(entry.get("title_detail"))[0] or Html(entry.get("media_title", "")).text,
-        text=next((text for text, _ in bodies if text), "") or Html(entry.get("media_description", "")).text,
+        title=_read(entry.get("title_detail"))[0] or Html(entry.get("caption_title", "")).text,
+        text=next((text for text, _ in bodies if text), "")
+        or Html(entry.get("caption_description", "")).text,
         images=[*_attached_images(entry), *(image for _, images in bodies for image in images)],
         dates=(entry.get("published", ""), dict.get(entry, "updated", "")),
         categories=[tag.get("term") or "" for tag in entry.get("tags", ())],
@@ -75,6 +86,7 @@ def _link(entry: Any, language: str) -> str:
 
 def _attached_images(entry: Any) -> list[str]:
     media = [*entry.get("media_thumbnail", ()), *entry.get("media_content", ()), *entry.get("enclosures", ())]
+    media += [{"url": entry["picture_url"]}] if entry.get("picture_url") else []
     images = (each for each in media if each.get("type", each.get("medium", "image")).startswith("image"))
     return [url for each in images if is_picture(url := each.get("url") or each.get("href", ""), each)]
 

@@ -4,6 +4,7 @@ import re
 from xml.etree.ElementTree import Element, fromstring
 
 from readnext.errors import UserError
+from readnext.feed.markup import unescape
 from readnext.feed.syndication.entry import MAX_ENTRIES, Entry
 
 _FIRST_TAG = re.compile(rb"<!--.*?-->|<(?:[\w.-]+:)?(\w+)", re.DOTALL)
@@ -31,7 +32,7 @@ def _entry(page: Element) -> Entry:
 
     return Entry(
         link=text("loc"),
-        title=text("news", "title"),
+        title=unescape(text("news", "title")),  # many are escaped twice
         images=[text("image", "loc")],
         dates=(text("news", "publication_date"), text("lastmod")),
         categories=text("news", "keywords").split(","),

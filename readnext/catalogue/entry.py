@@ -14,6 +14,7 @@ IDLE_LIMIT = 30 * DAY
 """An article with no view or update for this long is inactive."""
 
 _MAX_ALIASES = 24
+_BESIDE_HEADLINE = ("text", "kicker", "image", "author", "categories")
 _TRUST = {"page": 0, "import": 1, "rss": 2, "orp": 2, "api": 2}
 
 
@@ -132,6 +133,11 @@ class Entry(Struct, array_like=True, gc=False):
             self.properties, self.properties_rank = update.properties, _rank(update)
         if not is_newer:
             return
+        if _is_headline_only(update, fingerprint) and self.is_declared:
+            # Only an entry with a teaser has a fingerprint, and its source knows the article better.
+            best, other = (last, update) if self.fingerprint else (update, last)
+            kept = {name: getattr(best, name) or getattr(other, name) for name in _BESIDE_HEADLINE}
+            update, fingerprint = structs.replace(update, **kept), self.fingerprint
         self.update, self.fingerprint = update, fingerprint
         if update.source in ("orp", "api"):
             self.own_embargo, self.own_expiry = embargo_of(update), update.expires_at or NEVER
@@ -172,6 +178,11 @@ def without_text(update: Article) -> Article:
 
 def _rank(update: Article) -> tuple[int, int]:
     return _TRUST[update.source], _own_time(update)
+
+
+def _is_headline_only(update: Article, fingerprint: Fingerprint | None) -> bool:
+    """As a sitemap's entries are, which have no place for a teaser, an author or a guid."""
+    return update.source == "rss" and not (fingerprint or update.author or update.aliases)
 
 
 def _own_time(update: Article) -> int:

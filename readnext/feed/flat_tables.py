@@ -14,6 +14,7 @@ import polars as pl
 from msgspec import inspect, structs
 
 from readnext.errors import UserError
+from readnext.feed import vectors
 from readnext.feed.files import OnProgress
 from readnext.feed.messages import (
     AnyMessage,
@@ -66,7 +67,7 @@ def _columns(kind: type[Message]) -> dict[str, str]:
 
 @cache
 def _schema(table: str) -> dict[str, Any]:
-    """Times are integers here, and a dictionary is its JSON."""
+    """Times are integers here, and a dictionary or vector is its JSON."""
     schema: dict[str, Any] = {"time": pl.Int64, "publisher": pl.String}
     schema |= {"kind": pl.String} if len(TABLES[table]) > 1 else {}
     for kind in TABLES[table].values():
@@ -87,6 +88,8 @@ def rows_of(message: AnyMessage, sequence: int) -> tuple[str, list[Row]]:
         value = getattr(message, field)
         if type(value) is dict:
             value = msgspec.json.encode(value).decode() if value else None
+        elif field == "vector":
+            value = msgspec.json.encode(numbers).decode() if (numbers := vectors.unpack(value)) else None
         row[column] = None if value == "" else value
     if isinstance(message, Reply):
         explored = {at + 1: probability for at, probability in message.explored}
@@ -186,7 +189,9 @@ def _messages(table: str, frame: pl.DataFrame) -> Iterator[tuple[tuple[int, int]
                 for field, column in _columns(kind).items()
                 if (value := row[column]) is not None
             }
-        except (KeyError, msgspec.DecodeError) as error:
+            if "vector" in fields:
+                fields["vector"] = vectors.pack_scaled(msgspec.json.decode(row["vector"], type=list[float]))
+        except (KeyError, OverflowError, msgspec.DecodeError) as error:
             raise UserError(f"row {row['sequence']} of the export's {table} is damaged: {error}") from None
         if "publisher" in fields:
             yield (row["time"], row["sequence"]), kind(**fields)

@@ -11,7 +11,12 @@ def pack(numbers: Sequence[float]) -> bytes:
     """Empty if they are all zero, which says nothing of an article."""
     if not (length := hypot(*numbers)):
         return b""
-    return struct.pack(f"<{len(numbers)}e", *(number / length for number in numbers))
+    return pack_scaled([number / length for number in numbers])
+
+
+def pack_scaled(numbers: Sequence[float]) -> bytes:
+    """For what `unpack` gave, which scaling again could round differently."""
+    return struct.pack(f"<{len(numbers)}e", *numbers)
 
 
 def unpack(packed: bytes) -> tuple[float, ...] | None:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from readnext.feed import flat_tables, sources
+from readnext.feed import flat_tables, sources, vectors
 from readnext.feed.messages import Article, Click, ErrorNotice, OtherEvent, Request, Shown, View
 
 ids = st.text(min_size=1, max_size=5)
@@ -15,6 +15,7 @@ messages = st.one_of(
     st.builds(Request, **page, opens_page=st.booleans(), limit=st.integers(0, 50), exclude=labels),
     st.builds(Request, **page, placement=ids, candidates=st.none() | labels),
     st.builds(Article, ids, times, properties=st.dictionaries(ids, ids | st.booleans() | times)),
+    st.builds(Article, ids, times, vector=st.lists(st.integers(-9, 9), max_size=4).map(vectors.pack)),
     st.builds(Click, **page, clicked=ids),
     st.builds(Shown, **page, shown=labels),
     st.builds(OtherEvent, **page, kind=ids),

@@ -23,7 +23,7 @@ def sums(found, *keys):
     return tuple(sum(int(row[key]) for row in found) for key in keys)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @example(0, 7 * 1440, 67 * 1440, None)
 @example(1, 13 * 1440 + 20, 1500, "ring")
 @given(

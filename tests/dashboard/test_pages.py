@@ -224,7 +224,7 @@ def test_a_change_needs_the_pages_token_and_the_phase_it_saw(system, busy):
 )
 def test_a_bad_address_is_refused_by_cause(system, busy, query, cause):
     status, text = system.http("GET", f"{query}&publisher={busy.publisher}")
-    assert (status, cause in text) == (400, True)
+    assert (status, cause in text, 'class="filters"' in text) == (400, True, True)
 
 
 def test_metrics_are_for_prometheus(system, busy):

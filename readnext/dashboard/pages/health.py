@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
@@ -26,18 +25,18 @@ _ONGOING = 15 * SECOND
 
 class HealthPage(Page):
     path, title, order = "/health", "Health", 40
-    _has_rollups = False
+    _has_rollups = True
 
     def template_values(self) -> dict[str, Any]:
         found = check_health(self.stores, self.config)
         problems = problems_of(found) | self.settings["monitor"].lasting
         values: dict[str, Any] = {"query": None, "tables": [], "incidents": None, "recovered": None}
         if NO_MONGODB not in problems:
-            with suppress(*OUTAGES):
+            try:
                 values |= self._of_rollups(self.metrics_query()) | self._history(problems)
-                self._has_rollups = True
-        if not self._has_rollups:
-            problems[NO_MONGODB] = ()
+            except OUTAGES:
+                problems[NO_MONGODB] = ()
+        self._has_rollups = NO_MONGODB not in problems
         if found:
             values["tables"] += [self._lists(found), *([_members(found)] if self.sees_all else [])]
         texts = [text for problem in problems.items() if (text := self._describe(*problem))]

@@ -14,7 +14,7 @@ IDLE_LIMIT = 30 * DAY
 """An article with no view or update for this long is inactive."""
 
 _MAX_ALIASES = 24
-_BESIDE_HEADLINE = ("text", "kicker", "image", "author", "categories")
+_BESIDE_HEADLINE = ("text", "kicker", "image", "author", "categories", "vector")
 _TRUST = {"page": 0, "import": 1, "rss": 2, "orp": 2, "api": 2}
 
 

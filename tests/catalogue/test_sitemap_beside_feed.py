@@ -2,7 +2,8 @@ import pytest
 from msgspec import structs
 
 from readnext.catalogue.catalogue import Catalogue
-from readnext.feed import syndication
+from readnext.feed import syndication, vectors
+from readnext.feed.messages import Article
 from tests.catalogue.newsroom import rss
 
 LINK = "https://news.example/a"
@@ -32,3 +33,10 @@ def test_a_sitemap_takes_nothing_away_from_a_feed(keeps_text):
 
 def test_a_feed_can_take_its_own_picture_away():
     assert polled(FEED, SITEMAP, rss(("Old", LINK, TEASER))).update.image == ""
+
+
+def test_a_sitemap_leaves_the_vector_that_the_api_gave():
+    catalogue, vector = Catalogue(), vectors.pack([1, 2])
+    catalogue.add_update(Article("p", 1, id="7", url=LINK, title="Old", source="api", vector=vector))
+    catalogue.add_update(Article("p", 2, id="news.example/a", url=LINK, title="New", source="rss"))
+    assert (catalogue.entries["7"].update.title, catalogue.entries["7"].update.vector) == ("New", vector)

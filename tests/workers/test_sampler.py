@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from readnext.durations import HOUR, MINUTE, SECOND
-from readnext.feed.messages import Article, Request, View
+from readnext.feed.messages import Article, Login, Request, View
 from readnext.gateway import local_model
 from readnext.gateway.local_model import LOCAL, LocalModels
 from readnext.recommenders import Model, Query, Recommender, registry
@@ -78,6 +78,20 @@ def test_a_light_backlog_a_burst_and_a_warm_up_are_learned_whole(rate, seconds, 
 def test_light_traffic_is_sampled_once_the_model_keeps_losing_ground():
     worker = Worker(200, 30, lambda since: 300 + since // 5)
     assert len(worker.views) < 3000 and worker.sampler.recent_weight == 64
+
+
+def test_a_late_model_learns_of_every_login():
+    learner, began = Learner(Publisher("1"), {}), now() // SECOND * SECOND
+    batches = []
+    boundaries = BatchBoundaries(learner, lambda: batches.append(learner.end_batch()))
+    boundaries.sampler.now = began + HOUR
+    for number in range(25_000):
+        boundaries.add(position_at(began), View("1", began, reader=str(number), article="a"))
+    for number in range(100):
+        boundaries.add(position_at(began), Login("1", began, reader=f"ann{number}", anonymous=str(number)))
+    boundaries.advance(began + SECOND)
+    assert boundaries.sampler.recent_weight == 64
+    assert sum(len(batch.merges) for batch in batches) == 100
 
 
 START = 1_700_000_000 * SECOND

@@ -3,7 +3,7 @@
 from zlib import crc32
 
 from readnext.durations import SECOND
-from readnext.feed.messages import Message, PageMessage
+from readnext.feed.messages import Login, Message, PageMessage
 
 MAX_WEIGHT = 64
 _STEP = SECOND // 4
@@ -50,7 +50,8 @@ class Sampler:
 
     def keeps(self, message: Message) -> bool:
         """Readers are kept whole, so that their visits are, and a thinner sample is part of a fuller one."""
-        if not isinstance(message, PageMessage):
+        # A login moves all that was learned before, and its two ids need not be in the same sample.
+        if not isinstance(message, PageMessage) or type(message) is Login:
             return True
         if message.reader is not None:
             return not crc32(message.reader.encode()) % self.weight

@@ -54,7 +54,7 @@ def choose(
         history = with_previous(history, cards.resolve(request.previous), request.article, request.time)
     listed = cards.named_in(request.cursor) if request.cursor else set()
     stories: set[str] = set()
-    for article in (*history, request.article or "", *listed):
+    for article in (*history, request.article or "", *listed, *request.exclude):
         if article in cards:
             stories.update(cards[article].stories)
     rules, in_force = None, state.rules.at(request.placement or DEFAULT_PLACEMENT)

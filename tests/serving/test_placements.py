@@ -75,10 +75,11 @@ def test_the_pages_hold_each_article_that_passes_both_filters_once(
     ]
 
 
-def test_a_later_page_does_not_repeat_a_story():
+def test_a_later_page_or_a_second_list_does_not_repeat_a_story():
     same = {"title": "Harbour reopens", "url": "https://news.example/harbour"}
     site = site_with(article(1, 0, **same), article(2, 1, **same), article(3, 2))
     assert ask(site, cursor=cursors.extended("", ["1"])) == ["3"]
+    assert ask(site, exclude=("1",)) == ["3"]
 
 
 def test_the_shortest_maximum_age_holds():

@@ -264,12 +264,11 @@ def _number(text: str) -> int | msgspec.Raw:
 
 
 def _read_query(kind: type[T], repeatable: set[str], query: str) -> T:
-    """A parameter without a value is as good as absent."""
+    """A parameter without a value is as good as absent, but a list without values is empty."""
     fields: dict[str, Any] = {}
     for name, value in parse_query_string(query.encode("latin-1"), "&"):
         if name in repeatable:
-            if value:
-                fields.setdefault(name, []).append(value)
+            fields.setdefault(name, []).extend([value] if value else [])
         elif name in fields:
             raise Refusal(400, "is given twice", name)
         elif value:

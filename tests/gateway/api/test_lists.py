@@ -62,9 +62,17 @@ def test_candidates_come_in_the_readers_order_and_alone(api):
     listed = [item["id"] for item in reply["items"]]
     assert (listed[0], sorted(listed), reply["next"]) == ("b", [*"abcdefgh"], None)
     assert api.ask(candidates="a,b,d", reader="r-8") == ["d", "a"]
-    assert (
-        api.ask(candidates="unknown") == api.ok("POST", "recommendations", {"candidates": []})["items"] == []
-    )
+    assert api.ask(candidates="unknown") == api.ask(candidates="") == []
+    assert api.ok("POST", "recommendations", {"candidates": []})["items"] == []
+
+
+def test_a_number_after_a_comma_in_an_address_is_not_taken_for_an_id(api):
+    api.put("a", url=(with_commas := "https://news.example/politics/0,1518,77,00.html"))
+    api.put("b", url="https://news.example/b")
+    api.publish("77")
+    assert api.ask(candidates=with_commas) == ["a"]
+    assert sorted(api.ask(exclude=with_commas)) == ["77", "b"]
+    assert api.ask(exclude="https://news.example/b?utm_source=x,77") == ["a"]
 
 
 def test_pages_never_repeat_while_the_lists_change(api):

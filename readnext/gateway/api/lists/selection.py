@@ -57,8 +57,11 @@ def _names(cards: Cards, values: list[str]) -> Iterator[str]:
     for value in values:
         for part in [value] if value in cards else _BEFORE_ADDRESS.split(value):
             yield part
-            if part not in cards:
-                pieces = part.split(",")
+            if part in cards or "," not in part:
+                continue
+            pieces = part.split(",")
+            # An address may resolve with the names after it taken for its campaign tag or fragment.
+            if _resolve(cards, part) in (None, _resolve(cards, pieces[0])):
                 for start, piece in enumerate(pieces):
                     runs = (",".join(pieces[start : start + size]) for size in range(2, _MAX_PIECES_EACH + 1))
                     yield from (piece, *filter(cards.__contains__, runs))

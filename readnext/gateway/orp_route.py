@@ -35,7 +35,7 @@ class OrpRoute:
             services.ingestor,
             services.counters,
         )
-        self._recommendations = services.recommendations
+        self._recommendations, self._cache = services.recommendations, services.cache
 
     def serve(self, exchange: Exchange, path_type: str, secret: str = "") -> None:
         if not access.may_feed(self._settings, exchange.headers, secret):
@@ -75,13 +75,18 @@ class OrpRoute:
             self._respond(exchange, 503, self._ingestor.refusal)
             return
         self._counters["accepted"] += 1
-        if type(message := delivery.message) is Request:
-            reply = self._recommendations.answer(
-                delivery, message, context, exchange.began_ns, "an integer id"
-            )
-            exchange.respond(_JSON, orp.encode_reply(reply.articles))
-        else:
+        if type(message := delivery.message) is not Request:
             exchange.respond(_OK, b"")
+            return
+        # Checked only once it is stored, since a request is also a view.
+        if message.placement and self._cache.is_loaded.is_set():
+            try:
+                self._recommendations.variants.placements_of(message.publisher).named(message.placement)
+            except UserError as error:
+                self._respond(exchange, 404, str(error))
+                return
+        reply = self._recommendations.answer(delivery, message, context, exchange.began_ns, "an integer id")
+        exchange.respond(_JSON, orp.encode_reply(reply.articles))
 
     def _respond(self, exchange: Exchange, status: int, text: str) -> None:
         self._counters["refused"] += status != 200

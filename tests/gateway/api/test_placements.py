@@ -3,9 +3,10 @@
 import json
 
 from readnext.feed.messages import Request
+from readnext.feed.orp import encoder, form
 from readnext.storage.redis import keys, lists
 from tests.api_support import Api
-from tests.support import eventually
+from tests.support import LONG_DEADLINE, Running, eventually
 
 CRAWLER = {"User-Agent": "facebookexternalhit/1.1"}
 
@@ -93,6 +94,55 @@ def test_commands_make_a_placement_for_an_orp_widget_and_reports_split_by_it(sys
     api.settle()
     assert api.call("GET", "recommendations?placement=box").status == 404
     assert api.ok("GET", "rules")["rules"] == []
+
+
+def test_an_orp_request_for_an_unknown_placement_is_refused_and_its_view_counts(system, site):
+    site.publish(1, 2)
+    system.settle()
+    request = Request(site.publisher, reader="7", article="1", placement="defualt")
+    status, text = system.post(form.wrap(*encoder.to_exact_body(request)))
+    assert (status, "did you mean 'default'" in text) == (404, True)
+    assert site.ask(reader=7) == [2]
+
+
+SETTINGS = """
+gateways = 1
+recommender = "most-recent"
+
+[publishers.7.placements.most-read]
+recommender = "popular:window=6h"
+filter = ["-paywall:true", "language:de|en"]
+max_age = "2d"
+widgets = [77]
+"""
+
+
+def test_a_placement_in_the_settings_file_is_served_explained_and_kept_from_the_api(tmp_path):
+    with Running(tmp_path, LONG_DEADLINE + SETTINGS) as system:
+        api = Api(system, "7")
+        api.put("1", language="de")
+        api.put("2", language="en")
+        api.put("3", language="de", properties={"paywall": True})
+        api.put("4", language="fr")
+        api.put("5", language="de", published_at="2020-01-01T00:00:00Z")
+        views(api, **{"1": 2, "2": 1, "3": 5, "4": 5, "5": 5})
+        api.settle()
+        assert api.ask(api.public, placement="most-read") == ["1", "2"]
+        assert system.site("7").ask(widget="77") == [1, 2]
+        assert len(api.ask()) == 5
+        assert [api.call(way, "placements/most-read", {}).status for way in ("PUT", "DELETE")] == [409, 409]
+
+        for option in ("--placement=most-read", "--widget=77"):
+            found = json.loads(system.run("explain", "--publisher", "7", option, "--json").stdout)
+            assert found["recommender"].startswith("popular")
+            assert [each["article"] for each in found["listed"]] == ["1", "2"]
+            assert {each["article"]: each["reason"] for each in found["filtered"]} == {
+                "3": "does not pass the filter",
+                "4": "does not pass the filter",
+                "5": "not recommendable",
+            }
+        refusal = system.run("explain", "--publisher", "7", "--placement", "most-red").stderr
+        assert "did you mean 'most-read'" in refusal
 
 
 def test_the_api_keeps_a_placement_and_its_rules_and_refuses_what_cannot_be(api, system):

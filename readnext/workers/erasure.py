@@ -1,15 +1,14 @@
 """Erases readers from every store, whether or not the system is running."""
 
 import time
-from collections import defaultdict
 from itertools import chain
 from typing import NamedTuple
 
 from readnext.durations import SECOND
-from readnext.feed.messages import PUBLIC_READER
 from readnext.settings import DAMAGED_SPOOLS, Settings
 from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.erasure_requests import ErasureRequests
+from readnext.storage.mongo.logins import with_public
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import keys, profiles
 from readnext.storage.redis.leases import WorkUnit
@@ -63,13 +62,11 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
 
 def forget_pending(stores: Stores, settings: Settings, publisher: str | None) -> int:
     """Carries out the API's requests, due or not. Returns how many there were."""
-    pending, by_publisher = ErasureRequests(stores.mongo).pending(publisher), defaultdict(list)
-    for request in pending:
-        by_publisher[request.publisher].append(request.reader or "")
-    for whose, ids in by_publisher.items():
+    pending = ErasureRequests(stores.mongo).readers(publisher)
+    for whose, ids in pending.items():
         for start in range(0, len(ids), _MAX_BATCH):
             forget(stores, settings, ids[start : start + _MAX_BATCH], whose)
-    return len(pending)
+    return sum(map(len, pending.values()))
 
 
 def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | None) -> Erased:
@@ -107,7 +104,7 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
 
 def _mark_erased(stores: Stores, ids: list[str], publisher: str | None) -> _Readers:
     """From here on no spool lets their messages through, and those that were on their way are archived."""
-    named = {*ids, *(PUBLIC_READER + id for id in ids)}
+    named = with_public(ids)
     readers = _Readers()
     for _ in range(2):  # again if a login was among those on their way
         found = _Readers({publisher: named})

@@ -14,6 +14,7 @@ from readnext.gateway.api.schemas import Id, Moment, Receipt, Refusal
 from readnext.gateway.ingest.batcher import now
 from readnext.storage.mongo.erasure_requests import ErasureRequest, ErasureRequests
 from readnext.storage.redis.streams import Delivery
+from readnext.storage.stores import Stores
 
 # Any public key can name a reader whose id has that prefix.
 Account = Annotated[Id, Meta(extra_json_schema={"not": {"type": "string", "pattern": f"^{PUBLIC_READER}"}})]
@@ -78,10 +79,13 @@ def _account(reader: str) -> str:
 async def erase_reader(call: Call, id: Id) -> None:
     publisher, name = call.publisher, sha256(call.new_id().encode()).hexdigest()[:32]
     delay = call.services.settings.of(publisher).erasure_delay
-    request = await call.services.database.run(
-        lambda stores: ErasureRequests(stores.mongo).add(name, publisher, id, delay)
-    )
-    call.answer(_erasure(request), 202)
+
+    def ask(stores: Stores) -> ErasureRequest:
+        request = ErasureRequests(stores.mongo).add(name, publisher, id, delay)
+        stores.histories.clear(publisher, stores.archive.logins.erased_with([id], publisher))
+        return request
+
+    call.answer(_erasure(await call.services.database.run(ask)), 202)
 
 
 async def get_erasure(call: Call, id: Id) -> None:
@@ -113,7 +117,7 @@ OPERATIONS: Operations = {
             erase_reader,
             "Ask for a reader to be erased",
             Erasure,
-            answers={202: "The request is safely stored. Nothing is erased yet."},
+            answers={202: "The reader's history is out of use. The rest is erased later."},
         )
     },
     "erasures/{id}": {

@@ -50,6 +50,13 @@ class ErasureRequests:
         whose = {} if publisher is None else {"publisher": publisher}
         return list(map(_request, self._documents.find(_PENDING | whose).sort("due")))
 
+    def readers(self, publisher: str | None = None) -> dict[str, list[str]]:
+        """By publisher, the reader of each pending request."""
+        found: dict[str, list[str]] = {}
+        for request in self.pending(publisher):
+            found.setdefault(request.publisher, []).append(request.reader or "")
+        return found
+
     def publishers_due(self) -> list[str]:
         return self._documents.distinct("publisher", _PENDING | {"due": {"$lte": datetime.now(UTC)}})
 

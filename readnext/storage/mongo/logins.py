@@ -8,12 +8,17 @@ from operator import itemgetter
 from msgspec import structs
 from pymongo import IndexModel, ReplaceOne
 
-from readnext.feed.messages import PageMessage
+from readnext.feed.messages import PUBLIC_READER, PageMessage
 from readnext.storage.connect import Document, Mongo
 
 COLLECTION = "logins"
 
 _FIELDS = ("format", "publisher", "position", "received", "reader", "anonymous")
+
+
+def with_public(ids: Collection[str]) -> set[str]:
+    """An id also stands for the reader whom browsers report under it."""
+    return {*ids, *(PUBLIC_READER + id for id in ids)}
 
 
 class Logins:
@@ -74,6 +79,11 @@ class Logins:
                 each["anonymous"] for each in self._follow(accounts, "reader", "anonymous", id)
             }
         return found
+
+    def erased_with(self, ids: Collection[str], publisher: str) -> set[str]:
+        """All the readers whom an erasure of these ids reaches."""
+        named = with_public(ids)
+        return self.linked(named, publisher).get(publisher, named)
 
     def naming(self, readers: list[str], publisher: str | None) -> list[str]:
         """The ids of the logins from or to these readers."""

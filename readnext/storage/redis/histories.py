@@ -8,7 +8,7 @@ from readnext.feed.messages import Message, PageMessage
 from readnext.storage.connect import AsyncRedis, Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.clock import TOLERANCE
-from readnext.storage.redis.streams import ReaderContext, encode, unpack_context
+from readnext.storage.redis.streams import ERASING, ReaderContext, encode, unpack_context
 
 _CHUNK = 5000
 _READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
@@ -27,6 +27,15 @@ for number, history in ipairs(histories) do
 end
 """
 
+_CLEAR = """
+for reader = 1, #KEYS, 2 do
+  if redis.call('DEL', KEYS[reader], KEYS[reader + 1]) > 0 then
+    redis.call('HSET', KEYS[reader + 1], ARGV[1], '')
+    redis.call('PEXPIRE', KEYS[reader + 1], ARGV[2])
+  end
+end
+"""
+
 _READ = scripts.read("read_readers")
 
 Receipts = Iterable[tuple[int, Message]]
@@ -36,10 +45,14 @@ Receipts = Iterable[tuple[int, Message]]
 async def read_contexts(
     redis: AsyncRedis, publisher: str, readers: list[str], time: int
 ) -> list[ReaderContext]:
-    names = keys.of_publisher(publisher)
-    records = [key for reader in readers for key in names.records(keys.reader(publisher, reader))]
+    records = _records(publisher, readers)
     reading: Any = redis.eval(_READ, len(records), *records)
     return [unpack_context(time, history, notes) for history, notes in await reading]
+
+
+def _records(publisher: str, readers: Iterable[str]) -> list[str]:
+    names = keys.of_publisher(publisher)
+    return [key for reader in readers for key in names.records(keys.reader(publisher, reader))]
 
 
 class Histories:
@@ -77,6 +90,13 @@ class Histories:
             self._redis.zrem(
                 keys.OF[partition].history(view.publisher, view.reader or ""), view.article or ""
             )
+
+    def clear(self, publisher: str, readers: Iterable[str]) -> None:
+        """From now until `erase`, these readers' lists depend only on what they read from now on."""
+        records = _records(publisher, readers)
+        for start in range(0, len(records), 2 * _READERS_AT_ONCE):
+            some = records[start : start + 2 * _READERS_AT_ONCE]
+            self._redis.eval(_CLEAR, len(some), *some, ERASING, MEMORY)
 
     def count(self, partition: int) -> int:
         return int(self._redis.zcard(keys.OF[partition].readers))

@@ -11,6 +11,7 @@ from readnext.feed.messages import AnyMessage, PageMessage
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage import formats
+from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.mongo.publishers import Clocks, SavedPublishers
 from readnext.storage.redis import admission, clock, keys
@@ -133,6 +134,10 @@ class Maintenance:
             if view.reader != moved.reader:
                 histories.remove(partition, view)
                 histories.add(partition, [(at, moved)])
+        # The archive still has the views of readers who are waiting to be erased.
+        for publisher, ids in ErasureRequests(self._stores.mongo).readers().items():
+            if restored := {view.reader or "" for view in added if view.publisher == publisher}:
+                histories.clear(publisher, restored & logins.erased_with(ids, publisher))
 
     def _save_publishers(self, partition: int, clocks: Clocks) -> None:
         # Redis may have been wiped between the reading of its marks and of its clocks.

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from secrets import token_hex
 from urllib.parse import urlencode
 
+from readnext import packing
 from readnext.feed.messages import Login, View
 from readnext.storage.mongo import erasure_requests
 from readnext.storage.mongo.api_keys import ApiKeys
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, lists
 from readnext.storage.redis.streams import END
 from tests.api_support import Api
 from tests.operations.test_backup_and_erasure import places_naming
@@ -43,6 +44,17 @@ class Browser:
         return "".join(sorted(item["id"] for item in answer.body["items"]))
 
 
+def rebuild_histories(api):
+    """Returns how many there were."""
+    api.settle()
+    names, partition = keys.of_publisher(api.publisher), keys.partition_of(api.publisher)
+    with api.system.stores() as stores:
+        count = stores.redis.delete(*stores.redis.keys(names.history(api.publisher, "*")))
+        stores.streams.mark_rebuilt(partition, 0, END)
+        eventually(lambda: stores.streams.partitions()[partition].rebuilt == 0)
+    return count
+
+
 def test_a_login_merges_every_device_and_a_shared_computer_keeps_accounts_apart(api):
     api.publish(*"abcdef")
     phone, shared = Browser(api).read("a").log_in("ann"), Browser(api).read("b").log_in("ann").read("c")
@@ -55,12 +67,7 @@ def test_a_login_merges_every_device_and_a_shared_computer_keeps_accounts_apart(
 
     assert unread() == (expected := ("def", "abcef", "abcdf"))
 
-    api.settle()
-    names, partition = keys.of_publisher(api.publisher), keys.partition_of(api.publisher)
-    with api.system.stores() as stores:
-        assert stores.redis.delete(*stores.redis.keys(names.history(api.publisher, "*"))) == 3
-        stores.streams.mark_rebuilt(partition, 0, END)
-        eventually(lambda: stores.streams.partitions()[partition].rebuilt == 0)
+    assert rebuild_histories(api) == 3
     assert unread() == expected
 
 
@@ -121,13 +128,34 @@ def test_an_export_is_evaluated_with_its_logins(api, tmp_path):
         "--publish-every",
         "1ms",
         "--predictions",
-        str(lists := tmp_path / "out"),
+        str(out := tmp_path / "out"),
     )
     done = api.system.command("evaluate", str(log), *options)
     assert done.returncode == 0, done.stderr
-    scored = [json.loads(line) for line in lists.read_text().splitlines()]
+    scored = [json.loads(line) for line in out.read_text().splitlines()]
     assert [(each["user"], each["item"]) for each in scored] == [("cookie", "c"), ("ann", "a")]
     assert scored[1]["recs"] == ["b"]
+
+
+def test_a_history_stops_shaping_lists_as_soon_as_its_erasure_is_asked_for(api, system):
+    api.publish(*"abcd")
+    phone, other = Browser(api).read("a").log_in("ann"), Browser(api).read("b")
+    laptop = Browser(api).log_in("ann").log_out().read("c")
+    api.settle()
+    for id in ("ann", "nobody"):
+        assert api.call("DELETE", f"readers/{id}").status == 202
+    assert (phone.unread(), laptop.unread(), other.unread()) == (expected := ("abcd", "abcd", "acd"))
+    rebuild_histories(api)
+    assert (phone.unread(), laptop.unread(), other.unread()) == expected
+    assert phone.read("d").unread() == "abc"
+
+    with system.stores() as stores:
+        notes = keys.of_publisher(api.publisher).notes
+        assert not stores.redis.exists(notes(api.publisher, "nobody"))  # or the models would learn again
+        for id in ("ann", "bob"):  # as a model does that still knows them
+            stores.redis.hset(notes(api.publisher, id), "lm-filter", packing.pack({"a": 1}))
+        found = [lists.read_reader(stores.redis, api.publisher, id, 0).notes for id in ("ann", "bob")]
+        assert found == [{}, {"lm-filter": {"a": 1}}]
 
 
 def test_erasures_wait_for_one_batch_and_follow_logins(api, system):
@@ -148,7 +176,7 @@ def test_erasures_wait_for_one_batch_and_follow_logins(api, system):
     first, second = (f"erasures/{each.body['id']}" for each in asked)
     assert api.ok("GET", first) == asked[0].body
     assert namesake.call("GET", first).status == 404
-    assert {"messages", "logins", "read"} <= places_naming(system, ann)
+    assert {"messages", "logins"} <= places_naming(system, ann)
 
     with system.stores() as stores:  # as a week later
         due = {"$set": {"due": datetime.now(UTC)}}

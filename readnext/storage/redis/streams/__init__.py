@@ -13,6 +13,9 @@ from readnext.feed.messages import AnyMessage, Article
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""
 
+ERASING = b"_erasing"
+"""A note that voids a reader's others, which workers may write again until they have forgotten the reader."""
+
 _SEQUENCE_BITS = 20
 
 END = 2**63 - 1
@@ -96,6 +99,8 @@ def entry_id(position: int) -> str:
 
 
 def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
+    if ERASING in fields[::2]:
+        return {}
     return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
 
 

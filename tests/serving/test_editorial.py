@@ -79,7 +79,7 @@ def test_a_reply_breaks_no_rule_and_is_short_only_if_it_must_be(articles, rules,
 
 def test_a_pin_leads_until_it_ends_for_those_who_have_not_read_it():
     site = site_with([(0, ""), (HOUR, "")], Rule("pin", "1", NOW + MINUTE))
-    assert ask(site) == (["1", "0"], [PINNED, "newest"])
+    assert ask(site)[:2] == (["1", "0"], [PINNED, "newest"])
     assert ask(site, NOW + MINUTE).articles == ["0", "1"]
     site.add(View("p", NOW, reader="r", article="1"))
     assert ask(site, reader="r").articles == ["0"]

@@ -24,7 +24,6 @@ _LIFETIME = 7 * DAY
 _WRITE_SIZE = 200  # lists or notes in one write, during which Redis serves no gateway
 _IDLE_SECONDS = 10
 _CONFIRM_SECONDS, _CONFIRM_IDLE_SECONDS = 1, 3  # well within what an experiment takes for warm
-_CONFIRM_TOGETHER_SECONDS = 1.4
 _TOKEN = b""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
@@ -108,9 +107,10 @@ class ListWriter:
     def confirm(writers: Sequence["ListWriter"], position: int) -> None:
         """As `write` without changes, for many under one lease. One that is out of step must `write`."""
         now = time.monotonic()
-        due = [w for w in writers if w.position != position or now - w._sent_at > _CONFIRM_TOGETHER_SECONDS]
-        for start in range(0, len(due), _WRITE_SIZE):
-            chunk = due[start : start + _WRITE_SIZE]
+        if all(w.position == position and now - w._sent_at < _CONFIRM_IDLE_SECONDS - 0.5 for w in writers):
+            return
+        for start in range(0, len(writers), _WRITE_SIZE):
+            chunk = writers[start : start + _WRITE_SIZE]
             tokens = [writer._token or b"" for writer in chunk]
             arguments: list[Any] = [_LIFETIME, position]
             for writer, token in zip(chunk, tokens, strict=True):

@@ -233,10 +233,10 @@ def test_a_row_that_is_reused_inherits_no_links():
         tables.allocate(article)
     tables.links["keys"][tables.rows["a"], records.NEXT, 0] = tables.articles["key"][tables.rows["b"]]
     tables.links["counts"][tables.rows["a"], records.NEXT, :, 0] = 1
-    assert tables.neighbours(tables.rows["a"]) == [candidates.RECORD + "b"]
+    assert next(tables.published([tables.rows["a"]]))[2] == [candidates.RECORD + "b"]
     tables.release("b")
     tables.allocate("c")
-    assert tables.neighbours(tables.rows["a"]) == []
+    assert next(tables.published([tables.rows["a"]]))[2] == []
 
 
 @given(

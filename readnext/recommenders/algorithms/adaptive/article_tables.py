@@ -1,8 +1,8 @@
 """The worker's tables: a record and links for each recent article, and what page views do to them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
-from itertools import islice, repeat
+from itertools import islice, pairwise, repeat
 
 import numpy as np
 from msgspec import Struct, field
@@ -29,6 +29,11 @@ _RECENT_VIEWS = 1000
 
 def _small_vectors(seed: int, *shape: int) -> Array:
     return np.random.default_rng(seed).normal(0, 0.1, shape).astype(float32)
+
+
+def _as_bytes(table: Array, rows: list[int]) -> list[bytes]:
+    memory, size = table.view(np.uint8).data, table.itemsize  # much faster to slice than the table
+    return [bytes(memory[row * size : (row + 1) * size]) for row in rows]
 
 
 class ArticleTables(Struct):
@@ -114,9 +119,12 @@ class ArticleTables(Struct):
     def names_of(self, rows: Array) -> list[str]:
         return list(map(self.names.__getitem__, rows.tolist()))
 
-    def neighbours(self, row: int) -> list[str]:
-        """The articles most often read after this one or with it."""
-        return self.names_of(counts.strongest_links(self.articles, self.links, row))
+    def published(self, rows: list[int]) -> Iterator[tuple[bytes, bytes, list[str]]]:
+        """Each row's record, its links, and the articles most often read after it or with it."""
+        linked, ends = counts.strongest_links(self.articles, self.links, np.array(rows, np.int64))
+        names = self.names_of(linked)
+        neighbours = (names[start:end] for start, end in pairwise(ends.tolist()))
+        return zip(_as_bytes(self.articles, rows), _as_bytes(self.links, rows), neighbours, strict=True)
 
     def _slots(self, context: tuple[str, ...]) -> list[int]:
         for value, known, first, size in zip(

@@ -23,7 +23,7 @@ FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
 NEWEST = 12
 """How many articles without views are candidates."""
 _LINK_WINDOW = 12
-_MAX_SHARED = 64
+_MAX_SHARED, _MAX_CONTEXTS = 64, 1000
 _NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
 
 
@@ -62,6 +62,17 @@ class _SharedCandidates:
         room = bytes((MAX_CANDIDATES - len(self.names)) * ARTICLE.itemsize)
         self._memory = bytearray().join([*map(lists.__getitem__, self.names), room])
         self._records = np.frombuffer(self._memory, ARTICLE)
+        self._known_slots = lists[SLOT_OF]
+        self._contexts: dict[tuple[str, ...], tuple[Array, str]] = {}
+
+    def context(self, page: PageMessage) -> tuple[Array, str]:
+        """Its slots, and the name of its region's list."""
+        if (found := self._contexts.get(context := context_of(page))) is None:
+            slots = slots_of(context, self._known_slots)
+            found = np.array(slots), f"{LOCAL}{slots[0]}"
+            if len(self._contexts) < _MAX_CONTEXTS:
+                self._contexts[context] = found
+        return found
 
     def extended_with(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
         """The records hold until the next call."""
@@ -97,8 +108,8 @@ def gather(
     if SITE not in lists:
         return None
     shared, current, get = _shared_in(lists), page.article or "", lists.get
-    slots = slots_of(context_of(page), lists[SLOT_OF])
-    own = [*get(NEIGHBOURS + current, ()), *get(f"{LOCAL}{slots[0]}", ())]
+    slots, local = shared.context(page)
+    own = [*get(NEIGHBOURS + current, ()), *get(local, ())]
     names, candidates = _records_of(given, lists) if given else shared.extended_with(own, lists)
     if not names:
         return None
@@ -111,7 +122,7 @@ def gather(
         np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in sequence]), ARTICLE),
         np.frombuffer(b"".join([get(LINKS_OF + id, _NO_LINKS) for id in sequence[:_LINK_WINDOW]]), LINKS),
         np.array([page.time, *map(history.__getitem__, earlier)]),
-        np.array(slots),
+        slots,
     )
     if without:
         rows[:, without == features.GROUP_OF] = 0

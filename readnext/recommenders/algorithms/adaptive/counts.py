@@ -94,9 +94,18 @@ def popularity(sites: Array, articles: Array, rows: Array, slot: int) -> Array:
 
 
 @compiled
-def strongest_links(articles: Array, links: Array, row: int) -> Array:
-    """The rows that one article links to, leaving out those that are too faint to matter."""
-    rows, found, own = np.zeros(2 * MAX_LINKS, np.int64), 0, links[row]
+def strongest_links(articles: Array, links: Array, sources: Array) -> tuple[Array, Array]:
+    """The rows that each source links to, one source after another, and where each one's end."""
+    rows, ends = np.zeros(2 * MAX_LINKS * len(sources), np.int64), np.zeros(len(sources) + 1, np.int64)
+    for at, source in enumerate(sources):
+        ends[at + 1] = ends[at] + _strongest(articles, links[source], rows[ends[at] :])
+    return rows[: ends[-1]], ends
+
+
+@inlined
+def _strongest(articles: Array, own: Record, rows: Array) -> int:
+    """Fills `rows`, leaving out links that are too faint to matter, and returns how many there are."""
+    found = 0
     for kind, least in ((NEXT, 0.004), (CO_READ, 0.015)):
         for place in range(MAX_LINKS):
             key, share = own["keys"][kind, place], own.counts[kind, -1, place] / (own.totals[kind, -1] + 1)
@@ -106,7 +115,7 @@ def strongest_links(articles: Array, links: Array, row: int) -> Array:
             if is_new and articles[key % MAX_ARTICLES].key == key:
                 rows[found] = key % MAX_ARTICLES
                 found += 1
-    return rows[:found]
+    return found
 
 
 @inlined

@@ -134,12 +134,13 @@ class AdaptiveModel(Model):
         # These are candidates already, and have no views to bring them to the head of the queue.
         newest = filter(self.dirty.__contains__, self.unseen[: candidates.NEWEST])
         most_changed = heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)
-        for article in dict.fromkeys([*newest, *most_changed]):
+        articles = dict.fromkeys([*newest, *most_changed])
+        published = tables.published([tables.rows[article] for article in articles])
+        for article, (record, links, neighbours) in zip(articles, published, strict=True):
             del self.dirty[article]
-            row = tables.rows[article]
-            changes[tables.names[row]] = tables.articles[row : row + 1].tobytes()
-            changes[candidates.LINKS_OF + article] = tables.links[row : row + 1].tobytes()
-            changes[candidates.NEIGHBOURS + article] = tables.neighbours(row)
+            changes[tables.names[tables.rows[article]]] = record
+            changes[candidates.LINKS_OF + article] = links
+            changes[candidates.NEIGHBOURS + article] = neighbours
         changes[candidates.CONTEXTS] = tables.contexts.copy()
         if tables.slots != self.lists.get(candidates.SLOT_OF):
             changes[candidates.SLOT_OF] = [dict(known) for known in tables.slots]

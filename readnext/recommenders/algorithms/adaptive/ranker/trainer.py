@@ -132,13 +132,18 @@ class Trainer(Struct):
             pending[key] = PendingExample(view.time, view.article, view.previous, offered.names, features)
 
     def _label(self, example: PendingExample, view: Reading) -> None:
-        if (
-            name := candidates.RECORD + view.article
-        ) not in example.names or view.article == example.previous:
+        names, name = example.names, candidates.RECORD + view.article
+        if name not in names or view.article == example.previous:
             return
-        read = {f"{candidates.RECORD}{id}" for id in (*view.history, example.previous) if id != view.article}
-        is_eligible = ~np.fromiter(map(read.__contains__, example.names), bool)
-        packed, chosen = example.features[is_eligible], int(is_eligible[: example.names.index(name)].sum())
+        read = {
+            candidates.RECORD + id for id in (*view.history, example.previous) if id and id != view.article
+        }
+        is_eligible = np.ones(len(names), bool)
+        is_eligible[list(map(names.index, read.intersection(names)))] = False
+        packed, chosen = (
+            example.features[is_eligible],
+            int(np.count_nonzero(is_eligible[: names.index(name)])),
+        )
         features = packed * _STEP
         self._run_trial(features, chosen)
         self.regression.learn(self.state[1], features, chosen)  # first, as the network must be new to it

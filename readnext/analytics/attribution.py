@@ -20,7 +20,9 @@ from readnext.analytics.attribution_state import (
     expired,
 )
 from readnext.durations import DAY, MINUTE, SECOND
+from readnext.experiments.phases import EXTERNAL
 from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, Shown, View
+from readnext.feed.orp import MAX_LIMIT
 
 SKEW = 5 * SECOND
 """How far a reply's stamp may be ahead of what followed it, since the two come from different clocks."""
@@ -97,18 +99,21 @@ class ClickAttributor:
             reply.time, arrived, reply.request, page, reply.reader, context, *slots, reply.reports_shown
         )
         served.sender, served.phase_sender = reply.sender, reply.phase_sender
+        served.teams = _interned(reply.teams)
         self.state.lists[served.id] = served
         insort(lists := self._lists_on.setdefault(page, []), served, key=_time)
         if own_page in self.state.impressions:
             served.was_shown = True
             _charge_to(self.state.impressions[own_page][0].sender, served)
+            self._add_external(served, self.state.impressions[own_page][0].articles)
         for impression in reversed(self.state.impressions.get(page, ())):
             if served.was_shown:
                 break
             if served.was_shown is None or impression.articles[0] in served.articles:
-                _match(served, impression)
+                self._match(served, impression)
         since = served.time - SKEW
         for click in self._clicks_on.pop(own_page, ()):
+            self._add_external(served, [click.article])
             self._index_click(click, page)
             since = min(since, click.time)
         self._reattribute(page, since)
@@ -125,7 +130,7 @@ class ClickAttributor:
                 break
             # A reply that seems not to have been shown can only be proved shown, and it seldom is.
             is_open = served.was_shown is None or (not served.was_shown and first in served.articles)
-            if is_open and _match(served, impression):
+            if is_open and self._match(served, impression):
                 changed.append(served)
         if changed:
             self._reattribute(page, changed[-1].time - SKEW)
@@ -136,10 +141,32 @@ class ClickAttributor:
         if served := self.state.lists.get(id):
             served.was_shown = True
             _charge_to(impression.sender, served)
+            self._add_external(served, impression.articles)
             self._reattribute(served.page, served.time - SKEW)
             self._recount(served)
         else:
             self._store_impression(_own_page(id), impression)
+
+    def _match(self, served: ServedList, impression: Impression) -> bool:
+        """Unknown readers share a page, so only an event that names their reply can give it a list."""
+        if (
+            served.reader
+            and not served.articles
+            and -SKEW <= impression.time - served.time <= impression.lookback
+        ):
+            self._add_external(served, impression.articles)
+        return _match(served, impression)
+
+    def _add_external(self, served: ServedList, articles: Sequence[str]) -> None:
+        """The articles of the site's own list are known only from the events about it."""
+        if served.context.recommender != EXTERNAL:
+            return
+        if served.counts:
+            self._listener.count_request(served, -1)
+        served.articles = tuple(dict.fromkeys((*served.articles, *articles)))[:MAX_LIMIT]
+        served.filled_by = (EXTERNAL,) * len(served.articles)
+        if served.counts:
+            self._listener.count_request(served, 1)
 
     def _store_impression(self, page: str, impression: Impression) -> None:
         kept = self.state.impressions[page] = self.state.impressions.pop(page, [])
@@ -153,6 +180,7 @@ class ClickAttributor:
             return
         if event.reply in self.state.lists:
             page = self.state.lists[event.reply].page
+            self._add_external(self.state.lists[event.reply], [article])
         category, is_known = self.state.categories.get(article, ""), event.reader is not None
         click = AttributedClick(event.time, arrived, page, is_known, article, category, event.reply)
         click.sender = event.sender

@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from readnext.analytics.address_quota import AddressQuota
+from readnext.experiments.phases import INTERLEAVED
 
 MAX_KEPT = 300_000
 _STORED_NAMES = {"lists": "offers", "clicks": "claims", "impressions": "showings", "quotas": "allowances"}
@@ -25,6 +26,11 @@ class Dimensions(Struct, array_like=True, frozen=True, gc=False):
     widget: str
     category: str
     placement: str = ""
+
+    @property
+    def is_interleaved(self) -> bool:
+        """A variant of a split may have this name too, but never all of the traffic."""
+        return self.variant == INTERLEAVED and self.share == 1
 
     @property
     def owner(self) -> str:
@@ -55,6 +61,7 @@ class ServedList(Struct, array_like=True, gc=False):
     phase_sender: str | None = None
     is_set_aside: bool | None = None
     """Whether it is over its sender's quota. That is decided for good when it first counts."""
+    teams: tuple[str, ...] = ()
 
 
 class AttributedClick(Struct, array_like=True, gc=False, eq=False):

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from readnext.analytics.attribution_state import AttributedClick, Dimensions, ServedList, owner_of
+from readnext.analytics.outcomes import OUTCOMES, Activity
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.experiments import bandit
 from readnext.experiments.verdict import Moments
@@ -42,7 +43,17 @@ COLUMNS = {
     **dict.fromkeys((*BY_PAGE, *BY_SLOT, "transition"), COUNTS),
     "error": ("errors",),
     "traffic": (*COUNTS, *_SERVING, *BUCKETS, *SET_ASIDE),
-    "phase": (*COUNTS, *UNKNOWN, *EVIDENCE, *Moments._fields, "mixed", *SET_ASIDE, *SURPLUS),
+    "phase": (
+        *COUNTS,
+        *UNKNOWN,
+        *EVIDENCE,
+        *Moments._fields,
+        "mixed",
+        *SET_ASIDE,
+        *SURPLUS,
+        "votes",
+        *OUTCOMES,
+    ),
 }
 """A row is named by an `owner_of` and a value. Traffic has times for values; a phase, variants and times.
 
@@ -73,6 +84,9 @@ class RollupChanges(Struct):
     senders: dict[tuple[int, str], str | None] = {}
     """By phase and reader, in order of arrival: who sent the first of those requests."""
     headlines: dict[str, str] = {}
+    credits: dict[tuple[int, str, str], int] = {}
+    """Clicks on interleaved lists, by phase, voter and team."""
+    activities: list[Activity] = []
 
 
 class RollupBuilder:
@@ -89,7 +103,8 @@ class RollupBuilder:
             row = self._ticks[message.time // TICK, owner_of(message.recommender, message.placement)]
             row[_REPLIES] += 1
             row[_REPLIES + 1] += message.degraded
-            row[_REPLIES + 2] += not {message.recommender, *self._chosen}.issuperset(message.filled_by)
+            own = message.recommender.split(" + ") if message.teams else [message.recommender]
+            row[_REPLIES + 2] += not {*own, *self._chosen}.issuperset(message.filled_by)
             row[_REPLIES + 3] += message.latency_us
             row[_BUCKETS + bisect_left(LATENCY_MS, message.latency_us / 1000)] += 1
         elif isinstance(message, ErrorNotice):
@@ -98,29 +113,40 @@ class RollupBuilder:
         elif isinstance(message, Article) and message.title:
             self._changes.headlines[message.id] = message.title[:300]
 
+    def add_activity(self, message: Message, arrived: int) -> None:
+        if activity := Activity.of(message, arrived):
+            self._changes.activities.append(activity)
+            if isinstance(message, Reply):
+                self._changes.senders.setdefault((message.phase, activity.reader), message.phase_sender)
+
     def count_request(self, served: ServedList, sign: int) -> None:
         if served.is_set_aside:
-            self._set_aside(served, sign, 0)
+            self._set_aside(served, served.teams, sign, 0)
             return
         self._lists[served.time // TICK, served.context, served.articles, served.filled_by] += sign
-        if served.context.phase:
+        if served.context.is_interleaved:
+            for team, slots in Counter(filter(None, served.teams)).items():
+                self._add_to_variant(served.context, phase_row("requests", (sign, sign * slots)), team)
+        elif served.context.phase:
             self._add_to_phase(served, (sign, sign * len(served.articles), 0))
 
     def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
         if served is None:
             self._ticks[click.time // TICK, ""][_OTHER_CLICKS] += sign
             return
+        slot = served.articles.index(click.article)
         if click.is_set_aside:
-            self._set_aside(served, 0, sign)
+            self._set_aside(served, served.teams[slot : slot + 1], 0, sign)
             return
         # A click counts at the time of its reply, so that every CTR is of one set of replies.
         tick, context, counts = served.time // TICK, served.context, (0, 0, sign)
-        slot = served.articles.index(click.article)
         transition = f"{context.category[:_MAX_CATEGORY]}\0{click.category[:_MAX_CATEGORY]}"
         values = zip(BY_SLOT, (str(slot + 1), click.article, served.filled_by[slot]), strict=True)
         self._add_page(tick, context, counts)
         self._break_down(tick, context.owner, [*values, ("transition", transition)], counts)
-        if context.phase:
+        if context.is_interleaved:
+            self._credit(click, served, served.teams[slot], sign)
+        elif context.phase:
             self._add_to_phase(served, counts)
 
     def take(self) -> RollupChanges:
@@ -185,16 +211,26 @@ class RollupBuilder:
             key = context.phase, served.reader, context.variant
             self._changes.readers[key] = list(map(add, self._changes.readers.get(key, (0, 0, 0)), counts))
 
-    def _set_aside(self, served: ServedList, requests: int, clicks: int) -> None:
-        row = self._ticks[served.time // TICK, served.context.owner]
+    def _credit(self, click: AttributedClick, served: ServedList, team: str, sign: int) -> None:
+        """Each reader has one vote. An unknown one is told by the address of a public key, or by the list."""
+        if team:
+            voter = served.reader or f"\0{served.phase_sender or click.sender or served.id}"
+            self._add_to_variant(served.context, phase_row("clicks", [sign]), team)
+            self._changes.senders.setdefault((served.context.phase, voter), served.phase_sender)
+            key = served.context.phase, voter, team
+            self._changes.credits[key] = self._changes.credits.get(key, 0) + sign
+
+    def _set_aside(self, served: ServedList, teams: Sequence[str], requests: int, clicks: int) -> None:
+        context = served.context
+        row = self._ticks[served.time // TICK, context.owner]
         row[_SET_ASIDE] += requests
         row[_SET_ASIDE + 1] += clicks
-        if served.context.phase:
-            self._add_to_variant(served.context, phase_row(SET_ASIDE[0], (requests, clicks)))
+        for variant in filter(None, set(teams) if context.is_interleaved else [context.variant]):
+            self._add_to_variant(context, phase_row(SET_ASIDE[0], (requests, clicks)), variant)
 
-    def _add_to_variant(self, context: Dimensions, row: list[float]) -> None:
+    def _add_to_variant(self, context: Dimensions, row: list[float], variant: str = "") -> None:
         rows = self._changes.rollups.setdefault(Rollup("phase", 0, context.phase), {})
-        add_row(rows, (context.variant, ""), row)
+        add_row(rows, (variant or context.variant, ""), row)
 
 
 def phase_row(first: str, counts: Sequence[float]) -> list[float]:

@@ -39,6 +39,11 @@ def with_previous(history: History, previous: str | None, article: str | None, t
     return earlier | dict.fromkeys(filter(None, (previous, article)), time)
 
 
+def is_new_view(last_read: int | None, time: int) -> bool:
+    """A known reader's views of one article within a visit are one; an unknown reader's each count."""
+    return last_read is None or abs(time - last_read) > VISIT
+
+
 class Reading(Struct, gc=False):
     """A page view, with what was known of its reader at that moment."""
 
@@ -55,8 +60,7 @@ class Reading(Struct, gc=False):
 
     @property
     def counts(self) -> bool:
-        """A known reader's views of one article within a visit are one; an unknown reader's each count."""
-        return self.last_read is None or abs(self.time - self.last_read) > VISIT
+        return is_new_view(self.last_read, self.time)
 
 
 class Merge(Struct, gc=False):

@@ -1,4 +1,4 @@
-"""What a publisher serves, as a series of phases: each change opens the next one."""
+"""What a placement serves, as a series of phases: each change opens the next one."""
 
 import math
 import re
@@ -10,10 +10,16 @@ from itertools import accumulate
 from msgspec import Struct, structs
 
 from readnext.errors import UserError, unknown
+from readnext.experiments.goals import CTR, read_goal
+from readnext.feed.messages import DEFAULT_PLACEMENT
 
 MAX_VARIANTS = 10
 HORIZON = 5000
 FLOOR = 0.05
+HOLDOUT, EXTERNAL = WITHOUT_LIST = "none", "external"
+"""In place of a recommender: the reader gets no list, or the site's own."""
+INTERLEAVED = "interleaved"
+"""The variant of a reply that two variants filled."""
 
 _NAME = re.compile(r"\w[\w.-]{0,39}")
 _MAX_SPEC_LENGTH = 500
@@ -28,6 +34,7 @@ class Variant(Struct, frozen=True):
 class Phase(Struct, frozen=True):
     publisher: str
     number: int = 0
+    """Counts the changes to all of the publisher's placements."""
     action: str = ""
     """The change that opened it: start, reweight, stop, promote or reset."""
     experiment: str = ""
@@ -45,6 +52,11 @@ class Phase(Struct, frozen=True):
     opened: int | None = None
     """When its models were all warm, and it began to serve."""
     ended: int | None = None
+    placement: str = DEFAULT_PLACEMENT
+    is_interleaved: bool = False
+    goal: str = CTR
+    conversion: str | None = None
+    """The name of the conversion that counts. Without one, any does."""
 
     @property
     def shares(self) -> list[float]:
@@ -52,11 +64,27 @@ class Phase(Struct, frozen=True):
         return [variant.weight / total for variant in self.variants]
 
     @property
-    def recommenders(self) -> list[str]:
+    def has_goals(self) -> bool:
+        """Only a fixed split keeps each reader in one variant."""
+        return bool(self.variants) and self.floor is None and not self.is_interleaved
+
+    @property
+    def specs(self) -> list[str]:
+        """What each variant serves, or else what was promoted."""
         return [variant.recommender for variant in self.variants] or [*filter(None, [self.promoted])]
 
+    @property
+    def recommenders(self) -> list[str]:
+        return [spec for spec in self.specs if spec not in WITHOUT_LIST]
+
     def start(
-        self, name: str, variants: Sequence[Variant], floor: float | None = None, horizon: int = HORIZON
+        self,
+        name: str,
+        variants: Sequence[Variant],
+        floor: float | None = None,
+        horizon: int = HORIZON,
+        is_interleaved: bool = False,
+        goal: str = CTR,
     ) -> "Phase":
         if self.variants:
             raise UserError(f"the experiment {self.experiment!r} is still running: stop it first")
@@ -66,15 +94,35 @@ class Phase(Struct, frozen=True):
             raise UserError(f"the floor must be between 0.001 and {1 / len(variants):.3g}")
         if not 100 <= horizon <= 10**9:
             raise UserError("the expected number of readers must be between 100 and a billion")
-        # The number is part of the seed, so that starting again under one name assigns the readers afresh.
-        seed = f"{self.publisher}:{name}:{self.number + 1}"
-        return self._next(
-            "start", experiment=name, seed=seed, variants=tuple(variants), floor=floor, horizon=horizon
+        goal, conversion = read_goal(goal)
+        if goal != CTR and (is_interleaved or floor is not None):
+            raise UserError("a bandit and interleaving go by clicks: another goal needs a fixed split")
+        if goal == CTR and not is_interleaved and any(variant.recommender == HOLDOUT for variant in variants):
+            raise UserError(f"{HOLDOUT} has no list to click: choose another goal, such as views")
+        phase = self._next(
+            "start",
+            goal=goal,
+            conversion=conversion,
+            experiment=name,
+            variants=tuple(variants),
+            floor=floor,
+            horizon=horizon,
+            is_interleaved=is_interleaved,
         )
+        if is_interleaved:
+            _check_interleaving(phase)
+        return phase
+
+    def numbered(self, number: int) -> "Phase":
+        """A start's number is part of the seed, so that each experiment assigns the readers afresh."""
+        seed = f"{self.publisher}:{self.experiment}:{number}" if self.action == "start" else self.seed
+        return structs.replace(self, number=number, seed=seed)
 
     def reweight(self, weights: Mapping[str, float]) -> "Phase":
         """Variants not named keep their weights. A bandit becomes a fixed split."""
         self._require_experiment()
+        if self.is_interleaved:
+            raise UserError("an interleaved experiment has no weights: both variants fill every list")
         for name in weights:
             self._variant(name)
         variants = [Variant(v.name, v.recommender, weights.get(v.name, v.weight)) for v in self.variants]
@@ -95,12 +143,12 @@ class Phase(Struct, frozen=True):
         return self._next("reset", variants=(), floor=None, promoted=None)
 
     def _next(self, action: str, **changes: object) -> "Phase":
-        fresh = {"number": self.number + 1, "action": action, "opened": None, "ended": None}
-        return structs.replace(self, **fresh, **changes)
+        fresh = {"action": action, "opened": None, "ended": None}
+        return structs.replace(self, **fresh, **changes).numbered(self.number + 1)
 
     def _require_experiment(self) -> None:
         if not self.variants:
-            raise UserError(f"publisher {self.publisher!r} has no experiment running")
+            raise UserError(f"{place_name(self.publisher, self.placement)} has no experiment running")
 
     def _variant(self, name: str) -> Variant:
         variants = {variant.name: variant for variant in self.variants}
@@ -110,12 +158,17 @@ class Phase(Struct, frozen=True):
 
 
 class Plan(Struct):
-    """A publisher's experiment, as the gateways get it."""
+    """A placement's experiment, as the gateways get it."""
 
     phase: Phase
     """The one to serve. A bandit's weights are the current ones."""
     coming: list[str] = []
     """The recommenders of a phase that is still warming up."""
+    others: dict[str, "Plan"] = {}
+    """The default placement's plan holds those of the other placements."""
+
+    def by_placement(self) -> dict[str, "Plan"]:
+        return {DEFAULT_PLACEMENT: structs.replace(self, others={}), **self.others}
 
 
 class Split:
@@ -131,6 +184,11 @@ class Split:
         return bisect_right(self._edges, int.from_bytes(digest) >> 11)
 
 
+def place_name(publisher: str, placement: str) -> str:
+    whose = f"publisher {publisher!r}"
+    return whose if placement == DEFAULT_PLACEMENT else f"the placement {placement!r} of {whose}"
+
+
 def read_number(what: str, text: str) -> float:
     try:
         return float(text)
@@ -141,6 +199,13 @@ def read_number(what: str, text: str) -> float:
 def _check_name(what: str, name: str) -> None:
     if not _NAME.fullmatch(name):
         raise UserError(f"{name!r:.50} cannot name the {what}: use up to 40 letters, digits, '.', '-' or '_'")
+
+
+def _check_interleaving(phase: Phase) -> None:
+    if not len(phase.recommenders) == len(phase.variants) == 2:
+        raise UserError(f"interleaving takes two recommenders, and neither {HOLDOUT} nor {EXTERNAL}")
+    if phase.floor is not None or phase.shares != [0.5, 0.5]:
+        raise UserError("interleaving takes no weights and no bandit: both variants fill every list")
 
 
 def _check_variants(variants: Sequence[Variant]) -> None:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from readnext.experiments.goals import GOALS, Goal
 from readnext.experiments.phases import Phase
 
 ALPHA = 0.05
@@ -20,7 +21,10 @@ MAX_MIXED = 0.01
 
 
 class Moments(NamedTuple):
-    """Sums over one variant's readers, of their capped requests (d) and clicks (m)."""
+    """Sums over one variant's readers, of their capped requests (d) and clicks (m).
+
+    For another goal, d is 1 and m is the reader's outcome.
+    """
 
     readers: float = 0
     d: float = 0
@@ -70,6 +74,8 @@ class Verdict(NamedTuple):
     lifts: dict[str, Lift] = {}
     winner: str | None = None
     split_p: float | None = None
+    more_readers: int | None = None
+    """How many more a verdict is likely to need, where that can be told."""
 
 
 def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -> Lift | None:
@@ -78,7 +84,7 @@ def lift(control: Moments, other: Moments, horizon: int, alpha: float = ALPHA) -
         return None
     ratio = other.ctr / control.ctr
     variance = (other.variance + ratio**2 * control.variance) / control.ctr**2
-    margin = _half_width(variance, (control.readers + other.readers) / horizon, alpha)
+    margin = half_width(variance, (control.readers + other.readers) / horizon, alpha)
     return Lift(ratio - 1, ratio - 1 - margin, ratio - 1 + margin)
 
 
@@ -89,10 +95,10 @@ def dominates(strong: Moments, weak: Moments, horizon: int, alpha: float = ALPHA
     if strong.clickers * min(1, weak.readers / strong.readers) < MIN_CLICKERS:
         return False
     variance = strong.variance * (1 + strong.readers / weak.readers)
-    return strong.ctr - weak.ctr > _half_width(variance, (strong.readers + weak.readers) / horizon, alpha)
+    return strong.ctr - weak.ctr > half_width(variance, (strong.readers + weak.readers) / horizon, alpha)
 
 
-def _half_width(variance: float, progress: float, alpha: float) -> float:
+def half_width(variance: float, progress: float, alpha: float) -> float:
     """Half the width of an interval, once there are `progress` times the readers expected."""
     # Waudby-Smith et al., "Time-uniform central limit theory and asymptotic confidence sequences".
     spent = progress * (math.log(1 - 2 * math.log(alpha)) - 2 * math.log(alpha))
@@ -101,7 +107,7 @@ def _half_width(variance: float, progress: float, alpha: float) -> float:
 
 def lifts(phase: Phase, moments: Sequence[Moments]) -> dict[str, Lift]:
     """Each variant against the control. They share alpha (Bonferroni)."""
-    (_, control), *others = _served(phase, moments)
+    (_, control), *others = served(phase, moments)
     found = {name: lift(control, other, phase.horizon, ALPHA / len(others)) for name, other in others}
     return {name: each for name, each in found.items() if each}
 
@@ -141,21 +147,22 @@ def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict
     return _compare(phase, moments)._replace(split_p=chance)
 
 
-def _served(phase: Phase, moments: Sequence[Moments]) -> list[tuple[str, Moments]]:
+def served(phase: Phase, moments: Sequence[Moments]) -> list[tuple[str, Moments]]:
     return [(v.name, each) for v, each in zip(phase.variants, moments, strict=True) if v.weight]
 
 
 def _compare(phase: Phase, moments: Sequence[Moments]) -> Verdict:
-    (control, baseline), *others = _served(phase, moments)
+    (control, baseline), *others = served(phase, moments)
+    goal = GOALS[phase.goal]
     found, test = lifts(phase, moments), (phase.horizon, ALPHA / len(others))
     if above := {name: each.ctr for name, each in others if dominates(each, baseline, *test)}:
         best = max(above, key=above.__getitem__)
-        return Verdict("winner", f"{best} beats {control}", _too_few_clicks([control]), winner=best)
+        return Verdict("winner", f"{best} beats {control}", _too_few([control], goal), winner=best)
     below = [name for name, each in others if dominates(baseline, each, *test)]
-    reasons = [_too_few_clicks(below)] if below else []
+    reasons = [_too_few(below, goal)] if below else []
     if found:
         best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))
-        reasons.insert(0, _describe(best, control, found))
+        reasons.insert(0, _describe(best, control, found, goal))
         if found[best].low > 0:
             return Verdict("winner", f"{best} beats {control}", " ".join(reasons), found, best)
     if len(below) + sum(each.high < 0 for each in found.values()) == len(others):
@@ -163,20 +170,22 @@ def _compare(phase: Phase, moments: Sequence[Moments]) -> Verdict:
         return Verdict("winner", f"{control} beats {losers}", " ".join(reasons), found, control)
     if reasons:
         return Verdict("open", f"No clear winner{'' if phase.ended else ' yet'}", " ".join(reasons), found)
-    reason = f"Each variant needs {MIN_READERS} known readers, and clicks from {MIN_CLICKERS} or more."
+    reason = f"Each variant needs {MIN_READERS} known readers, and {goal.events} from {MIN_CLICKERS} or more."
     return Verdict("early", "It ended too early to tell" if phase.ended else "Too early to tell", reason)
 
 
-def _describe(best: str, control: str, found: dict[str, Lift]) -> str:
+def _describe(best: str, control: str, found: dict[str, Lift], goal: Goal) -> str:
     estimate, low, high = found[best]
     reason = (
-        f"{best} has earned {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} clicks per request "
-        f"than {control}. The true lift is between {low:+.1%} and {high:+.1%} ({1 - ALPHA:.0%} confidence)."
+        f"{best} has earned {abs(estimate):.1%} {'more' if estimate >= 0 else 'fewer'} {goal.events} "
+        f"per {goal.per} than {control}. "
+        f"The true lift is between {low:+.1%} and {high:+.1%} ({1 - ALPHA:.0%} confidence)."
     )
     if also := [name for name, each in found.items() if each.low > 0 and name != best]:
         reason += f" Also better than {control}, and not tested against {best}: {', '.join(also)}."
     return reason
 
 
-def _too_few_clicks(names: Sequence[str]) -> str:
-    return f"{' and '.join(names)} earned far fewer clicks than chance explains: too few to measure a lift."
+def _too_few(names: Sequence[str], goal: Goal) -> str:
+    who = " and ".join(names)
+    return f"{who} earned far fewer {goal.events} than chance explains: too few to measure a lift."

@@ -42,7 +42,7 @@ _WITHHELD = frozenset(("sender", "phase_sender", "timed", "received", "is_direct
 _RENAMED: dict[type[Message], dict[str, str]] = {
     Article: {"id": "article"},
     OtherEvent: {"kind": "name"},
-    Reply: {"request": "reply", "articles": "recommended"},
+    Reply: {"request": "reply", "articles": "recommended", "teams": "team"},
 }
 _TIMES = "time", "created_at", "updated_at", "expires_at"
 _TIME = pl.Datetime("ms", "UTC")
@@ -78,6 +78,7 @@ def _schema(table: str) -> dict[str, Any]:
     if table == "replies":
         del schema["keywords"]  # which a reply never has
         schema |= {"slot": pl.Int64, "recommended": pl.String, "filled_by": pl.String, "explored": pl.Float64}
+        schema["team"] = pl.String
     return schema | {"sequence": pl.Int64}
 
 
@@ -93,9 +94,12 @@ def rows_of(message: AnyMessage, sequence: int) -> tuple[str, list[Row]]:
         row[column] = None if value == "" else value
     if isinstance(message, Reply):
         explored = {at + 1: probability for at, probability in message.explored}
+        row["team"], columns = None, zip_longest(message.articles, message.filled_by, message.teams)
         slots = [
-            row | {"slot": slot, "recommended": article, "filled_by": name, "explored": explored.get(slot)}
-            for slot, (article, name) in enumerate(zip_longest(message.articles, message.filled_by), 1)
+            row
+            | {"slot": slot, "recommended": article, "filled_by": name, "explored": explored.get(slot)}
+            | {"team": team or None}
+            for slot, (article, name, team) in enumerate(columns, 1)
         ]
         return "replies", slots or [row | {"recommended": None, "filled_by": None, "explored": None}]
     if isinstance(message, Request) and message.opens_page:

@@ -161,6 +161,14 @@ class Login(PageMessage):
         return bool(self.reader and self.anonymous) and self.reader != self.anonymous
 
 
+class Engagement(PageMessage):
+    """A reader spent more time on `article`, or converted. It teaches nothing, and counts for goals."""
+
+    seconds: int = 0
+    conversion: str | None = None
+    """The publisher's name for it, such as "subscription"."""
+
+
 class OtherEvent(PageMessage):
     """An event of a kind that is archived and teaches nothing."""
 
@@ -194,10 +202,12 @@ class Reply(PageMessage):
     sender: str | None = None
     """As for a click."""
     phase_sender: str | None = None
-    """For a known reader in an experiment: a pseudonym of that address which holds for the phase."""
+    """In an experiment that has a use for it: a pseudonym of that address which holds for the phase."""
     placement: str | None = None
     explored: tuple[tuple[int, float], ...] = ()
     """Each slot, from 0, that went to exploration, with its article's probability of being drawn."""
+    teams: tuple[str, ...] = ()
+    """With interleaving: the variant that filled each slot, or "" if it is neither's."""
 
 
-AnyMessage = Article | View | Request | Click | Shown | Login | OtherEvent | ErrorNotice | Reply
+AnyMessage = Article | View | Request | Click | Shown | Login | Engagement | OtherEvent | ErrorNotice | Reply

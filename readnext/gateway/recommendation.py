@@ -14,6 +14,7 @@ from readnext.gateway.variant_router import VariantRouter
 from readnext.process import log
 from readnext.recommenders.base import Chain
 from readnext.serving.frequency_cap import capped_articles, demote
+from readnext.serving.interleaving import TeamDraft
 from readnext.serving.reply import Slots, choose
 from readnext.settings import Settings
 from readnext.storage.redis.streams import REPLY, Delivery, ReaderContext
@@ -67,45 +68,72 @@ class RecommendationService:
             )
         request.time = context.time
         # An unknown reader is assigned anew with each request.
-        chain, phase, variant, share = self.variants.arm_for(
+        arm = self.variants.arm_for(
             request.publisher, request.reader or delivery.id, request.placement or DEFAULT_PLACEMENT
         )
-        slots = self.choose(request, context, chain, need)
+        draft = TeamDraft(delivery.id) if arm.teams else None
+        slots = self.choose(request, context, arm.chain, need, draft, arm.rival)
         reply = Reply(*structs.astuple(request)[:_PAGE_FIELDS])
-        reply.request, reply.limit, reply.recommender = delivery.id, request.limit, chain[0][0]
+        reply.request, reply.limit, reply.recommender = delivery.id, request.limit, arm.recommender
         reply.articles, reply.filled_by = tuple(slots.articles), tuple(slots.filled_by)
         reply.latency_us, reply.degraded = (time.perf_counter_ns() - began_ns) // 1000, is_degraded
-        reply.phase, reply.variant, reply.share = phase, variant, share
+        reply.phase, reply.variant, reply.share = arm.phase, arm.variant, arm.share
+        if draft:
+            names = {slot: arm.teams[team] for slot, team in draft.teams.items()}
+            reply.teams = tuple(names.get(slot, "") for slot in range(len(slots.articles)))
         reply.reports_shown, reply.placement = request.reports_shown, request.placement
         for article, probability in slots.explored.items():
             if article in slots.articles:
                 reply.explored += ((slots.articles.index(article), probability),)
         if client:
             reply.sender = self._pseudonyms.for_day(request.publisher, client, delivery.received)
-            if phase and request.reader:
-                reply.phase_sender = self._pseudonyms.for_phase(request.publisher, client, phase)
+            if arm.phase and (request.reader or draft):
+                reply.phase_sender = self._pseudonyms.for_phase(request.publisher, client, arm.phase)
         reply.keywords = {}  # bulky, and the request has them
         self._ingestor.record(Delivery(f"{delivery.id}.reply", delivery.received, REPLY, reply))
         self._counters["replies"] += 1
         self._counters["degraded"] += is_degraded
         return reply
 
-    def choose(self, request: Request, context: ReaderContext, chain: Chain, need: Need) -> Slots:
+    def choose(
+        self,
+        request: Request,
+        context: ReaderContext,
+        chain: Chain,
+        need: Need,
+        draft: TeamDraft | None = None,
+        rival: Chain = (),
+    ) -> Slots:
         """Leaves no trace. A placement that is gone has nothing: another's filters might hide less."""
         placement = self.variants.placements_of(request.publisher).get(request.placement or DEFAULT_PLACEMENT)
-        if placement is None:
+        if placement is None or not chain:
             return Slots([], [], {})
         state = self._cache.state_of(request.publisher)
         max_age = self._settings.of(request.publisher).max_age
-        asked = demote(
-            self._cache.local.ahead_of_stale(request.publisher, chain),
-            capped_articles(context.notes, context.time),
-        )
+        capped = capped_articles(context.notes, context.time)
+        asked = demote(self._cache.local.ahead_of_stale(request.publisher, chain), capped)
+        rival = rival and demote(self._cache.local.ahead_of_stale(request.publisher, rival), capped)
         try:
             return choose(
-                request, context.history, context.notes, asked, state, max_age, need, None, placement
+                request,
+                context.history,
+                context.notes,
+                asked,
+                state,
+                max_age,
+                need,
+                None,
+                placement,
+                draft,
+                rival,
             )
         except Exception:  # a faulty recommender costs its own slots, not the reply
+            if draft:  # either may be at fault, so the first answers alone, for no team
+                draft.teams.clear()
+                if (label := f"{chain[0][0]} + {rival[0][0]}") not in self._faulty:
+                    self._faulty.add(label)
+                    log.exception("%s failed, so the list is not interleaved", label)
+                return self.choose(request, context, chain, need)
             if chain[0][0] not in self._faulty:
                 self._faulty.add(chain[0][0])
                 log.exception("%s failed, so its fallback answers", chain[0][0])

@@ -1,4 +1,4 @@
-"""Picks the recommenders that answer a reader, by the placement and the publisher's experiment plan."""
+"""Picks the recommenders that answer a reader, by the placement and its experiment plan."""
 
 import asyncio
 import gc
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
 
-from readnext.experiments.phases import Plan, Split
+from readnext.experiments.phases import INTERLEAVED, WITHOUT_LIST, Plan, Split
 from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.gateway.cache import ModelCache
 from readnext.process import log
@@ -24,9 +24,19 @@ _SWITCH_INTERVAL_SECONDS = 0.0002
 
 class Arm(NamedTuple):
     chain: Chain
+    """Empty for a variant without a list."""
     phase: int = 0
     variant: str = ""
     share: float = 1.0
+    label: str = ""
+    """What reports call its recommender, unless that is the first of the chain."""
+    teams: tuple[str, ...] = ()
+    rival: Chain = ()
+    """With interleaving: the names of the two variants, and the second one's chain."""
+
+    @property
+    def recommender(self) -> str:
+        return self.label or self.chain[0][0]
 
 
 _Place = tuple[str, str]
@@ -45,7 +55,7 @@ class VariantRouter:
         self._placements: dict[str, tuple[Mapping[str, Placement], Placements]] = {}
         self._stored: dict[_Place, Arm] = {}
         self._splits: dict[_Place, tuple[Split, list[Arm]]] = {}
-        self._adopted: dict[_Place, Plan] = {}
+        self._adopted: dict[_Place, tuple[Plan, Placement]] = {}
         self._loader = ThreadPoolExecutor(1, "preparing")
         self._chain = lru_cache(maxsize=4096)(lambda *specs: self._loader.submit(_load, *specs))
         self._following = asyncio.create_task(self._follow())
@@ -78,13 +88,17 @@ class VariantRouter:
 
     def adopt_plans(self) -> bool:
         """False while some plan or placement waits for a recommender."""
-        states = self._cache.states.items()
-        plans = {(publisher, DEFAULT_PLACEMENT): state.plan for publisher, state in states if state.plan}
+        plans = {
+            (publisher, name): (plan, self.placements_of(publisher).get(name, PLAIN))
+            for publisher, state in self._cache.states.items()
+            if state.plan
+            for name, plan in state.plan.by_placement().items()
+        }
         for place in self._adopted.keys() - plans.keys():
             del self._adopted[place]
             self._splits.pop(place, None)
         for place, plan in plans.items():
-            if plan is not self._adopted.get(place) and self._adopt(place, plan):
+            if plan != self._adopted.get(place) and self._adopt(place, *plan):
                 self._adopted[place] = plan
         return self._adopt_placements() and self._adopted == plans
 
@@ -102,22 +116,27 @@ class VariantRouter:
                 self._stored[place] = Arm(chain) if (chain := future.result()) else self._configured(place)
         return all(future.done() for future in futures.values())
 
-    def _adopt(self, place: _Place, plan: Plan) -> bool:
-        publisher, name = place
-        placement, phase = self.placements_of(publisher).get(name, PLAIN), plan.phase
-        _, fallback = self._settings.of(publisher).specs(placement)
-        futures = [self._chain(spec, fallback) for spec in phase.recommenders]
+    def _adopt(self, place: _Place, plan: Plan, placement: Placement) -> bool:
+        phase, (_, fallback) = plan.phase, self._settings.of(place[0]).specs(placement)
+        futures = {spec: self._chain(spec, fallback) for spec in phase.recommenders}
         for spec in plan.coming:
             self._chain(spec, fallback)
-        if not all(future.done() for future in futures):
+        if not all(future.done() for future in futures.values()):
             return False
-        chains = [future.result() for future in futures]
-        if not chains or not all(chains):
+        chains = {spec: future.result() for spec, future in futures.items()}
+        if not phase.specs or not all(chains.values()):
             self._splits.pop(place, None)
             return True
-        parts = zip(chains, phase.variants, phase.shares, strict=False)
-        arms = [Arm(chain, phase.number, variant.name, share) for chain, variant, share in parts]
-        self._splits[place] = Split(phase), arms or [Arm(chains[0])]
+        arms = [Arm((), label=spec) if spec in WITHOUT_LIST else Arm(chains[spec]) for spec in phase.specs]
+        if phase.variants and phase.is_interleaved:
+            label, teams = " + ".join(phase.specs), tuple(variant.name for variant in phase.variants)
+            arms = [Arm(arms[0].chain, phase.number, INTERLEAVED, 1.0, label, teams, arms[1].chain)] * 2
+        elif phase.variants:
+            arms = [
+                arm._replace(phase=phase.number, variant=variant.name, share=share)
+                for arm, variant, share in zip(arms, phase.variants, phase.shares, strict=True)
+            ]
+        self._splits[place] = Split(phase), arms
         return True
 
     def _configured_arm(self, place: _Place) -> Arm:

@@ -14,6 +14,7 @@ from readnext.feed.messages import DEFAULT_PLACEMENT, Request
 from readnext.recommenders.base import Chain, Query
 from readnext.serving.diversity import diversify
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
+from readnext.serving.interleaving import TeamDraft
 from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.state import PublisherState
 
@@ -41,8 +42,13 @@ def choose(
     need: Need = None,
     skipped: list[tuple[str, str]] | None = None,
     placement: Placement = PLAIN,
+    draft: TeamDraft | None = None,
+    rival: Chain = (),
 ) -> Slots:
-    """Fills the request's slots. Each article passed over is added to `skipped`, with the reason."""
+    """Fills the request's slots. Each article passed over is added to `skipped`, with the reason.
+
+    With a `draft`, the chain and its `rival` take turns.
+    """
     slots, cards = Slots([], [], {}), state.cards
     if not cards or not request.limit:
         return slots
@@ -75,7 +81,7 @@ def choose(
             articles = rules.without_blocked(articles)
         yield from islice(articles, request.limit + len(history) + len(listed) + MAX_PASSED_OVER)
 
-    def sources() -> Iterator[tuple[str, Iterable[str]]]:
+    def sources(chain: Chain) -> Iterator[tuple[str, Iterable[str]]]:
         if rules:
             yield PINNED, rules.pins
         for name, recommender in chain:
@@ -89,7 +95,8 @@ def choose(
                 offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered
 
-    for name, candidates in sources():
+    offers = draft.offers([sources(chain), sources(rival)], slots.articles) if draft else sources(chain)
+    for name, candidates in offers:
         for article in candidates:
             if (card := cards.get(article)) is None:  # a model may know it under a former id
                 card = cards.get(article := cards.resolve(article) or article)

@@ -45,8 +45,8 @@ class PublisherState:
     """Those that are not in the settings."""
 
     def phase_at(self, placement: str | None) -> Phase | None:
-        """An experiment governs the default placement only."""
-        return self.plan.phase if self.plan and placement in (None, DEFAULT_PLACEMENT) else None
+        plan = self.plan.by_placement().get(placement or DEFAULT_PLACEMENT) if self.plan else None
+        return plan.phase if plan else None
 
     def update_model(self, recommender: str, changes: Mapping[str, Any]) -> None:
         """None removes a list."""

@@ -66,7 +66,8 @@ def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tupl
         for placement in (lists.read_table(stores.redis, publisher, PLACEMENTS) or {}).values():
             owners += filter(None, (placement.recommender, *(placement.fallback or ())))
         if plan := read_plan(stores.redis, publisher):
-            owners += [*plan.phase.recommenders, *plan.coming]
+            for each in plan.by_placement().values():
+                owners += [*each.phase.recommenders, *each.coming]
         expected += [(publisher, owner) for owner in dict.fromkeys(owners) if owner != NEWEST]
     return expected
 

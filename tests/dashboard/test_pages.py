@@ -11,7 +11,9 @@ from readnext.experiments.phases import Split, Variant
 from readnext.feed import orp
 from readnext.feed.messages import Click
 from readnext.feed.orp import form
+from readnext.serving.placements import Placement
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
+from readnext.storage.mongo.placements import PlacementStore
 from tests.dashboard.support import records, rows, watch
 from tests.support import eventually, now
 
@@ -159,6 +161,32 @@ def test_an_empty_page_says_what_to_do_and_fills_by_itself(page, system, site):
     system.send(Click(site.publisher, reader="1", clicked="1"))
     expect(page.locator("#clicks .value")).to_have_text("1")
     expect(page.locator(".chart canvas")).to_have_count(4)
+
+
+def test_a_placement_gets_a_holdout_and_then_interleaving_from_the_page(page, system, site):
+    site.publish(1)
+    with system.stores() as stores:
+        PlacementStore(stores).put(site.publisher, system.settings, "side", Placement())
+    where = f"?publisher={site.publisher}&placement=side"
+    page.goto(f"/experiment{where}")
+    page.get_by_label("Recommender 2").fill("none")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#change .problem")).to_contain_text("has no list to click")
+    page.locator("[name=goal]").select_option("conversion")
+    page.get_by_label("Which conversion").fill("paid")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#table-goals")).to_contain_text("Conversion: paid")
+    expect(page.locator("#verdict h2")).to_have_text("Too early to tell")
+    page.goto(f"/preview{where}")
+    expect(page.get_by_text("50% of readers get this list")).to_have_count(1)
+    page.goto(f"/experiment{where}")
+    page.get_by_role("button", name="Stop the experiment").click()
+    page.get_by_label("Recommender 2").fill("most-recent")
+    page.locator("[name=mode]").select_option("interleaved")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#table-variants")).to_contain_text("Votes")
+    page.locator("select[name=placement]").select_option("default")
+    expect(page.get_by_role("heading", name="Start an experiment")).to_be_visible()
 
 
 def test_an_experiment_is_run_from_the_page(page, system, site):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from readnext.errors import UserError
 from readnext.feed import orp
-from readnext.feed.messages import Article, Click, Login, Request, Shown, View
+from readnext.feed.messages import Article, Click, Engagement, Login, Request, Shown, View
 from readnext.feed.orp import encoder, logs
 
 ids = st.sampled_from(["0", "7", "007", "1.5", "9" * 200]) | st.text(min_size=1, max_size=8)
@@ -25,6 +25,7 @@ messages = st.one_of(
     st.builds(Article, **common, **words, id=ids, created_at=times, expires_at=times, withdrawn=flags),
     st.builds(View, **page, discounted=flags, previous=maybe),
     st.builds(Login, **page, anonymous=ids),
+    st.builds(Engagement, **page, seconds=st.integers(0, 3600), conversion=maybe),
     st.builds(Shown, **page, shown=several, reply=maybe),
     st.builds(Click, **page, clicked=maybe, reply=maybe, discounted=flags),
     st.builds(Request, **page, previous=maybe),

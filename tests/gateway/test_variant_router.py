@@ -46,7 +46,7 @@ async def test_readers_are_split_by_the_weights_and_other_publishers_are_not(rou
     publish(STARTED)
     await router.catch_up()
     arms = [router.arm_for("p", reader) for reader in READERS]
-    assert {(arm.chain[0][0], *arm[1:]) for arm in arms} == {
+    assert {(arm.chain[0][0], *arm[1:4]) for arm in arms} == {
         ("ring", 1, "a", 0.25),
         ("popular", 1, "b", 0.75),
     }
@@ -61,7 +61,7 @@ async def test_each_new_plan_is_followed_and_so_is_its_removal(router, publish, 
     for phase, expected in ((promoted, "ring"), (promoted.reset(), "trending"), (promoted, "ring")):
         publish(phase)
         await until_serving(router, expected)
-        assert router.arm_for("p", "reader")[1:] == (0, "", 1.0)
+        assert router.arm_for("p", "reader")[1:4] == (0, "", 1.0)
     publish(None)
     await until_serving(router, "trending")
 

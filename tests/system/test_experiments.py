@@ -7,7 +7,10 @@ import pytest
 
 from readnext.experiments.phases import Split, Variant
 from readnext.feed.messages import Click
+from readnext.serving.placements import Placement
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
+from readnext.storage.mongo.placements import PlacementStore
+from tests.api_support import Api
 from tests.support import eventually
 
 NEWEST, MOST_READ = [3], [1]
@@ -109,3 +112,54 @@ def test_bad_input_gets_one_line(system, arguments, cause):
     [line] = done.stderr.splitlines()
     assert cause in line
     assert done.returncode == 1
+
+
+def test_interleaving_gives_a_verdict_on_anonymous_orp_traffic(system, site):
+    run(site, "start", "x", "popular", "most-recent", "--interleave")
+    system.settle()
+    lists = Counter(tuple(site.ask(limit=2, widget=str(number))) for number in range(1, 121))
+    assert lists.keys() == {(1, 3), (3, 1)}
+    for number in range(1, 121):
+        system.send(Click(site.publisher, clicked="3" if number > 20 else "1", widget=str(number)))
+    shown = run(site, "show", "--json")
+    assert [(row["slots"], row["votes"]) for row in shown["variants"]] == [(120, 20), (120, 100)]
+    assert shown["verdict"]["winner"] == "most-recent"
+    assert run(site, "which", "7") == "interleaved"
+
+
+def test_placements_run_independent_experiments_with_a_holdout_and_the_sites_own_list(system):
+    api = Api(system)
+    api.publish(*"abc")
+    with system.stores() as stores:
+        PlacementStore(stores).put(api.publisher, system.settings, "side", Placement())
+    assert api.reply()["variant"] is None
+    run(api, "start", "x", "most-recent", "none", "--goal", "conversion:paid")
+    run(api, "start", "x", "ours=most-recent", "theirs=external", "--placement", "side")
+    system.settle()
+    pairs = Counter()
+    for reader in map(str, range(80)):
+        main, side = (api.reply(reader=reader, placement=name) for name in ("default", "side"))
+        pairs[main["variant"], side["variant"]] += 1
+        assert (bool(main["items"]), main["external"]) == (main["variant"] != "none", False)
+        assert (not side["items"], side["external"]) == (side["variant"] == "theirs",) * 2
+        events = [{"type": "read", "article": "a", "seconds": 12.4}]
+        if side["external"]:
+            about = {"reply": side["id"]}
+            events += [
+                {"type": "shown", "articles": ["a", "b"]} | about,
+                {"type": "click", "article": "b"} | about,
+            ]
+        if main["items"]:
+            events += [{"type": "conversion", "name": "paid"}]
+        api.report(*(event | {"reader": reader} for event in events))
+    assert len(pairs) == 4
+    results = [(row["goal"], row["result"]) for row in run(api, "show", "--json")["goals"]]
+    assert results[:2] == [("Conversion: paid", "100.00%"), ("Conversion: paid", "0.00%")]
+    assert results[2:] == [("Reading time per reader", "12.0 s")] * 2
+    shown = run(api, "show", "--json", "--placement", "side")
+    assert [row["ctr"] for row in shown["variants"]] == [0, 1]
+    run(api, "stop")
+    system.settle()
+    assert (api.reply()["variant"], bool(api.reply(placement="side")["variant"])) == (None, True)
+    refused = system.run("experiment", "start", api.publisher, "x", "popular", "ring", "--placement", "sdie")
+    assert "did you mean 'side'" in refused.stderr

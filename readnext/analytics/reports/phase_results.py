@@ -6,16 +6,29 @@ import numpy as np
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS
+from readnext.analytics.reports.goal_results import goals_table, moments_of, with_guardrails
 from readnext.analytics.reports.metrics_query import RollupSource
-from readnext.analytics.reports.tables import RECOMMENDER, TOTALS, Column, Table, columns_of, ratio, with_ctr
+from readnext.analytics.reports.tables import (
+    CLICKS,
+    RECOMMENDER,
+    TOTALS,
+    Column,
+    Table,
+    columns_of,
+    ratio,
+    with_ctr,
+)
 from readnext.analytics.reports.traffic import QUOTA_NOTE
 from readnext.analytics.rollups import COLUMNS, COUNTS
 from readnext.errors import UserError
+from readnext.experiments.goals import CTR
 from readnext.experiments.phases import Phase
+from readnext.experiments.preference import judge_votes, preferences
+from readnext.experiments.sample_size import with_more_readers, with_more_votes
 from readnext.experiments.verdict import MAX_REQUESTS, SPLIT_ALPHA, Lift, Moments, judge, lifts
+from readnext.feed.messages import DEFAULT_PLACEMENT
 
 _COLUMNS = COLUMNS["phase"]
-_MOMENTS = [_COLUMNS.index(name) for name in Moments._fields]
 _SET_ASIDE = ("requests", "clicks")
 _MAX_POINTS = 200
 
@@ -37,7 +50,14 @@ class PhaseResults:
         if phase.floor is None:  # so that the counts are those behind the verdict
             self._totals = list(map(_without_surplus, self._totals))
         self.mixed = round(sum(totals["mixed"] for totals in self._totals))
-        self.verdict = judge(phase, self._moments(-1), self.mixed)
+        if phase.is_interleaved:
+            votes = self._votes(-1)
+            self.verdict = with_more_votes(phase, judge_votes(phase, votes), sum(votes))
+        else:
+            self.verdict = judge(phase, self._moments(-1), self.mixed)
+        if phase.has_goals:
+            self.verdict = with_more_readers(phase, self.verdict, self._moments(-1))
+            self.verdict = with_guardrails(phase, self.verdict, self._totals)
 
     def history(self) -> list[tuple[int, dict[str, Lift], list[float]]]:
         """At some times: the lifts as they then stood, and each variant's requests until then."""
@@ -46,7 +66,7 @@ class PhaseResults:
         known, unknown = map(_COLUMNS.index, ("requests", "unknown_requests"))
         requests = self._history[:, :, known] + self._history[:, :, unknown]
         return [
-            (int(self._times[step]), lifts(self.phase, self._moments(step)), requests[step].tolist())
+            (int(self._times[step]), self._lifts(step), requests[step].tolist())
             for step in steps
             if self._times[step]
         ]
@@ -58,10 +78,19 @@ class PhaseResults:
             row = {"variant": variant.name, "recommender": variant.recommender, "share": share}
             rows.append(row | with_ctr(totals) | dict(zip(("lift", "low", "high"), lift, strict=True)))
         columns = [_VARIANT, RECOMMENDER]
+        if self.phase.is_interleaved:
+            columns += [CLICKS, *TOTALS[3:], Column("votes", "Votes", "count")]
+            columns += columns_of("lift", lift="Lead", low="From", high="To")
+            note = (
+                "A reader votes for the variant whose articles they clicked more. Unknown readers count too."
+            )
+            return Table("variants", "Interleaved lists", columns, rows, note=note)
         if self.phase.floor is not None:
             return Table("variants", "Known readers", [*columns, *TOTALS], rows)
-        columns += [Column("share", "Weight", "share"), Column("readers", "Readers", "count"), *TOTALS]
-        columns += columns_of("lift", lift="Lift", low="From", high="To")
+        readers = Column("readers" if self.phase.goal == CTR else "enrolled", "Readers", "count")
+        columns += [Column("share", "Weight", "share"), readers, *TOTALS]
+        if self.phase.goal == CTR:
+            columns += columns_of("lift", lift="Lift", low="From", high="To")
         return Table("variants", "Known readers", columns, rows, note=self._split_note())
 
     def weighed(self) -> Table | None:
@@ -103,10 +132,22 @@ class PhaseResults:
         return Table("set_aside", "Set aside", [_VARIANT, *TOTALS[:2]], rows, note=note)
 
     def tables(self) -> list[Table]:
-        return [*filter(None, (self.variants(), self.weighed(), self.unknown(), self.set_aside()))]
+        details = () if self.phase.is_interleaved else (self.weighed(), self.unknown())
+        goals = goals_table(self.phase, self._totals) if self.phase.has_goals else None
+        first = (self.variants(), goals) if self.phase.goal == CTR else (goals, self.variants())
+        return [*filter(None, (*first, *details, self.set_aside()))]
+
+    def _lifts(self, step: int) -> dict[str, Lift]:
+        if self.phase.is_interleaved:
+            return preferences(self.phase, self._votes(step))
+        return lifts(self.phase, self._moments(step))
+
+    def _votes(self, step: int) -> list[float]:
+        return [*map(float, self._history[step][:, _COLUMNS.index("votes")])]
 
     def _moments(self, step: int) -> list[Moments]:
-        return [Moments(*row) for row in self._history[step][:, _MOMENTS].tolist()]
+        rows = (dict(zip(_COLUMNS, row, strict=True)) for row in self._history[step].tolist())
+        return [moments_of(self.phase.goal, totals) for totals in rows]
 
     def _split_note(self) -> str:
         chance = self.verdict.split_p
@@ -117,10 +158,11 @@ class PhaseResults:
         return f"The split {fit} the weights (p = {chance:.2g}). {mixed}"
 
 
-def tested_phase(log: Sequence[Phase], number: int | None) -> Phase | None:
-    """The phase of that number or, without one, the latest that served an experiment or is about to."""
+def tested_phase(log: Sequence[Phase], number: int | None, placement: str | None = None) -> Phase | None:
+    """The phase of that number or else the placement's latest that served an experiment, or is about to."""
     tested = [phase for phase in log if phase.variants]
     if number is None:
+        tested = [phase for phase in tested if placement in (None, phase.placement)]
         return next((phase for phase in reversed(tested) if phase.opened or not phase.ended), None)
     for phase in tested:
         if phase.number == number:
@@ -138,17 +180,24 @@ def log_table(log: Sequence[Phase]) -> Table:
     def serves(phase: Phase) -> str:
         if phase.floor is not None:
             return f"a bandit over {', '.join(variant.name for variant in phase.variants)}"
+        if phase.variants and phase.is_interleaved:
+            return f"{' and '.join(variant.name for variant in phase.variants)}, interleaved"
         shares = zip(phase.variants, phase.shares, strict=True)
         split = ", ".join(f"{variant.name} {share:.0%}" for variant, share in shares)
         return split or phase.promoted or "the recommender in the settings"
 
     rows = [
         {"phase": phase.number, "serves": serves(phase), "state": state_of(phase)}
-        | {key: getattr(phase, key) for key in ("publisher", "changed", "by", "action", "experiment")}
+        | {
+            key: getattr(phase, key)
+            for key in ("publisher", "changed", "by", "action", "experiment", "placement")
+        }
         for phase in reversed(log)
     ]
     columns = [Column("phase", "Phase"), Column("changed", "Time", "time")]
     columns += [Column(key, key.capitalize()) for key in ("by", "action", "experiment", "serves", "state")]
+    if any(phase.placement != DEFAULT_PLACEMENT for phase in log):
+        columns.insert(4, Column("placement", "Placement"))
     return Table("log", "Log of changes", columns, rows)
 
 

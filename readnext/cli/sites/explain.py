@@ -70,7 +70,7 @@ def explain(
 def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str | None) -> "Explanation":
     """Asks as a gateway would, but leaves no trace."""
     from readnext.catalogue import filters
-    from readnext.experiments.phases import Split
+    from readnext.experiments.phases import WITHOUT_LIST, Split
     from readnext.recommenders import registry
     from readnext.serving import explanation
     from readnext.serving.placements import Placements
@@ -93,8 +93,12 @@ def _look(stores: "Stores", settings: "Settings", request: "Request", spec: str 
     placements = Placements(own.placements, state.placements)
     request.placement = request.placement or placements.by_widget.get(request.widget or "")
     usual, fallback = own.specs(placement := placements.named(request.placement))
-    if spec is None and (phase := state.phase_at(request.placement)) and phase.recommenders:
-        spec = phase.recommenders[Split(phase).assign(request.reader or "")]
+    if spec is None and (phase := state.phase_at(request.placement)) and phase.specs:
+        if phase.variants and phase.is_interleaved:
+            raise UserError(f"each list interleaves {' and '.join(phase.specs)}: name one with --recommender")
+        spec = phase.specs[Split(phase).assign(request.reader or "")]
+        if spec in WITHOUT_LIST:
+            raise UserError(f"this reader gets {spec}, and so no list of ours: name a --recommender")
     chain = registry.chain_for(spec or usual, fallback)
     if spec and not state.models.keys() >= set(registry.with_models(chain[:1])):
         raise UserError(f"{spec} is not running for publisher {publisher}, so it has no lists to explain")

@@ -11,8 +11,11 @@ from readnext.dashboard.charts import Chart, Line
 from readnext.dashboard.page import Page
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
-from readnext.experiments.phases import FLOOR, HORIZON, Phase, Variant, read_number
+from readnext.experiments.goals import CONVERSION, CTR, GOALS
+from readnext.experiments.phases import FLOOR, HORIZON, WITHOUT_LIST, Phase, Variant, read_number
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.recommenders import registry
+from readnext.serving.placements import PLAIN
 from readnext.storage.mongo.experiments import read_plan
 
 
@@ -20,28 +23,40 @@ class ExperimentPage(Page):
     path, title, order = "/experiment", "Experiment", 20
     filters = ("publisher",)
 
+    @property
+    def placement(self) -> str:
+        return self.param("placement") or DEFAULT_PLACEMENT
+
     def template_values(self) -> dict[str, Any]:
         if self.publisher is None:
             return {}
         log = self.experiments.log(self.publisher)
+        placements = sorted({*self.placements, *(each.placement for each in log)})
+        if self.placement not in placements:
+            raise unknown("placement", self.placement[:60], placements)
+        elsewhere = {each.number for each in log if each.placement != self.placement}
+        log = [each for each in log if each.placement == self.placement]
         number = self.param("phase")
         if number and not (number.isdecimal() and len(number) < 10):
             raise UserError(f"{number!r:.50} is not the number of a phase")
-        phase = tested_phase(log, int(number) if number else None)
+        # A change of placement keeps the phase in the address.
+        phase = tested_phase(log, int(number) if number and int(number) not in elsewhere else None)
         results = PhaseResults(self.metrics, phase) if phase else None
         latest = log[-1] if log else Phase(self.publisher)
         return {
             "latest": latest,
             "serving": next((each for each in reversed(log) if each.opened), Phase(self.publisher)),
             "weights": self._weights(latest),
-            "configured": self.config.of(self.publisher).recommender,
+            "configured": self.config.of(self.publisher).specs(self.placements.get(self.placement, PLAIN))[0],
+            "placements": placements,
+            "goals": GOALS,
             "tested": [each for each in reversed(log) if each.variants],
             "results": results,
             "state": phase and state_of(phase),
             "history": results and _chart(results),
             "tables": results.tables() if results else [],
             "log": log_table(log),
-            "recommenders": registry.names(),
+            "recommenders": [*registry.names(), *WITHOUT_LIST],
             "defaults": {"floor": FLOOR, "horizon": HORIZON},
         }
 
@@ -62,11 +77,11 @@ class ExperimentPage(Page):
                 raise UserError("the experiment has changed since this page was opened: look again")
             return steps[action](phase)
 
-        self.experiments.change(self.param("publisher") or "", self.actor, step)
+        self.experiments.change(self.param("publisher") or "", self.actor, step, self.placement)
 
     def _weights(self, phase: Phase) -> list[float]:
         """A bandit's are its shares at present, in percent: its log has only those that it began with."""
-        plan = None if phase.floor is None else read_plan(self.stores.redis, phase.publisher)
+        plan = None if phase.floor is None else read_plan(self.stores.redis, phase.publisher, phase.placement)
         if plan and plan.phase.number == phase.number:
             return [round(100 * share, 1) for share in plan.phase.shares]
         return [variant.weight for variant in phase.variants]
@@ -86,7 +101,11 @@ class ExperimentPage(Page):
         horizon = field("horizon", str(HORIZON))
         if not (horizon.isdecimal() and len(horizon) < 12):
             raise UserError("the expected number of readers must be a whole number")
-        phase = phase.start(field("name", ""), variants, floor, int(horizon))
+        self.placements.named(self.placement)
+        if (goal := field("goal", CTR)) == CONVERSION:
+            goal += f":{field('conversion', '')}"
+        is_interleaved = field("mode", "") == "interleaved"
+        phase = phase.start(field("name", ""), variants, floor, int(horizon), is_interleaved, goal)
         for spec in phase.recommenders:
             self.check_recommender(spec)
             registry.create(spec)  # refuses a wrong name or setting
@@ -116,4 +135,5 @@ def _chart(results: PhaseResults) -> Chart | None:
         estimates, lows, highs = zip(*(lifts.get(name, (None,) * 3) for _, lifts, _ in history), strict=True)
         lines.append(Line(name, [*estimates], colours.index(name), [*lows], [*highs]))
     times = [time / SECOND for time, *_ in history]
-    return Chart("history", "The lift, as it stood over time", "lift", times, lines, rule=0)
+    title = f"The {'lead' if results.phase.is_interleaved else 'lift'}, as it stood over time"
+    return Chart("history", title, "lift", times, lines, rule=0)

@@ -81,20 +81,23 @@ class PreviewPage(Page):
 
         phase = state.phase_at(request.placement) or Phase(publisher)
         usual, fallback = self.config.of(publisher).specs(self.placements.named(request.placement))
-        serving = phase.recommenders or [usual]
+        serving = phase.recommenders if phase.specs else [usual]
         links = [name for spec in (*serving, usual) for name, _ in registry.chain_for(spec, fallback)]
         specs = [spec for spec in dict.fromkeys([*serving, *links]) if spec in serving or spec != NEWEST]
         variant = phase.variants[Split(phase).assign(reader)] if reader and phase.variants else None
-        badges = {serving[0]: "Readers get this list"}
-        if variant:
+        badges = dict.fromkeys(serving[:1], "Readers get this list")
+        if phase.variants and phase.is_interleaved:
+            variant, badges = None, dict.fromkeys(serving, "Readers get this list, interleaved")
+        elif variant:
             badges = {variant.recommender: "This reader gets this list"}
         elif phase.variants:
-            shares = dict.fromkeys(serving, 0.0)
-            for spec, share in zip(serving, phase.shares, strict=True):
+            shares = dict.fromkeys(phase.specs, 0.0)
+            for spec, share in zip(phase.specs, phase.shares, strict=True):
                 shares[spec] += share
             badges = {
                 spec: f"{share:.0%} of readers get this list" for spec, share in shares.items() if share
             }
+        badges = {spec: text for spec, text in badges.items() if spec in serving}
         specs.sort(key=lambda spec: spec not in badges)
         answers = {spec: self._answer_for(asked, spec, request, known) for spec in badges if asked}
         is_same = len(set(answers.values())) == 1

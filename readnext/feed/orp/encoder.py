@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from readnext.feed import orp
-from readnext.feed.messages import Article, Click, Login, PageMessage, Request, Shown, View
+from readnext.feed.messages import Article, Click, Engagement, Login, PageMessage, Request, Shown, View
 from readnext.feed.orp import extra_fields, form
 
 _VECTORS = {
@@ -78,6 +78,8 @@ def _page(message: PageMessage) -> tuple[str, dict[str, Any]]:
         name, recs = "shown", list(map(_id, message.shown))
     elif isinstance(message, Login):
         name, recs = "login", []
+    elif isinstance(message, Engagement):
+        name, recs = "engagement", []
     else:
         recs = list(map(_id, message.shown)) if isinstance(message, View) else []
         name = "impression" if recs else "impression_empty"

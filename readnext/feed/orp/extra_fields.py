@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, structs
 
-from readnext.feed.messages import AnyMessage, Login, Message, Shown, Source
+from readnext.feed.messages import AnyMessage, Engagement, Login, Message, Shown, Source
 from readnext.feed.properties import Properties
 from readnext.feed.vectors import MAX_DIMENSIONS
 
@@ -24,6 +24,8 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("aliases", "feed_keys"), Annotated[tuple[_Link, ...], Meta(max_length=10)]),
     "id": _Id,
     "anonymous": _Id,
+    "seconds": Annotated[int, Meta(ge=0, le=3600)],
+    "conversion": _Id | None,
     "properties": Properties,
     "vector": Annotated[bytes, Meta(max_length=2 * MAX_DIMENSIONS)],
     "placement": _Id | None,
@@ -34,7 +36,11 @@ _TYPES: dict[str, Any] = {
     "source": Source,
     "keywords": dict[str, float],
 }
-_NOT_IN_ORP: dict[str, type[Shown | Login]] = {"shown": Shown, "login": Login}
+_NOT_IN_ORP: dict[str, type[Shown | Login | Engagement]] = {
+    "shown": Shown,
+    "login": Login,
+    "engagement": Engagement,
+}
 
 
 def lost(original: Message, decoded: AnyMessage) -> dict[str, Any]:

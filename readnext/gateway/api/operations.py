@@ -8,8 +8,9 @@ from hashlib import sha256
 from readnext.catalogue import cursors
 from readnext.catalogue.aliases import path_of
 from readnext.catalogue.cards import NEWEST, Card, Need
+from readnext.experiments.phases import EXTERNAL
 from readnext.feed import links, vectors
-from readnext.feed.messages import Article, Click, Request, Shown, View
+from readnext.feed.messages import Article, Click, Engagement, Reply, Request, Shown, View
 from readnext.feed.orp import MAX_ID_LENGTH
 from readnext.gateway.api import article_state, limits, readers, rules, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
@@ -75,15 +76,20 @@ def _answer(
         need: Need = "a headline" if call.is_public else None
         service = call.services.recommendations
         reply = service.answer(delivery, request, context, call.began_ns, need, call.client)
-        _send_items(call, delivery.id, request, reply.articles)
+        _send_items(call, delivery.id, request, reply.articles, reply)
 
 
-def _send_items(call: Call, reply_id: str, request: Request, articles: Sequence[str]) -> None:
+def _send_items(
+    call: Call, reply_id: str, request: Request, articles: Sequence[str], reply: Reply | None = None
+) -> None:
     cards = call.cards
     cursor = cursors.extended(request.cursor, articles) if 0 < request.limit == len(articles) else None
     if cursor and request.candidates and cards.named_in(cursor).issuperset(request.candidates):
         cursor = None
-    call.answer(Recommendations(reply_id, [Item.of(id, cards[id]) for id in articles], cursor))
+    variant, is_external = (reply.variant or None, reply.recommender == EXTERNAL) if reply else (None, False)
+    call.answer(
+        Recommendations(reply_id, [Item.of(id, cards[id]) for id in articles], cursor, variant, is_external)
+    )
 
 
 def _resolved(call: Call, name: str, field: str) -> str:
@@ -111,13 +117,13 @@ def report(call: Call, body: schemas.Events) -> None:
 
 
 def _page_message(
-    call: Call, event: schemas.View | schemas.Shown | schemas.Click, field: str, received: int
-) -> View | Shown | Click:
+    call: Call, event: schemas.AnyEvent, field: str, received: int
+) -> View | Shown | Click | Engagement:
     time = to_time(event.time, received) if event.time and not call.is_public else received
     reader = call.reader(event.reader)
     page = (
         _resolved(call, event.article, f"{field}.article")
-        if isinstance(event, schemas.View)
+        if isinstance(event, schemas.View | schemas.Read)
         else event.source and _resolved(call, event.source, f"{field}.source")
     )
     context = (
@@ -127,6 +133,10 @@ def _page_message(
     if isinstance(event, schemas.View):  # without categories: a card just out of date would undo an update
         previous = _previous(call, event.previous, f"{field}.previous")
         return View(*common, is_public=call.is_public, previous=previous)  # type: ignore[arg-type, misc]
+    if isinstance(event, schemas.Read):
+        return Engagement(*common, seconds=round(event.seconds))  # type: ignore[arg-type, misc]
+    if isinstance(event, schemas.Conversion):
+        return Engagement(*common, conversion=event.name)  # type: ignore[arg-type, misc]
     message: Shown | Click
     if isinstance(event, schemas.Shown):
         shown = tuple(_resolved(call, name, f"{field}.articles") for name in event.articles)
@@ -139,9 +149,9 @@ def _page_message(
     return message
 
 
-def _admit_public(call: Call, message: View | Shown | Click) -> bool:
+def _admit_public(call: Call, message: View | Shown | Click | Engagement) -> bool:
     """Whether to take a public key's event. A view of an unknown page counts if that becomes an article."""
-    if isinstance(message, Shown):
+    if isinstance(message, Shown | Engagement):
         return True
     article = message.clicked if isinstance(message, Click) else message.article
     card = call.cards.get(article := article or "")
@@ -232,7 +242,7 @@ OPERATIONS: Operations = {
             recommend_by_post, "The same, for long lists of ids", Recommendations, is_public=True
         ),
     },
-    "events": {"POST": Operation(report, "Report views, shown lists and clicks", Receipt, is_public=True)},
+    "events": {"POST": Operation(report, "Report what readers do", Receipt, is_public=True)},
     "articles": {"POST": Operation(put_articles, "Add or change many articles", Receipt)},
     "articles/{id...}": {
         "GET": article_state.OPERATION,

@@ -15,6 +15,7 @@ from readnext.catalogue import cursors
 from readnext.catalogue.cards import Card
 from readnext.durations import SECOND
 from readnext.errors import UserError
+from readnext.experiments.goals import MAX_CONVERSION_LENGTH
 from readnext.feed import links
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
 from readnext.feed.properties import Properties
@@ -136,8 +137,23 @@ class Click(Event, kw_only=True, tag="click"):
     source: ArticleId | None = None
 
 
+class Read(Event, kw_only=True, tag="read"):
+    """A reader spent time on an article. The reports of one reader add up."""
+
+    article: ArticleId
+    seconds: Annotated[float, Meta(ge=0, le=3600, description="Since the last such report.")]
+
+
+class Conversion(Event, kw_only=True, tag="conversion"):
+    """A reader did something that an experiment may have as its goal."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=MAX_CONVERSION_LENGTH, examples=["subscription"])]
+    source: ArticleId | None = None
+
+
+AnyEvent = View | Shown | Click | Read | Conversion
 Articles = Annotated[list[ListedArticle], Meta(max_length=MAX_BATCH)]
-Events = Annotated[list[View | Shown | Click], Meta(max_length=MAX_BATCH)]
+Events = Annotated[list[AnyEvent], Meta(max_length=MAX_BATCH)]
 
 
 ArticleNames = Annotated[
@@ -205,6 +221,8 @@ class Recommendations(Struct, gc=False):
     id: Annotated[str, Meta(description="Send it as `reply` with events about this list.")]
     items: list[Item]
     next: Annotated[str, Meta(description="Send it as `cursor` for the next page. Null on the last.")] | None
+    variant: Annotated[str, Meta(description="The reader's, if the placement has an experiment.")] | None
+    external: Annotated[bool, Meta(description="Show your own list, and report it with this `id`.")]
 
 
 class Receipt(Struct):

@@ -79,6 +79,21 @@
     report(site, { type: "view", article, previous });
   };
 
+  // Time counts while the page is visible, for up to 30 s after each sign of life.
+  let readMs = 0, activeAt = performance.now(), wasVisible = !document.hidden;
+  const countReading = () => {
+    const now = performance.now();
+    if (wasVisible) readMs += Math.min(now - activeAt, 30000);
+    activeAt = now;
+    wasVisible = !document.hidden;
+  };
+  const reportReading = () => {
+    countReading();
+    const seconds = Math.min(Math.round(readMs / 1000), 3600);
+    readMs = 0;
+    if (seconds && site && article && identity()) report(site, { type: "read", article, seconds });
+  };
+
   const logIn = async () => {
     const anonymous = token && identity() && stored();
     if (!anonymous) return;
@@ -133,7 +148,17 @@
       reports_shown: true,
     });
     reply.items = reply.items.filter((item) => item.url);
-    if (!reply.items.length && !cursor) warn("the list is empty: check the filter, and that articles have a title and url");
+    if (!reply.items.length && !cursor && !reply.variant && !reply.external) {
+      warn("the list is empty: check the filter, and that articles have a title and url");
+    }
+    const own = options.external && document.querySelector(options.external);
+    if (own) own.style.display = reply.external ? "" : "none";
+    if (reply.external) {
+      if (!own) warn("the site's own list is to be shown, but data-external matches no element");
+      const links = own ? [...own.querySelectorAll("a[href]")].slice(0, 100) : [];
+      const items = links.map((link) => ({ id: link.href }));
+      withTracking(options, { id: reply.id, items }, source || undefined).forEach((item, at) => item.track(links[at]));
+    }
     return { next: reply.next, items: withTracking(options, reply, source || undefined) };
   };
 
@@ -215,6 +240,7 @@
     address = location.href;
     if (id === article) return;
     reportView(); // it may still be waiting for consent
+    reportReading();
     previous = article || previous;
     article = id;
     viewedAs = null;
@@ -279,9 +305,12 @@
     setTimeout(() => isOverdue = true, 10000);
   });
 
+  for (const type of ["scroll", "pointermove", "pointerdown", "keydown"]) addEventListener(type, countReading, true);
   document.addEventListener("visibilitychange", reportView);
+  document.addEventListener("visibilitychange", reportReading);
   addEventListener("pagehide", () => {
     reportView();
+    reportReading();
     if (wasKnown && isOverdue && consent == null) forget(); // it was withdrawn where no widget could hear
   });
   addEventListener("pageshow", (event) => {
@@ -302,6 +331,9 @@
       for (const { options, tag } of lists) if (tag && options.article == article) delete options.article;
       setArticle(`${id ?? ""}`);
       update();
+    },
+    convert(name) {
+      if (site && identity()) report(site, { type: "conversion", name });
     },
     show(options) {
       const list = addList({ ...options });

@@ -11,6 +11,7 @@ from pymongo.errors import DuplicateKeyError
 
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Plan
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis.lists import read_table
@@ -25,21 +26,26 @@ class ExperimentStore:
         self._phases = mongo["experiment_phases"]
         self._simulated = mongo["simulated_publishers"]
 
-    def change(self, publisher: str, by: str, step: Callable[[Phase], Phase]) -> Phase:
-        """Logs the phase that `step` makes of the latest. It begins to serve once the controller opens it."""
+    def change(
+        self, publisher: str, by: str, step: Callable[[Phase], Phase], placement: str = DEFAULT_PLACEMENT
+    ) -> Phase:
+        """Logs the phase that `step` makes of the placement's latest. The controller will open it."""
         if not 0 < len(publisher) <= _MAX_PUBLISHER:
             raise UserError(f"a publisher's id has between 1 and {_MAX_PUBLISHER} characters")
         self._phases.create_indexes([IndexModel([("publisher", 1), ("number", 1)]), IndexModel("ended")])
-        phase = structs.replace(step(self.latest(publisher)), by=by, changed=time.time_ns() // 1_000_000)
+        # Read first, so that any change that `step` has not seen has taken this number.
+        last = self._phases.find_one({"publisher": publisher}, sort=[("number", -1)])
+        phase = step(self.latest(publisher, placement)).numbered(last["number"] + 1 if last else 1)
+        phase = structs.replace(phase, by=by, changed=time.time_ns() // 1_000_000)
         try:
             self._phases.insert_one({"_id": _id(phase), "format": FORMAT, **msgspec.to_builtins(phase)})
         except DuplicateKeyError:
             raise UserError("someone else has just changed this experiment: look again") from None
         return phase
 
-    def latest(self, publisher: str) -> Phase:
-        found = self._phases.find_one({"publisher": publisher}, sort=[("number", -1)])
-        return _phase(found) if found else Phase(publisher)
+    def latest(self, publisher: str, placement: str = DEFAULT_PLACEMENT) -> Phase:
+        found = self._phases.find_one(_at(publisher, placement), sort=[("number", -1)])
+        return _phase(found) if found else Phase(publisher, placement=placement)
 
     def log(self, publisher: str | None = None) -> list[Phase]:
         """Each publisher's phases, oldest first."""
@@ -49,10 +55,15 @@ class ExperimentStore:
         """Those that serve, wait to, or did until lately."""
         return self._find({"$or": [{"ended": None}, {"ended": {"$gte": ended_since}}]})
 
+    def with_goals(self, publisher: str, since: int) -> list[Phase]:
+        """The fixed splits that had not ended by a time."""
+        found = self._find({"publisher": publisher, "$or": [{"ended": None}, {"ended": {"$gte": since}}]})
+        return [phase for phase in found if phase.has_goals]
+
     def open(self, phase: Phase, now: int) -> None:
-        """Ends the phases before it. Doing it again changes nothing."""
+        """Ends its placement's phases before it. Doing it again changes nothing."""
         self._phases.update_one({"_id": _id(phase), "opened": None, "ended": None}, {"$set": {"opened": now}})
-        earlier = {"publisher": phase.publisher, "number": {"$lt": phase.number}, "ended": None}
+        earlier = _at(phase.publisher, phase.placement) | {"number": {"$lt": phase.number}, "ended": None}
         self._phases.update_many(earlier, {"$set": {"ended": now}})
 
     def publishers(self) -> list[str]:
@@ -69,9 +80,16 @@ class ExperimentStore:
         return sorted(map(_phase, self._phases.find(query)), key=attrgetter("publisher", "number"))
 
 
-def read_plan(redis: Redis, publisher: str) -> Plan | None:
+def read_plan(redis: Redis, publisher: str, placement: str = DEFAULT_PLACEMENT) -> Plan | None:
     """The one that the gateways have been given."""
-    return read_table(redis, publisher, PLAN)
+    plan = read_table(redis, publisher, PLAN)
+    return plan if plan is None or placement == DEFAULT_PLACEMENT else plan.others.get(placement)
+
+
+def _at(publisher: str, placement: str) -> Document:
+    """A phase stored without a placement is the default one's."""
+    names = [placement, None] if placement == DEFAULT_PLACEMENT else [placement]
+    return {"publisher": publisher, "placement": {"$in": names}}
 
 
 def _id(phase: Phase) -> str:

@@ -44,8 +44,12 @@ class PlacementStore(ReplicatedTable[dict[str, Placement]]):
         """Those in its settings too."""
         return Placements(own.placements, self._stored(publisher))
 
-    def everyones(self) -> list[tuple[str, Placement]]:
-        return [(each["publisher"], _placement(each)) for each in self._find({}) if not each["removed"]]
+    def everyones(self) -> list[tuple[str, str, Placement]]:
+        return [
+            (each["publisher"], each["name"], _placement(each))
+            for each in self._find({})
+            if not each["removed"]
+        ]
 
     def put(self, publisher: str, own: OwnSettings, name: str, placement: Placement) -> None:
         check_publisher(publisher)

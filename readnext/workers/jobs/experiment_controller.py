@@ -14,8 +14,10 @@ from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
 from readnext.experiments import bandit
 from readnext.experiments.phases import Phase, Plan
+from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.process import log
 from readnext.recommenders import registry
+from readnext.serving.placements import PLAIN, Placement
 from readnext.settings import Settings
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
@@ -38,7 +40,8 @@ class ExperimentController:
         self._variants: dict[str, list[str]] = {}
         self._placed: dict[str, list[str]] = {}
         self._writers: dict[str, lists.TableWriter[Plan]] = {}
-        self._weighted: dict[str, tuple[float, Phase]] = {}
+        self._placements: dict[tuple[str, str], Placement] = {}
+        self._weighted: dict[tuple[str, str], tuple[float, Phase]] = {}
         self._unusable: set[str] = set()
 
     def recommenders_of(self, publisher: str) -> list[str]:
@@ -50,23 +53,26 @@ class ExperimentController:
 
     def step(self) -> None:
         now = self._stores.registry.now()
-        phases = defaultdict(list)
-        for phase in self._experiments.current(now - _GRACE):
-            phases[phase.publisher].append(phase)
-        self._variants = {
-            publisher: [name for phase in its for name in self._needs(phase) or ()]
-            for publisher, its in phases.items()
-        }
         placed: dict[str, list[str]] = defaultdict(list)
-        for publisher, placement in PlacementStore(self._stores).everyones():
+        stored = {}
+        for publisher, name, placement in PlacementStore(self._stores).everyones():
+            stored[publisher, name] = placement
             specs = self._settings.of(publisher).specs(placement)
             placed[publisher] += self._models_of(*specs, f"a placement of publisher {publisher!r}") or ()
-        self._placed = dict(placed)
-        for publisher, its in phases.items():
-            plan = self._plan([phase for phase in its if phase.ended is None], now)
+        self._placed, self._placements = dict(placed), stored
+        variants: dict[str, list[str]] = defaultdict(list)
+        phases: dict[str, dict[str, list[Phase]]] = defaultdict(lambda: defaultdict(list))
+        for phase in self._experiments.current(now - _GRACE):
+            variants[phase.publisher] += self._needs(phase) or ()
+            if phase.ended is None:
+                phases[phase.publisher][phase.placement].append(phase)
+        self._variants = dict(variants)
+        for publisher, by_placement in phases.items():
+            plans = {name: self._plan(its, now) for name, its in by_placement.items()}
+            default = plans.pop(DEFAULT_PLACEMENT, Plan(Phase(publisher)))
             if publisher not in self._writers:
                 self._writers[publisher] = lists.TableWriter(self._stores.redis, publisher, PLAN)
-            self._writers[publisher].write(plan)
+            self._writers[publisher].write(structs.replace(default, others=plans))
 
     def _plan(self, phases: list[Phase], now: int) -> Plan:
         latest = phases[-1]
@@ -79,7 +85,10 @@ class ExperimentController:
 
     def _needs(self, phase: Phase) -> list[str] | None:
         """Its recommenders and their fallbacks; None if one of them cannot run here."""
-        fallback, names = self._settings.of(phase.publisher).fallback, []
+        own = self._settings.of(phase.publisher)
+        stored = self._placements.get((phase.publisher, phase.placement), PLAIN)
+        _, fallback = own.specs(own.placements.get(phase.placement, stored))
+        names = []
         for spec in phase.recommenders:
             models = self._models_of(spec, fallback, f"phase {phase.number} of publisher {phase.publisher!r}")
             if models is None:
@@ -106,12 +115,13 @@ class ExperimentController:
     def _with_bandit_weights(self, phase: Phase) -> Phase:
         if phase.floor is None:
             return phase
-        due, weighted = self._weighted.get(phase.publisher, (0, phase))
+        place = phase.publisher, phase.placement
+        due, weighted = self._weighted.get(place, (0, phase))
         if weighted.number != phase.number or time.monotonic() >= due:
             shares = _bandit_shares(phase, phase.floor, self._metrics.of_phase(phase.publisher, phase.number))
             variants = (structs.replace(v, weight=w) for v, w in zip(phase.variants, shares, strict=True))
             weighted = structs.replace(phase, variants=tuple(variants))
-            self._weighted[phase.publisher] = time.monotonic() + _REWEIGHT_SECONDS, weighted
+            self._weighted[place] = time.monotonic() + _REWEIGHT_SECONDS, weighted
         return weighted
 
 

@@ -46,6 +46,7 @@ class MetricsCounter:
         self._rollups = RollupBuilder(self._settings.timezone, [PINNED])
         self._attributor = ClickAttributor(self._settings.click_window, self)
         self._saved = self._sealed = self._added = self._rows = 0
+        self._tested: set[str | None] = set()
         self._batches: deque[tuple[int, bytes]] = deque()
 
     def count_request(self, served: ServedList, sign: int) -> None:
@@ -59,6 +60,11 @@ class MetricsCounter:
         if self._rows > _MAX_BATCH_ROWS or (self._rows and self._added <= self._sealed < position):
             self.seal()
         is_new = self._attributor.add(message, time_at(position))
+        if is_new:
+            self._rollups.add_activity(message, time_at(position))
+        if isinstance(message, Reply) and message.phase:
+            self._tested.add(message.placement)
+        self._rows += len(self._tested)  # a message may change its reader's outcome in each
         if is_new and not isinstance(message, (View, Request)):
             self._rollups.add(message)
             self._rows += 10 + len(message.articles if isinstance(message, Reply) else ())

@@ -24,6 +24,7 @@ from readnext.durations import DAY, NEVER, SECOND
 from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.mongo.archive import are_duplicates
+from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics.journal import (
     JournalEntry,
     id_of,
@@ -55,7 +56,7 @@ class Progress(Struct):
 class MetricsStore:
     def __init__(self, mongo: Mongo, name: str = "figures", redis: Redis | None = None) -> None:
         """With `redis`, the headlines of imported articles are found too: no job has seen those arrive."""
-        self._redis = redis
+        self._redis, self._experiments = redis, ExperimentStore(mongo)
         self._rollups = mongo[name]
         """A few dozen bounded documents for each publisher and hour, kept for good."""
         self._journal = mongo[f"{name}_journal"]
@@ -82,10 +83,13 @@ class MetricsStore:
 
     def add(self, publisher: str, after: int, position: int, changes: RollupChanges) -> None:
         """Adds the changes made by the messages between two positions. After a failure, `recover`."""
-        ids = {id_of(publisher, phase, reader) for phase, reader, _ in changes.readers}
+        since = min((activity.arrived for activity in changes.activities), default=None)
+        phases = [] if since is None else self._experiments.with_goals(publisher, since)
+        active = {(phase.number, activity.reader) for phase in phases for activity in changes.activities}
+        ids = {id_of(publisher, *key[:2]) for key in (*changes.readers, *changes.senders, *active)}
         ids |= {sender_id(publisher, phase, who) for (phase, _), who in changes.senders.items() if who}
         stored = _find(self._readers, ids)
-        entry = prepare_entry(publisher, changes, stored)
+        entry = prepare_entry(publisher, changes, stored, phases)
         for rollup, rows in entry.rollups.items():
             if rollup.table == "phase":
                 time = time_in_phase(self.of_phase(publisher, rollup.start), time_at(position))
@@ -162,6 +166,7 @@ class MetricsStore:
             id_of(publisher, phase, reader): about
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
             | {"is_admitted": entry.admitted.get((phase, reader))}
+            | {"outcome": msgspec.to_builtins(entry.outcomes.get((phase, reader)))}
             for (phase, reader), totals in entry.readers.items()
         }
         for (phase, sender), count in entry.senders.items():

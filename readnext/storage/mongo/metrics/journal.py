@@ -1,13 +1,17 @@
 """A batch of changes as the journal holds it: with readers' new totals, so that it can be applied again."""
 
 import math
+from collections.abc import Sequence
+from operator import sub
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS, ColumnarRollup
+from readnext.analytics.outcomes import OUTCOMES, Activity, Outcome
 from readnext.analytics.rollups import SURPLUS, Rollup, RollupChanges, RollupRows, add_row, phase_row
 from readnext.durations import HOUR, SECOND
+from readnext.experiments.phases import Phase
 from readnext.experiments.verdict import Moments
 from readnext.storage.connect import Document
 
@@ -23,15 +27,20 @@ class JournalEntry(Struct, rename={"rollups": "sheets"}):
     """For those of `readers` who came with a public key: whether they have a part in the verdict."""
     senders: dict[tuple[int, str], int] = {}
     """How many readers each has in a phase's verdict."""
+    outcomes: dict[tuple[int, str], Outcome] = {}
 
 
-def prepare_entry(publisher: str, changes: RollupChanges, stored: dict[str, Document]) -> JournalEntry:
-    """Works out each reader's new totals, and what they change in their phase's sums of squares."""
+def prepare_entry(
+    publisher: str, changes: RollupChanges, stored: dict[str, Document], phases: Sequence[Phase] = ()
+) -> JournalEntry:
+    """Works out each reader's new totals, and what they change in their phase's sums of squares.
+
+    `phases` are those whose goals the activities may count for.
+    """
     entry = JournalEntry(changes.rollups, {}, changes.headlines)
     _admit(publisher, changes, stored, entry)
     for (phase, reader, variant), (requests, slots, clicks) in changes.readers.items():
-        known = stored.get(id_of(publisher, phase, reader), {}).get("totals", ())
-        totals = entry.readers.setdefault((phase, reader), dict(known))
+        totals = _load(publisher, phase, reader, stored, entry)
         is_admitted = entry.admitted.get((phase, reader))
         if is_admitted is False:
             row = phase_row(SURPLUS[0], (requests, slots, clicks))
@@ -43,7 +52,67 @@ def prepare_entry(publisher: str, changes: RollupChanges, stored: dict[str, Docu
             moves = [a - b for a, b in zip(after, before, strict=True)]
             row = phase_row(Moments._fields[0], [*moves, _is_mixed(totals) - was_mixed])
         add_row(entry.rollups[Rollup("phase", 0, phase)], (variant, ""), row)
+    _vote(publisher, changes, stored, entry)
+    for each in phases:
+        _add_outcomes(each, changes.activities, stored, entry)
     return entry
+
+
+def _load(
+    publisher: str, phase: int, reader: str, stored: dict[str, Document], entry: JournalEntry
+) -> _ReaderTotals:
+    """Puts all that is stored of a reader in the entry, since it replaces the document."""
+    if (key := (phase, reader)) not in entry.readers:
+        known = stored.get(id_of(publisher, *key), {})
+        entry.readers[key] = dict(known.get("totals", ()))
+        if known.get("is_admitted") is not None:
+            entry.admitted[key] = known["is_admitted"]
+        if known.get("outcome"):
+            entry.outcomes[key] = convert(known["outcome"], Outcome)
+    return entry.readers[key]
+
+
+def _add_outcomes(
+    phase: Phase, activities: Sequence[Activity], stored: dict[str, Document], entry: JournalEntry
+) -> None:
+    before: dict[str, list[int]] = {}
+    for activity in activities:
+        key = phase.number, activity.reader
+        known = stored.get(id_of(phase.publisher, *key), {})
+        is_enrolled = activity.reader in before or known.get("outcome")
+        may_enrol = activity.phase == phase.number and entry.admitted.get(key) is not False
+        if not (is_enrolled or may_enrol) or activity.arrived > (phase.ended or math.inf):
+            continue
+        _load(phase.publisher, *key, stored, entry)
+        outcome = entry.outcomes.get(key)
+        if activity.reader not in before:
+            before[activity.reader] = outcome.sums() if outcome else [0] * len(OUTCOMES)
+        if outcome:
+            outcome.add(activity, phase.conversion)
+        else:
+            entry.outcomes[key] = Outcome.starting_with(activity)
+    for reader, old in before.items():
+        outcome = entry.outcomes[phase.number, reader]
+        rows = entry.rollups.setdefault(Rollup("phase", 0, phase.number), {})
+        add_row(rows, (outcome.variant, ""), phase_row(OUTCOMES[0], [*map(sub, outcome.sums(), old)]))
+
+
+def _vote(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
+    """A voter's vote is for the team with more of their clicks so far."""
+    for (phase, voter, team), clicks in changes.credits.items():
+        totals = _load(publisher, phase, voter, stored, entry)
+        if entry.admitted.get((phase, voter)) is False:
+            continue
+        before = _preferred(totals)
+        totals[team] = [0, totals.get(team, [0, 0])[1] + clicks]
+        for name, sign in ((before, -1), (_preferred(totals), 1)):
+            if name:
+                add_row(entry.rollups[Rollup("phase", 0, phase)], (name, ""), phase_row("votes", [sign]))
+
+
+def _preferred(totals: _ReaderTotals) -> str | None:
+    clicks = sum(own for _, own in totals.values())
+    return next((team for team, (_, own) in totals.items() if 2 * own > clicks), None)
 
 
 def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
@@ -55,7 +124,9 @@ def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], 
         elif sender:
             before = stored.get(sender_id(publisher, phase, sender), {}).get("readers", 0)
             entry.admitted[phase, reader] = entry.senders.setdefault((phase, sender), before) < MAX_READERS
-            entry.senders[phase, sender] += entry.admitted[phase, reader]
+            if entry.admitted[phase, reader]:
+                entry.senders[phase, sender] += 1
+                _load(publisher, phase, reader, stored, entry)  # stored even if no request counts yet
 
 
 def time_in_phase(counts: ColumnarRollup, now: int) -> int:

@@ -20,6 +20,7 @@ from readnext.feed import links, orp
 NEWEST = "newest"
 """The name of the list that is the catalogue's own order, and needs no model."""
 
+_MAX_HOPS = 3
 _MAX_VERSIONS = 10
 
 Need = Literal["an integer id", "a headline"] | None
@@ -146,6 +147,14 @@ class Cards(dict[str, Card]):
         # A date may be ahead of the publisher's clock without being an embargo.
         ahead = self._index.search(filter + _NOT_EMBARGOED, now + 1, before)
         return chain(ahead, self._index.search(filter, since, future))
+
+    def stories_of(self, card: Card) -> tuple[str, ...]:
+        """With its original's originals, since a story may run for longer than two versions can be apart."""
+        stories, hops = card.stories, _MAX_HOPS
+        while card.original and hops and (original := self.get(card.original)):
+            card, hops = original, hops - 1
+            stories += (card.original,) if card.original else ()
+        return stories
 
     def newest_versions_first(self, articles: Iterable[str]) -> Iterator[str]:
         """Each article, after the later versions of its story, so that the newest takes its place."""

@@ -208,6 +208,7 @@ class Reply(PageMessage):
     """Each slot, from 0, that went to exploration, with its article's probability of being drawn."""
     teams: tuple[str, ...] = ()
     """With interleaving: the variant that filled each slot, or "" if it is neither's."""
+    previous: str | None = None
 
 
 AnyMessage = Article | View | Request | Click | Shown | Login | Engagement | OtherEvent | ErrorNotice | Reply

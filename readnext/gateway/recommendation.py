@@ -82,6 +82,7 @@ class RecommendationService:
             names = {slot: arm.teams[team] for slot, team in draft.teams.items()}
             reply.teams = tuple(names.get(slot, "") for slot in range(len(slots.articles)))
         reply.reports_shown, reply.placement = request.reports_shown, request.placement
+        reply.previous = request.previous
         for article, probability in slots.explored.items():
             if article in slots.articles:
                 reply.explored += ((slots.articles.index(article), probability),)

@@ -74,6 +74,8 @@ class Query(Struct, gc=False):
     note: Any = None
     explored: dict[str, float] = {}
     """A recommender that offers an article by chance notes the probability here, for the reply to record."""
+    listed: Sequence[str] = ()
+    """The reply's articles so far, pins included. It grows as the recommender's are taken."""
 
 
 class Model(Struct, dict=True):

@@ -62,7 +62,7 @@ def choose(
     stories: set[str] = set()
     for article in (*history, request.article or "", *listed, *request.exclude):
         if article in cards:
-            stories.update(cards[article].stories)
+            stories.update(cards.stories_of(cards[article]))
     rules, in_force = None, state.rules.at(request.placement or DEFAULT_PLACEMENT)
     clauses = placement.clauses + filters.parse(request.filters) if request.filters else placement.clauses
     if clauses or in_force != NO_RULES or request.category or request.exclude:
@@ -86,7 +86,7 @@ def choose(
             yield PINNED, rules.pins
         for name, recommender in chain:
             lists = {"top": newest()} if name == NEWEST else state.models.get(name, {})
-            query = Query(request, history, cards, notes.get(name), slots.explored)
+            query = Query(request, history, cards, notes.get(name), slots.explored, slots.articles)
             offered = recommender.recommend(query, lists)
             if placement.diversity:
                 offered = rules.without_filtered(offered) if rules else offered
@@ -110,7 +110,7 @@ def choose(
                 reason = "not recommendable"
             elif rules and (rejection := rules.rejection(article)):
                 reason = rejection
-            elif not stories.isdisjoint(card.stories):
+            elif not stories.isdisjoint(own := cards.stories_of(card)):
                 reason = "same story as one read or listed"
             elif not has(need, article, card):
                 reason = f"the caller needs {need}"
@@ -120,7 +120,7 @@ def choose(
                 if len(slots.articles) == request.limit:
                     return slots
                 listed.add(article)
-                stories.update(card.stories)
+                stories.update(own)
                 if rules:
                     rules.take(card.categories)
                 continue

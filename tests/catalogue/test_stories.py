@@ -97,6 +97,14 @@ def test_the_newest_version_takes_the_place_that_any_earned(wire):
     assert wire.ask(top=["v0", "v1", "other"]) == wire.ask(top=["v1"]) == ["v2", "other"]
 
 
+def test_a_story_that_runs_all_day_is_listed_once():
+    site = Site()
+    for hour in (0, 5, 11, 13, 20, 24):
+        site.put(f"at {hour}", "Bridge shut", LEAD, age=(24 - hour) * HOUR)
+    for first in site.cards:
+        assert len(site.ask(top=[first])) == 1
+
+
 def test_an_editor_may_choose_another_version(wire):
     assert wire.ask(top=["v2"], rules=[Rule("pin", "v0", NOW + 1)]) == ["v0", "other"]
     assert wire.ask(top=["v0"], rules=[Rule("block-article", "v2")]) == ["v1", "other"]

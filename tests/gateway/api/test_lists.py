@@ -46,9 +46,10 @@ def test_a_mistake_is_named(api, query, status, words):
 def test_long_lists_of_addresses_are_taken(api):
     addresses = list(map(address, range(1000)))
     api.publish(*addresses)
-    first = api.ask(limit=46)
+    first = api.ask(limit=40)
     for prefix in ("", "https://"):
-        assert {*api.ask(exclude=",".join(prefix + id for id in first[:40]))} == {*first[40:]}
+        others = {*api.ask(limit=46, exclude=",".join(prefix + id for id in first))}
+        assert len(others) == 46 and others.isdisjoint(first)
     posted = api.ok("POST", "recommendations", {"exclude": addresses[2:]}, api.public)
     assert {"https://" + item["id"] for item in posted["items"]} == {*addresses[:2]}
 

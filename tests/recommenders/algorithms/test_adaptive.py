@@ -191,6 +191,17 @@ def test_a_stacked_regression_finds_planted_weights_and_folds_them_into_the_netw
     assert np.corrcoef(network.score(regression.folded_into(weights), rows), scores)[0, 1] > 0.95
 
 
+def test_a_burst_on_a_quiet_site_lifts_its_article():
+    harness = Harness("adaptive")
+    harness.write("burst")
+    for article, readers in (("usual", 3), ("burst", 100)):
+        for reader in range(readers):
+            harness.view("page", reader=f"{article} {reader}")
+            harness.view(article, reader=f"{article} {reader}")
+        assert harness.ask("page")[0] == article
+        harness.now += SECOND
+
+
 def test_a_new_article_is_a_candidate_at_once_however_busy_the_site():
     site = new_site()
     site.add(Request("1", START, article="0"))

@@ -12,6 +12,7 @@ from readnext.feed.messages import Click, Reply, Request, View
 from readnext.lab.studies.clicks import click_rate
 from readnext.recommenders.algorithms.adaptive import candidates, exploration, features
 from readnext.recommenders.algorithms.adaptive.ranker import click_trainer
+from readnext.serving.editorial import Rule, Rules
 from tests.recommenders.harness import Harness
 
 
@@ -102,6 +103,15 @@ def test_breaking_news_is_tried_at_once_as_often_as_its_replies_say(harness, lim
     assert len(tried) / 2000 == pytest.approx(share, abs=0.03)
     assert {slots.articles.index("breaking") for slots in tried} == {slot}
     assert np.allclose([slots.explored["breaking"] for slots in tried], share)
+
+
+def test_a_pin_does_not_take_the_slot_of_breaking_news(harness):
+    harness.write("breaking")
+    harness.site.publish()
+    harness.site.state.rules = Rules.of([Rule("pin", "old 1", harness.now + 1)])
+    tried = [slots.articles for slots in replies(harness, 400) if "breaking" in slots.articles]
+    assert len(tried) / 400 == pytest.approx(0.5, abs=0.08)
+    assert {(articles[0], articles[5]) for articles in tried} == {("old 1", "breaking")}
 
 
 def test_an_article_that_is_being_read_needs_no_exploration(harness):

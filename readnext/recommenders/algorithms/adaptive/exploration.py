@@ -46,11 +46,11 @@ def draw(request: Request, lottery: Lottery | None) -> tuple[str, float] | None:
 def insert(drawn: str, probability: float, ranked: Iterator[str], query: Query) -> Iterator[str]:
     """It is no exploration if the article has earned a higher slot."""
     request, article = query.request, None
-    ahead = min(SLOT, request.limit - 1)
+    ahead = max(min(SLOT, request.limit - 1) - len(query.listed), 0)
     while ahead and article != drawn and (article := next(ranked, None)):
         yield article
         ahead -= article not in query.history and article != request.article
-    if article != drawn:
+    if article != drawn and drawn not in query.listed:
         query.explored[drawn] = probability
         yield drawn
     yield from ranked

@@ -1,5 +1,6 @@
 """Trains the ranker on what readers went on to read, and promotes it once it has won on later traffic."""
 
+from collections import Counter
 from itertools import takewhile
 
 import numpy as np
@@ -16,6 +17,8 @@ from readnext.recommenders.algorithms.adaptive.records import Array, compiled
 
 MAX_PENDING = MAX_REPLAY_BUFFER = 2048
 _REPLAYS = 2
+_MAX_ALIKE = 5
+"""Of one transition in one batch. A burst that the lists know nothing of would teach that counts mislead."""
 _WAIT_FOR_PREVIOUS = DAY
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
 _FIRST_TRIAL, _LONGEST_TRIAL = 20, 1000
@@ -108,6 +111,7 @@ class Trainer(Struct):
 
     def observe(self, views: list[Reading], lists: Lists) -> None:
         """`lists` are what the gateways had when these views were made."""
+        labelled = Counter[tuple[str, str]]()
         for view in views:
             if view.reader is None:
                 if view.previous:
@@ -116,7 +120,9 @@ class Trainer(Struct):
                     continue
             example = self.pending.pop(_key(view, view.previous or ""), None)
             if example and example.article == view.previous and view.time - example.time <= VISIT:
-                self._label(example, view)
+                labelled[example.article, view.article] += 1
+                if labelled[example.article, view.article] <= _MAX_ALIKE:
+                    self._label(example, view)
             if self.example_budget.take(view.time):
                 self._add_pending(_key(view, view.article), view, lists)
 

@@ -8,7 +8,6 @@ from readnext.cli.options import AsJson, Config, Dir, load_settings, new_or_old,
 from readnext.cli.output import print_json, print_table, remark
 
 if TYPE_CHECKING:
-    from readnext.serving.placements import Placements
     from readnext.settings import PublisherSettings
     from readnext.storage.stores import Stores
 
@@ -52,8 +51,8 @@ def set_placement(
         store.change(
             publisher, own, name, values | {key: [*filter(None, each)] for key, each in lists.items() if each}
         )
-        _print(placements := store.of(publisher, own), own)
-        _warn_of_idle_filters(stores, publisher, placements[name].filter)
+        _print(stores, publisher, own)
+        _warn_of_idle_filters(stores, publisher, store.of(publisher, own)[name].filter)
 
 
 @placement.command()
@@ -65,7 +64,7 @@ def remove(publisher: str, name: str, folder: Dir = None, config: Config = None)
     own = settings.of(publisher)
     with open_stores(settings) as stores:
         PlacementStore(stores).remove(publisher, own, name)
-        _print(PlacementStore(stores).of(publisher, own), own)
+        _print(stores, publisher, own)
 
 
 @placement.command("list")
@@ -78,16 +77,24 @@ def list_placements(
     settings = load_settings(folder, config)
     own = settings.of(publisher)
     with open_stores(settings) as stores:
-        placements = PlacementStore(stores).of(publisher, own)
-    if as_json:
-        print_json(dict(placements))
-    else:
-        _print(placements, own)
+        if as_json:
+            print_json(dict(PlacementStore(stores).of(publisher, own)))
+        else:
+            _print(stores, publisher, own)
 
 
-def _print(placements: "Placements", own: "PublisherSettings") -> None:
+def _print(stores: "Stores", publisher: str, own: "PublisherSettings") -> None:
+    from readnext.storage.mongo.placements import PlacementStore
+
+    store = PlacementStore(stores)
+    placements, serving = store.of(publisher, own), store.serving(publisher)
     rows = (
-        (name, own.specs(each)[0], each.describe(), "yes" if name in own.placements else "")
+        (
+            name,
+            serving.get(name) or own.specs(each)[0],
+            each.describe(),
+            "yes" if name in own.placements else "",
+        )
         for name, each in placements.items()
     )
     print_table(("Placement", "Recommender", "Other settings", "In the settings file"), rows)

@@ -35,6 +35,7 @@ class OverviewPage(Page):
         return {
             "query": query,
             "running": [PhaseResults(self.metrics, phase) for phase in running[:_MAX_VERDICTS]],
+            "more_running": len(running[_MAX_VERDICTS:]),
             "totals": query.totals() | {"errors": sum(errors.values())},
             "charts": [
                 ctr_chart(query, "ctr", "recommender"),

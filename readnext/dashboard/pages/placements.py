@@ -23,11 +23,11 @@ class PlacementsPage(Page):
     def template_values(self) -> dict[str, Any]:
         if not self.publisher:
             return {}
-        own = self.config.of(self.publisher)
+        own, serving = self.config.of(self.publisher), PlacementStore(self.stores).serving(self.publisher)
         rows = [
             {
                 "name": name,
-                "recommender": own.specs(placement)[0],
+                "recommender": serving.get(name) or own.specs(placement)[0],
                 "settings": placement.describe(),
                 "is_configured": name in own.placements,
                 "is_stored": placement is not PLAIN,

@@ -100,6 +100,11 @@ class PreviewPage(Page):
         badges = {spec: text for spec, text in badges.items() if spec in serving}
         specs.sort(key=lambda spec: spec not in badges)
         answers = {spec: self._answer_for(asked, spec, request, known) for spec in badges if asked}
+        if asked and not badges:
+            answers = {"": "It is not shown: there is no list here, or the site shows its own."}
+        elif phase.variants and phase.is_interleaved:
+            maybe = "It may be shown, since two lists are interleaved. Before that, it is in slot"
+            answers = {spec: text.replace("It is shown, in slot", maybe) for spec, text in answers.items()}
         is_same = len(set(answers.values())) == 1
         return {
             "tables": [self._table(number, spec, request, known) for number, spec in enumerate(specs, 1)],

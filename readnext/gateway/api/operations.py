@@ -157,7 +157,9 @@ def _admit_public(call: Call, message: View | Shown | Click | Engagement) -> boo
     card = call.cards.get(article := article or "")
     is_known = card is not None and not card.unknown_at
     if not (card.until if card and is_known else isinstance(message, View)):
-        return False
+        # A site's own list may hold such pages, and would lose an experiment without their clicks.
+        message.discounted = True
+        return isinstance(message, Click) and bool(message.reply)
     subject = article if is_known else path_of(article)  # or each made-up tag would be a vote
     message.discounted = call.services.votes.is_repeat(
         call.publisher, call.client, type(message).__name__, subject

@@ -8,10 +8,12 @@ import msgspec
 
 from readnext.durations import SECOND
 from readnext.errors import UserError, unknown
+from readnext.experiments.phases import Phase
 from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.serving.placements import PLAIN, Placement, Placements, check_conflicts
 from readnext.storage.mongo.api_keys import check_publisher
 from readnext.storage.mongo.editorial import RuleStore
+from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.redis.state_parts import PLACEMENTS
 from readnext.storage.replicated_table import ENDED_KEPT, FORMAT, ReplicatedTable, Row
 from readnext.storage.stores import Stores
@@ -85,7 +87,7 @@ class PlacementStore(ReplicatedTable[dict[str, Placement]]):
         self.put(publisher, own, name, Placement.read(kept))
 
     def remove(self, publisher: str, own: OwnSettings, name: str) -> None:
-        """Its rules end with it, unless it is the default placement, which stays without settings."""
+        """Its rules and experiment end with it, unless it is the default placement, which stays."""
         _refuse_configured(own, name)
         if name not in (stored := self._stored(publisher)):
             reason = "the default placement has no settings to remove"
@@ -96,6 +98,20 @@ class PlacementStore(ReplicatedTable[dict[str, Placement]]):
         self._publish(publisher)
         if name != DEFAULT_PLACEMENT:
             RuleStore(self._stores, name).remove_all(publisher)
+            experiments = ExperimentStore(self._stores.mongo)
+            if experiments.latest(publisher, name).specs:
+                experiments.change(publisher, "its placement's removal", Phase.reset, name)
+
+    def serving(self, publisher: str) -> dict[str, str]:
+        """For each placement whose recommender an experiment or a promotion overrides, what serves."""
+        phases = {
+            each.placement: each for each in ExperimentStore(self._stores.mongo).log(publisher) if each.opened
+        }
+        return {
+            name: f"{', '.join(phase.specs)} ({'in an experiment' if phase.variants else 'promoted'})"
+            for name, phase in phases.items()
+            if phase.specs
+        }
 
     def to_table(self, documents: Iterable[Row]) -> dict[str, Placement]:
         return {each["name"]: _placement(each) for each in documents if not each["removed"]}

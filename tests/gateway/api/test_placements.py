@@ -4,6 +4,7 @@ import json
 
 from readnext.feed.messages import Request
 from readnext.feed.orp import encoder, form
+from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.redis import keys, lists
 from tests.api_support import Api
 from tests.support import LONG_DEADLINE, Running, eventually
@@ -204,7 +205,8 @@ def test_related_goes_by_the_publishers_vectors(api):
     for id, vector in {"strike": [9, 1, 0], "dockers": [8, 2, 0], "opera": [0, 0, 5]}.items():
         api.put(id, vector=vector)
     place(api, "more", recommender="related", fallback=["newest"])
-    assert api.ask(placement="more", article="strike") == ["dockers", "opera"]
+    # Its fallback answers until the new model has started.
+    eventually(lambda: api.ask(placement="more", article="strike") == ["dockers", "opera"], 120)
 
 
 def test_diversity_gives_pages_different_lists(api, system):
@@ -216,3 +218,24 @@ def test_diversity_gives_pages_different_lists(api, system):
     after = {id for page in range(5) for id in api.ask(placement="latest", article=str(page))}
     assert len(after) > len(before) + 4
     assert api.call("PUT", "placements/latest", {"diversity": 2}).body["field"] == "diversity"
+
+
+def test_a_placements_experiment_shows_in_its_list_and_ends_with_it(api, system):
+    api.publish("a", "b")
+    place(api, "box", recommender="newest")
+    system.run(
+        "experiment", "start", api.publisher, "trial", "x=trending", "y=read-next", "--placement", "box"
+    )
+    eventually(lambda: "(in an experiment)" in system.run("placement", "list", api.publisher).stdout)
+    api.ok("DELETE", "placements/box")
+    with system.stores() as stores:
+        assert not ExperimentStore(stores.mongo).latest(api.publisher, "box").specs
+
+
+def test_a_click_in_a_list_counts_though_its_page_is_no_article(api):
+    api.publish("a")
+    click = {"type": "click", "article": "https://news.example/quiz"}
+    reply = api.reply(api.public)["id"]
+    assert api.report(click, click | {"reply": reply}, key=api.public) == {"accepted": 1, "ignored": 1}
+    api.settle()
+    assert api.ask() == ["a"]

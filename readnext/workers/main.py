@@ -33,7 +33,7 @@ from readnext.workers.jobs.statistics import STATISTICS, StatisticsJob
 from readnext.workers.runtime.assignment import PartitionAssignor
 from readnext.workers.runtime.batch_boundaries import QUIET_SECONDS
 from readnext.workers.runtime.consumer import StreamConsumer
-from readnext.workers.runtime.job import Job
+from readnext.workers.runtime.job import Job, RecentIds
 from readnext.workers.runtime.record_batches import RecordBatchCache
 
 DUTIES = ("archive", "catalogue", "models", "statistics")
@@ -64,6 +64,7 @@ class Worker:
         self._consumers: dict[str, tuple[StreamConsumer, Event]] = {}
         self._publishers: list[set[str]] = [set() for _ in keys.OF]
         self._models = SharedModels()
+        self._counted: dict[str, RecentIds] = defaultdict(RecentIds)
         self._threads: list[Thread] = []
         self._sweep_at = 0.0
 
@@ -157,7 +158,7 @@ class Worker:
         if lease.unit.name == MATCHER:
             return ProfileMatcher(self._stores, self._settings, publisher)
         if lease.unit.name == STATISTICS:
-            return StatisticsJob(self._stores, self._settings, publisher, lease)
+            return StatisticsJob(self._stores, self._settings, publisher, lease, self._counted[publisher])
         return ModelJob(self._stores, self._settings, publisher, lease, self._models)
 
     def _control_experiments(self) -> None:

@@ -22,6 +22,7 @@ from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.statistics import STATISTICS, MetricsCounter, StatisticsJob
+from readnext.workers.runtime.job import RecentIds
 
 START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
 PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
@@ -103,6 +104,18 @@ def undisturbed(system):
     with (bench := Bench(system)).stores:
         bench.feed(bench.job())
         yield bench
+
+
+def test_a_job_that_a_wipe_restarts_counts_what_comes_again_only_if_it_was_not_saved(bench):
+    seen, replies = RecentIds(), [entry for entry in LOG if isinstance(entry[1], Reply)][:3]
+    for shift, saved in ((0, 2), (position_at(HOUR), 3)):
+        (job := StatisticsJob(bench.stores, bench.settings, "p", seen=seen)).restore()
+        for number, (position, reply) in enumerate(replies, 1):
+            job.add_once(reply.request, position + shift, reply)
+            if number == saved:
+                job.seal()
+                job.write()
+    assert sum(row["requests"] for row in bench.everything()["publisher"]) == 3
 
 
 def test_every_table_adds_up(undisturbed):

@@ -24,7 +24,7 @@ from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams import encode, position_at, time_at
 from readnext.storage.stores import Stores
-from readnext.workers.runtime.job import Job
+from readnext.workers.runtime.job import Job, RecentIds
 
 __all__ = ["STATISTICS", "MetricsCounter", "StatisticsJob"]
 
@@ -105,14 +105,21 @@ class _Unsaved(Struct):
 
 class StatisticsJob(MetricsCounter, Job):
     def __init__(
-        self, stores: Stores, settings: Settings, publisher: str, lease: Lease | None = None
+        self,
+        stores: Stores,
+        settings: Settings,
+        publisher: str,
+        lease: Lease | None = None,
+        seen: RecentIds | None = None,
     ) -> None:
+        """`seen` outlives the job, since a wipe that repeats deliveries may also cost the job its lease."""
         super().__init__(MetricsStore(stores.mongo), settings, publisher)
         self._writer = ListWriter(stores.redis, publisher, STATISTICS, lease)
         self._snapshots, self._archive = stores.snapshots, stores.archive
         self._keys = ApiKeys(stores)
         self._frequency_cap = FrequencyCap(self._settings.max_showings)
         self._stale: StaleWriter | None = None
+        self._seen, self._counted_before = seen or RecentIds(), 0
         self._save_at = -math.inf
         self._snapshot_position, self._snapshot_at = 0, time.monotonic() + _SNAPSHOT_SECONDS
 
@@ -124,11 +131,18 @@ class StatisticsJob(MetricsCounter, Job):
         super().count_click(click, served, sign)
         self._frequency_cap.count_click(click, served, sign)
 
+    def add_once(self, id: str, position: int, message: Message) -> None:
+        first = self._seen.first_position(id, position)
+        if first < position and first <= self._counted_before:
+            self.position = position
+        else:
+            super().add_once(id, position, message)
+
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, from far enough back to attribute clicks again."""
         self._metrics.create_indexes()
         window = self._settings.click_window
-        self._saved = self._sealed = self._metrics.recover(self.publisher)
+        self._saved = self._sealed = self._counted_before = self._metrics.recover(self.publisher)
         self.position = max(0, self._saved - position_at(2 * (window + LATENESS)))
         try:
             snapshot = self._snapshots.load(self.publisher, STATISTICS, _VERSION)

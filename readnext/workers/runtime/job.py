@@ -19,8 +19,8 @@ class RecentIds:
     """Two generations. An outage of any length ends only one, so the ids from just before it are kept."""
 
     def __init__(self) -> None:
-        self._newer: set[str] = set()
-        self._older: set[str] = set()
+        self._newer: dict[str, int] = {}
+        self._older: dict[str, int] = {}
         self._until = 0
 
     def add(self, id: str, position: int) -> bool:
@@ -28,9 +28,14 @@ class RecentIds:
         if id in self._newer or id in self._older:
             return False
         if position > self._until or len(self._newer) == _GENERATION_SIZE:
-            self._older, self._newer, self._until = self._newer, set(), position + _GENERATION_SPAN
-        self._newer.add(id)
+            self._older, self._newer, self._until = self._newer, {}, position + _GENERATION_SPAN
+        self._newer[id] = position
         return True
+
+    def first_position(self, id: str, position: int) -> int:
+        """Where the delivery first came, which may be here."""
+        self.add(id, position)
+        return self._newer.get(id) or self._older.get(id, position)
 
 
 class Job:

@@ -3,17 +3,14 @@
 import http.client
 import json
 import re
-import socket
 import time
-from contextlib import suppress
 from itertools import count
 
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
-from readnext.lab.system import System
+from readnext.lab.system import System, gateways_are_current
 from readnext.storage import health
-from readnext.storage.redis import keys
 from readnext.storage.redis.state_parts import CARDS
 
 LONG_DEADLINE = 'deadline = "2s"\n'
@@ -35,27 +32,6 @@ def eventually(check, seconds=30):
 
 def now():
     return time.time_ns() // 1_000_000
-
-
-def gateways_are_current(stores):
-    """Whether every gateway has applied all that is published."""
-    latest = [stores.redis.hget(names.marks, "changed") for names in keys.OF]
-    applied = [offsets_at(each.address) for each in stores.registry.members() if each.role == "gateway"]
-    return applied and all(
-        own and all(id in (None, offset) for id, offset in zip(latest, own, strict=True)) for own in applied
-    )
-
-
-def offsets_at(address):
-    """None if the gateway there cannot tell yet."""
-    is_unix, (host, _, port) = address.startswith("unix:"), address.rpartition(":")
-    with suppress(OSError), socket.socket(socket.AF_UNIX if is_unix else socket.AF_INET) as gateway:
-        gateway.settimeout(5)
-        gateway.connect(address.removeprefix("unix:") if is_unix else (host, int(port)))
-        gateway.sendall(b"GET /offsets HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        with http.client.HTTPResponse(gateway) as response:
-            response.begin()
-            return response.read().rstrip(b"\n").split(b" ") if response.status == 200 else None
 
 
 class Running(System):

@@ -1,5 +1,6 @@
 """A whole system started with `readnext up`, for benchmarks and tests to drive from outside."""
 
+import http.client
 import os
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import psutil
 
 from readnext import process, settings
 from readnext.errors import UserError
+from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
 
@@ -23,6 +25,28 @@ def free_port() -> int:
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
     return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
+
+
+def gateways_are_current(stores: Stores) -> bool:
+    """Whether every gateway has applied all that is published."""
+    latest = [stores.redis.hget(names.marks, "changed") for names in keys.OF]
+    applied = [_offsets_at(each.address) for each in stores.registry.members() if each.role == "gateway"]
+    return bool(applied) and all(
+        own and all(id in (None, offset) for id, offset in zip(latest, own, strict=True)) for own in applied
+    )
+
+
+def _offsets_at(address: str) -> list[bytes] | None:
+    """None if the gateway there cannot tell yet."""
+    is_unix, (host, _, port) = address.startswith("unix:"), address.rpartition(":")
+    with suppress(OSError), socket.socket(socket.AF_UNIX if is_unix else socket.AF_INET) as gateway:
+        gateway.settimeout(5)
+        gateway.connect(address.removeprefix("unix:") if is_unix else (host, int(port)))
+        gateway.sendall(b"GET /offsets HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        with http.client.HTTPResponse(gateway) as response:
+            response.begin()
+            return response.read().rstrip(b"\n").split(b" ") if response.status == 200 else None
+    return None
 
 
 class System:

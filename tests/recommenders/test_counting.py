@@ -32,7 +32,7 @@ def learnt(spec, messages):
 def own_picks(spec, messages, limit=6, **fields):
     site = learnt(spec, messages)
     reply = site.ask(Request("1", site.learner.catalogue.now, limit=limit, **fields), spec)
-    return [article for article, name in zip(*reply, strict=True) if name == spec]
+    return [article for article, name in zip(*reply[:2], strict=True) if name == spec]
 
 
 def test_ring_holds_the_latest_views_and_updates():

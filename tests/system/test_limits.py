@@ -69,7 +69,7 @@ CALLS = {
     "id": ("PUT", f"articles/{'a' * 30_000}", '{"title":"A"}', "id"),
     "address": ("GET", f"recommendations?article=https://a.example/{'a' * 2000}", "", "article"),
     "limit": ("GET", f"recommendations?limit={10**9}", "", "limit"),
-    "exclude": ("GET", f"recommendations?exclude={'a,' * 15_000}", "", "exclude[0]"),
+    "exclude": ("GET", f"recommendations?exclude={'a,' * 15_000}", "", "exclude"),
     "excludes": ("GET", f"recommendations?{'exclude=a&' * 3000}", "", "exclude"),
     "URL": ("GET", f"recommendations?reader={'a' * 40_000}", "", None),
 }

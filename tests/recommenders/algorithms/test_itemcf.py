@@ -60,7 +60,7 @@ def test_each_full_batch_replaces_the_last_and_the_ring_fills_up(name):
         site.publish()
         slots = site.ask(Request("1", 1, article="a"), spec)
         assert "ring" in slots.filled_by
-        return [article for article, filler in zip(*slots, strict=True) if filler == spec]
+        return [article for article, filler in zip(*slots[:2], strict=True) if filler == spec]
 
     def views(*pairs):
         return [View("1", 1, reader=reader.strip("?") or None, article=article) for reader, article in pairs]

@@ -110,4 +110,6 @@ def test_words_serve_while_the_embedder_cannot_be_loaded(tmp_path):
     for _ in range(2):
         with pytest.raises(UserError, match="cannot load the embedder"):
             harness.ask("a")
+    # In a running system the cards come from another job, which no model's failure stops.
+    harness.site.state.cards.apply({id: harness.site.learner.catalogue.card(id) for id in "ab"})
     assert harness.ask("a") == ["b"]

@@ -14,6 +14,7 @@ from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import health
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import WorkUnit
+from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.model import ModelJob, SharedModels, skip_to_warm_up
 from readnext.workers.runtime import model_group, sampler, subscription
@@ -78,6 +79,8 @@ class Worker(ExitStack):
         while not stopping.wait(consumer.step()):
             self.stores.leases.renew([lease])
         consumer.close()
+        # Left behind, its lists would count towards the shared system's lag for good.
+        ListWriter(self.stores.redis, self.publisher, name).withdraw()
 
     def is_shared(self, *names):
         return CATALOGUES.keys() >= {*names} and len({id(CATALOGUES[name]) for name in names}) == 1

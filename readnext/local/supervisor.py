@@ -26,6 +26,8 @@ class ChildProcess:
     log: Path | None = None
     """Where its output goes, if not to ours."""
     env: Mapping[str, str] | None = None
+    is_background: bool = False
+    """No reply waits for it, so it yields the CPU to the processes that a reply does wait for."""
     before_stop: Callable[[], None] = lambda: None
     popen: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
@@ -33,11 +35,12 @@ class ChildProcess:
 
     def start(self) -> None:
         self.started_at = time.monotonic()
+        command = ["nice", "-n", "8", *self.command] if self.is_background else self.command
         if self.log is None:
-            self.popen = process.spawn(self.command, env=self.env)
+            self.popen = process.spawn(command, env=self.env)
         else:
             with self.log.open("ab") as log:
-                self.popen = process.spawn(self.command, stdout=log, stderr=log, env=self.env)
+                self.popen = process.spawn(command, stdout=log, stderr=log, env=self.env)
 
     def restart_if_dead(self) -> None:
         """At once the first time; one that keeps dying waits longer each time."""

@@ -72,7 +72,9 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
 
     def role(name: str, *arguments: str) -> ChildProcess:
         where = ["--dir", str(settings.dir), *(["--config", str(config)] if config else [])]
-        return ChildProcess(name, [*process.COMMAND, *arguments, *where])
+        return ChildProcess(
+            name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker"
+        )
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
     gateways = []

@@ -13,7 +13,12 @@ CRAWLER = {"User-Agent": "facebookexternalhit/1.1"}
 
 
 def place(api, name, **settings):
+    """Returns once its own recommender answers, and not its fallback."""
     api.ok("PUT", f"placements/{name}", settings)
+    if (spec := settings.get("recommender", "newest")) != "newest":
+        with api.system.stores() as stores:
+            wanted = api.publisher, spec
+            eventually(lambda: wanted in {(s.publisher, s.owner) for s in lists.statuses(stores.redis)}, 120)
     api.settle()
 
 

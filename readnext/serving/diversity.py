@@ -4,7 +4,7 @@ The best candidates are drawn again with weights that fall with their rank (Plac
 and each loses by its likeness to those already listed (maximal marginal relevance).
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
@@ -36,9 +36,9 @@ def likeness(one: Topic, other: Topic) -> float | None:
     return sum(indices) / len(indices) if indices else None
 
 
-def diversify(offered: Iterable[str], diversity: float, query: Query, listed: Sequence[str]) -> Iterator[str]:
-    """`listed` grows as the reply takes articles. The draw goes by the page, so reloading changes nothing."""
-    cards, request, offered = query.cards, query.request, iter(offered)
+def diversify(offered: Iterable[str], diversity: float, query: Query) -> Iterator[str]:
+    """The draw goes by the page, so reloading changes nothing."""
+    cards, request, listed, offered = query.cards, query.request, query.listed, iter(offered)
     unread = (id for id in offered if id not in query.history and id != request.article)
     pool, seed = dict.fromkeys(islice(unread, POOL)), request.article or request.reader
     scores = {

@@ -90,7 +90,7 @@ def choose(
             offered = recommender.recommend(query, lists)
             if placement.diversity:
                 offered = rules.without_filtered(offered) if rules else offered
-                offered = diversify(offered, placement.diversity, query, slots.articles)
+                offered = diversify(offered, placement.diversity, query)
             if cards.has_versions:
                 offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered

@@ -41,7 +41,7 @@ def test_one_section_does_not_fill_a_list():
 def test_an_article_on_trial_keeps_its_place():
     for page in IDS[40:]:
         query = Query(Request("p", article=page), {}, {}, explored={"5": 0.05})
-        assert list(diversify(IDS, 1, query, [])).index("5") == 5
+        assert list(diversify(IDS, 1, query)).index("5") == 5
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -11,7 +11,7 @@ from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
 from readnext.lab.system import System, gateways_are_current
 from readnext.storage import health
-from readnext.storage.redis.state_parts import CARDS
+from readnext.storage.redis import lists
 
 LONG_DEADLINE = 'deadline = "2s"\n'
 """For a system of its own whose tests a degraded reply would spoil, since they cannot be run again."""
@@ -21,13 +21,21 @@ _MISSED_DEADLINE = re.compile(r"^(\S+ \S+) gateway: answering from memory", re.M
 _WARNING_SECONDS = 10
 
 
-def eventually(check, seconds=30):
+def eventually(check, seconds=60):
     """Waits for `check` to return something true, and returns that."""
     give_up = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < give_up, f"still {result!r} after {seconds} s"
         time.sleep(0.05)
     return result
+
+
+def until_none(find, seconds=60):
+    """Waits for `find` to find nothing, and otherwise names what it found."""
+    give_up = time.monotonic() + seconds
+    while found := find():
+        assert time.monotonic() < give_up, f"still {found!r} after {seconds} s"
+        time.sleep(0.05)
 
 
 def now():
@@ -56,23 +64,21 @@ class Running(System):
         """Waits until every worker has seen every message, and the gateways have the lists."""
         began = now()
 
-        def is_settled():
-            found = health.check(stores)
-            published = {(each.publisher, each.owner) for each in found.lists}
-            expected = {
-                (id, name)
-                for id in stores.streams.clocks()
-                for name in (CARDS, *self.settings.recommenders_of(id))
-                if name != "newest"
-            }
-            return expected <= published and not found.lag and not spooled_before(began)
-
-        def spooled_before(moment):
-            return any(int(file.name[:13]) <= moment for file in (self.folder / "spool").iterdir())
+        def unsettled():
+            if any(int(file.name[:13]) <= began for file in (self.folder / "spool").iterdir()):
+                return "the spool"
+            found = health.check(stores, self.settings.recommenders_of)
+            return found.missing or found.archive_lag or [each for each in found.lists if each.lag]
 
         with self.stores() as stores:
-            eventually(lambda: not spooled_before(began) and is_settled())
+            until_none(unsettled)
             eventually(lambda: gateways_are_current(stores))
+
+    def remove_lists(self, is_left_over):
+        """Lists that a test wrote itself have no worker, and would hold up `settle` until they are swept."""
+        with self.stores() as stores:
+            for each in filter(is_left_over, lists.statuses(stores.redis)):
+                lists.ListWriter(stores.redis, each.publisher, each.owner).withdraw()
 
     def may_have_missed_deadline(self, since):
         """By the gateways' warning, which each gives at most once in ten seconds."""

@@ -65,9 +65,7 @@ def consume(system, monkeypatch, caplog):
 
     with system.stores() as stores:
         yield run
-        for status in lists.statuses(stores.redis):  # or the shared system would seem to lag
-            if status.owner == "_fickle":
-                lists.ListWriter(stores.redis, status.publisher, status.owner).withdraw()
+    system.remove_lists(lambda each: each.owner == "_fickle")
 
 
 def test_a_model_that_fails_once_loses_nothing_and_learns_nothing_twice(site, consume, caplog):
@@ -167,6 +165,7 @@ def test_a_dead_workers_successor_publishes_what_an_undisturbed_one_does(system,
                 read(range(140, 180), step)
                 Archiver(stores).drain()
                 eventually(lambda: step() and all(each.agrees() for each in undisturbed))
+    system.remove_lists(lambda each: each.owner == name)
 
 
 def test_a_snapshot_saved_after_the_lease_was_taken_away_is_discarded(system, site, consume):

@@ -51,6 +51,7 @@ class Bench:
 def bench(system, site):
     with Stores(system.settings.redis, f"{system.settings.mongodb}/controller{site.publisher}") as stores:
         yield Bench(stores, system.settings, site.publisher)
+    system.remove_lists(lambda each: each.publisher == site.publisher)
 
 
 def test_a_phase_opens_only_once_all_its_models_have_published(bench):

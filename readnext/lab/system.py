@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from secrets import choice
 from typing import Self
 
 import psutil
@@ -17,10 +18,14 @@ from readnext.errors import UserError
 from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
+_PORTS = range(10_000, 32_768)
+
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """Below those that the kernel gives to outgoing connections, which could take it before it is used."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := choice(_PORTS))):
+            return port
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:

@@ -214,6 +214,10 @@ class Page(AuthenticatedHandler):
     def _compose(self) -> str:
         try:
             with pymongo.timeout(_TIMEOUT_SECONDS):
+                if self._names_another_placement():
+                    self.set_status(303)
+                    self.set_header("Location", self.link(placement=None, phase=None))
+                    return ""
                 try:
                     values = self.template_values()
                     if wanted := self.param("csv"):
@@ -228,6 +232,14 @@ class Page(AuthenticatedHandler):
             self.problem = self.problem or "Redis or MongoDB does not answer. The Health page says which."
             self.zone = ZoneInfo(self.config.timezone)
             return self._render("layout")
+
+    def _names_another_placement(self) -> bool:
+        """A filter that came along from a page about all publishers, or about a placement now removed."""
+        name = self.param("placement")
+        if not (name and self.publisher) or "range" in self.filters or self.request.method == "POST":
+            return False
+        tested = (each.placement for each in self.experiments.log(self.publisher))
+        return name not in self.placements and name not in tested
 
     def _download(self, wanted: str, values: dict[str, Any]) -> str:
         flat = [each for value in values.values() for each in (value if type(value) is list else [value])]

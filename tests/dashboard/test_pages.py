@@ -189,6 +189,15 @@ def test_a_placement_gets_a_holdout_and_then_interleaving_from_the_page(page, sy
     expect(page.get_by_role("heading", name="Start an experiment")).to_be_visible()
 
 
+@pytest.mark.parametrize("tab", ["Experiment", "Preview"])
+def test_a_placement_that_the_publisher_lacks_is_dropped_from_the_filters(page, site, tab):
+    site.publish(1)
+    page.goto(f"/?publisher={site.publisher}&placement=elsewhere")
+    page.get_by_role("link", name=tab, exact=True).click()
+    expect(page).to_have_url(f"/{tab.lower()}?publisher={site.publisher}")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_an_experiment_is_run_from_the_page(page, system, site):
     site.publish(1)
     page.goto(f"/experiment?publisher={site.publisher}")

@@ -6,7 +6,7 @@ from readnext.errors import UserError
 from readnext.storage.connect import Mongo, Redis
 from readnext.storage.redis import keys
 
-MONGODB = 1
+MONGODB = 2
 """Each migration raises it, whichever store it changes."""
 COLLECTION = "format"
 
@@ -17,9 +17,16 @@ def refuse_newer(what: str, found: int, known: int) -> None:
 
 
 def check_redis(redis: Redis) -> None:
-    if not (found := redis.get(keys.FORMAT_KEY)):
+    _require("the data in Redis", of_redis(redis), keys.FORMAT)
+
+
+def of_redis(redis: Redis) -> int:
+    """An empty Redis takes this version's format."""
+    found, began_from = redis.mget(keys.FORMAT_KEY, keys.MIGRATING)
+    if not found:
         redis.set(keys.FORMAT_KEY, keys.FORMAT, nx=True)
-    _require("the data in Redis", int(found or keys.FORMAT), keys.FORMAT)
+    format = int(found or keys.FORMAT)
+    return int(began_from) if began_from and format <= keys.FORMAT else format
 
 
 def check_mongodb(mongo: Mongo) -> None:

@@ -162,12 +162,12 @@ def test_a_damaged_or_newer_backup_is_refused_before_anything_is_touched(tmp_pat
 
 def test_newer_data_is_refused_by_name(own):
     with own.stores() as stores:
-        stores.redis.set(keys.FORMAT_KEY, 2)
-        assert "Redis has format 2" in own.run("gateway").stderr
+        stores.redis.set(keys.FORMAT_KEY, keys.FORMAT + 1)
+        assert f"Redis has format {keys.FORMAT + 1}" in own.run("gateway").stderr
         stores.redis.delete(keys.FORMAT_KEY)
         stores.mongo[formats.COLLECTION].update_one({}, {"$inc": {"format": 1}})
         for command in "export", "dashboard", "worker":
-            assert "MongoDB has format 2" in own.run(command).stderr
+            assert f"MongoDB has format {formats.MONGODB + 1}" in own.run(command).stderr
         stores.mongo[formats.COLLECTION].drop()
 
 

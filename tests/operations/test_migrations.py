@@ -1,4 +1,4 @@
-"""Migrations on real stores. No format has changed yet, so a made-up later version stands in."""
+"""Migrations on real stores. A made-up later version stands in, whose steps can be watched."""
 
 import subprocess
 import sys

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.storage.connect import Redis
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.service_registry import ServiceRegistry
 
 TOLERANCE = MINUTE
 """A clock that is off by less has not jumped."""
 _PROBATION = HOUR
 
-_SET = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])"
+_SET = scripts.prepare("#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])")
 
 
 class ClockRecord(Struct):

@@ -13,7 +13,7 @@ from readnext.storage.redis.streams import ERASING, ReaderContext, encode, unpac
 _CHUNK = 5000
 _READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
 
-_ADD = """
+_ADD = scripts.prepare("""
 local most, memory, lead, histories = unpack(cmsgpack.unpack(ARGV[1]))
 local now = redis.call('TIME')[1] * 1000
 for number, history in ipairs(histories) do
@@ -25,16 +25,16 @@ for number, history in ipairs(histories) do
   redis.call('ZREMRANGEBYRANK', KEYS[number], 0, -most - 1)
   redis.call('PEXPIRE', KEYS[number], memory)
 end
-"""
+""")
 
-_CLEAR = """
+_CLEAR = scripts.prepare("""
 for reader = 1, #KEYS, 2 do
   if redis.call('DEL', KEYS[reader], KEYS[reader + 1]) > 0 then
     redis.call('HSET', KEYS[reader + 1], ARGV[1], '')
     redis.call('PEXPIRE', KEYS[reader + 1], ARGV[2])
   end
 end
-"""
+""")
 
 _READ = scripts.read("read_readers")
 

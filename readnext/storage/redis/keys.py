@@ -5,13 +5,17 @@ from typing import NamedTuple
 from zlib import crc32
 
 PARTITIONS = 16
-FORMAT = 1
-"""The version of every format kept in Redis."""
+FORMAT = 2
+"""The number of the last migration that changed a format kept in Redis."""
 _PREFIX = f"readnext{FORMAT}"
+_TAGS = "0ax 1oy 2cx 3bx 4ex 5zz 6yz 7xz 8wz 9vz 10qn 11pn 12bl 13cl 14un 15tn".split()  # noqa: SIM905
+"""Each hashes to the middle of its own sixteenth of a cluster's slots, so that equal shards share evenly."""
 
 PATTERN = f"{_PREFIX}:*"
 FORMAT_KEY = "readnext:format"
 """String: the version in use, under a name that no version changes."""
+MIGRATING = f"{{{FORMAT_KEY}}}:from"
+"""String, in the same slot: the version that an unfinished migration began from."""
 FORGOTTEN = f"{_PREFIX}:forgotten"
 """Sorted set: digests of the last 100,000 readers forgotten, by when."""
 CLOCK = f"{_PREFIX}:clock"
@@ -50,7 +54,7 @@ class FilterKeys(NamedTuple):
 
 class PartitionKeys:
     def __init__(self, partition: int) -> None:
-        self.prefix = prefix = f"{_PREFIX}:{{{partition}}}:"
+        self.prefix = prefix = f"{_PREFIX}:{{{_TAGS[partition]}}}:"
         self.stream = f"{prefix}stream"
         """Stream: deliveries, trimmed soon after they are archived. Until then the spools have them too."""
         self.marks = f"{prefix}marks"

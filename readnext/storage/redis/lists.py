@@ -27,19 +27,9 @@ _CONFIRM_SECONDS, _CONFIRM_IDLE_SECONDS = 1, 3  # well within what an experiment
 _TOKEN = b""  # the field that says who wrote the lists last, and from which position in the stream
 _GONE = b""
 
-_FENCE = scripts.read("fence")
-_PUBLISH = _FENCE + scripts.read("publish")
-_CONFIRM = _FENCE + scripts.read("confirm")
-_NOTE = f"""{_FENCE}
-for at = 2, #KEYS do
-  if ARGV[at + 2] == '' then
-    redis.call('HDEL', KEYS[at], ARGV[3])
-  else
-    redis.call('HSET', KEYS[at], ARGV[3], ARGV[at + 2])
-    redis.call('PEXPIRE', KEYS[at], {MEMORY})
-  end
-end
-"""
+_PUBLISH = scripts.read("fence", "publish")
+_CONFIRM = scripts.read("fence", "confirm")
+_NOTE = scripts.read("fence", "note")
 
 decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
 
@@ -129,7 +119,7 @@ class ListWriter:
             chunk = readers[start : start + _WRITE_SIZE]
             packed = (_GONE if notes[reader] is None else packing.pack(notes[reader]) for reader in chunk)
             touched = [self._names.notes(self._publisher, reader) for reader in chunk]
-            self._fenced(self._note, touched, [self._owner, *packed])
+            self._fenced(self._note, touched, [self._owner, MEMORY, *packed])
 
     def withdraw(self) -> None:
         """Removes the lists of a recommender that is no longer in use."""

@@ -11,14 +11,14 @@ from msgspec import Struct, field
 
 from readnext.durations import MINUTE, SECOND
 from readnext.storage.connect import Redis
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, scripts
 
 BEAT_SECONDS = 1
 LIFETIME = 5 * SECOND
 """Of a heartbeat, and of a lease."""
 
 # Even when Redis is full, since only a registered worker can free it.
-_HEARTBEAT = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+_HEARTBEAT = scripts.prepare("#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])")
 
 
 class ServiceInstance(Struct):
@@ -53,23 +53,23 @@ def proxy_warning(members: Iterable[ServiceInstance]) -> str | None:
 
 
 class ServiceRegistry:
-    def __init__(self, redis: Redis) -> None:
-        self._redis = redis
+    def __init__(self, redis: Redis, key: str = keys.REGISTRY) -> None:
+        self._redis, self._key = redis, key
 
     def beat(self, member: ServiceInstance) -> None:
         member.seen = self.now()
         member.skew = time.time_ns() // 1_000_000 - member.seen
-        self._redis.eval(_HEARTBEAT, 1, keys.REGISTRY, member.name, msgspec.json.encode(member))
+        self._redis.eval(_HEARTBEAT, 1, self._key, member.name, msgspec.json.encode(member))
 
     def leave(self, member: ServiceInstance) -> None:
-        self._redis.hdel(keys.REGISTRY, member.name)
+        self._redis.hdel(self._key, member.name)
 
     def is_listed(self, member: ServiceInstance) -> bool:
         """A process that was killed still is, for a minute."""
-        return bool(self._redis.hexists(keys.REGISTRY, member.name))
+        return bool(self._redis.hexists(self._key, member.name))
 
     def members(self) -> list[ServiceInstance]:
-        stored: Any = self._redis.hvals(keys.REGISTRY)
+        stored: Any = self._redis.hvals(self._key)
         members = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
         now = self.now()  # a heartbeat from the future came before the clock was put back
         for member in members:

@@ -5,31 +5,31 @@ from typing import Any, NamedTuple
 
 from readnext.storage.connect import Redis
 from readnext.storage.mongo.publishers import Clocks
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.streams import RawEntry, entry_id, position_of
 
 _PAGE_ENTRIES = 500  # about a millisecond, for which Redis serves no gateway
 _PAGE_BYTES = 8_000_000
 
-_TRIM = """
+_TRIM = scripts.prepare("""
 local floor = redis.call('HGET', KEYS[2], 'floor')
 if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
   redis.call('XTRIM', KEYS[1], 'MINID', ARGV[1] .. '-1')
   redis.call('HSET', KEYS[2], 'floor', ARGV[1] .. '-0')
 end
-"""
-_MOVE = """#!lua flags=allow-oom
+""")
+_MOVE = scripts.prepare("""#!lua flags=allow-oom
 if (redis.call('HGET', KEYS[1], ARGV[1]) or '') == ARGV[2] then
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
   redis.call('HSET', KEYS[1], 'backlog', math.max(0, (redis.call('HGET', KEYS[1], 'backlog') or 0) - ARGV[4]))
 end
-"""
-_ADMIT = """
+""")
+_ADMIT = scripts.prepare("""
 for at = 1, #ARGV, 2 do
   local has, given = tonumber(redis.call('HGET', KEYS[1], ARGV[at])), tonumber(ARGV[at + 1])
   if not has or given and given > has then redis.call('HSET', KEYS[1], ARGV[at], ARGV[at + 1]) end
 end
-"""
+""")
 
 
 class StreamPage(NamedTuple):

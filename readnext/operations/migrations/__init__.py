@@ -4,15 +4,17 @@ import sys
 from collections.abc import Callable, Mapping
 
 from readnext.errors import UserError
+from readnext.operations.migrations import format_2
 from readnext.storage import formats
+from readnext.storage.redis import keys
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.stores import Stores
 
-MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {}
+MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {2: format_2.migrate}
 """By the format that each leads to: one for every number from 2 to `formats.MONGODB`.
 
-One that is interrupted runs again from its start, so it must be idempotent. One that changes the format of
-Redis ends by setting `keys.FORMAT_KEY`. After a restore, Redis holds only the backup's filtering profiles.
+One that is interrupted runs again from its start, so it must be idempotent. Either store may be current
+already. After a restore, Redis holds only the backup's filtering keys, under today's names.
 """
 
 _UNIT = WorkUnit("the migrations", 0)
@@ -20,10 +22,10 @@ _UNIT = WorkUnit("the migrations", 0)
 
 def migrate(stores: Stores) -> None:
     """Returns once the data is current, by this process's work or another's. Refuses newer data."""
-    if formats.of_mongodb(stores.mongo) < formats.MONGODB:
+    if _oldest(stores) < formats.MONGODB:
         with stores.leases.exclusive(_UNIT) as lease:
-            while (found := formats.of_mongodb(stores.mongo)) < formats.MONGODB:
-                if running := stores.registry.confirmed_members():
+            for found in range(_oldest(stores), formats.MONGODB):
+                if running := stores.registry.confirmed_members() or format_2.older_processes(stores.redis):
                     raise UserError(
                         f"the data must be migrated from format {found}, but a {running[0].role} is running "
                         f"on {running[0].host}: stop readnext on every host, then run `readnext migrate`"
@@ -33,5 +35,12 @@ def migrate(stores: Stores) -> None:
                 stores.leases.renew([lease])
                 if lease.is_lost:
                     raise UserError("another process has taken the migration over: run the command again")
-                formats.set_mongodb(stores.mongo, found + 1)
+                formats.set_mongodb(stores.mongo, max(found + 1, formats.of_mongodb(stores.mongo)))
     stores.check_formats()
+
+
+def _oldest(stores: Stores) -> int:
+    mongodb, redis = formats.of_mongodb(stores.mongo), formats.of_redis(stores.redis)
+    formats.refuse_newer("the data in Redis", redis, keys.FORMAT)
+    formats.refuse_newer("the data in MongoDB", mongodb, formats.MONGODB)
+    return min(mongodb, redis) if redis < keys.FORMAT else mongodb

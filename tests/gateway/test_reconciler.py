@@ -1,5 +1,6 @@
 """The spool and its receipts, on a Redis of its own that loses its latest writes."""
 
+import os
 from random import Random
 
 import pytest
@@ -97,6 +98,22 @@ def test_what_redis_still_has_is_not_appended_again_however_long_ago_it_came(rig
     rig.archive_some()
     rig.reconciler().check_all()
     assert (rig.archive, rig.spool.files(), rig.redis.keys("*receipt*")) == (["streamed", "spooled"], [], [])
+
+
+def test_another_gateway_takes_a_file_over_only_once_its_writer_stops_checking_it(rig, monkeypatch):
+    monkeypatch.setattr("readnext.gateway.ingest.reconciler._TAKE_OVER_SECONDS", 3600)
+    rig.send("a", View("1"))
+    rig.spool.seal()
+    [file], other = rig.spool.files(), rig.reconciler()
+    os.utime(file, (0, 0))
+    rig.reconciler(rig.spool).step()
+    rig.archive_some()
+    monkeypatch.setattr("readnext.gateway.ingest.reconciler.is_own_file", lambda _: False)
+    other.step()
+    assert file.exists()
+    os.utime(file, (0, 0))
+    other.step()
+    assert not file.exists()
 
 
 def test_a_renumbered_stream_must_be_archived_whole(rig):

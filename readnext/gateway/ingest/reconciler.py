@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from readnext.gateway.ingest.batcher import now
-from readnext.gateway.ingest.spool import Contents, Spool, age_of, contents_of, is_own_file
+from readnext.gateway.ingest.spool import Contents, Spool, contents_of, idle_seconds, is_own_file, touch
 from readnext.storage.connect import Redis
 from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.erased_readers import ErasureTimes
@@ -37,14 +37,16 @@ class Reconciler:
         self._redis, self._spool, self._admission, self._erased_since = redis, spool, admission, erased_since
         self._contents: dict[Path, Contents] = {}
         self._checked_at: dict[Path, float] = {}
+        self._complete: dict[Path, list[bytes]] = {}
+        """The receipts that were last found to name all of a file's deliveries."""
 
     def step(self) -> None:
-        """Checks the files that have waited longest for it. Other gateways get time to check their own."""
+        """Checks the files that have waited longest for it. Other gateways get to check their own."""
         paths = self._spool.files()
         self._spool.sync_overdue(paths)
         for path in (self._contents.keys() | self._checked_at.keys()) - {*paths}:
             self._forget(path)
-        paths = [path for path in paths if is_own_file(path) or age_of(path) > _TAKE_OVER_SECONDS]
+        paths = [path for path in paths if is_own_file(path) or idle_seconds(path) > _TAKE_OVER_SECONDS]
         self.check(sorted(paths, key=lambda path: self._checked_at.get(path, 0))[:FILES_AT_ONCE])
 
     def check_all(self, give_up: float = float("inf")) -> None:
@@ -65,13 +67,23 @@ class Reconciler:
         done: list[receipts.Name] = []
         for path in paths:
             own = {at: found[at, path.stem] for at in self._contents[path]}
-            if not all(own[at].numbers.issuperset(numbers) for at, numbers in self._contents[path].items()):
+            if not self._is_complete(path, own):
                 self._append_missing(path, own)
             elif all(receipt.is_archived for receipt in own.values()):
                 self._spool.remove(path)
                 done += [(at, path.stem) for at in own]
+            elif is_own_file(path):
+                touch(path)
             self._checked_at[path] = time.monotonic()
         receipts.discard(self._redis, done)
+
+    def _is_complete(self, path: Path, found: dict[int, Receipt]) -> bool:
+        texts = [receipt.text for receipt in found.values()]
+        if texts != self._complete.get(path):
+            if not all(found[at].numbers().issuperset(own) for at, own in self._contents[path].items()):
+                return False
+            self._complete[path] = texts
+        return True
 
     def _append_missing(self, path: Path, found: dict[int, Receipt]) -> None:
         # Read after the receipts, which are discarded only once the file has gone.
@@ -87,12 +99,13 @@ class Reconciler:
             ]
         self._contents[path] = {at: [] for at in found} | contents_of(appends)
         missing: dict[int, list[Append]] = defaultdict(list)
+        appended = {at: receipt.numbers() for at, receipt in found.items()}
         for each in appends:
             message = each.delivery.message
             if erased is None and erased_readers.message_readers(message):
                 continue  # its reader may have been erased
             partition = keys.partition_of(message.publisher)
-            if partition not in found or each.number not in found[partition].numbers:
+            if each.number not in appended.get(partition, ()):
                 missing[partition].append(each)
         for partition, own in missing.items():
             appending.append(self._redis, partition, own, self._admission)
@@ -100,3 +113,4 @@ class Reconciler:
     def _forget(self, path: Path) -> None:
         self._contents.pop(path, None)
         self._checked_at.pop(path, None)
+        self._complete.pop(path, None)

@@ -194,6 +194,20 @@ def age_of(path: Path) -> float:
     return abs(time.time() - int(began) / 1e9) if began.isdecimal() else inf
 
 
+def touch(path: Path) -> None:
+    """Tells the other gateways that the file's writer is still looking after it."""
+    with suppress(OSError):
+        os.utime(path)
+
+
+def idle_seconds(path: Path) -> float:
+    """Since the file was written or touched."""
+    try:
+        return abs(time.time() - path.stat().st_mtime)
+    except FileNotFoundError:
+        return 0
+
+
 def contents_of(appends: Iterable[Append]) -> Contents:
     contents: Contents = {}
     for each in appends:

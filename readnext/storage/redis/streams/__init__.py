@@ -31,7 +31,10 @@ class _Typed(Struct, array_like=True, gc=False):
 
 class Delivery(_Typed):
     body: str = ""
-    """The JSON as it came, unknown fields and all."""
+    """The JSON as it came, unknown fields and all. It is last, so that only the archiver decodes it.
+
+    The other workers fetch it all the same, which costs less than keeping it under a key of its own.
+    """
 
 
 class ReaderContext(NamedTuple):

@@ -21,10 +21,13 @@ Name = tuple[int, str]
 
 
 class Receipt(NamedTuple):
-    numbers: set[int]
-    """Of the deliveries that have been appended."""
+    text: bytes
     is_archived: bool
-    """Whether the archive has all of those."""
+    """Whether the archive has all the deliveries that it names."""
+
+    def numbers(self) -> set[int]:
+        """Of the deliveries that have been appended."""
+        return set(map(int, filter(bytes.isdigit, self.text.split())))
 
 
 def read(redis: Redis, names: Collection[Name]) -> dict[Name, Receipt]:
@@ -42,9 +45,8 @@ def read(redis: Redis, names: Collection[Name]) -> dict[Name, Receipt]:
     }
     receipts = {}
     for (partition, name), text in zip(names, found[len(partitions) :], strict=True):
-        words = (text or b"0-0").split()
-        numbers = set(map(int, filter(bytes.isdigit, words)))
-        receipts[partition, name] = Receipt(numbers, position_of(words[-1]) <= archived[partition])
+        last = position_of(text.rpartition(b" ")[2]) if text else 0
+        receipts[partition, name] = Receipt(text or b"", last <= archived[partition])
     return receipts
 
 
@@ -65,7 +67,8 @@ def append_and_await_archive(redis: Redis, partition: int, deliveries: Sequence[
     try:
         while time.monotonic() < give_up:
             receipt = read(redis, [name])[name]
-            if lost := [each for each in appends if each.number not in receipt.numbers]:
+            appended = receipt.numbers()
+            if lost := [each for each in appends if each.number not in appended]:
                 appending.append(redis, partition, lost)
             elif receipt.is_archived:
                 return

@@ -86,7 +86,7 @@ class OrpRoute:
                 self._respond(exchange, 404, str(error))
                 return
         reply = self._recommendations.answer(delivery, message, context, exchange.began_ns, "an integer id")
-        exchange.respond(_JSON, orp.encode_reply(reply.articles))
+        self._ingestor.when_spooled(partial(exchange.respond, _JSON, orp.encode_reply(reply.articles)))
 
     def _respond(self, exchange: Exchange, status: int, text: str) -> None:
         self._counters["refused"] += status != 200

@@ -58,7 +58,7 @@ class RecommendationService:
     ) -> Reply:
         """Without `context` the reply is degraded: it may hold articles that the reader has read.
 
-        `client` is the address of a public key's caller.
+        Send it `when_spooled`. `client` is the address of a public key's caller.
         """
         is_degraded = context is None
         if context is None:

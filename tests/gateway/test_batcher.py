@@ -57,7 +57,7 @@ class Sender:
         id, answered = str(next(self._ids)), asyncio.get_running_loop().create_future()
         delivery = Delivery(id, now(), orp.EVENT, kind("p", reader="r", article=id))
         on_stored = on_stored or (lambda *outcome: answered.set_result(outcome))
-        self.batcher.submit(partition, Append(delivery, encode(delivery)), on_stored, linger)
+        self.batcher.submit({partition: [(Append(delivery, encode(delivery)), on_stored)]}, linger)
         return answered
 
 

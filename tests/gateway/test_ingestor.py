@@ -4,13 +4,13 @@ import pytest
 import uvloop
 
 from readnext.feed import orp
-from readnext.feed.messages import Request, View
+from readnext.feed.messages import Reply, Request, View
 from readnext.gateway.ingest.batcher import now
 from readnext.gateway.ingest.clocks import PublisherClocks
 from readnext.gateway.ingest.ingestor import Ingestor
 from readnext.settings import Settings
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import Delivery
+from readnext.storage.redis.streams import REPLY, Delivery
 from readnext.storage.redis.streams.store import Partition
 
 
@@ -35,6 +35,34 @@ def test_events_are_refused_before_requests(tmp_path, backlog, spool, stored):
 
     assert uvloop.run(submit_while_disconnected()) == sum(stored)
     assert outcomes == stored
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_one_turn_of_the_loop_shares_a_write_and_nothing_is_answered_before_it(tmp_path, is_full):
+    writes, answers = [], []
+
+    async def submit():
+        ingestor = Ingestor(None, Settings(dir=tmp_path))
+
+        def write(appends):
+            writes.append(([each.delivery.id for each in appends], answers.copy()))
+            if is_full:
+                raise OSError("the disk is full")
+
+        ingestor.spool.write = write
+        with pytest.raises(UnicodeError):
+            ingestor.submit(Delivery("\ud800", now(), orp.EVENT, View("p")), print)
+        for publisher in "12":
+            view = Delivery(publisher, now(), orp.EVENT, View(publisher))
+            ingestor.submit(view, lambda is_stored, _: answers.append(is_stored))
+        ingestor.record(Delivery("reply", now(), REPLY, Reply("1")))
+        ingestor.when_spooled(lambda: answers.append("sent"))
+        while len(answers) < 3:
+            await asyncio.sleep(0.001)
+
+    uvloop.run(submit())
+    assert writes == [(["1", "2", "reply"], [])]
+    assert sorted(answers, key=str) == [not is_full, not is_full, "sent"]
 
 
 def test_a_clock_is_kept_until_a_wiped_redis_is_rebuilt():

@@ -59,7 +59,7 @@ def recommend(call: Call, query: schemas.RecommendationQuery) -> None:
     if call.is_crawler(query.user_agent):  # it gets links to follow, and leaves no trace
         nobody = ReaderContext(received, {}, {})
         slots = call.services.recommendations.choose(request, nobody, _FOR_CRAWLERS, "a headline")
-        _send_items(call, delivery.id, request, slots.articles)
+        call.answer(_items(call, delivery.id, request, slots.articles))
     else:
         call.services.ingestor.submit(delivery, partial(_answer, call, delivery, request))
 
@@ -76,19 +76,20 @@ def _answer(
         need: Need = "a headline" if call.is_public else None
         service = call.services.recommendations
         reply = service.answer(delivery, request, context, call.began_ns, need, call.client)
-        _send_items(call, delivery.id, request, reply.articles, reply)
+        items = _items(call, delivery.id, request, reply.articles, reply)
+        call.services.ingestor.when_spooled(partial(call.answer, items))
 
 
-def _send_items(
+def _items(
     call: Call, reply_id: str, request: Request, articles: Sequence[str], reply: Reply | None = None
-) -> None:
+) -> Recommendations:
     cards = call.cards
     cursor = cursors.extended(request.cursor, articles) if 0 < request.limit == len(articles) else None
     if cursor and request.candidates and cards.named_in(cursor).issuperset(request.candidates):
         cursor = None
     variant, is_external = (reply.variant or None, reply.recommender == EXTERNAL) if reply else (None, False)
-    call.answer(
-        Recommendations(reply_id, [Item.of(id, cards[id]) for id in articles], cursor, variant, is_external)
+    return Recommendations(
+        reply_id, [Item.of(id, cards[id]) for id in articles], cursor, variant, is_external
     )
 
 

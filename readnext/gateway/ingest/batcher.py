@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Request
@@ -49,11 +49,12 @@ class AppendBatcher:
     def is_open(self) -> bool:
         return self._connection is not None and self._connection.is_open
 
-    def submit(self, partition: int, append: Append, on_stored: OnStored, linger: bool = False) -> None:
-        """With `linger` it waits a few milliseconds for others, unless one without comes first."""
-        if not self._waiting:
-            self._waiting_since = append.delivery.received
-        self._waiting[partition].append((append, on_stored))
+    def submit(self, batches: Mapping[int, Batch], linger: bool = False) -> None:
+        """By partition. With `linger` they wait a few milliseconds, unless others without come first."""
+        for partition, batch in batches.items():
+            if not self._waiting:
+                self._waiting_since = batch[0][0].delivery.received
+            self._waiting[partition] += batch
         self._is_urgent |= not linger
         if not self._in_flight:
             self._send_soon()

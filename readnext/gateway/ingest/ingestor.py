@@ -5,6 +5,7 @@ What the spool does not take is refused. What Redis does not take by the deadlin
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
@@ -64,6 +65,9 @@ class Ingestor:
         self._no_events = self._no_appends = self._no_spool = ""
         """Each a reason, while it holds."""
         self._warn_at: dict[str, float] = {}
+        self._unwritten: Batch = []
+        self._on_spooled: list[Callable[[], None]] = []
+        self._is_urgent = False
 
     def set_backpressure(self, backlog_bytes: int, spool_bytes: int) -> None:
         """Events are refused first, so that requests are still answered."""
@@ -95,24 +99,20 @@ class Ingestor:
         elif type(message) is Request and keys.partition_of(message.publisher) in self._loading:
             self._refuse(on_stored, "this gateway has no lists until Redis answers")
         else:
-            try:
-                [append] = self.spool.add((delivery,))
-            except OSError as error:
-                self._refuse(on_stored, f"the spool cannot be written: {error.strerror or error}")
-                return
+            self._enqueue(delivery, on_stored)
+            self._is_urgent |= type(message) is Request or not self._linger
             if isinstance(message, PageMessage) and message.is_view:
                 self._on_view(
                     message, message.time or delivery.received + self.clocks.offset(message.publisher)
                 )
-            self._append(append, on_stored, self._linger and type(message) is not Request)
 
     def record(self, delivery: Delivery) -> None:
         """Keeps one of our own replies without a second wait on Redis: it goes with the next batch."""
-        try:
-            [append] = self.spool.add((delivery,))
-        except OSError:  # the disk has filled since its request was written
-            append = Append(delivery, encode(delivery))
-        self._append(append, _ignore, linger=True)
+        self._enqueue(delivery, _ignore)
+
+    def when_spooled(self, send: Callable[[], None]) -> None:
+        """Calls it once the reply just recorded is in the spool."""
+        self._on_spooled.append(send)
 
     async def connect(self) -> None:
         """Opens a connection to each server that lacks one."""
@@ -158,17 +158,50 @@ class Ingestor:
             finally:  # its files must be synced even if Redis is down
                 self._reconcilers[1].step()
 
-    def _append(self, append: Append, on_stored: OnStored, linger: bool = False) -> None:
+    def _enqueue(self, delivery: Delivery, on_stored: OnStored) -> None:
+        """What comes in one turn of the event loop shares one write, and one round trip to each server."""
+        self._unwritten.append((Append(delivery, encode(delivery)), on_stored))
+        if len(self._unwritten) == 1:
+            self._loop.call_soon(self._write)
+
+    def _write(self) -> None:
+        batch, on_spooled, is_urgent = self._unwritten, self._on_spooled, self._is_urgent
+        self._unwritten, self._on_spooled, self._is_urgent = [], [], False
+        try:
+            self.spool.write([append for append, _ in batch])
+        except OSError as error:
+            for _, on_stored in batch:
+                if on_stored is not _ignore:
+                    self._refuse(on_stored, f"the spool cannot be written: {error.strerror or error}")
+            # The disk has filled since the requests of these replies were written.
+            batch = [(Append(each.delivery, each.data), to) for each, to in batch if to is _ignore]
+        self._append(batch, linger=not is_urgent)
+        for send in on_spooled:
+            try:
+                send()
+            except Exception:  # the other replies must still be sent
+                log.exception("a reply could not be sent")
+
+    def _append(self, batch: Batch, linger: bool = False) -> None:
         if self._no_appends:
-            self._fall_back([(append, on_stored)], self._no_appends)
-        else:
-            partition = keys.partition_of(append.delivery.message.publisher)
-            self._batchers[partition].submit(partition, append, on_stored, linger)
+            self._fall_back(batch, self._no_appends)
+            return
+        by_partition: dict[int, Batch] = defaultdict(list)
+        for each in batch:
+            by_partition[keys.partition_of(each[0].delivery.message.publisher)].append(each)
+        by_batcher: dict[AppendBatcher, dict[int, Batch]] = defaultdict(dict)
+        for partition, own in by_partition.items():
+            by_batcher[self._batchers[partition]][partition] = own
+        for batcher, batches in by_batcher.items():
+            batcher.submit(batches, linger)
 
     def _fall_back(self, batch: Batch, cause: object) -> None:
         self._warn("answering from memory and spooling: %s", cause)
         for _, on_stored in batch:
-            on_stored(True, None)
+            try:
+                on_stored(True, None)
+            except Exception:  # the rest of the batch must still be answered
+                log.exception("a spooled message could not be answered")
 
     def _refuse(self, on_stored: OnStored, reason: str) -> None:
         self._warn("refusing messages: %s", reason)

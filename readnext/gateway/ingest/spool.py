@@ -57,27 +57,31 @@ class Spool:
         self._sync_at = 0.0
 
     def add(self, deliveries: Iterable[Delivery]) -> list[Append]:
-        """Returns once the operating system has them; raises OSError if it would not take them."""
+        self.write(appends := [Append(each, encode(each)) for each in deliveries])
+        return appends
+
+    def write(self, appends: Sequence[Append]) -> None:
+        """Gives each its receipt and number. Raises OSError unless the operating system takes them all."""
         if self._size > _MAX_FILE_BYTES:
             self.seal()
         file = self._file = self._file or self._create()
-        appends, data = [], bytearray()
-        for delivery in deliveries:
-            packed = encode(delivery)
-            appends.append(Append(delivery, packed, self._name, self._size + len(data)))
-            if type(message := delivery.message) is Article:  # a later update may overtake this copy
-                packed = encode(structs.replace(delivery, message=structs.replace(message, is_direct=False)))
-            data += len(packed).to_bytes(4) + packed
+        parts, name, end = list[bytes](), self._name, self._size
+        for each in appends:
+            each.receipt, each.number, data = name, end, each.data
+            if type(message := each.delivery.message) is Article:  # a later update may overtake this copy
+                message = structs.replace(message, is_direct=False)
+                data = encode(structs.replace(each.delivery, message=message))
+            parts += len(data).to_bytes(4), data
+            end += 4 + len(data)
         try:
-            if file.write(data) != len(data):
+            if file.write(b"".join(parts)) != end - self._size:
                 raise OSError("the disk is full")
         except OSError:
             file.truncate(file.seek(self._size))  # none of them is acknowledged, so none may be appended
             raise
-        self._size += len(data)
+        self._size = end
         for each in appends:
             self._contents[keys.partition_of(each.delivery.message.publisher)].append(each.number)
-        return appends
 
     def add_synced(self, deliveries: Sequence[Delivery]) -> tuple[list[Append], int]:
         """Returns once the disk has them. The file stays locked until the descriptor returned is closed."""

@@ -5,18 +5,17 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from readnext.gateway.ingest.batcher import OnStored
+from readnext.gateway.ingest.batcher import Batch, OnStored
 from readnext.gateway.ingest.spool import Spool
 from readnext.process import log
 from readnext.storage.redis.streams import Delivery, ReaderContext
-from readnext.storage.redis.streams.appending import Append
 
 
 class SyncedWriter:
     def __init__(
         self,
         spool: Spool,
-        on_synced: Callable[[Append, OnStored], None],
+        on_synced: Callable[[Batch], None],
         refuse: Callable[[OnStored, str], None],
     ) -> None:
         self._spool, self._on_synced, self._refuse = spool, on_synced, refuse
@@ -51,7 +50,7 @@ class SyncedWriter:
         finally:
             self._writer = None
 
-    def _pass_on(self, batch: list[tuple[Append, OnStored]], lock: int) -> None:
+    def _pass_on(self, batch: Batch, lock: int) -> None:
         """The file stays locked until all are answered, or a gateway would take them for lost."""
         unanswered = len(batch)
 
@@ -61,5 +60,4 @@ class SyncedWriter:
                 os.close(lock)
             on_stored(is_stored, context)
 
-        for append, on_stored in batch:
-            self._on_synced(append, partial(answer, on_stored))
+        self._on_synced([(append, partial(answer, on_stored)) for append, on_stored in batch])

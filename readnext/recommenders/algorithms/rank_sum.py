@@ -54,7 +54,7 @@ class RankSum(Recommender, frozen=True):
         saved: dict[str, int] = {}
         notes = query.note or {}
         for name, member in _members(self).items():
-            asked = Query(query.request, query.history, query.cards, notes.get(name))
+            asked = structs.replace(query, note=notes.get(name))
             offered = member.recommend(asked, _MemberLists(lists, f"{name}\n"))
             seen, saving = {query.request.article, *query.history}, self.n
             for article in offered:

@@ -67,3 +67,14 @@ def test_by_default_its_members_are_the_popularity_and_content_recommenders_that
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(UserError, match=message):
         registry.create(f"rank-sum:{settings}")
+
+
+def test_a_member_sees_the_reply_so_far_and_can_note_an_exploration(monkeypatch):
+    def explore(self, query, lists):
+        query.explored[f"after {query.listed[-1]}"] = 0.25
+        return []
+
+    monkeypatch.setattr(type(registry.create("ring")), "recommend", explore)
+    query = Query(Request("1"), {}, {}, listed=["pinned"])
+    registry.create("rank-sum:members=ring").recommend(query, {})
+    assert query.explored == {"after pinned": 0.25}

@@ -1,6 +1,7 @@
 """Sparse vectors, and an inverted index for comparing one vector with all of them at once."""
 
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from math import hypot
 from operator import itemgetter
 from struct import Struct as Layout
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Term = TypeVar("Term", str, int)
 
-_POSTING = np.dtype([("row", "<i4"), ("weight", "<f4")])
+POSTING = np.dtype([("row", "<i4"), ("weight", "<f4")])
 _pack = Layout("<if").pack
 
 
@@ -34,14 +35,18 @@ class InvertedIndex(Struct, Generic[Term]):
 
     def dot(self, vector: Mapping[Term, float]) -> Floats:
         """The vector's dot product with each row."""
-        shared = list(filter(self.postings_of.__contains__, vector))
-        if not shared:
-            return np.zeros(self.size)
-        lists = list(map(self.postings_of.__getitem__, shared))
-        postings = np.frombuffer(b"".join(lists), _POSTING)
-        lengths = [len(each) // _POSTING.itemsize for each in lists]
-        products = np.array([vector[term] for term in shared]).repeat(lengths) * postings["weight"]
+        postings, lengths, weights = self.postings(vector)
+        products = weights.repeat(lengths) * postings["weight"]
         return np.asarray(np.bincount(postings["row"], products, self.size), np.float64)
+
+    def postings(self, vector: Mapping[Term, float]) -> tuple[NDArray[np.void], NDArray[np.int64], Floats]:
+        """Those of the vector's terms end to end, then how many each term has, and its weight."""
+        lists = list(map(self.postings_of.get, vector, repeat(b"")))
+        return (
+            np.frombuffer(bytearray().join(lists), POSTING),
+            np.fromiter(map(len, lists), np.int64, len(lists)) // POSTING.itemsize,
+            np.fromiter(vector.values(), np.float64, len(lists)),
+        )
 
 
 def heaviest(vector: Mapping[Term, float], size: int) -> dict[Term, float]:

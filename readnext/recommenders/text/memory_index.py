@@ -1,16 +1,23 @@
-"""The text index that needs no server: an inverted index in the worker's memory."""
+"""The text index that needs no server: an inverted index in the worker's memory.
+
+Importing it compiles its search.
+"""
 
 from array import array
 from collections.abc import Mapping, Sequence
+from heapq import heapreplace
 from zlib import crc32
 
+import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from readnext.catalogue.catalogue import MAX_ARTICLES
-from readnext.recommenders.text.inverted_index import InvertedIndex
+from readnext.recommenders.text.inverted_index import POSTING, Floats, InvertedIndex
 from readnext.text_index import IndexedArticle, Search
 
 _REMOVED = -(2**63)
+_TINY = 1e-300
 
 
 class MemoryIndex:
@@ -62,12 +69,41 @@ class MemoryIndex:
         self._index.add(zip(document.terms, document.weights.tolist(), strict=True))
 
     def _search(self, search: Search) -> list[str]:
-        scores, times = self._index.dot(search.weights), np.frombuffer(self._times, np.int64)
+        times, tiebreaks = np.frombuffer(self._times, np.int64), np.frombuffer(self._tiebreaks, np.int64)
         since = _REMOVED + 1 if search.since is None else search.since
-        (rows,) = ((scores > 0) & (times >= since)).nonzero()
-        if len(rows) > search.limit:
-            found = scores[rows]
-            rows = rows[found >= np.partition(found, -search.limit)[-search.limit]]
-        tiebreaks = np.frombuffer(self._tiebreaks, np.int64)
-        order = np.lexsort((tiebreaks[rows], -times[rows], -scores[rows]))[: search.limit]
+        rows, scores = _best(*self._index.postings(search.weights), times, since, search.limit)
+        order = np.lexsort((tiebreaks[rows], -times[rows], -scores))[: search.limit]
         return [self._ids[row] for row in rows[order].tolist()]
+
+
+_INTEGERS = numba.int64[::1]
+
+
+@numba.njit(  # type: ignore[untyped-decorator]
+    (numba.from_dtype(POSTING)[::1], _INTEGERS, numba.float64[::1], _INTEGERS, numba.int64, numba.int64),
+    cache=True,
+)
+def _best(
+    postings: NDArray[np.void],
+    lengths: NDArray[np.int64],
+    weights: Floats,
+    times: NDArray[np.int64],
+    since: int,
+    limit: int,
+) -> tuple[NDArray[np.int64], Floats]:
+    """The rows with the highest positive dot products, all that tie for the last place, and their scores."""
+    scores, start = np.zeros(len(times)), 0
+    for term in range(len(lengths)):
+        weight = weights[term]
+        for posting in postings[start : start + lengths[term]]:
+            scores[numba.uint32(posting["row"])] += weight * posting["weight"]  # unsigned: no test of sign
+        start += lengths[term]
+    highest, rows, count = [_TINY] * max(limit, 1), np.empty(len(times), np.int64), 0
+    least = _TINY
+    for row in range(len(scores)):
+        if scores[row] >= least and times[row] >= since:
+            heapreplace(highest, scores[row])
+            least, rows[count] = highest[0], row
+            count += 1
+    rows = rows[:count][scores[rows[:count]] >= least]
+    return rows, scores[rows]

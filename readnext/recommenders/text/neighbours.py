@@ -21,7 +21,6 @@ from readnext.durations import MINUTE
 from readnext.recommenders.base import Batch, Changes, Lists, Model, Query, Recommender
 from readnext.recommenders.text.index_sync import IndexSync
 from readnext.recommenders.text.inverted_index import heaviest, unit
-from readnext.recommenders.text.memory_index import MemoryIndex
 from readnext.text_index import IndexedArticle, Search, SearchUnavailable, TextIndex
 
 _SEARCH_TERMS = 128
@@ -99,7 +98,10 @@ class NeighboursModel(Model):
     """Rises with every change to the documents."""
 
     def bound_to(self, recommender: Neighbours) -> Self:
-        self._recommender = recommender
+        # Not at the top, since gateways need no compiler, and not in a batch, which has a time limit.
+        from readnext.recommenders.text.memory_index import MemoryIndex
+
+        self._recommender, self._memory_index = recommender, MemoryIndex()
         self._sync: IndexSync | None = None
         self._changes: dict[str, bytes | None] = {}
         self._attempts = Counter[str]()
@@ -145,7 +147,7 @@ class NeighboursModel(Model):
 
     def _open_index(self, batch: Batch) -> TextIndex:
         if batch.publisher.open_index is None:
-            return MemoryIndex()
+            return self._memory_index
         settings = json.encode(structs.asdict(self._recommender), enc_hook=int).decode()
         return batch.publisher.open_index(f"{type(self._recommender).__name__} {settings}")
 
@@ -221,13 +223,15 @@ class NeighboursModel(Model):
         since = None if age_limit is None else now - age_limit
         while articles := list(islice(reversed(self.due), max(budget, 0))):
             searches = {id: Search(self._search_weights(id), length + 1, since) for id in articles}
-            found = alike = self._search(searches, batch, index)
             arrivals = [id for id in articles if self.due[id] and id in batch.catalogue.recommendable]
             budget -= len(articles)
-            if since is not None:  # old articles list new ones too
+            if since is None:
+                found = alike = self._search(searches, batch, index)
+            else:  # old articles list new ones too
                 arrivals = [id for id in arrivals if self.documents[id].time >= since]
-                at_any_age = {id: searches[id]._replace(since=None) for id in arrivals}
-                alike = self._search(at_any_age, batch, index)
+                alike = self._search({id: searches[id]._replace(since=None) for id in arrivals}, batch, index)
+                found = {id: own for id, own in alike.items() if self._are_all_since(own, since)}
+                found |= self._search({i: searches[i] for i in articles if i not in found}, batch, index)
                 budget -= len(arrivals)
             revisions = {id: self.due.pop(id) for id in articles}
             for id in articles:
@@ -237,6 +241,9 @@ class NeighboursModel(Model):
                 for other in reversed(alike[id]):
                     if other in self.listed and self.listed[other][0] < revisions[id]:
                         self.due.setdefault(other, 0)
+
+    def _are_all_since(self, articles: list[str], since: int) -> bool:
+        return all(id in self.documents and self.documents[id].time >= since for id in articles)
 
     def _search_weights(self, article: str) -> dict[int, float]:
         document, total = self.documents[article], len(self.documents) + 1

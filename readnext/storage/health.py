@@ -7,11 +7,10 @@ from pymongo.errors import PyMongoError
 
 from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
-from readnext.storage.mongo.experiments import read_plan
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists
 from readnext.storage.redis.service_registry import ServiceInstance
-from readnext.storage.redis.state_parts import CARDS, PLACEMENTS
+from readnext.storage.redis.state_parts import CARDS, PLACEMENTS, PLAN
 from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -60,12 +59,14 @@ class Health(Struct):
 
 def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tuple[str, str]]:
     """Each admitted publisher's catalogue and recommenders, its experiment's and placements' included."""
-    expected = []
-    for publisher in sorted(stores.streams.clocks()):
+    expected, publishers = [], sorted(stores.streams.clocks())
+    placed = lists.read_tables(stores.redis, publishers, PLACEMENTS)
+    plans = lists.read_tables(stores.redis, publishers, PLAN)
+    for publisher, placements, plan in zip(publishers, placed, plans, strict=True):
         owners = [CARDS, *recommenders_of(publisher)]
-        for placement in (lists.read_table(stores.redis, publisher, PLACEMENTS) or {}).values():
+        for placement in (placements or {}).values():
             owners += filter(None, (placement.recommender, *(placement.fallback or ())))
-        if plan := read_plan(stores.redis, publisher):
+        if plan:
             for each in plan.by_placement().values():
                 owners += [*each.phase.recommenders, *each.coming]
         expected += [(publisher, owner) for owner in dict.fromkeys(owners) if owner != NEWEST]

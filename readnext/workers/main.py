@@ -109,7 +109,7 @@ class Worker:
         if self._heartbeat_file:
             with suppress(OSError):  # a full disk must not stop the work
                 self._heartbeat_file.touch()
-        for partition, state in enumerate(self._stores.streams.partitions()):
+        for partition, state in enumerate(states := self._stores.streams.partitions()):
             # A Redis that has been wiped does not know them all yet.
             missed = self._publishers[partition] if state.rebuilt is None else ()
             self._publishers[partition] = {*state.clocks, *missed}
@@ -141,6 +141,7 @@ class Worker:
                 consumer.assignment = wanted[name], leases[name]
                 self._start(name, _paced(consumer.step, stopping), 0, consumer.close, stopping)
             self._consumers[name][0].assignment = wanted[name], leases[name]
+            self._consumers[name][0].wakes = [state.wakes for state in states]
         is_settled = time.monotonic() - self._assignor.changed_at > QUIET_SECONDS
         return BEAT_SECONDS / 2 if is_settled else _PAUSE_SECONDS
 

@@ -78,6 +78,7 @@ class Worker(ExitStack):
         consumer.assignment = [self.publisher], {partition: lease}
         while not stopping.wait(consumer.step()):
             self.stores.leases.renew([lease])
+            consumer.wakes = [self.stores.streams.partitions()[partition].wakes]
         consumer.close()
         # Left behind, its lists would count towards the shared system's lag for good.
         ListWriter(self.stores.redis, self.publisher, name).withdraw()
@@ -217,6 +218,9 @@ def test_an_idle_model_seldom_runs_yet_its_lists_keep_up_and_come_back(worker, s
         end = end_offsets(stores.redis, [partition])[partition].position
         eventually(lambda end=end: position() >= end)
     assert not worker.published["_idle"]
+    stores.streams.wake(partition)
+    eventually(lambda: worker.has_learned("_idle", 1))
+    worker.published["_idle"].clear()
     stores.redis.delete(keys.OF[partition].lists(site.publisher, "_idle"))
     eventually(lambda: worker.has_learned("_idle", 1) and position())
     monkeypatch.setattr("readnext.workers.runtime.job.QUIET_SECONDS", 10)

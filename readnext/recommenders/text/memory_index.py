@@ -79,7 +79,7 @@ class MemoryIndex:
 _INTEGERS = numba.int64[::1]
 
 
-@numba.njit(  # type: ignore[untyped-decorator]
+@numba.njit(
     (numba.from_dtype(POSTING)[::1], _INTEGERS, numba.float64[::1], _INTEGERS, numba.int64, numba.int64),
     cache=True,
 )

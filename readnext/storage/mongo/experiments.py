@@ -51,6 +51,10 @@ class ExperimentStore:
         """Each publisher's phases, oldest first."""
         return self._find({} if publisher is None else {"publisher": publisher})
 
+    def serving(self, publisher: str) -> list[Phase]:
+        """Oldest first. A placement has two for a moment while its next one is being opened."""
+        return self._find({"publisher": publisher, "ended": None, "opened": {"$ne": None}})
+
     def current(self, ended_since: int) -> list[Phase]:
         """Those that serve, wait to, or did until lately."""
         return self._find({"$or": [{"ended": None}, {"ended": {"$gte": ended_since}}]})

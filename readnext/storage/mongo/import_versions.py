@@ -55,4 +55,5 @@ class ImportVersion:
         if self._documents.update_one(begun, {"$inc": {"edition": 1}}).matched_count:
             self._streams.admit(keys.partition_of(self._publisher), {self._publisher: None})
             self._redis.set(self._key, self.version(), px=7 * DAY)
+            self._streams.wake(keys.partition_of(self._publisher))
             self._documents.update_one(begun, {"$set": {"is_open": False}})

@@ -104,9 +104,7 @@ class PlacementStore(ReplicatedTable[dict[str, Placement]]):
 
     def serving(self, publisher: str) -> dict[str, str]:
         """For each placement whose recommender an experiment or a promotion overrides, what serves."""
-        phases = {
-            each.placement: each for each in ExperimentStore(self._stores.mongo).log(publisher) if each.opened
-        }
+        phases = {each.placement: each for each in ExperimentStore(self._stores.mongo).serving(publisher)}
         return {
             name: f"{', '.join(phase.specs)} ({'in an experiment' if phase.variants else 'promoted'})"
             for name, phase in phases.items()

@@ -62,7 +62,7 @@ class PartitionKeys:
         to which the partition has been `rebuilt` (0 when done), and the entry last `changed` in `changes`.
         While the stream is ahead of the clock, its `time` and when that was last `looked` at. A `balance:`
         for each publisher whose clock is unset or in the past. The last entry that is an `article`,
-        and that was `shifted`."""
+        and that was `shifted`. The number of `wakes`."""
         self.clocks = f"{prefix}clocks"
         """Hash: the clocks of `publishers_per_partition` publishers, as distances from the wall clock."""
         self.leases = f"{prefix}leases"

@@ -1,7 +1,9 @@
 """Published lists: one hash for each publisher and owner, which is a job or a table."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from secrets import token_hex
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -30,6 +32,7 @@ _GONE = b""
 _PUBLISH = scripts.read("fence", "publish")
 _CONFIRM = scripts.read("fence", "confirm")
 _NOTE = scripts.read("fence", "note")
+_READ_FIELD = scripts.read("read_field")
 
 decode_owner = msgspec.msgpack.Decoder(tuple[str, str]).decode
 
@@ -102,7 +105,7 @@ class ListWriter:
         for start in range(0, len(writers), _WRITE_SIZE):
             chunk = writers[start : start + _WRITE_SIZE]
             tokens = [writer._token or b"" for writer in chunk]
-            arguments: list[Any] = [_LIFETIME, position]
+            arguments: list[Any] = [position]
             for writer, token in zip(chunk, tokens, strict=True):
                 arguments += writer._member, token
                 writer._token = None
@@ -166,10 +169,7 @@ def statuses(
             pipeline.zrange(names.owners, 0, -1, withscores=True)
         owners = [(*decode_owner(member), int(at)) for page in pipeline.execute() for member, at in page]
     owners = [each for each in owners if publisher in (None, each[0]) and each[1] not in left_out]
-    with redis.pipeline(transaction=False) as pipeline:
-        for whose, owner, _ in owners:
-            pipeline.hget(keys.of_publisher(whose).lists(whose, owner), _TOKEN)
-        tokens = pipeline.execute()
+    tokens = _read_field(redis, [each[:2] for each in owners], _TOKEN)
     return sorted(
         ListStatus(*each, int(token.partition(b":")[0]))
         for each, token in zip(owners, tokens, strict=True)
@@ -179,10 +179,13 @@ def statuses(
 
 def weights(redis: Redis, found: Collection[ListStatus]) -> list[int]:
     """For each, 1 unless it is a model that is sampling readers."""
-    with redis.pipeline(transaction=False) as pipeline:
-        for each in found:
-            pipeline.hget(keys.of_publisher(each.publisher).lists(each.publisher, each.owner), PROGRESS)
-        return [packing.unpack(packed, Progress).weight if packed else 1 for packed in pipeline.execute()]
+    progress = _read_field(redis, [each[:2] for each in found], PROGRESS)
+    return [packing.unpack(packed, Progress).weight if packed else 1 for packed in progress]
+
+
+def read_tables(redis: Redis, publishers: Sequence[str], table: TablePart[T]) -> list[T | None]:
+    found = _read_field(redis, [(publisher, table.owner) for publisher in publishers], table.field)
+    return [packing.unpack(packed, table.type) if packed else None for packed in found]
 
 
 def read_state(redis: Redis, publisher: str) -> PublisherState:
@@ -217,6 +220,19 @@ def read_reader(
 
 def without_token(fields: Any) -> dict[str, bytes]:
     return {name.decode(): value for name, value in fields.items() if name != _TOKEN}
+
+
+def _read_field(redis: Redis, owners: Sequence[tuple[str, str]], field: str | bytes) -> list[bytes | None]:
+    """For each publisher and owner. A command for each would cost the client ten times as much."""
+    names = [keys.of_publisher(publisher).lists(publisher, owner) for publisher, owner in owners]
+    by_partition = defaultdict(list)
+    for (publisher, _), name in zip(owners, names, strict=True):
+        by_partition[keys.partition_of(publisher)].append(name)
+    with redis.pipeline(transaction=False) as pipeline:
+        for own in by_partition.values():
+            pipeline.execute_command("EVAL", _READ_FIELD, len(own), *own, field)  # type: ignore[no-untyped-call]
+        found = dict(zip(chain(*by_partition.values()), chain(*pipeline.execute()), strict=True))
+    return [found[name] for name in names]
 
 
 def _read_hash(redis: Redis, key: str) -> dict[bytes, bytes]:

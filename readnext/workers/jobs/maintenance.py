@@ -94,10 +94,12 @@ class Maintenance:
 
     def _watch_clock(self) -> None:
         """Redis expires readers' histories by its own clock, so after a jump they are rebuilt."""
-        if not 0 <= self._monitor.observe() < DAY:
+        if not 0 <= (jump := self._monitor.observe()) < DAY:
             for partition, state in enumerate(self._stores.streams.partitions()):
                 if state.rebuilt is not None:
                     self._stores.streams.mark_rebuilt(partition, state.rebuilt, END)
+        if jump:
+            self._stores.streams.wake(0)
 
     def _rebuild_publishers(self, partition: int) -> None:
         if clocks := self._publishers.load(partition):

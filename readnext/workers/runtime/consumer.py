@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -36,6 +36,9 @@ class StreamConsumer:
     ) -> None:
         self.assignment: tuple[Collection[str], Mapping[int, Lease]] = (), {}
         """The publishers that want this job anywhere, and this worker's leases by partition."""
+        self.wakes: Sequence[int] = ()
+        """When any of these counts changes, idle jobs run at once."""
+        self._woken: Sequence[int] = ()
         self._stores, self._create = stores, create
         self._read = cache.read if cache else partial(read_batch, stores.streams)
         self._subscriptions: dict[str, Subscription] = {}
@@ -76,6 +79,10 @@ class StreamConsumer:
 
     def _update_subscriptions(self) -> None:
         wanted, leases = self.assignment
+        if self._woken != (wakes := self.wakes):
+            self._woken = wakes
+            for each in self._subscriptions.values():
+                each.wake()
         for publisher, each in list(self._subscriptions.items()):
             if each.lease.is_lost or each.lease.revoked_at or publisher not in wanted:
                 each.close(publisher in wanted)

@@ -21,7 +21,8 @@ from readnext.workers.runtime.record_batches import deliver, read_batch
 _LONGEST_RETRY_SECONDS = 60
 _PROGRESS_EVERY = 2000
 _TURN_SECONDS = 2
-_IDLE_SECONDS = 3, 6
+_IDLE_SECONDS = 4, 120
+"""The first pause of an idle job, which doubles, and the longest."""
 
 
 @dataclass(eq=False)
@@ -44,13 +45,14 @@ class Subscription:
     _retry_at: float = 0
     published_at: float = 0
     _idle_until: float = 0
+    _idle_pause: float = 0
 
     @property
     def is_saving(self) -> bool:
         return self._saving is not None and not self._saving.done()
 
     def idle_writer(self) -> ListWriter | None:
-        """An idle job runs only every few seconds. In between, this is to confirm its lists."""
+        """An idle job runs ever more seldom. In between, this is to confirm its lists."""
         if self.job and time.monotonic() < self._idle_until and not self._catching_up:
             writer = self.job.idle_writer()
             return writer if writer and writer.is_in_step else None
@@ -71,16 +73,23 @@ class Subscription:
     def replace(self, job: Job | None) -> None:
         if self.job and self.job is not job:
             self.job.close()
-        self.job, self.is_behind, self._idle_until = job, False, 0
+        self.job, self.is_behind = job, False
+        self.wake()
+
+    def wake(self) -> None:
+        self._idle_until = self._idle_pause = 0
 
     def publish(self, watermark: int) -> None:
         if (job := self.job) and self.lease.is_held:
             job.advance(watermark)
             job.flush()
             self.published_at, writer = time.monotonic(), job.idle_writer()
-            is_idle = writer and writer.position == job.position
-            # At random, or jobs that began together would always run together.
-            self._idle_until = self.published_at + uniform(*_IDLE_SECONDS) if is_idle else 0
+            if writer and writer.position == job.position:
+                self._idle_pause = min(max(2 * self._idle_pause, _IDLE_SECONDS[0]), _IDLE_SECONDS[1])
+                # At random, or jobs that began together would always run together.
+                self._idle_until = self.published_at + self._idle_pause * uniform(0.6, 1)
+            else:
+                self.wake()
             if not self._catching_up:
                 self._checkpoint(job)
 

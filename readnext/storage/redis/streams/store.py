@@ -45,6 +45,8 @@ class Partition(NamedTuple):
     """The bytes that are not yet archived."""
     rebuilt: int | None
     """None until Redis has its publishers back, then the position above which it has its readers too."""
+    wakes: int = 0
+    """How often `wake` has been called."""
 
 
 class Streams:
@@ -74,7 +76,7 @@ class Streams:
     def partitions(self) -> list[Partition]:
         with self._redis.pipeline(transaction=False) as pipeline:
             for names in keys.OF:
-                pipeline.hmget(names.marks, ["backlog", "rebuilt"])
+                pipeline.hmget(names.marks, ["backlog", "rebuilt", "wakes"])
                 pipeline.hgetall(names.clocks)
             found = pipeline.execute()
         return [
@@ -82,8 +84,9 @@ class Streams:
                 {id.decode(): int(at) if at else None for id, at in clocks.items() if id},
                 int(backlog or 0),
                 rebuilt and int(rebuilt),
+                int(wakes or 0),
             )
-            for (backlog, rebuilt), clocks in zip(found[::2], found[1::2], strict=True)
+            for (backlog, rebuilt, wakes), clocks in zip(found[::2], found[1::2], strict=True)
         ]
 
     def clocks(self) -> Clocks:
@@ -101,6 +104,10 @@ class Streams:
         """A clock that Redis has already is only ever put forward."""
         pairs = (part for id, clock in clocks.items() for part in (id, "" if clock is None else clock))
         self._redis.eval(_ADMIT, 1, keys.OF[partition].clocks, *pairs)
+
+    def wake(self, partition: int) -> None:
+        """Has idle jobs look again at what no message tells them: imports, and jumps of the clock."""
+        self._redis.hincrby(keys.OF[partition].marks, "wakes")
 
     def dismiss(self, publisher: str) -> None:
         names = keys.of_publisher(publisher)

@@ -272,6 +272,34 @@ def test_features_stay_finite_whatever_the_order_of_events(views):
         assert offered is None or np.abs(offered.features).max() < 100
 
 
+def test_earlier_requests_change_nothing_even_once_they_have_filled_the_pool(monkeypatch):
+    harness, random = Harness("adaptive"), np.random.default_rng(0)
+    for reader, article in random.integers(0, (200, 600), (3000, 2)).tolist():
+        harness.now += MINUTE // 60
+        harness.view(str(article), reader=str(reader))
+    harness.site.publish()
+    monkeypatch.setattr(candidates, "_POOL_SIZE", 2 * network.MAX_CANDIDATES)
+    monkeypatch.setattr(candidates, "_pools", {})
+    lists = harness.site.state.models["adaptive"]
+    for reader, history in harness.site.learner.readers.histories.items():
+        request = Request("1", harness.now, reader=reader, article=[*history][-1])
+        given = random.integers(0, 700, random.choice([0, network.MAX_CANDIDATES])).astype(str).tolist()
+        pooled = candidates.gather(request, history, lists, given=given)
+        with monkeypatch.context() as alone:
+            alone.setattr(candidates, "_pools", {})
+            fresh = candidates.gather(request, history, lists, given=given)
+        assert pooled.names == fresh.names and np.array_equal(pooled.features, fresh.features)
+
+
+def test_ranking_is_a_stable_sort_by_score():
+    registry.create("adaptive")
+    random, weights = np.random.default_rng(0), network.initial_weights()
+    for count in 1, 7, network.MAX_CANDIDATES:
+        rows = random.normal(size=(20, features.WIDTH)).astype(np.float32)[random.integers(0, 20, count)]
+        network.rank(weights, rows, order := bytearray(count))
+        assert list(order) == (-network.score(weights, rows)).argsort(kind="stable").tolist()
+
+
 def test_the_gradient_is_that_of_the_loss():
     registry.create("adaptive")
     random = np.random.default_rng(0)

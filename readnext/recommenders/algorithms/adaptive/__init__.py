@@ -41,7 +41,7 @@ class Adaptive(Recommender, frozen=True):
             return iter(self._rerank(query.request.candidates, query, lists))
         if not (offered := candidates.gather(query.request, query.history, lists, self.without)):
             return iter(())
-        order = (-network.score(lists[candidates.RANKER], offered.features)).argsort().tolist()
+        network.rank(lists[candidates.RANKER], offered.features, order := bytearray(len(offered.names)))
         ranked = map(candidates.article_of, map(offered.names.__getitem__, order))
         drawn = exploration.draw(query.request, lists.get(candidates.LOTTERY))
         return exploration.insert(*drawn, ranked, query) if drawn else ranked
@@ -86,4 +86,6 @@ class Adaptive(Recommender, frozen=True):
             learner.add(Reply("", DAY + step * MINUTE, articles=("0", "1")))
             learner.add(Click("", DAY + step * MINUTE, clicked="0"))
             learner.publish()
-        network.score(network.initial_weights(), network.initial_weights()[: len(GROUP_OF)].reshape(1, -1))
+        weights, row = network.initial_weights(), np.zeros((1, len(GROUP_OF)), np.float32)
+        network.score(weights, row)
+        network.rank(weights, row, bytearray(1))

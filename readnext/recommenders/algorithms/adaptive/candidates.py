@@ -1,11 +1,12 @@
 """Gathers one request's candidates and their features from the published lists."""
 
+from array import array
 from collections.abc import Sequence
-from itertools import filterfalse, islice
-from typing import NamedTuple
+from itertools import filterfalse
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
 from readnext.catalogue.history import History
 from readnext.feed.messages import PageMessage
@@ -23,11 +24,14 @@ FIRST_SLOTS = (0, CONTEXT_SLOTS[0], CONTEXT_SLOTS[0] + CONTEXT_SLOTS[1])
 NEWEST = 12
 """How many articles without views are candidates."""
 _LINK_WINDOW = 12
-_MAX_SHARED, _MAX_CONTEXTS = 64, 1000
+_MAX_POOLS, _POOL_SIZE, _MAX_CONTEXTS = 64, 1024, 1000
 _NO_RECORD, _NO_LINKS = bytes(ARTICLE.itemsize), bytes(LINKS.itemsize)
 
+_Places = dict[str, int]
+"""The names of records, each with its place in a pool."""
 
-class Candidates(NamedTuple):
+
+class Candidates(Struct, gc=False):
     names: list[str]
     """Of the candidates' records."""
     features: Array
@@ -49,56 +53,111 @@ def slots_of(context: tuple[str, ...], known: list[dict[str, int]]) -> list[int]
     ]
 
 
-class _SharedCandidates:
-    """The candidates that all requests share until the next publication, with room behind them for more."""
+class _Pool:
+    """The candidates that requests have had since the last publication, each summarised only once."""
 
-    def __init__(self, lists: Lists) -> None:
-        self.site_bytes = lists[SITE]
-        self.site = np.frombuffer(self.site_bytes, ARTICLE)
-        # Some records are yet to be published, or have just been forgotten.
-        offered = dict.fromkeys([*lists[TOP], *lists[UNSEEN][:NEWEST]])
-        self.names = list(filter(lists.__contains__, offered))
-        self._offers = offered.__contains__
-        room = bytes((MAX_CANDIDATES - len(self.names)) * ARTICLE.itemsize)
-        self._memory = bytearray().join([*map(lists.__getitem__, self.names), room])
-        self._records = np.frombuffer(self._memory, ARTICLE)
-        self._known_slots = lists[SLOT_OF]
-        self._contexts: dict[tuple[str, ...], tuple[Array, str]] = {}
+    def __init__(self) -> None:
+        self._articles = np.empty(_POOL_SIZE, ARTICLE)
+        self._rows = np.empty(_POOL_SIZE, features.FEATURES)
+        self._summaries = np.empty(_POOL_SIZE, features.SUMMARY)
+        self._memory = self._articles.view(np.uint8).data
+        self._site_bytes = b""
+        self._known_slots: list[dict[str, int]] = []
+        self._contexts: dict[tuple[str | None, ...], tuple[Array, str]] = {}
 
-    def context(self, page: PageMessage) -> tuple[Array, str]:
+    def gather(
+        self, page: PageMessage, history: History, lists: Lists, given: Sequence[str]
+    ) -> Candidates | None:
+        if self._site_bytes is not lists[SITE] or len(self._places) > _POOL_SIZE - MAX_CANDIDATES:
+            self._refresh(lists)
+        slots, local = self._context(page)
+        if given:
+            own = self._admit([RECORD + article for article in given], lists)
+            names = [name for article in given if (name := RECORD + article) in own]
+            places = array("H", map(own.__getitem__, names))
+        else:
+            own = self._others_in(NEIGHBOURS + (page.article or ""), lists) | self._others_in(local, lists)
+            names, places = [*self._shared, *own], self._shared_places + array("H", [*own.values()])
+            del names[MAX_CANDIDATES:]
+        if not names:
+            return None
+        matrix = np.empty((len(names), features.WIDTH), np.float32)
+        records, links, times = _read(page, history, lists)
+        features.compute(
+            matrix,
+            places,
+            self._site,
+            self._articles,
+            self._rows,
+            self._summaries,
+            lists[CONTEXTS],
+            slots,
+            records,
+            links,
+            times,
+        )
+        return Candidates(names, matrix)
+
+    def _refresh(self, lists: Lists) -> None:
+        self._site_bytes, self._site = lists[SITE], np.frombuffer(lists[SITE], ARTICLE)
+        self._places: _Places = {}
+        self._others: dict[str, _Places] = {}
+        self._shared = self._admit([*lists[TOP], *lists[UNSEEN][:NEWEST]], lists)
+        self._shared_places = array("H", [*self._shared.values()])
+        if self._known_slots is not lists[SLOT_OF]:
+            self._known_slots, self._contexts = lists[SLOT_OF], {}
+
+    def _context(self, page: PageMessage) -> tuple[Array, str]:
         """Its slots, and the name of its region's list."""
-        if (found := self._contexts.get(context := context_of(page))) is None:
-            slots = slots_of(context, self._known_slots)
+        if (found := self._contexts.get(key := (page.region, page.device, page.os, page.referrer))) is None:
+            slots = slots_of(context_of(page), self._known_slots)
             found = np.array(slots), f"{LOCAL}{slots[0]}"
             if len(self._contexts) < _MAX_CONTEXTS:
-                self._contexts[context] = found
+                self._contexts[key] = found
         return found
 
-    def extended_with(self, others: list[str], lists: Lists) -> tuple[list[str], Array]:
-        """The records hold until the next call."""
-        new = filter(lists.__contains__, filterfalse(self._offers, dict.fromkeys(others)))
-        added = list(islice(new, MAX_CANDIDATES - len(self.names)))
-        start, records = len(self.names) * ARTICLE.itemsize, b"".join(map(lists.__getitem__, added))
-        self._memory[start : start + len(records)] = records
-        return self.names + added, self._records[: len(self.names) + len(added)]
+    def _others_in(self, name: str, lists: Lists) -> _Places:
+        """Those of a list that are not every request's candidates anyway."""
+        if (others := self._others.get(name)) is None:
+            if name not in lists:
+                return {}
+            names = [*filterfalse(self._shared.__contains__, lists[name])]
+            others = self._others[name] = self._admit(names, lists)
+        return others
+
+    def _admit(self, names: list[str], lists: Lists) -> _Places:
+        """Some records are yet to be published, or have just been forgotten: those are left out."""
+        places, start = self._places, len(self._places)
+        if new := [name for name in dict.fromkeys(names) if name not in places and name in lists]:
+            end = start + len(new)
+            places.update(zip(new, range(start, end), strict=True))
+            self._memory[start * ARTICLE.itemsize : end * ARTICLE.itemsize] = b"".join(
+                map(lists.__getitem__, new)
+            )
+            features.summarise(
+                self._site, self._articles[start:end], self._rows[start:end], self._summaries[start:end]
+            )
+        return {name: places[name] for name in names if name in places}
 
 
-_shared: dict[int, _SharedCandidates] = {}
+def _read(page: PageMessage, history: History, lists: Lists) -> tuple[bytes, bytes, "array[int]"]:
+    """The records, links and times of the page and of what was read before it, latest first."""
+    current, get = page.article or "", lists.get
+    records, links = [get(RECORD + current, _NO_RECORD)], [get(LINKS_OF + current, _NO_LINKS)]
+    times = [page.time]
+    for article in reversed(history):
+        if article != current:
+            if len(records) == WINDOW:
+                break
+            records.append(get(RECORD + article, _NO_RECORD))
+            times.append(history[article])
+            if len(links) < _LINK_WINDOW:
+                links.append(get(LINKS_OF + article, _NO_LINKS))
+    return b"".join(records), b"".join(links), array("q", times)
+
+
+_pools: dict[int, _Pool] = {}
 """By the identity of their lists."""
-
-
-def _shared_in(lists: Lists) -> _SharedCandidates:
-    shared = _shared.get(id(lists))
-    if shared is None or shared.site_bytes is not lists[SITE]:
-        if len(_shared) > _MAX_SHARED:
-            _shared.clear()
-        shared = _shared[id(lists)] = _SharedCandidates(lists)
-    return shared
-
-
-def _records_of(articles: Sequence[str], lists: Lists) -> tuple[list[str], Array]:
-    names = [name for article in articles if (name := RECORD + article) in lists]
-    return names, np.frombuffer(bytearray().join(map(lists.__getitem__, names)), ARTICLE)
 
 
 def gather(
@@ -107,23 +166,10 @@ def gather(
     """`given` are at most MAX_CANDIDATES articles, to be ranked in place of our own."""
     if SITE not in lists:
         return None
-    shared, current, get = _shared_in(lists), page.article or "", lists.get
-    slots, local = shared.context(page)
-    own = [*get(NEIGHBOURS + current, ()), *get(local, ())]
-    names, candidates = _records_of(given, lists) if given else shared.extended_with(own, lists)
-    if not names:
-        return None
-    earlier = [id for id in islice(reversed(history), WINDOW) if id != current][: WINDOW - 1]
-    sequence = [current, *earlier]
-    rows = features.compute(
-        shared.site,
-        lists[CONTEXTS],
-        candidates,
-        np.frombuffer(b"".join([get(RECORD + article, _NO_RECORD) for article in sequence]), ARTICLE),
-        np.frombuffer(b"".join([get(LINKS_OF + id, _NO_LINKS) for id in sequence[:_LINK_WINDOW]]), LINKS),
-        np.array([page.time, *map(history.__getitem__, earlier)]),
-        slots,
-    )
-    if without:
-        rows[:, without == features.GROUP_OF] = 0
-    return Candidates(names, rows)
+    if (pool := _pools.get(id(lists))) is None:
+        if len(_pools) > _MAX_POOLS:
+            _pools.clear()
+        pool = _pools[id(lists)] = _Pool()
+    if (offered := pool.gather(page, history, lists, given)) and without:
+        offered.features[:, without == features.GROUP_OF] = 0
+    return offered

@@ -3,6 +3,8 @@
 Each is scaled to lie near zero and to vary by about one. None is a gap between views or an id's order.
 """
 
+from array import array
+
 import numpy as np
 from numpy import float32
 
@@ -10,12 +12,14 @@ from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE
 from readnext.recommenders.algorithms.adaptive import embeddings
 from readnext.recommenders.algorithms.adaptive.records import (
+    ARTICLE,
     CLICK_SCALES,
     CO_READ,
     CONTEXT_SCALES,
     CONTEXT_SLOTS,
     DIMENSIONS,
     LINK_SCALES,
+    LINKS,
     MAX_ARTICLES,
     MAX_LINKS,
     NEXT,
@@ -49,10 +53,23 @@ WIDTH = FEATURES.itemsize // 4
 GROUP_OF = np.array([group for group, widths in GROUPS.items() for _ in range(sum(widths.values()))])
 """By column."""
 
+SUMMARY = np.dtype(
+    [
+        ("trend", float32),
+        ("root_of_views", float32),
+        ("factors", float32, len(CONTEXT_SCALES)),  # by which its counts in each context have decayed
+        ("shares", float32, len(CONTEXT_SCALES)),  # of all views
+        ("audience", float32, DIMENSIONS),  # less the site's, and of about unit length
+        ("norm", float32),  # of its embedding as a candidate
+    ]
+)
+"""What `compute` needs of an article besides its record, and is the same for every reader."""
+
 _TREND = np.array([0, 0.75, 0.19, 0.05, 0.01], float32)
 """How much each half-life counts in what is trending."""
 _PRIOR = float32(8)
 """The pseudo-count of the current article's readers who go on to whatever is trending."""
+_FEW, _SOME = float32(0.1), float32(0.7)
 _CLICK_PRIOR = float32(3)
 """The pseudo-count of clicks at the average rate."""
 
@@ -67,18 +84,46 @@ def visit_length(times: Array) -> int:
 
 
 @compiled
+def summarise(sites: Array, articles: Array, rows: Array, summaries: Array) -> None:
+    """Fills in the features that depend on no reader, once for each publication. `rows` are of FEATURES."""
+    site, factors = sites[0], np.empty(TIMESCALES, float32)
+    rows.view(float32)[:] = 0
+    for at in range(len(articles)):
+        row, article, summary = rows[at], articles[at], summaries[at]
+        decay_factors(site.stamp - article.stamp, factors)
+        _popularity_features(row, summary, article, site, factors)
+        _click_features(row, article, site, factors)
+        _audience_features(row, summary, article, site)
+
+
+@compiled
 def compute(
-    sites: Array, contexts: Array, candidates: Array, read: Array, links: Array, times: Array, slots: Array
-) -> Array:
-    """A row for each candidate. `read`, `links` and `times` are the reader's, latest first."""
-    site, rows, visit = sites[0], np.zeros(len(candidates), FEATURES), visit_length(times)
-    _link_counts(rows, candidates, links, visit, site.stamp)
-    _count_features(rows, candidates, site, read[0], links[0], slots)
-    _embedding_features(rows, candidates, site, read, visit, contexts, slots)
-    _time_features(rows, candidates, site, read, times, visit, links[0], slots)
-    _click_features(rows, candidates, site)
-    _content_features(rows, candidates, read)
-    return rows.view(float32).reshape(len(rows), WIDTH)
+    matrix: Array,
+    places: "array[int]",
+    sites: Array,
+    articles: Array,
+    summarised: Array,
+    summaries: Array,
+    contexts: Array,
+    slots: Array,
+    records_read: bytes,
+    links_read: bytes,
+    times_read: "array[int]",
+) -> None:
+    """Fills `matrix` with a row for each candidate, from its place in the three tables of `summarise`.
+
+    The last three arguments are the reader's, latest first.
+    """
+    read, links = np.frombuffer(records_read, ARTICLE), np.frombuffer(links_read, LINKS)
+    times, chosen = np.frombuffer(times_read, np.int64), np.frombuffer(places, np.uint16)
+    site, rows, visit = sites[0], matrix.reshape(-1).view(FEATURES), visit_length(times)
+    for at in range(len(rows)):
+        rows[at] = summarised[chosen[at]]
+    _link_counts(rows, chosen, articles, links, visit, site.stamp)
+    _count_features(rows, chosen, articles, summaries, site, read[0], links[0], slots)
+    _embedding_features(rows, chosen, articles, summaries, site, read, visit, contexts, slots)
+    _time_features(rows, chosen, articles, site, read, times, visit, links[0], slots)
+    _content_features(rows, chosen, articles, read)
 
 
 @inlined
@@ -97,21 +142,21 @@ def _log_duration(duration: int) -> float32:
 
 
 @inlined
-def _link_counts(rows: Array, candidates: Array, links: Array, visit: int, now: int) -> None:
+def _link_counts(rows: Array, places: Array, articles: Array, links: Array, visit: int, now: int) -> None:
     """Leaves the bare counts of links from the reader's articles, for `_count_features` to finish."""
-    places, factors = np.zeros(MAX_ARTICLES, np.uint8), np.empty(TIMESCALES, float32)
-    for place in range(len(candidates)):
-        places[candidates[place].key % MAX_ARTICLES] = place
+    numbers, factors = np.zeros(MAX_ARTICLES, np.uint8), np.empty(TIMESCALES, float32)
+    for number in range(len(rows)):
+        numbers[articles[places[number]].key % MAX_ARTICLES] = number
     for back in range(len(links)):
         source = links[back]
         decay_factors(now - source.stamp, factors)
         for kind in range(NEXT if back < min(visit, 2) else CO_READ, CO_READ + 1):
             for link in range(MAX_LINKS):
                 key = source["keys"][kind, link]
-                place = places[key % MAX_ARTICLES]
-                if candidates[place].key != key:
+                number = numbers[key % MAX_ARTICLES]
+                if articles[places[number]].key != key:
                     continue
-                row = rows[place]
+                row = rows[number]
                 for at, scale in enumerate(LINK_SCALES):
                     count = source.counts[kind, at, link] * factors[scale]
                     total = source.totals[kind, at] * factors[scale]
@@ -126,45 +171,58 @@ def _link_counts(rows: Array, candidates: Array, links: Array, visit: int, now: 
 
 
 @inlined
+def _popularity_features(row: Record, summary: Record, article: Record, site: Record, factors: Array) -> None:
+    for scale in range(TIMESCALES):
+        factor = factors[scale]
+        row.views[scale] = _log_share((article.views[scale] * factor + _FEW) / (site.views[scale] + _SOME))
+        row.onward[scale] = _log_share((article.onward[scale] * factor + _FEW) / (site.onward[scale] + _SOME))
+    row.total[0] = _log_count(article.total) - 3
+    row.total[1] = article.total <= 1
+    row.saturation[0] = 4 * article.saturation * factors[2] / (site.onward[2] + 5)
+    summary.trend = _trend(article, site, factors)
+    row.trend[0] = _log_share(summary.trend)
+    summary.root_of_views = np.sqrt(article.views[-1] * factors[-1] + 2)
+    for at, scale in enumerate(CONTEXT_SCALES):
+        summary.factors[at] = factors[scale]
+        summary.shares[at] = article.views[scale] * factors[scale] / (site.views[scale] + _FEW)
+
+
+@inlined
 def _count_features(
-    rows: Array, candidates: Array, site: Record, current: Record, links: Record, slots: Array
+    rows: Array,
+    places: Array,
+    articles: Array,
+    summaries: Array,
+    site: Record,
+    current: Record,
+    links: Record,
+    slots: Array,
 ) -> None:
     factors, departures = np.empty(TIMESCALES, float32), np.empty(len(LINK_SCALES), float32)
     decay_factors(site.stamp - links.stamp, factors)
     for at, scale in enumerate(LINK_SCALES):
         departures[at] = links.totals[NEXT, at] * factors[scale]
-    few, some = float32(0.1), float32(0.7)
     decay_factors(site.stamp - current.stamp, factors)
     current_trend = _log_share(_trend(current, site, factors) + float32(0.003))
-    for place in range(len(rows)):
-        row, article = rows[place], candidates[place]
-        decay_factors(site.stamp - article.stamp, factors)
-        for scale in range(TIMESCALES):
-            factor = factors[scale]
-            row.views[scale] = _log_share((article.views[scale] * factor + few) / (site.views[scale] + some))
-            onward = article.onward[scale] * factor
-            row.onward[scale] = _log_share((onward + few) / (site.onward[scale] + some))
-        row.total[0] = _log_count(article.total) - 3
-        row.total[1] = article.total <= 1
-        row.saturation[0] = 4 * article.saturation * factors[2] / (site.onward[2] + 5)
-        trend = _trend(article, site, factors)
-        row.trend[0] = _log_share(trend)
+    for number in range(len(rows)):
+        row, article, summary = rows[number], articles[places[number]], summaries[places[number]]
+        trend = summary.trend
         row.trend[1] = row.trend[0] * current_trend
         for at in range(len(LINK_SCALES)):
             count = row.next_count[at]
             row.next_share[at] = _log_share((count + _PRIOR * trend) / (departures[at] + _PRIOR))
             row.next_count[at] = _log_count(count)
-        row.after_previous[0] = _log_count(200 * row.after_previous[0])
+        row.after_previous[0] = _log_count(float32(200) * row.after_previous[0])
         row.after_previous[1] = _log_count(row.after_previous[1] / (trend + float32(1e-3)))
         for at in range(len(row.co_read_lift)):
             row.co_read_lift[at] = _log_count(row.co_read_lift[at] / (trend + float32(1e-3)))
         for at in range(len(row.co_read)):
-            row.co_read[at] = _log_count(100 * row.co_read[at] / np.sqrt(article.views[-1] * factors[-1] + 2))
-        for at, scale in enumerate(CONTEXT_SCALES):
-            share = article.views[scale] * factors[scale] / (site.views[scale] + few)
-            for field, slot in enumerate(slots):
-                seen, expected = article.contexts[at, slot] * factors[scale], site.contexts[at, slot] * share
-                row.context_lift[at * len(CONTEXT_SLOTS) + field] = log2((seen + some) / (expected + some))
+            row.co_read[at] = _log_count(float32(100) * row.co_read[at] / summary.root_of_views)
+        for at in range(len(CONTEXT_SCALES)):
+            for field in range(len(CONTEXT_SLOTS)):
+                seen = article.contexts[at, slots[field]] * summary.factors[at]
+                expected = site.contexts[at, slots[field]] * summary.shares[at]
+                row.context_lift[at * len(CONTEXT_SLOTS) + field] = log2((seen + _SOME) / (expected + _SOME))
 
 
 @inlined
@@ -177,40 +235,51 @@ def _trend(article: Record, site: Record, factors: Array) -> float32:
 
 
 @inlined
-def _click_features(rows: Array, candidates: Array, site: Record) -> None:
+def _click_features(row: Record, article: Record, site: Record, factors: Array) -> None:
     """Clicks, over those that the average article would have had in the same slots."""
     if not site.exposure[-1]:
         return
-    factors = np.empty(TIMESCALES, float32)
-    for place in range(len(rows)):
-        article = candidates[place]
-        decay_factors(site.stamp - article.stamp, factors)
-        for at, scale in enumerate(CLICK_SCALES):
-            expected = article.exposure[at] * factors[scale] * site.clicks[at] / (site.exposure[at] + 1)
-            lift = (article.clicks[at] * factors[scale] + _CLICK_PRIOR) / (expected + _CLICK_PRIOR)
-            rows[place].click_lift[at] = min(max(log2(lift), -3), 3)
+    for at, scale in enumerate(CLICK_SCALES):
+        expected = article.exposure[at] * factors[scale] * site.clicks[at] / (site.exposure[at] + 1)
+        lift = (article.clicks[at] * factors[scale] + _CLICK_PRIOR) / (expected + _CLICK_PRIOR)
+        row.click_lift[at] = min(max(log2(lift), -3), 3)
+
+
+@inlined
+def _audience_features(row: Record, summary: Record, article: Record, site: Record) -> None:
+    for at in range(len(row.lengths_read)):
+        row.lengths_read[at] = article.lengths_read[at] - site.lengths_read[at] if article.total else 0
+    for at in range(DIMENSIONS):
+        summary.audience[at] = article.audience[at] - site.audience[at]
+    audience_norm, summary.norm = _norm(summary.audience), _norm(article.as_candidate)
+    for at in range(DIMENSIONS):
+        summary.audience[at] /= audience_norm
+    row.similarity[2] = summary.norm / 2
 
 
 @inlined
 def _embedding_features(
-    rows: Array, candidates: Array, site: Record, read: Array, visit: int, contexts: Array, slots: Array
+    rows: Array,
+    places: Array,
+    articles: Array,
+    summaries: Array,
+    site: Record,
+    read: Array,
+    visit: int,
+    contexts: Array,
+    slots: Array,
 ) -> None:
     parts = embeddings.reader_vectors(read, np.arange(len(read)), visit, contexts, slots)
-    reader, audience = np.empty(DIMENSIONS, float32), np.empty(DIMENSIONS, float32)
+    reader, current = np.empty(DIMENSIONS, float32), read[0].as_candidate
     for at in range(DIMENSIONS):
         reader[at] = parts[embeddings.THIS_VISIT, at] + parts[embeddings.EARLIER, at] - site.audience[at]
-    current = read[0].as_candidate
-    reader_norm, current_norm = _norm(reader), _norm(current)
-    for place in range(len(rows)):
-        row, article = rows[place], candidates[place]
-        for part in range(len(parts)):
+    reader_norm, current_norm = _norm(reader) / float32(2), _norm(current) / float32(2)
+    for number in range(len(rows)):
+        row, article, summary = rows[number], articles[places[number]], summaries[places[number]]
+        for part in range(len(row.affinity)):
             row.affinity[part] = dot(parts[part], article.as_candidate)
-        for at in range(len(audience)):
-            audience[at] = article.audience[at] - site.audience[at]
-        audience_norm, candidate_norm = _norm(audience), _norm(article.as_candidate)
-        row.similarity[0] = 2 * dot(reader, audience) / (reader_norm * audience_norm)
-        row.similarity[1] = 2 * dot(current, article.as_candidate) / (current_norm * candidate_norm)
-        row.similarity[2] = candidate_norm / 2
+        row.similarity[0] = dot(reader, summary.audience) / reader_norm
+        row.similarity[1] = dot(current, article.as_candidate) / (current_norm * summary.norm)
 
 
 @inlined
@@ -221,7 +290,8 @@ def _norm(vector: Array) -> float32:
 @inlined
 def _time_features(
     rows: Array,
-    candidates: Array,
+    places: Array,
+    articles: Array,
     site: Record,
     read: Array,
     times: Array,
@@ -246,22 +316,20 @@ def _time_features(
         log2((current.onward[2] + 0.1) / (current.views[2] + 0.2) + 0.05) + 1.0,
         log2((site.contexts[-1, slots[-1]] + 1.0) / (site.views[CONTEXT_SCALES[-1]] + 1.0)) / 2 + 1.0,
     )
-    for place in range(len(rows)):
-        row, article = rows[place], candidates[place]
+    for number in range(len(rows)):
+        row, article = rows[number], articles[places[number]]
         row.age[0] = _log_duration(now - article.born) - 3
         row.age[1] = row.age[0] * request_level[0]
         row.from_current[0] = abs(_log_duration(born - article.born)) - 3
         row.from_current[1] = abs(_log_duration(viewed - article.viewed)) if article.total else 0
         if visit < length:
             row.since_last_visit[0] = _log_duration(times[visit] - article.born) / 2
-        for at in range(len(row.lengths_read)):
-            row.lengths_read[at] = article.lengths_read[at] - site.lengths_read[at] if article.total else 0
-        for at, value in enumerate(request_level):
-            row.request_level[at] = value
+        for at in range(len(row.request_level)):
+            row.request_level[at] = request_level[at]
 
 
 @inlined
-def _content_features(rows: Array, candidates: Array, read: Array) -> None:
+def _content_features(rows: Array, places: Array, articles: Array, read: Array) -> None:
     has_terms = False
     for back in range(len(read)):
         for kind in range(len(TERM_STARTS) - 1):
@@ -277,8 +345,8 @@ def _content_features(rows: Array, candidates: Array, read: Array) -> None:
             term = article.terms[at]
             profile_rows[term] = profile_rows[term] or back * TERM_STARTS[-1] + at + 1
             profile[profile_rows[term], min(back, 1)] += article.weights[at]
-    for place in range(len(rows)):
-        row, article = rows[place], candidates[place]
+    for number in range(len(rows)):
+        row, article = rows[number], articles[places[number]]
         for kind in range(len(TERM_STARTS) - 1):
             current = history = float32(0)
             for at in range(TERM_STARTS[kind], TERM_STARTS[kind + 1]):

@@ -62,6 +62,17 @@ def score(weights: Array, features: Array) -> Array:
 
 
 @compiled
+def rank(weights: Array, features: Array, order: bytearray) -> None:
+    """Fills `order` with the candidates' rows, best first. For so few, counting beats sorting."""
+    scores = _forward(weights, features)[0]
+    for row in range(len(scores)):
+        ahead = np.int32(0)
+        for other in range(len(scores)):
+            ahead += np.int32((scores[other] > scores[row]) | (scores[other] == scores[row]) & (other < row))
+        order[ahead] = row
+
+
+@compiled
 def evaluate(weights: Array, features: Array, chosen: int) -> tuple[float, int]:
     """The log loss, and how many candidates come before the chosen one."""
     scores = score(weights, features)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TypeVar
 
-from readnext.gateway.api.schemas import Refusal
+from readnext.gateway.http.router import Refusal
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES

@@ -14,8 +14,7 @@ import msgspec
 
 from readnext import access
 from readnext.catalogue.cards import Card
-from readnext.gateway.api.schemas import Refusal
-from readnext.gateway.http.router import Route, respond_file, respond_text
+from readnext.gateway.http.router import Refusal, Route, body_of, respond_file, respond_text
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
 from readnext.recommenders.language_models import public
@@ -130,10 +129,8 @@ class _FilterCall:
         respond_file(self.exchange, self.packed, self.digest, _HEADERS | {"Content-Type": "application/gzip"})
 
     async def register(self) -> None:
-        if len(self.exchange.body) > _MAX_BODY:
-            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "a public profile is a few words")
         try:
-            registration = msgspec.json.decode(self.exchange.body, type=Registration)
+            registration = msgspec.json.decode(body_of(self.exchange, _MAX_BODY), type=Registration)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
         if registration.background != self.digest:

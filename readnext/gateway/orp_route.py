@@ -8,7 +8,7 @@ from readnext.errors import UserError
 from readnext.feed import orp
 from readnext.feed.messages import Request
 from readnext.feed.orp import form
-from readnext.gateway.http.router import ANY, Route, respond_text
+from readnext.gateway.http.router import ANY, Refusal, Route, body_of, respond_text
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.ingest.batcher import now
 from readnext.gateway.services import Services
@@ -47,20 +47,19 @@ class OrpRoute:
             self._respond(exchange, 200, "This is readnext's ORP feed. POST messages here.")
         elif exchange.method != "POST":
             self._respond(exchange, 405, "the feed takes POST")
-        elif len(exchange.body) > form.MAX_BYTES:
-            self._respond(exchange, 413, f"the message is larger than {form.MAX_BYTES // 1024} KiB")
-        elif not exchange.body:  # the platform's first contact
-            exchange.respond(_OK, b"")
         else:
             self._accept(exchange, path_type)
 
     def _accept(self, exchange: Exchange, path_type: str) -> None:
         try:
-            form_type, body = form.unwrap(exchange.body)
+            if not (content := body_of(exchange, form.MAX_BYTES)):  # the platform's first contact
+                exchange.respond(_OK, b"")
+                return
+            form_type, body = form.unwrap(content)
             name = form_type or path_type
             kind, message = orp.decode(orp.kind_named(name) if name else None, body)
         except UserError as error:
-            self._respond(exchange, 400, str(error))
+            self._respond(exchange, error.status if isinstance(error, Refusal) else 400, str(error))
             return
         if type(message) is Request:
             self._recommendations.place(message)

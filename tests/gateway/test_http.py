@@ -19,7 +19,7 @@ def echo(exchange):
         exchange.respond(head_of(200), said)
 
 
-def converse(*pieces):
+def converse(*pieces, half_closes=False):
     async def talk():
         server, listener = Server(echo), socket.create_server(("127.0.0.1", 0))
         await server.serve(listener)
@@ -27,6 +27,8 @@ def converse(*pieces):
         for piece in pieces:
             writer.write(piece)
             await asyncio.sleep(0.001)
+        if half_closes:
+            writer.write_eof()
         heard = await reader.read()
         writer.close()
         await server.drain()
@@ -57,6 +59,13 @@ def test_head_gets_the_length_without_the_body():
 def test_what_cannot_be_served_ends_the_connection(status):
     endless = b"POST / HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n".ljust(MAX_REQUEST_BYTES + 1)
     assert converse(endless if status == 413 else b"nonsense\r\n\r\n").startswith(b"HTTP/1.1 %d" % status)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_half_closed_client_gets_every_answer(count):
+    assert (
+        converse(b"GET /slow HTTP/1.1\r\n\r\n" * count + b"GET /", half_closes=True).count(b"200 OK") == count
+    )
 
 
 def test_a_fault_gets_500(caplog):

@@ -13,7 +13,8 @@ from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import Article, Property, Source
 from readnext.feed.orp import MAX_TIME
 from readnext.gateway.api.call import Call, Operation
-from readnext.gateway.api.schemas import ArticleId, Moment, Refusal, article_id
+from readnext.gateway.api.schemas import ArticleId, Moment, article_id
+from readnext.gateway.http.router import Refusal
 from readnext.gateway.ingest.batcher import now
 from readnext.serving.article_state import State, state_of
 from readnext.storage.mongo.catalogue import CatalogueRecords

@@ -12,10 +12,10 @@ from readnext import access
 from readnext.catalogue.cards import Cards
 from readnext.feed import crawlers
 from readnext.feed.messages import PUBLIC_READER
-from readnext.feed.orp import MAX_ID_LENGTH
+from readnext.feed.orp import MAX_ID_LENGTH, form
 from readnext.gateway.api import limits, schemas, tokens
-from readnext.gateway.api.schemas import Problem, Receipt, Refusal
-from readnext.gateway.http.router import ANY, Route
+from readnext.gateway.api.schemas import Problem, Receipt
+from readnext.gateway.http.router import ANY, Refusal, Route, body_of
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
 from readnext.storage.mongo.api_keys import hash_of
@@ -50,8 +50,11 @@ class Operation:
         gives: type,
         is_public: bool = False,
         answers: Mapping[int, str] = {200: "It is safely stored."},
+        max_bytes: int = form.MAX_BYTES,
     ) -> None:
         self.serve, self.summary, self.gives = serve, summary, gives
+        self.max_bytes = max_bytes
+        """Of its body, once decompressed."""
         self.answers = answers
         """What each status means that comes with `gives`."""
         self.is_public = is_public
@@ -201,7 +204,7 @@ class Call:
         if operation.read_query:
             arguments["query"] = operation.read_query(exchange.target.partition("?")[2])
         if operation.read_body:
-            arguments["body"] = operation.read_body(exchange.body)
+            arguments["body"] = operation.read_body(body_of(exchange, operation.max_bytes))
         return operation.serve(self, **arguments)
 
     def _check_origin(self, origin: str | None, allowed: list[list[str]]) -> None:

@@ -26,6 +26,7 @@ _REFUSALS = {
     "404": "There is no such path, article, placement, rule or erasure.",
     "409": "There are too many rules or placements, or a placement cannot be served as it is.",
     "413": "The body is over 8 MiB of articles, or 256 KiB of events.",
+    "415": "The body is compressed, and not with gzip.",
     "429": "A public key's caller is over its rate.",
     "503": "A store did not answer: send it again.",
 }

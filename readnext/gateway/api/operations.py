@@ -16,7 +16,8 @@ from readnext.gateway.api import article_state, limits, readers, rules, schemas
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.lists import newsletters, placements
 from readnext.gateway.api.lists.selection import select
-from readnext.gateway.api.schemas import Item, Receipt, Recommendations, Refusal, article_id, to_time
+from readnext.gateway.api.schemas import Item, Receipt, Recommendations, article_id, to_time
+from readnext.gateway.http.router import Refusal
 from readnext.gateway.ingest.batcher import now
 from readnext.recommenders import registry
 from readnext.storage.redis.streams import Delivery, ReaderContext
@@ -236,6 +237,8 @@ def _store_articles(call: Call, articles: list[Article], then: Callable[[], None
     call.store(deliveries, then=then)
 
 
+_MAX_BYTES = 8 * 1024 * 1024
+
 OPERATIONS: Operations = {
     "recommendations": {
         "GET": Operation(
@@ -246,10 +249,12 @@ OPERATIONS: Operations = {
         ),
     },
     "events": {"POST": Operation(report, "Report what readers do", Receipt, is_public=True)},
-    "articles": {"POST": Operation(put_articles, "Add or change many articles", Receipt)},
+    "articles": {
+        "POST": Operation(put_articles, "Add or change many articles", Receipt, max_bytes=_MAX_BYTES)
+    },
     "articles/{id...}": {
         "GET": article_state.OPERATION,
-        "PUT": Operation(put_article, "Add or change an article", Receipt),
+        "PUT": Operation(put_article, "Add or change an article", Receipt, max_bytes=_MAX_BYTES),
         "DELETE": Operation(delete_article, "Withdraw an article", Receipt, answers=_WITHDRAWN),
     },
     **newsletters.OPERATIONS,

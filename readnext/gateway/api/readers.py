@@ -10,7 +10,8 @@ from readnext.durations import DAY, SECOND
 from readnext.feed.messages import PUBLIC_READER, Login
 from readnext.gateway.api import limits, tokens
 from readnext.gateway.api.call import Call, Operation, Operations
-from readnext.gateway.api.schemas import Id, Moment, Receipt, Refusal
+from readnext.gateway.api.schemas import Id, Moment, Receipt
+from readnext.gateway.http.router import Refusal
 from readnext.gateway.ingest.batcher import now
 from readnext.storage.mongo.erasure_requests import ErasureRequest, ErasureRequests
 from readnext.storage.redis.streams import Delivery

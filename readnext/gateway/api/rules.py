@@ -10,16 +10,8 @@ from readnext.durations import DAY, SECOND, Duration
 from readnext.feed.orp import MAX_LIMIT
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.lists import placements
-from readnext.gateway.api.schemas import (
-    ArticleId,
-    ArticleName,
-    Id,
-    Label,
-    Moment,
-    Refusal,
-    article_id,
-    refusing,
-)
+from readnext.gateway.api.schemas import ArticleId, ArticleName, Id, Label, Moment, article_id, refusing
+from readnext.gateway.http.router import Refusal
 from readnext.serving import editorial
 from readnext.storage.mongo.editorial import LONGEST_PIN, NoSuchRule, RuleStore, TooManyRules
 

@@ -20,6 +20,7 @@ from readnext.feed import links
 from readnext.feed.orp import MAX_ID_LENGTH, MAX_LIMIT, MAX_TIME
 from readnext.feed.properties import Properties
 from readnext.feed.vectors import MAX_DIMENSIONS
+from readnext.gateway.http.router import Refusal
 from readnext.serving.placements import FilterTexts, MaxAge
 
 T = TypeVar("T")
@@ -50,12 +51,6 @@ Time = Annotated[
     Meta(examples=["2027-01-02T09:30:00+01:00"], extra_json_schema={"format": "date-time"}),
 ]
 Moment = Annotated[datetime, Meta(tz=True)]
-
-
-class Refusal(UserError):
-    def __init__(self, status: int, reason: str, field: str | None = None) -> None:
-        super().__init__(f"{field}: {reason}" if field else reason)
-        self.status, self.field = status, field
 
 
 @contextmanager

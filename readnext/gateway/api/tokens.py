@@ -9,7 +9,7 @@ import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
 
-from readnext.gateway.api.schemas import Refusal
+from readnext.gateway.http.router import Refusal
 from readnext.serving.state import KeyGrant
 
 HEADER = "X-Reader-Token"

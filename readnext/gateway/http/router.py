@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+import zlib
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from readnext.errors import UserError
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.process import log
 
@@ -13,10 +15,17 @@ ANY = "*"
 """Stands for the methods that a path has no other route for."""
 PARAMETER = re.compile(r"\{([a-z_]+)(\.\.\.)?\}")
 
+_OTHER_ENCODINGS = frozenset(("br", "compress", "deflate", "zstd"))
 _TEXT = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
 
 Handler = Callable[..., Coroutine[Any, Any, None] | None]
 """Takes the exchange, and the path's parameters by name and still percent-encoded. It may be async."""
+
+
+class Refusal(UserError):
+    def __init__(self, status: int, reason: str, field: str | None = None) -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.status, self.field = status, field
 
 
 class Route(NamedTuple):
@@ -59,6 +68,24 @@ class Router:
         if not task.cancelled() and (error := task.exception()):
             log.error("a request could not be served", exc_info=error)
             exchange.respond(head_of(500), b"")
+
+
+def body_of(exchange: Exchange, limit: int) -> bytes:
+    """Decompressed, but no further than the limit. Some senders name a charset as the encoding."""
+    body, encoding = exchange.body, exchange.headers.get("Content-Encoding", "").lower()
+    if encoding in _OTHER_ENCODINGS:
+        raise Refusal(415, f"the body is compressed with {encoding}: use gzip, or none")
+    if encoding in ("gzip", "x-gzip") and body:
+        gzip = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        try:
+            body = gzip.decompress(body, limit + 1)
+        except zlib.error as error:
+            raise Refusal(400, f"the body is not valid gzip: {error}") from None
+        if len(body) <= limit and (gzip.unused_data or not gzip.eof):
+            raise Refusal(400, "the body is not one whole gzip stream")
+    if len(body) > limit:
+        raise Refusal(413, f"the message is larger than {limit // 1024} KiB")
+    return body
 
 
 def respond_text(exchange: Exchange, status: int, text: str, headers: Mapping[str, str] = {}) -> None:

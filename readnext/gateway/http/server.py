@@ -19,6 +19,8 @@ from msgspec import Struct
 from readnext.process import log
 
 MAX_REQUEST_BYTES = 9 * 1024 * 1024
+_WITHOUT_LENGTH = b"HTTP/1.1 204", b"HTTP/1.1 304"
+"""These have no body, and a cache would take a length of 0 for that of its copy."""
 
 
 def head_of(status: int, headers: Iterable[tuple[str, str]] = ()) -> bytes:
@@ -72,6 +74,7 @@ class _Connection(asyncio.Protocol):
         self._unanswered: deque[tuple[Exchange, bool]] = deque()
         """Each with whether the connection outlives it. Only the first is being served."""
         self._size = 0
+        self._has_ended = False
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
@@ -80,6 +83,11 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
         self._unanswered.clear()
+
+    def eof_received(self) -> bool:
+        """A client that has closed only its sending half still gets its answers."""
+        self._has_ended = True
+        return bool(self._unanswered)
 
     def data_received(self, data: bytes) -> None:
         self._size += len(data)
@@ -119,10 +127,15 @@ class _Connection(asyncio.Protocol):
         if self._transport.is_closing():
             return
         exchange, keeps_alive = self._unanswered[0]
-        closes = self._server.is_draining or not keeps_alive
+        closes = (
+            self._server.is_draining or not keeps_alive or (self._has_ended and len(self._unanswered) == 1)
+        )
         ending = b"Connection: close\r\n\r\n" if closes else b"\r\n"
         sent = b"" if exchange.method == "HEAD" else body
-        self._transport.write(b"%bContent-Length: %d\r\n%b%b" % (head, len(body), ending, sent))
+        if head.startswith(_WITHOUT_LENGTH):
+            self._transport.write(head + ending)
+        else:
+            self._transport.write(b"%bContent-Length: %d\r\n%b%b" % (head, len(body), ending, sent))
         self._size -= self._size // len(self._unanswered)  # its share, and all if it is alone
         self._unanswered.popleft()
         if closes:

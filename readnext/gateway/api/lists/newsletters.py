@@ -8,7 +8,8 @@ from msgspec import Meta, Raw, Struct, json, structs
 from readnext.feed.messages import DEFAULT_PLACEMENT, Request
 from readnext.gateway.api.call import Call, Operation, Operations
 from readnext.gateway.api.lists.selection import select
-from readnext.gateway.api.schemas import MAX_BATCH, Id, Item, Refusal, Selection
+from readnext.gateway.api.schemas import MAX_BATCH, Id, Item, Selection
+from readnext.gateway.http.router import Refusal
 from readnext.gateway.ingest.batcher import now
 from readnext.storage.connect import OUTAGES
 from readnext.storage.redis.histories import read_contexts

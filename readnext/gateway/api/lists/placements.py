@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from readnext.gateway.api.call import Call, Operation, Operations
-from readnext.gateway.api.schemas import Refusal, refusing
+from readnext.gateway.api.schemas import refusing
+from readnext.gateway.http.router import Refusal
 from readnext.recommenders import registry
 from readnext.serving.placements import NAME_SYNTAX, Placement, Placements
 from readnext.settings import PublisherSettings

@@ -13,7 +13,8 @@ from readnext.feed import links
 from readnext.feed.messages import Request
 from readnext.feed.orp import MAX_LIMIT
 from readnext.gateway.api.call import Call
-from readnext.gateway.api.schemas import MAX_BATCH, Refusal, Selection, refusing
+from readnext.gateway.api.schemas import MAX_BATCH, Selection, refusing
+from readnext.gateway.http.router import Refusal
 
 _BEFORE_ADDRESS = re.compile(",(?=https?://)")
 _MAX_PIECES_EACH = 5  # an address, and so an id, may have commas of its own

@@ -22,6 +22,15 @@ def take(spool):
     return found
 
 
+def test_a_file_of_another_container_with_the_same_process_id_is_not_its_own(tmp_path):
+    spool = Spool(tmp_path)
+    (tmp_path / f"1-0123abcd-{os.getpid()}.spool1").touch()
+    assert not spool.has_own_files()
+    spool.add(DELIVERIES)
+    spool.seal()
+    assert spool.has_own_files()
+
+
 def test_only_sealed_files_are_read_and_with_the_numbers_that_their_writer_gave(tmp_path):
     writer, other = Spool(tmp_path), Spool(tmp_path)
     appends = writer.add(DELIVERIES[:1]) + writer.add(DELIVERIES[1:])

@@ -30,6 +30,7 @@ ARTICLES = "spool-articles"
 """The folder of articles, which are synced as they are written."""
 FOLDERS = ARTICLES, "spool"
 _SUFFIX = f".spool{FORMAT}"
+_WRITER = token_hex(4)  # not the process id, which containers that share a folder all have the same
 _MAX_DAMAGED = 20
 _FIRST_BYTE = 0x90 + len(Delivery.__struct_fields__)  # the first byte of a MessagePack array that long
 _MAX_FILE_BYTES = 1024 * 1024
@@ -180,7 +181,7 @@ class Spool:
     def _create(self) -> FileIO:
         while True:
             # Receipts are shared between hosts, so the name must be unique among them.
-            self._name, self._created_at = f"{time.time_ns()}-{token_hex(4)}-{os.getpid()}", time.monotonic()
+            self._name, self._created_at = f"{time.time_ns()}-{token_hex(4)}-{_WRITER}", time.monotonic()
             file = FileIO(self._folder / f"{self._name}{_SUFFIX}", "x")
             fcntl.flock(file, fcntl.LOCK_EX)
             if os.fstat(file.fileno()).st_nlink:
@@ -189,7 +190,7 @@ class Spool:
 
 
 def is_own_file(path: Path) -> bool:
-    return path.stem.endswith(f"-{os.getpid()}")
+    return path.stem.endswith(f"-{_WRITER}")
 
 
 def age_of(path: Path) -> float:

@@ -129,6 +129,7 @@ class Settings(PublisherSettings):
     redis_url: str | None = Field(None, repr=False)
     mongodb_url: str | None = Field(None, repr=False)
     search_url: str | None = Field(None, repr=False)
+    search_api_key: Annotated[str, Field(pattern="^[A-Za-z0-9+/_-]+=*$")] | None = Field(None, repr=False)
     publishers: dict[str, PublisherSettings] = {}
 
     @model_validator(mode="after")
@@ -254,6 +255,7 @@ def read_file(path: Path) -> dict[str, Any]:
 _FORMS = {
     "feed_secret": "must be at least 16 letters, digits, - or _",
     "dashboard_login": "must be name:password, with a password of at least 8 characters",
+    "search_api_key": "must be the key in its encoded form, which is Base64",
     "language": "must be two small letters, such as de or en",
     "feeds": 'must be a list of addresses, such as ["https://news.example/feed.xml"]',
     "public_url": "must be a URL without a path, such as https://news.example",

@@ -1,6 +1,7 @@
 """What every text index must do, and what `content` does on each, in process and on a real OpenSearch."""
 
 import socket
+import ssl
 from itertools import count
 
 import pytest
@@ -9,11 +10,14 @@ from hypothesis import strategies as st
 
 from readnext.errors import UserError
 from readnext.recommenders.text.memory_index import MemoryIndex
+from readnext.settings import Settings
 from readnext.storage import search
 from readnext.storage.search import index_opener
 from readnext.text_index import IndexedArticle, Search, SearchUnavailable
+from readnext.workers.jobs.model import site_of
 from tests.opensearch import running_opensearch
 from tests.recommenders.harness import Harness, german_articles
+from tests.storage.serverless import API_KEY, serverless
 from tests.support import LONG_DEADLINE, Running, eventually
 
 _publishers = count()
@@ -235,6 +239,27 @@ def test_replies_go_on_while_the_server_hangs(server, tmp_path):
             eventually(lambda: "content lists stay as they are" in system.log.read_text())
             eventually(lambda: site.ask(1)[0] == 3 and set(site.ask(1)) == {3, 4, 5})
         eventually(lambda: site.ask(1) == [5, 3, 4], seconds=90)
+
+
+def test_it_works_with_an_api_key_for_its_indices_alone_under_serverless_rules(
+    server, publisher, tmp_path, monkeypatch
+):
+    def as_in_python_3_13(create=ssl.create_default_context):
+        context = create()
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    with serverless(server, tmp_path) as url:
+        with pytest.raises(SearchUnavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            search.ping(url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        with pytest.raises(SearchUnavailable, match="refuses the login"):
+            search.ping(url, "wrong")
+        search.ping(url, API_KEY)
+        index = site_of(publisher, Settings(search_url=url, search_api_key=API_KEY)).open_index("content")
+        index.write({"a": (article := IndexedArticle.of({1: 1.0}, 10))})
+        assert (index.search([Search({1: 1.0}, 5)]), index.checksums()) == ([["a"]], {"a": article.checksum})
 
 
 def test_requests_shrink_for_a_slow_server_and_grow_for_a_quick_one(on_server, monkeypatch):

@@ -26,10 +26,8 @@ _TIMEOUT = 3.0
 _REQUEST_TIME = 0.5
 _PAUSE = 1.0
 _PAGE = 2000
-_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
 _MAPPINGS = {
     "dynamic": "strict",
-    "_source": {"includes": ["id", "checksum"]},
     "properties": {
         "id": {"type": "keyword", "index": False, "doc_values": False},
         "checksum": {"type": "long", "index": False, "doc_values": False},
@@ -38,25 +36,34 @@ _MAPPINGS = {
         "terms": {"type": "rank_features"},
     },
 }
+# Elasticsearch Serverless refuses both the settings and a partial source, and gets the mappings alone.
+_LAYOUTS: list[dict[str, Any]] = [
+    {
+        "settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"},
+        "mappings": _MAPPINGS | {"_source": {"includes": ["id", "checksum"]}},
+    },
+    {"mappings": _MAPPINGS},
+]
 
 log = logging.getLogger(__name__)
 # It logs every request, and a traceback for every failure; `_CircuitBreaker` says once what matters.
 logging.getLogger("elastic_transport").setLevel(logging.ERROR)
 
 
-def index_opener(url: str, publisher: str) -> Callable[[str], TextIndex]:
+def index_opener(url: str, publisher: str, api_key: str | None = None) -> Callable[[str], TextIndex]:
     """Opens the publisher's indices by name. The server is not contacted until one is used."""
-    server = _server_at(url)
+    server = _server_at(url, api_key)
     return lambda name: ServerIndex(
         server, f"{_PREFIX}-{_slug(publisher)}-{_slug(name)}-{_digest(repr((publisher, name)))}"
     )
 
 
-def ping(url: str) -> None:
-    """Raises `SearchUnavailable` unless the server answers, and accepts the URL's login."""
-    status, _ = _server_at(url).send("GET", "/", None)
-    if status != 200:
-        raise SearchUnavailable(f"the search server answers with status {status}")
+def ping(url: str, api_key: str | None = None) -> None:
+    """Raises `SearchUnavailable` unless the login may search our indices. It needs no other right."""
+    status, answer = _server_at(url, api_key).send("POST", f"/{_PREFIX}-ping/_count", {})
+    if status != 404 or "index_not_found_exception" not in str(answer):
+        reasons = {401: "refuses the login", 403: f"does not let this login search {_PREFIX}-*"}
+        raise SearchUnavailable(f"the search server {reasons.get(status, f'answers with status {status}')}")
 
 
 def _slug(name: str) -> str:
@@ -91,13 +98,18 @@ class _CircuitBreaker:
 
 
 class _Server:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, api_key: str | None) -> None:
         try:
             node = url_to_node_config(url, use_default_ports_for_scheme=True)
             if node.scheme not in ("http", "https"):
                 raise ValueError(node.scheme)
-            if node.scheme == "https":  # the system's trust store, which SSL_CERT_FILE overrides
-                node = replace(node, ssl_context=ssl.create_default_context())
+            if node.scheme == "https":
+                context = ssl.create_default_context()  # the system's trust store, or SSL_CERT_FILE
+                # Python 3.13 sets this, and the authorities that Elasticsearch generated lack a key usage.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+                node = replace(node, ssl_context=context)
+            if api_key:
+                node = replace(node, headers={"authorization": f"ApiKey {api_key}"})
             self._transport = Transport([node], max_retries=0, meta_header=False)
         except ValueError:
             raise UserError(
@@ -194,6 +206,7 @@ class ServerIndex:
         self._refresh()
         checksums: dict[str, int] = {}
         request: dict[str, Any] = {"size": _PAGE, "sort": "key", "track_total_hits": False}
+        request["_source"] = ["id", "checksum"]
         while hits := self._hits(self._post("_search", request)):
             checksums |= {hit["_source"]["id"]: hit["_source"]["checksum"] for hit in hits}
             request["search_after"] = hits[-1]["sort"]
@@ -215,8 +228,11 @@ class ServerIndex:
 
     def _create_if_missing(self) -> None:
         if self._server.send("POST", f"/{self._alias}/_count", {})[0] == 404:
-            layout = {"settings": _SETTINGS, "mappings": _MAPPINGS, "aliases": {self._alias: {}}}
-            status, answer = self._server.send("PUT", f"/{self.name}", layout)
+            aliases: dict[str, Any] = {"aliases": {self._alias: {}}}
+            for layout in _LAYOUTS:
+                status, answer = self._server.send("PUT", f"/{self.name}", layout | aliases)
+                if status != 400:
+                    break
             if status != 200:
                 raise self._fail(f"status {status}: {answer}")
         self._exists = True

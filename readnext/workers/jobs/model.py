@@ -42,7 +42,7 @@ def site_of(id: str, settings: Settings) -> Publisher:
     if settings.search_url:
         from readnext.storage.search import index_opener
 
-        open_index = index_opener(settings.search_url, id)
+        open_index = index_opener(settings.search_url, id, settings.search_api_key)
     return Publisher(id, own.language, own.timezone, own.max_age, open_index)
 
 

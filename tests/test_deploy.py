@@ -61,6 +61,9 @@ def test_kubernetes(monkeypatch):
         [container] = next(yaml.safe_load_all(file.read_text()))["spec"]["template"]["spec"]["containers"]
         assert_is_command(container["args"])
         assert container["livenessProbe"] and container["resources"]["limits"]
+        assert (
+            container["name"] != "nginx" or container["resources"]["limits"]["cpu"]
+        )  # it sets the processes
     for name in ("FEED_SECRET", "DASHBOARD_LOGIN"):
         monkeypatch.setenv(f"READNEXT_{name}", SECRETS[name])
     loaded = settings.load(config=DEPLOY / "kubernetes" / "readnext.toml")

@@ -23,7 +23,7 @@ spec:
             preStop: {exec: {command: [sleep, "5"]}}  # until the Service has let go
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 1Gi}
+            limits: {cpu: "8", memory: 1Gi}  # a process for every four CPUs, however many the node has
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
@@ -11,6 +10,7 @@ from pathlib import Path
 from threading import Event, Timer
 
 from readnext import process
+from readnext.cores import usable_cores
 from readnext.errors import UserError, summary
 from readnext.local.locks import Locks, stop_when_unused
 from readnext.local.programs import locate
@@ -78,7 +78,7 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
 
     workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
     gateways = []
-    for n, pools in enumerate(share_pools(settings.gateways, _cores()), 1):
+    for n, pools in enumerate(share_pools(settings.gateways, usable_cores()), 1):
         options = f"--listen=unix:{settings.sockets}/gateway{n}.sock", *(f"--pool={pool}" for pool in pools)
         gateways.append(role(f"gateway {n}", "gateway", *options))
     dashboard = role("the dashboard", "dashboard", f"--listen=unix:{settings.sockets}/dashboard.sock")
@@ -128,10 +128,6 @@ def share_pools(gateways: int, cores: int) -> list[tuple[str, ...]]:
     if gateways == 2:
         return [("requests", "events"), ("items",)] if cores <= 2 else [("requests",), ("events", "items")]
     return [("items",), *((("requests",), ("events",))[n % 2] for n in range(gateways - 1))]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def why_cannot_listen(settings: Settings) -> str | None:

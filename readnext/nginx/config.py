@@ -3,14 +3,14 @@
 import os
 import re
 import resource
-import subprocess
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from readnext.cores import usable_cores
 from readnext.feed.orp import form
+from readnext.local.programs import version_of
 from readnext.settings import Settings
 from readnext.storage.redis.service_registry import ServiceInstance
 
@@ -39,11 +39,11 @@ def render(settings: Settings, members: Sequence[ServiceInstance], program: Path
     return templates.get_template("nginx.conf.j2").render(
         settings=settings,
         pools=pools,
-        version=_version(program),
+        version=version_of(program),
         listen=f"{host}:{settings.port}",
         folder=folder(settings),
         is_root=os.geteuid() == 0,
-        processes=max(1, (os.cpu_count() or 1) // 4),
+        processes=max(1, usable_cores() // 4),
         open_files=65536 if hard_limit == resource.RLIM_INFINITY else min(hard_limit, 65536),
         max_feed_bytes=form.MAX_BYTES,
     )
@@ -59,12 +59,6 @@ def _max_conns(pool: str, gateway: ServiceInstance, gateways: list[ServiceInstan
         return _MAX_CONNS
     can_overflow = any("requests" not in other.duties for other in gateways)
     return _MAX_CONNS_BESIDE_REQUESTS if can_overflow else _MAX_CONNS // 4
-
-
-@cache
-def _version(program: Path) -> tuple[int, ...]:
-    output = subprocess.run([program, "-v"], capture_output=True, text=True, check=True).stderr
-    return tuple(map(int, re.findall(r"\d+", output)[:3]))
 
 
 def _quoted(path: Path) -> str:

@@ -3,6 +3,7 @@
 from pymongo import ReturnDocument, WriteConcern
 
 from readnext.errors import UserError
+from readnext.storage import versions
 from readnext.storage.connect import Mongo, Redis
 from readnext.storage.redis import keys
 
@@ -17,7 +18,9 @@ def refuse_newer(what: str, found: int, known: int) -> None:
 
 
 def check_redis(redis: Redis) -> None:
-    _require("the data in Redis", of_redis(redis), keys.FORMAT)
+    found = of_redis(redis)
+    versions.check_redis(redis)
+    _require("the data in Redis", found, keys.FORMAT)
 
 
 def of_redis(redis: Redis) -> int:
@@ -30,6 +33,7 @@ def of_redis(redis: Redis) -> int:
 
 
 def check_mongodb(mongo: Mongo) -> None:
+    versions.check_mongodb(mongo)
     _require("the data in MongoDB", of_mongodb(mongo), MONGODB)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from readnext.errors import UserError
 from readnext.operations.migrations import format_2
-from readnext.storage import formats
+from readnext.storage import formats, versions
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.stores import Stores
@@ -22,6 +22,8 @@ _UNIT = WorkUnit("the migrations", 0)
 
 def migrate(stores: Stores) -> None:
     """Returns once the data is current, by this process's work or another's. Refuses newer data."""
+    versions.check_redis(stores.redis)
+    versions.check_mongodb(stores.mongo)
     if _oldest(stores) < formats.MONGODB:
         with stores.leases.exclusive(_UNIT) as lease:
             for found in range(_oldest(stores), formats.MONGODB):

@@ -32,6 +32,15 @@ groups:
         expr: readnext_backlog_ratio > 0.5
         labels: {severity: page}
         annotations: {summary: "The backlog is at {{ $value | humanizePercentage }} of its bound."}
+      - alert: ReadnextDiskFilling
+        expr: min(readnext_disk_days_left) < 30
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: 'MongoDB''s disk will be full in {{ $value | printf "%.0f" }} days.'}
+      - alert: ReadnextDiskNearlyFull
+        expr: min(readnext_disk_days_left) < 3
+        labels: {severity: page}
+        annotations: {summary: 'MongoDB''s disk will be full in {{ $value | printf "%.1f" }} days.'}
       - alert: ReadnextArchiveBehind
         expr: readnext_archive_lag_seconds > 30
         for: 2m

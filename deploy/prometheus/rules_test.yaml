@@ -19,7 +19,24 @@ tests:
       - expr: readnext_worker_lag_seconds
         eval_time: 15m
         exp_samples: [{labels: readnext_worker_lag_seconds, value: 3}]
-  - name: a sick one raises every alert
+  - name: a disk that fills gives a ticket long before it pages
+    interval: 5m
+    input_series:
+      - {series: 'readnext_disk_days_left{shard="a"}', values: 400x40}
+      - {series: 'readnext_disk_days_left{shard="b"}', values: Inf 31 21x20 2.5x10}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 9m, exp_samples: []}
+    alert_rule_test:
+      - alertname: ReadnextDiskFilling
+        eval_time: 80m
+        exp_alerts:
+          - {exp_labels: {severity: ticket}, exp_annotations: {summary: MongoDB's disk will be full in 21 days.}}
+      - {alertname: ReadnextDiskNearlyFull, eval_time: 80m, exp_alerts: []}
+      - alertname: ReadnextDiskNearlyFull
+        eval_time: 120m
+        exp_alerts:
+          - {exp_labels: {severity: page}, exp_annotations: {summary: MongoDB's disk will be full in 2.5 days.}}
+  - name: a sick one raises every other alert
     interval: 1m
     input_series:
       - {series: 'up{job="readnext"}', values: 0x20}

@@ -13,6 +13,7 @@ from readnext.settings import Settings
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.dashboard import Incident, Incidents
+from readnext.storage.mongo.disks import WARNING_DAYS
 from readnext.storage.redis.service_registry import LIFETIME, ServiceInstance, proxy_warning
 from readnext.storage.stores import Stores
 
@@ -42,6 +43,9 @@ def problems_of(found: health.Health | None) -> Problems:
         "No gateway is running": "gateway" not in running,
         **{f"No worker has the duty “{duty}”": duty not in running for duty in _DUTIES},
         f"The archive is more than {SLOW_SECONDS} s behind": found.archive_lag > SLOW_SECONDS,
+        f"MongoDB's disk will be full within {WARNING_DAYS} days": any(
+            disk.is_full_within(WARNING_DAYS) for disk in found.disks
+        ),
         (warning := proxy_warning(found.members) or "").removesuffix("."): warning,
     }
     particular = {

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
+from math import inf
 from typing import Any, cast
 
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
@@ -79,6 +80,10 @@ def _of_health(found: health.Health) -> Iterator[Metric]:
     if found.archived is not None:
         yield _gauge("archived_messages", "Messages and replies in the archive.", [], {(): found.archived})
         yield _gauge("unreadable_messages", "Stream entries set aside.", [], {(): found.unreadable})
+    free = {(disk.shard,): disk.free for disk in found.disks}
+    yield _gauge("disk_free_bytes", "On MongoDB's disk.", ["shard"], free)
+    days = {(disk.shard,): inf if disk.days_left is None else disk.days_left for disk in found.disks}
+    yield _gauge("disk_days_left", "Until MongoDB's disk is full, at the present rate.", ["shard"], days)
     for field, help in (
         ("age", "Time since its worker last published."),
         ("lag", "Its oldest unseen message's wait."),

@@ -20,7 +20,7 @@ from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import migrate
 from readnext.storage import formats
-from readnext.storage.mongo import dashboard, erased_readers, erasure_requests, logins, snapshots
+from readnext.storage.mongo import dashboard, disks, erased_readers, erasure_requests, logins, snapshots
 from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.redis.profiles import LIMITS
@@ -35,7 +35,7 @@ _MANIFEST = "manifest.json"
 _PROFILES = "profiles.msgpack"
 _CHUNK = 1000
 _RAW = CodecOptions(RawBSONDocument, tz_aware=True)
-_LEFT_OUT = (formats.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
+_LEFT_OUT = (formats.COLLECTION, disks.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
 _ARCHIVE = ("messages", logins.COLLECTION)
 _ERASURES = (erased_readers.COLLECTION, erasure_requests.COLLECTION)
 """These outlive a restore, so that it undoes no erasure and drops no request for one."""

@@ -9,14 +9,16 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from redis import ResponseError
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError, summary
 from readnext.gateway.ingest.spool import ARTICLES, Spool
 from readnext.local.up import why_cannot_listen
 from readnext.settings import FILE_NAME, Settings
-from readnext.storage import formats, health
+from readnext.storage import formats, health, versions
 from readnext.storage.connect import OUTAGES, primaries
+from readnext.storage.mongo.disks import URGENT_DAYS, WARNING_DAYS, Disks
 from readnext.storage.redis import admission, clock
 from readnext.storage.redis.service_registry import ServiceInstance, proxy_warning
 from readnext.storage.search import ping
@@ -42,7 +44,7 @@ def examine(settings: Settings) -> Findings:
     yield from _settings(settings)
     yield from _folder(settings)
     if settings.search_url:
-        yield from _search(settings.search_url)
+        yield from _search(settings.search_url, settings.search_api_key)
     with Stores(settings.redis, settings.mongodb) as stores:
         if not (settings.redis_url or settings.mongodb_url or _succeeds(stores.redis.info)):
             yield from _stopped(settings)
@@ -54,6 +56,9 @@ def examine(settings: Settings) -> Findings:
         ):
             try:
                 yield from findings
+            except versions.TooOld as error:
+                yield Finding("problem", subject, str(error), "Upgrade the server.")
+                return
             except UserError as error:
                 yield Finding(
                     "problem", subject, str(error), "Run the readnext that wrote it, or a newer one."
@@ -126,12 +131,13 @@ def _folder(settings: Settings) -> Findings:
         yield Finding("warning", "Spool", f"{len(damaged)} of its files were damaged", remedy)
 
 
-def _search(url: str) -> Findings:
+def _search(url: str, api_key: str | None) -> Findings:
     try:
-        ping(url)
+        ping(url, api_key)
         yield Finding("ok", "Search", "the server answers")
     except (SearchUnavailable, UserError) as error:
-        yield Finding("problem", "Search", f"{error!s:.200}", "Start it, or correct or remove search_url.")
+        remedy = "Start it, or check search_url, search_api_key and the login's rights."
+        yield Finding("problem", "Search", f"{error!s:.200}", remedy)
 
 
 def _stopped(settings: Settings) -> Findings:
@@ -146,11 +152,14 @@ def _stopped(settings: Settings) -> Findings:
 def _redis(stores: Stores, settings: Settings) -> Findings:
     formats.check_redis(stores.redis)
     for server in primaries(stores.redis):
-        info: Any = server.info()
+        try:
+            info: Any = server.info()
+        except ResponseError as error:
+            text = f"it refuses INFO, so its memory and persistence are not checked: {error!s:.200}"
+            yield Finding("warning", "Redis", text, "Allow the command, with +info in the user's ACL.")
+            continue
         version, limit = info["redis_version"], info.get("maxmemory", 0)
         yield Finding("ok", "Redis", f"version {version}, using {info['used_memory'] / 1e6:,.0f} MB")
-        if int(str(version).partition(".")[0]) < 7:
-            yield Finding("problem", "Redis", f"version {version} is too old", "Upgrade to 7 or later.")
         if info.get("maxmemory_policy", "").startswith("allkeys"):
             text = f"{info['maxmemory_policy']} can evict messages that are not yet archived"
             yield Finding("problem", "Redis", text, "Set maxmemory-policy to volatile-lru.")
@@ -172,19 +181,28 @@ def _redis(stores: Stores, settings: Settings) -> Findings:
 
 def _mongodb(stores: Stores, settings: Settings) -> Findings:
     formats.check_mongodb(stores.mongo)
-    about, hello = stores.mongo.command("buildInfo"), stores.mongo.command("hello")
+    version, hello = versions.of_mongodb(stores.mongo), stores.mongo.command("hello")
     count = stores.archive.messages.estimated_document_count()
     kept = f"for {settings.retention}" if settings.retention else "for good, since no retention is set"
-    yield Finding(
-        "ok", "MongoDB", f"version {about['version']}, keeping {count:,} messages and replies {kept}"
-    )
-    if about["versionArray"][0] < 6:
-        yield Finding(
-            "problem", "MongoDB", f"version {about['version']} is too old", "Upgrade to 6 or later."
-        )
+    yield Finding("ok", "MongoDB", f"version {version}, keeping {count:,} messages and replies {kept}")
     if settings.mongodb_url and "setName" not in hello and hello.get("msg") != "isdbgrid":
         remedy = "Run a replica set, or take backups often."
         yield Finding("warning", "MongoDB", "one server holds the only copy of the archive", remedy)
+    yield from _disks(Disks(stores.mongo), settings)
+
+
+def _disks(disks: Disks, settings: Settings) -> Findings:
+    remedy = f"Enlarge the disk, or {'shorten the' if settings.retention else 'set a'} retention."
+    for disk in (forecasts := disks.forecasts()):
+        when = "" if disk.days_left is None else f", so it will be full in {disk.time_left}"
+        text = f"MongoDB's has {disk.state}{when}"
+        if disk.is_full_within(WARNING_DAYS):
+            yield Finding("problem" if disk.is_full_within(URGENT_DAYS) else "warning", "Disk", text, remedy)
+        else:
+            yield Finding("ok", "Disk", text)
+    if not forecasts:
+        remedy = "It needs an archive worker, and a MongoDB whose dbStats gives the size of its disk."
+        yield Finding("warning", "Disk", "there is no forecast for MongoDB's", remedy)
 
 
 def _processes(members: list[ServiceInstance]) -> Findings:

@@ -7,6 +7,7 @@ from pymongo.errors import PyMongoError
 
 from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
+from readnext.storage.mongo.disks import Disk, Disks
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import admission, keys, lists
 from readnext.storage.redis.service_registry import ServiceInstance
@@ -44,6 +45,7 @@ class Health(Struct):
     """The publisher and owner of lists that should be there, and are not."""
     turned_away: list[str] = []
     """The publishers who have no lists, since their partitions are full."""
+    disks: list[Disk] = []
 
     @property
     def sampling(self) -> list[str]:
@@ -100,6 +102,7 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     try:
         health.archived = stores.archive.messages.estimated_document_count()
         health.unreadable = stores.archive.unreadable.estimated_document_count()
+        health.disks = Disks(stores.mongo).forecasts()
         health.errors = MetricsStore(stores.mongo).error_counts()
     except PyMongoError:
         health.archived = None

@@ -14,6 +14,7 @@ from readnext.errors import unknown
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.api_keys import ApiKeys
+from readnext.storage.mongo.disks import Disks
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.placements import PlacementStore
 from readnext.storage.redis import keys, lists
@@ -95,6 +96,7 @@ class Worker:
             self._start("the archiver", archiver.step, _PAUSE_SECONDS, archiver.drain)
             self._start("the erasures", ErasureJob(stores, settings, partitions).step, _REPAIR_SECONDS)
             self._start("the maintenance", Maintenance(stores, settings, partitions).step, 1)
+            self._start("the disk forecast", partial(Disks(stores.mongo).sample, settings.retention), 60)
         if "catalogue" in self._duties:
             self._start("the keys", ApiKeys(stores).restore, _REPAIR_SECONDS)
             self._start("the editorial rules", RuleStore(stores).restore, _REPAIR_SECONDS)

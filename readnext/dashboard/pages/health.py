@@ -18,6 +18,7 @@ from readnext.errors import summary
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.dashboard import Incidents
+from readnext.storage.mongo.disks import WARNING_DAYS, Disk
 
 _RECENT = 15 * MINUTE
 _ONGOING = 15 * SECOND
@@ -40,7 +41,7 @@ class HealthPage(Page):
         if found:
             values["tables"] += [self._lists(found), *([_members(found)] if self.sees_all else [])]
         texts = [text for problem in problems.items() if (text := self._describe(*problem))]
-        return values | {"found": found, "problems": texts}
+        return values | {"found": found, "problems": texts, "disk": _disk_tile(found.disks if found else [])}
 
     def _describe(self, problem: str, publishers: Sequence[str]) -> str | None:
         """None if it concerns only publishers that this account does not see."""
@@ -92,6 +93,16 @@ class HealthPage(Page):
         return Table(
             "lists", "Lists", columns, rows, "Lists appear with a publisher's first message.", note, 100
         )
+
+
+def _disk_tile(disks: list[Disk]) -> tuple[str, str, bool] | None:
+    """Of the one that will be full first: the value, the detail, and whether it needs attention."""
+    if not disks:
+        return None
+    disk = min(disks, key=lambda each: (each.days_left is None, each.days_left, each.free))
+    if disk.days_left is None:
+        return "–" if disk.growth is None else "Not expected", disk.state, False
+    return disk.time_left, disk.state, disk.is_full_within(WARNING_DAYS)
 
 
 def _members(found: health.Health) -> Table:

@@ -77,6 +77,8 @@ services:
     restart: unless-stopped
     command: [mongod, --wiredTigerCacheSizeGB, "1", --quiet]
     environment:
+      # The image sets 0, for per-CPU caches with which MongoDB 8 does not start on Linux 6.19 to 7.0.13.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
       MONGO_INITDB_ROOT_USERNAME: readnext
       MONGO_INITDB_ROOT_PASSWORD: ${STORE_PASSWORD}
     volumes: ["mongodb:/data/db"]

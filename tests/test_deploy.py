@@ -95,4 +95,5 @@ def test_alerts_use_metrics_that_exist_and_are_explained(system, site):
     assert [rule["alert"] for rule in group["rules"][1:] if rule["alert"] not in manual] == []
     used = {name for rule in group["rules"] for name in re.findall(r"readnext_\w+", rule["expr"])}
     site.ask()
-    eventually(lambda: used <= set(re.findall(r"^\w+", system.http("GET", "/metrics")[1], re.MULTILINE)))
+    name = re.compile(r"^(?:# TYPE )?(\w+)", re.MULTILINE)  # list_missing has no samples while all is well
+    eventually(lambda: used <= set(name.findall(system.http("GET", "/metrics")[1])))

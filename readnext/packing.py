@@ -26,7 +26,7 @@ def _to_builtin(value: Any) -> Any:
     raise NotImplementedError(f"a {type(value).__name__} cannot be published or saved")
 
 
-def _to_array(_code: int, data: memoryview) -> Any:
+def to_array(_code: int, data: memoryview) -> Any:
     dtype, shape, items = msgspec.msgpack.decode(data, type=tuple[str, list[int], bytearray])
     return np.frombuffer(items, dtype).reshape(shape)
 
@@ -38,8 +38,8 @@ def _from_builtin(kind: Any, value: Any) -> Any:
 
 
 pack = Encoder(enc_hook=_to_builtin).encode
-unpack_list = Decoder(ext_hook=_to_array).decode
+unpack_list = Decoder(ext_hook=to_array).decode
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
-    return msgspec.msgpack.decode(data, type=kind, ext_hook=_to_array, dec_hook=_from_builtin)
+    return msgspec.msgpack.decode(data, type=kind, ext_hook=to_array, dec_hook=_from_builtin)

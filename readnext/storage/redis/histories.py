@@ -8,7 +8,10 @@ from readnext.feed.messages import Message, PageMessage
 from readnext.storage.connect import AsyncRedis, Redis
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.clock import TOLERANCE
-from readnext.storage.redis.streams import ERASING, ReaderContext, encode, unpack_context
+from readnext.storage.redis.streams import ReaderContext, encode, unpack_context
+
+ERASING = b"_erasing"
+"""A note that voids a reader's others, which workers may write again until they have forgotten the reader."""
 
 _CHUNK = 5000
 _READERS_AT_ONCE = 200  # a millisecond or two, for which Redis serves nobody else
@@ -36,7 +39,7 @@ for reader = 1, #KEYS, 2 do
 end
 """)
 
-_READ = scripts.read("read_readers")
+_READ = scripts.read("context", "read_readers")
 
 Receipts = Iterable[tuple[int, Message]]
 """Messages, each after the time that it was received."""
@@ -46,8 +49,13 @@ async def read_contexts(
     redis: AsyncRedis, publisher: str, readers: list[str], time: int
 ) -> list[ReaderContext]:
     records = _records(publisher, readers)
-    reading: Any = redis.eval(_READ, len(records), *records)
-    return [unpack_context(time, history, notes) for history, notes in await reading]
+    reading: Any = redis.eval(_READ, len(records), *records, time, MAX_HISTORY)
+    return [*map(unpack_context, await reading)]
+
+
+def read_context(redis: Redis, publisher: str, reader: str, time: int) -> ReaderContext:
+    found: Any = redis.eval(_READ, 2, *_records(publisher, [reader]), time, MAX_HISTORY)
+    return unpack_context(found[0])
 
 
 def _records(publisher: str, readers: Iterable[str]) -> list[str]:

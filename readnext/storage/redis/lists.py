@@ -15,9 +15,10 @@ from readnext.durations import DAY
 from readnext.serving.state import Progress, PublisherState
 from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts
+from readnext.storage.redis.histories import read_context
 from readnext.storage.redis.leases import Lease, LeaseLost
 from readnext.storage.redis.state_parts import PROGRESS, TABLES, TablePart, part_of
-from readnext.storage.redis.streams import ReaderContext, encode, unpack_notes
+from readnext.storage.redis.streams import ReaderContext, encode
 
 T = TypeVar("T")
 
@@ -210,12 +211,8 @@ def read_reader(
     time = now + int(redis.hget(names.clocks, publisher) or 0)
     if reader is None:
         return ReaderContext(time, {}, {})
-    read: Any = redis.zrange(names.history(publisher, reader), 0, -1, withscores=True)
-    history = {article.decode(): int(at) for article, at in read}
-    if page:
-        history = with_view(history, page, time)
-    notes: Any = redis.hgetall(names.notes(publisher, reader))
-    return ReaderContext(time, history, unpack_notes([part for note in notes.items() for part in note]))
+    context = read_context(redis, publisher, reader, time)
+    return context._replace(history=with_view(context.history, page, time)) if page else context
 
 
 def without_token(fields: Any) -> dict[str, bytes]:

@@ -1,18 +1,25 @@
 -- Stamps a batch of deliveries, appends them and updates their readers, in one round trip.
--- KEYS: stream, marks, clocks, recent, turned_away, then the readers' keys, which the deliveries refer to by
--- number, then the receipts.
--- ARGV: as MessagePack the limits, the rule for stamps, the deliveries' metadata and what to add to each receipt,
--- then each delivery's bytes.
--- Returns, for each request, its stamp, its reader's history and its reader's notes.
+-- It follows context.lua. KEYS: stream, marks, clocks, recent, turned_away, then the readers' keys, which the
+-- deliveries refer to by number, then the receipts.
+-- ARGV: as MessagePack the limits, the rule for stamps, the deliveries' ids, their metadata in one flat list and
+-- what to add to each receipt, then each delivery's bytes.
+-- Returns each request's context. A call costs more than most commands do, so the batch shares what calls it can.
 local stream, marks, clocks, recent, turned_away = unpack(KEYS, 1, 5)
-local max_recent, max_history, memory, max_publishers, receipt_lifetime, rule, deliveries, receipts =
+local max_recent, max_history, memory, max_publishers, receipt_lifetime, rule, ids, metadata, receipts =
   unpack(cmsgpack.unpack(ARGV[1]))
 local max_lead, max_delay, replay_balance, live_balance = unpack(rule)
-local offsets, answers, bytes, position = {}, {}, 0, nil
+local offsets, moved, balances, answers, bytes, position = {}, {}, {}, {}, 0, nil
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
--- Counted and not timed, or ids from a clock that was ahead would crowd out all later ones.
-local round = (redis.call('ZRANGE', recent, -1, -1, 'WITHSCORES')[2] or 0) + 1
+local AT_ONCE = 2000 -- arguments, since Lua's stack is small
+
+local is_recent = {}
+for first = 1, #ids, AT_ONCE do
+  local found = redis.call('ZMSCORE', recent, unpack(ids, first, math.min(first + AT_ONCE - 1, #ids)))
+  for at, score in ipairs(found) do
+    if score then is_recent[ids[first + at - 1]] = true end
+  end
+end
 
 -- A number; '' if the publisher has never told the time; false if there is no room for the publisher.
 local function offset_of(publisher, remembered)
@@ -34,37 +41,35 @@ end
 
 -- By the rule in feed/stamps.py. `told` is a timestamp's distance from its receipt, or false for an untimed view.
 local function steer_clock(publisher, offset, told)
-  local balance = 'balance:' .. publisher
-  local new = told
+  local new, is_past = told, offset == '' or offset < -max_delay
   if told and told >= -max_delay then
-    if offset == '' or offset < -max_delay then redis.call('HDEL', marks, balance) end
-  elseif offset == '' or offset < -max_delay then
-    local count = redis.call('HINCRBY', marks, balance, told and 1 or -1)
+    if is_past then balances[publisher] = 0 end
+  elseif is_past then
+    local count = balances[publisher] or redis.call('HGET', marks, 'balance:' .. publisher) or 0
+    count = count + (told and 1 or -1)
     if count <= live_balance then
-      new = 0
-      redis.call('HDEL', marks, balance)
+      new, count = 0, 0
     elseif offset == '' and count < replay_balance then
       new = false
     end
+    balances[publisher] = count
   end
-  if new and (offset == '' or new > offset) then
-    offsets[publisher] = new
-    redis.call('HSET', clocks, publisher, new)
-  end
+  if new and (offset == '' or new > offset) then offsets[publisher], moved[publisher] = new, new end
 end
 
-for number, delivery in ipairs(deliveries) do
-  local id, publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article, anonymous =
-    unpack(delivery)
+local width = #metadata / #ids
+for number, id in ipairs(ids) do
+  local publisher, remembered, time, received, sets_clock, reader, viewed, is_request, is_article, anonymous =
+    unpack(metadata, (number - 1) * width + 1, number * width)
   local offset = sets_clock and offset_of(publisher, remembered)
   if received > now + max_lead then  -- the gateway's clock is ahead
     received, time = now, math.min(time, now)
   end
   local told = time > 0 and time - received
   if not told then time = received + (tonumber(offset) or 0) end
-  -- A retry counts as recent again, so that any number of them are recognised.
-  local is_new = redis.call('ZADD', recent, round, id) == 1
+  local is_new = not is_recent[id]
   if is_new then
+    is_recent[id] = true
     local data = ARGV[number + 1]
     bytes = bytes + #data
     position = redis.call('XADD', stream, 'NOMKSTREAM', '*', 't', time, 'd', data)
@@ -75,27 +80,43 @@ for number, delivery in ipairs(deliveries) do
     if is_article then redis.call('HSET', marks, 'article', position) end
     if offset and (told or viewed) then steer_clock(publisher, offset, told) end
   end
-  if reader > 0 and viewed and offset then
-    if redis.call('ZADD', KEYS[reader], 'GT', time, viewed) == 1 then
-      redis.call('ZREMRANGEBYRANK', KEYS[reader], 0, -max_history - 1)
-    end
-    redis.call('PEXPIRE', KEYS[reader], memory)
+  local history, may_overflow = KEYS[reader], false
+  if history and viewed and offset then
+    may_overflow = redis.call('ZADD', history, 'GT', time, viewed) == 1
+    redis.call('PEXPIRE', history, memory)
   end
   -- A login, as in catalogue/history.py. A repeat must not move what the anonymous reader has read since.
   if anonymous and is_new and redis.call('EXISTS', KEYS[anonymous]) == 1 then
-    redis.call('ZUNIONSTORE', KEYS[reader], 2, KEYS[reader], KEYS[anonymous], 'AGGREGATE', 'MAX')
-    redis.call('ZREMRANGEBYRANK', KEYS[reader], 0, -max_history - 1)
-    redis.call('PEXPIRE', KEYS[reader], memory)
+    redis.call('ZUNIONSTORE', history, 2, history, KEYS[anonymous], 'AGGREGATE', 'MAX')
+    redis.call('PEXPIRE', history, memory)
     redis.call('DEL', KEYS[anonymous])
+    may_overflow = true
   end
-  if is_request then
-    local history, notes = {}, {}
-    if reader > 0 then
-      history = redis.call('ZRANGE', KEYS[reader], 0, -1, 'WITHSCORES')
-      for at = 2, #history, 2 do history[at] = tonumber(history[at]) end
-      notes = redis.call('HGETALL', KEYS[reader + 1])
-    end
-    answers[#answers + 1] = {time, cmsgpack.pack(history), notes}
+  if is_request and history then
+    local context, length = context_of(time, history, KEYS[reader + 1], max_history)
+    answers[#answers + 1], may_overflow = context, may_overflow and length == max_history
+  elseif is_request then
+    answers[#answers + 1] = context_of(time)
+  end
+  if may_overflow then redis.call('ZREMRANGEBYRANK', history, 0, -max_history - 1) end
+end
+
+for publisher, offset in pairs(moved) do redis.call('HSET', clocks, publisher, offset) end
+for publisher, count in pairs(balances) do
+  if count == 0 then
+    redis.call('HDEL', marks, 'balance:' .. publisher)
+  else
+    redis.call('HSET', marks, 'balance:' .. publisher, count)
+  end
+end
+-- Counted and not timed, or ids from a clock that was ahead would crowd out all later ones.
+-- A retry counts as recent again, so that any number of them are recognised.
+local round, scored = string.format('%d', (redis.call('ZRANGE', recent, -1, -1, 'WITHSCORES')[2] or 0) + 1), {}
+for number, id in ipairs(ids) do
+  scored[#scored + 1], scored[#scored + 2] = round, id
+  if #scored == AT_ONCE or number == #ids then
+    redis.call('ZADD', recent, unpack(scored))
+    scored = {}
   end
 end
 -- A stream that is ahead of the clock counts on within one millisecond, and a position has 20 bits for that.

@@ -13,9 +13,6 @@ from readnext.feed.messages import AnyMessage, Article
 REPLY = "reply"
 """The kind of our own replies; the other kinds are the feed's."""
 
-ERASING = b"_erasing"
-"""A note that voids a reader's others, which workers may write again until they have forgotten the reader."""
-
 _SEQUENCE_BITS = 20
 
 END = 2**63 - 1
@@ -81,6 +78,8 @@ UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
 
 encode = msgspec.msgpack.Encoder().encode
 decode_delivery = msgspec.msgpack.Decoder(Delivery).decode
+unpack_context = msgspec.msgpack.Decoder(ReaderContext, strict=False, ext_hook=packing.to_array).decode
+"""Redis gives a history's times as text."""
 _decode_typed = msgspec.msgpack.Decoder(_Typed).decode
 
 
@@ -99,14 +98,3 @@ def position_of(id: bytes) -> int:
 
 def entry_id(position: int) -> str:
     return f"{time_at(position)}-{position & (1 << _SEQUENCE_BITS) - 1}"
-
-
-def unpack_notes(fields: list[bytes]) -> dict[str, Any]:
-    if ERASING in fields[::2]:
-        return {}
-    return {fields[at].decode(): packing.unpack_list(fields[at + 1]) for at in range(0, len(fields), 2)}
-
-
-def unpack_context(stamp: int, history: bytes, notes: list[bytes]) -> ReaderContext:
-    pairs = iter(msgspec.msgpack.decode(history))
-    return ReaderContext(stamp, dict(zip(pairs, pairs, strict=True)), unpack_notes(notes) if notes else {})

@@ -78,7 +78,7 @@ class AppendConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._reader.feed(data)
         while (reply := self._reader.gets()) is not False:
-            self._outcomes.append([unpack_context(*each) for each in reply] if type(reply) is list else reply)
+            self._outcomes.append([*map(unpack_context, reply)] if type(reply) is list else reply)
         if len(self._outcomes) == self._expected:
             self._report()
 

@@ -1,6 +1,7 @@
 """A gateway's side of the streams: one script stamps, appends and looks up the readers of a batch."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ _MAX_RECENT = 20_000
 _AT_ONCE = 200  # a few milliseconds, for which Redis serves nobody else
 _RECEIPT_LIFETIME = 7 * DAY
 _STAMPS = stamps.MAX_LEAD, stamps.MAX_DELAY, stamps.REPLAY_BALANCE, stamps.LIVE_BALANCE
-SCRIPT = scripts.read("append")
+SCRIPT = scripts.read("context", "append")
 
 
 @dataclass
@@ -65,40 +66,40 @@ def last_article(redis: Redis, partition: int) -> int:
 def arguments(partition: int, appends: Sequence[Append], admission: Admission) -> list[Any]:
     names, remembered = keys.OF[partition], admission.remembered
     touched = [names.stream, names.marks, names.clocks, names.recent, names.turned_away]
-    metadata, numbers = [], dict[str, str]()
+    ids, metadata, numbers = [], list[Any](), defaultdict[str, list[int]](list)
     for each in appends:
-        delivery, message = each.delivery, each.delivery.message
-        if each.receipt:
-            numbers[each.receipt] = f"{numbers.get(each.receipt, '')} {each.number}"
-        reader, anonymous, viewed, is_request = 0, 0, None, type(message) is Request
-        if type(message) is Login and message.reader and message.merges:
-            touched += (names.history(message.publisher, id) for id in (message.reader, message.anonymous))
-            reader, anonymous = len(touched) - 1, len(touched)
-        elif isinstance(message, PageMessage):
-            viewed = message.article if message.is_view else None
-            if message.reader is not None and (viewed or is_request):
-                touched.append(names.history(message.publisher, message.reader))
+        delivery = each.delivery
+        message = delivery.message
+        numbers[each.receipt].append(each.number)
+        viewed: str | bool = False  # not None, since a nil would end Lua's list
+        reader = anonymous = 0
+        kind, publisher = type(message), message.publisher
+        if isinstance(message, PageMessage) and kind is not Reply:
+            viewed = (message.is_view and message.article) or False
+            if type(message) is Login and message.reader and message.merges:
+                touched += (names.history(publisher, id) for id in (message.reader, message.anonymous))
+                reader, anonymous = len(touched) - 1, len(touched)
+            elif message.reader is not None and (viewed or kind is Request):
+                touched.append(names.history(publisher, message.reader))
                 reader = len(touched)
-                if is_request:
-                    touched.append(names.notes(message.publisher, message.reader))
-        sets_clock = type(message) is not Reply
-        # False for None, since a nil would end Lua's list.
-        metadata.append(
-            (
-                delivery.id,
-                message.publisher,
-                remembered.get(message.publisher, False),
-                message.time,
-                delivery.received,
-                sets_clock,
-                reader,
-                viewed or False,
-                is_request,
-                type(message) is Article,
-                anonymous or False,
-            )
+                if kind is Request:
+                    touched.append(names.notes(publisher, message.reader))
+        ids.append(delivery.id)
+        metadata += (
+            publisher,
+            remembered.get(publisher, False),
+            message.time,
+            delivery.received,
+            kind is not Reply,
+            reader,
+            viewed,
+            kind is Request,
+            kind is Article,
+            anonymous or False,
         )
+    numbers.pop("", None)
     touched += map(names.receipt, numbers)
     limits = _MAX_RECENT, MAX_HISTORY, MEMORY, admission.per_partition, _RECEIPT_LIFETIME
-    batch = encode((*limits, _STAMPS, metadata, [*numbers.values()]))
+    added = [(" %d" * len(own)) % tuple(own) for own in numbers.values()]
+    batch = encode((*limits, _STAMPS, ids, metadata, added))
     return [len(touched), *touched, batch, *[each.data for each in appends]]

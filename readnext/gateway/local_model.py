@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from readnext.durations import MINUTE
 from readnext.feed.messages import PageMessage, View
@@ -26,7 +27,7 @@ _BATCH = 25
 _RECOMMENDER = ReadNext()
 
 
-class _Seen(NamedTuple):
+class _Seen(Struct, gc=False):
     time: int
     at: float
     """By the monotonic clock."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from readnext.catalogue import filters
-from readnext.catalogue.cards import NEWEST, Cards, Need, has
+from readnext.catalogue.cards import NEWEST, Cards, Need
 from readnext.catalogue.history import History, with_previous
 from readnext.durations import NEVER
 from readnext.feed.messages import DEFAULT_PLACEMENT, Request
@@ -60,9 +60,8 @@ def choose(
         history = with_previous(history, cards.resolve(request.previous), request.article, request.time)
     listed = cards.named_in(request.cursor) if request.cursor else set()
     stories: set[str] = set()
-    for article in (*history, request.article or "", *listed, *request.exclude):
-        if article in cards:
-            stories.update(cards.stories_of(cards[article]))
+    for known in filter(None, map(cards.get, (*history, request.article or "", *listed, *request.exclude))):
+        stories.update(cards.stories_of(known) if known.original else known.stories)
     rules, in_force = None, state.rules.at(request.placement or DEFAULT_PLACEMENT)
     clauses = placement.clauses + filters.parse(request.filters) if request.filters else placement.clauses
     if clauses or in_force != NO_RULES or request.category or request.exclude:
@@ -110,9 +109,9 @@ def choose(
                 reason = "not recommendable"
             elif rules and (rejection := rules.rejection(article)):
                 reason = rejection
-            elif not stories.isdisjoint(own := cards.stories_of(card)):
+            elif (own := card.stories and cards.stories_of(card)) and not stories.isdisjoint(own):
                 reason = "same story as one read or listed"
-            elif not has(need, article, card):
+            elif need and need not in cards.terms[article]:
                 reason = f"the caller needs {need}"
             else:
                 slots.articles.append(article)

@@ -10,6 +10,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -27,6 +28,11 @@ def head_of(status: int, headers: Iterable[tuple[str, str]] = ()) -> bytes:
     """The start of a response. Its length is added when it is sent."""
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers)
     return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{lines}".encode("latin-1")
+
+
+@lru_cache(maxsize=64)
+def _title(name: bytes) -> str:
+    return name.decode("latin-1").title()
 
 
 class Exchange(Struct, gc=False):
@@ -104,7 +110,9 @@ class _Connection(asyncio.Protocol):
             self._serve(self._unanswered[0][0])
 
     def on_message_complete(self) -> None:
-        headers = {k.decode("latin-1").title(): v.decode("latin-1") for k, v in self._headers.items()}
+        headers = {}
+        for name, value in self._headers.items():
+            headers[_title(name)] = value.decode("latin-1")
         method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
         exchange = Exchange(method, target, headers, bytes(self._body), time.perf_counter_ns(), self._respond)
         self._unanswered.append((exchange, self._parser.should_keep_alive()))

@@ -60,6 +60,10 @@ services:
       - "yes"
       - --appendfsync
       - "no"
+      - --auto-aof-rewrite-min-size
+      - 512mb
+      - --rdbcompression
+      - "no"
       - --maxmemory
       - 3gb
       - --maxmemory-policy

@@ -21,7 +21,7 @@ from readnext.analytics.attribution_state import (
 )
 from readnext.durations import DAY, MINUTE, SECOND
 from readnext.experiments.phases import EXTERNAL
-from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, Shown, View
+from readnext.feed.messages import Article, Click, Message, PageMessage, Reply, Request, Shown, View
 from readnext.feed.orp import MAX_LIMIT
 
 SKEW = 5 * SECOND
@@ -66,6 +66,8 @@ class ClickAttributor:
             self._sweep(arrived)
         if message.time > self.state.clock:
             self.state.clock = message.time
+        if type(message) is Request:  # its reply says all that matters
+            return True
         if isinstance(message, Reply) and message.request in self.state.lists:
             return False
         if isinstance(message, (View, Reply)) and message.categories and message.article:
@@ -89,17 +91,19 @@ class ClickAttributor:
 
     def _add_reply(self, reply: Reply, arrived: int) -> None:
         category = reply.categories[0] if reply.categories else self.state.categories.get(reply.article or "")
-        about = (
-            value or "" for value in (reply.device, reply.region, reply.widget, category, reply.placement)
+        about = reply.device or "", reply.region or "", reply.widget or "", category or ""
+        context = _interned(
+            Dimensions(
+                reply.recommender, reply.phase, reply.variant, reply.share, *about, reply.placement or ""
+            )
         )
-        context = _interned(Dimensions(reply.recommender, reply.phase, reply.variant, reply.share, *about))
         page, own_page = _page_of(reply), _own_page(reply.request)
         slots = _interned(reply.articles), _interned(reply.filled_by)
         served = ServedList(
             reply.time, arrived, reply.request, page, reply.reader, context, *slots, reply.reports_shown
         )
         served.sender, served.phase_sender = reply.sender, reply.phase_sender
-        served.teams = _interned(reply.teams)
+        served.teams = reply.teams and _interned(reply.teams)
         self.state.lists[served.id] = served
         insort(lists := self._lists_on.setdefault(page, []), served, key=_time)
         if own_page in self.state.impressions:
@@ -116,7 +120,8 @@ class ClickAttributor:
             self._add_external(served, [click.article])
             self._index_click(click, page)
             since = min(since, click.time)
-        self._reattribute(page, since)
+        if page in self._clicks_on:
+            self._reattribute(page, since)
         self._recount(served)
         if len(lists) > MAX_ON_PAGE:
             self._move_to_own_page(lists[0])
@@ -242,7 +247,7 @@ class ClickAttributor:
         if served.counts != (counts := was_shown or served.clicks > 0):
             served.counts = counts
             if served.is_set_aside is None:
-                served.is_set_aside = not self._quota(served.sender).take_request()
+                served.is_set_aside = bool(served.sender) and not self._quota(served.sender).take_request()
             self._listener.count_request(served, 1 if counts else -1)
 
     def _quota(self, sender: str | None) -> AddressQuota:

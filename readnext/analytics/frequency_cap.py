@@ -1,7 +1,5 @@
 """Counts impressions, to cap the articles that a reader has been shown often and has not clicked."""
 
-from itertools import islice
-
 from msgspec import Struct
 
 from readnext.analytics.attribution_state import AttributedClick, ServedList, expired
@@ -36,23 +34,24 @@ class FrequencyCap(Struct):
     def count_request(self, served: ServedList, sign: int) -> None:
         if served.reader is None or not self.limit:
             return
-        exposure = self.readers[served.reader] = self.readers.pop(served.reader, Exposure())
+        known = self.readers.pop(served.reader, None)
+        exposure = self.readers[served.reader] = known or Exposure()
         exposure.last = max(exposure.last, served.time)
+        impressions, capped, limit = exposure.impressions, exposure.capped, self.limit
         for article in served.articles:
-            times = exposure.impressions.pop(article, 0) + sign
-            if article in exposure.capped and (times < self.limit or exposure.capped[article] <= served.time):
-                del exposure.capped[article]
+            times = impressions.pop(article, 0) + sign
+            if article in capped and (times < limit or capped[article] <= served.time):
+                del capped[article]
                 self.changed.add(served.reader)
                 times = times if sign < 0 else 1
             if times > 0:
-                exposure.impressions[article] = times
-            if times >= self.limit and article not in exposure.capped:
-                exposure.capped[article] = served.time + CAP_DURATION
+                impressions[article] = times
+            if times >= limit and article not in capped:
+                capped[article] = served.time + CAP_DURATION
                 self.changed.add(served.reader)
-        for articles in (exposure.impressions, exposure.capped):
-            if len(articles) > MAX_ARTICLES:
-                for article in list(islice(articles, len(articles) - MAX_ARTICLES)):
-                    del articles[article]
+        for articles in (impressions, capped):
+            while len(articles) > MAX_ARTICLES:
+                del articles[next(iter(articles))]
 
     def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
         if sign > 0 and served and served.reader and (exposure := self.readers.get(served.reader)):

@@ -64,6 +64,8 @@ _OTHER_CLICKS, _ERRORS, _REPLIES, _BUCKETS, _SET_ASIDE = map(
     COLUMNS["traffic"].index, ("other_clicks", "errors", "replies", BUCKETS[0], SET_ASIDE[0])
 )
 _MAX_CATEGORY = 100
+_QUARTER = 15 * MINUTE  # every time zone's hours begin on one
+_ROWS_A_TICK = 5  # it has three, and they are wide
 
 K = TypeVar("K")
 RollupRows = dict[tuple[str, str], list[float]]
@@ -123,11 +125,20 @@ class RollupBuilder:
         if served.is_set_aside:
             self._set_aside(served, served.teams, sign, 0)
             return
-        self._lists[served.time // TICK, served.context, served.articles, served.filled_by] += sign
+        context, articles, owner = served.context, served.articles, served.context.owner
+        row = self._ticks[served.time // TICK, owner]
+        row[0] += sign
+        row[1] += sign * len(articles)
+        self._pages[served.time // _QUARTER, context, len(articles)] += sign
+        fillers, slots = self._slots[served.time // HOUR, owner]
+        fillers[served.filled_by] += sign
+        (slots.update if sign > 0 else slots.subtract)(articles)
+        if not context.phase:
+            return
         if served.context.is_interleaved:
-            for team, slots in Counter(filter(None, served.teams)).items():
-                self._add_to_variant(served.context, phase_row("requests", (sign, sign * slots)), team)
-        elif served.context.phase:
+            for team, count in Counter(filter(None, served.teams)).items():
+                self._add_to_variant(served.context, phase_row("requests", (sign, sign * count)), team)
+        else:
             self._add_to_phase(served, (sign, sign * len(served.articles), 0))
 
     def count_click(self, click: AttributedClick, served: ServedList | None, sign: int) -> None:
@@ -139,27 +150,28 @@ class RollupBuilder:
             self._set_aside(served, served.teams[slot : slot + 1], 0, sign)
             return
         # A click counts at the time of its reply, so that every CTR is of one set of replies.
-        tick, context, counts = served.time // TICK, served.context, (0, 0, sign)
+        context, counts = served.context, (0, 0, sign)
         transition = f"{context.category[:_MAX_CATEGORY]}\0{click.category[:_MAX_CATEGORY]}"
         values = zip(BY_SLOT, (str(slot + 1), click.article, served.filled_by[slot]), strict=True)
-        self._add_page(tick, context, counts)
-        self._break_down(tick, context.owner, [*values, ("transition", transition)], counts)
+        self._ticks[served.time // TICK, context.owner][2] += sign
+        self._add_page(served.time // _QUARTER, context, counts)
+        self._break_down(served.time // HOUR, context.owner, [*values, ("transition", transition)], counts)
         if context.is_interleaved:
             self._credit(click, served, served.teams[slot], sign)
         elif context.phase:
             self._add_to_phase(served, counts)
 
+    def count_rows(self, experiments: int) -> int:
+        """About how many `take` would change now, with so many experiments running. Never 0."""
+        self._break_down_requests()
+        changes = self._changes
+        rows = sum(map(len, self._hours.values())) + _ROWS_A_TICK * len(self._ticks)
+        rows += len(changes.readers) + len(changes.senders) + len(changes.headlines) + len(changes.credits)
+        return 1 + rows + len(changes.activities) * (1 + experiments)
+
     def take(self) -> RollupChanges:
         """All that has changed since the last call."""
-        by_fillers: Counter[tuple[int, str, tuple[str, ...]]] = Counter()
-        for (tick, context, articles, filled_by), times in self._lists.items():
-            if times:
-                self._add_page(tick, context, (times, times * len(articles), 0))
-                self._break_down(tick, context.owner, zip(repeat("article"), articles), (0, times, 0))
-                by_fillers[tick, context.owner, filled_by] += times
-        for (tick, owner, filled_by), times in by_fillers.items():
-            for slot, filler in enumerate(filled_by, 1):
-                self._break_down(tick, owner, [("slot", str(slot)), ("filler", filler)], (0, times, 0))
+        self._break_down_requests()
         changes = self._changes
         for (hour, owner), rows in self._hours.items():
             for span in SPANS:
@@ -176,23 +188,40 @@ class RollupBuilder:
 
     def _reset(self) -> None:
         self._changes = RollupChanges()
-        self._lists: Counter[tuple[int, Dimensions, tuple[str, ...], tuple[str, ...]]] = Counter()
+        self._pages: Counter[tuple[int, Dimensions, int]] = Counter()
+        """Requests by quarter of an hour, context and length."""
+        self._slots: dict[tuple[int, str], tuple[Counter[tuple[str, ...]], Counter[str]]] = defaultdict(
+            lambda: (Counter(), Counter())
+        )
+        """By hour and owner: the lists by who filled them, and the slots by article."""
         self._hours: dict[tuple[int, str], RollupRows] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
         self._ticks: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(COLUMNS["traffic"]))
 
-    def _add_page(self, tick: int, context: Dimensions, counts: tuple[int, int, int]) -> None:
-        row = self._ticks[tick, context.owner]
-        for column, count in enumerate(counts):
-            row[column] += count
+    def _break_down_requests(self) -> None:
+        for (quarter, context, length), times in self._pages.items():
+            if times:
+                self._add_page(quarter, context, (times, times * length, 0))
+        for (hour, owner), (fillers, articles) in self._slots.items():
+            for filled_by, times in fillers.items():
+                if times:
+                    slots = [("slot", str(slot)) for slot in range(1, len(filled_by) + 1)]
+                    self._break_down(hour, owner, [*slots, *zip(repeat("filler"), filled_by)], (0, times, 0))
+            for article, times in articles.items():
+                if times:
+                    self._hours[hour, owner]["article", article][1] += times
+        self._pages.clear()
+        self._slots.clear()
+
+    def _add_page(self, quarter: int, context: Dimensions, counts: tuple[int, int, int]) -> None:
         about = context.device, context.region, context.category, context.widget
-        values = zip(BY_PAGE, (*_local_time(tick, self._zone), *about), strict=True)
-        self._break_down(tick, context.owner, values, counts)
+        values = zip(BY_PAGE, (*_local_time(quarter, self._zone), *about), strict=True)
+        self._break_down(quarter * _QUARTER // HOUR, context.owner, values, counts)
 
     def _break_down(
-        self, tick: int, owner: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
+        self, hour: int, owner: str, values: Iterable[tuple[str, str]], counts: tuple[int, int, int]
     ) -> None:
         """Each value comes after the name of its table."""
-        rows, (requests, slots, clicks) = self._hours[tick * TICK // HOUR, owner], counts
+        rows, (requests, slots, clicks) = self._hours[hour, owner], counts
         for value in values:
             row = rows[value]
             row[0] += requests
@@ -246,6 +275,6 @@ def add_row(rows: dict[K, list[float]], name: K, counts: Sequence[float]) -> Non
 
 
 @lru_cache(maxsize=1024)
-def _local_time(tick: int, zone: ZoneInfo) -> tuple[str, str]:
-    moment = datetime.fromtimestamp(tick * TICK // SECOND, zone)
+def _local_time(quarter: int, zone: ZoneInfo) -> tuple[str, str]:
+    moment = datetime.fromtimestamp(quarter * _QUARTER // SECOND, zone)
     return str(moment.hour), str(moment.isoweekday())

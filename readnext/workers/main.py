@@ -65,7 +65,7 @@ class Worker:
         self._consumers: dict[str, tuple[StreamConsumer, Event]] = {}
         self._publishers: list[set[str]] = [set() for _ in keys.OF]
         self._models = SharedModels()
-        self._counted: dict[str, RecentIds] = defaultdict(RecentIds)
+        self._counted: dict[str, RecentIds] = {}
         self._threads: list[Thread] = []
         self._sweep_at = 0.0
 
@@ -161,7 +161,7 @@ class Worker:
         if lease.unit.name == MATCHER:
             return ProfileMatcher(self._stores, self._settings, publisher)
         if lease.unit.name == STATISTICS:
-            return StatisticsJob(self._stores, self._settings, publisher, lease, self._counted[publisher])
+            return StatisticsJob(self._stores, self._settings, publisher, lease, self._counted)
         return ModelJob(self._stores, self._settings, publisher, lease, self._models)
 
     def _control_experiments(self) -> None:

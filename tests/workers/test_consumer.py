@@ -113,9 +113,9 @@ def test_a_job_that_can_never_catch_up_still_publishes_as_it_goes(system, site, 
     partition, lengths = keys.partition_of(site.publisher), set()
 
     class Overrun(ModelJob):
-        def add(self, position, message):
+        def add_all(self, records):
             """Meanwhile two more come, and the stream drops all but the last."""
-            super().add(position, message)
+            super().add_all(records)
             for _ in range(2):
                 time.sleep(0.003)
                 site.view(1)

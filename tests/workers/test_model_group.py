@@ -10,10 +10,11 @@ from zlib import crc32
 import pytest
 
 from readnext import packing
+from readnext.feed.messages import View
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import health
 from readnext.storage.redis import keys, lists
-from readnext.storage.redis.leases import WorkUnit
+from readnext.storage.redis.leases import Lease, WorkUnit
 from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.model import ModelJob, SharedModels, skip_to_warm_up
@@ -226,3 +227,14 @@ def test_an_idle_model_seldom_runs_yet_its_lists_keep_up_and_come_back(worker, s
     monkeypatch.setattr("readnext.workers.runtime.job.QUIET_SECONDS", 10)
     site.view(2)
     eventually(lambda: worker.has_learned("_idle", 1, 2))
+
+
+def test_a_delivery_that_comes_again_is_learnt_once_even_after_its_group_has_split(system, site):
+    with system.stores() as stores:
+        lease = Lease(WorkUnit("ring", keys.partition_of(site.publisher)), "")
+        job = ModelJob(stores, system.settings, site.publisher, lease, SharedModels())
+        view, member = View(site.publisher, 1, article="1"), job._member
+        job.add_all([("a", 1, view), ("a", 2, view)])
+        member.group._split_off(member)
+        job.add_all([("a", 3, view), ("b", 4, view)])
+        assert [position for position, _ in member.group.batches.waiting] == [1, 4]

@@ -28,7 +28,7 @@ def stream(system, site):
 
 
 def views(batch, site):
-    return {message.article: at for at, message in batch.messages if message.publisher == site.publisher}
+    return {message.article: at for _, at, message in batch.records if message.publisher == site.publisher}
 
 
 def test_a_consumer_is_given_what_another_has_read_and_then_what_came_after(stream, site, monkeypatch):
@@ -76,9 +76,8 @@ def test_a_consumer_behind_the_stream_is_told_of_the_gap(stream, site):
 
 def test_the_catalogue_alters_no_message(stream, site):
     stores, partition, after = stream
-    batch = read_batch(stores.streams, partition, after)
+    records = list(read_batch(stores.streams, partition, after).records)
     job = CatalogueJob(stores, site.publisher, Lease(WorkUnit(CARDS, partition), ""))
-    for position, message in batch.messages:
-        job.add(position, message)
+    job.add_all(records)
     assert {"1", "2", "3"} <= job.catalogue.entries.keys()
-    assert batch.messages == read_batch(stores.streams, partition, after).messages[: len(batch.messages)]
+    assert records == list(read_batch(stores.streams, partition, after).records)[: len(records)]

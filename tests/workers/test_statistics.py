@@ -22,7 +22,6 @@ from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
 from readnext.storage.redis.streams import Delivery, RawEntry, encode, position_at
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.statistics import STATISTICS, MetricsCounter, StatisticsJob
-from readnext.workers.runtime.job import RecentIds
 
 START = 1_700_000_000_000 // DAY * DAY + 22 * HOUR  # a Tuesday, 23:00 in Berlin
 PHASE = Phase("p").start("x", [Variant("a", "popular"), Variant("b", "ring")])
@@ -107,15 +106,27 @@ def undisturbed(system):
 
 
 def test_a_job_that_a_wipe_restarts_counts_what_comes_again_only_if_it_was_not_saved(bench):
-    seen, replies = RecentIds(), [entry for entry in LOG if isinstance(entry[1], Reply)][:3]
+    seen, replies = {}, [entry for entry in LOG if isinstance(entry[1], Reply)][:3]
     for shift, saved in ((0, 2), (position_at(HOUR), 3)):
         (job := StatisticsJob(bench.stores, bench.settings, "p", seen=seen)).restore()
         for number, (position, reply) in enumerate(replies, 1):
-            job.add_once(reply.request, position + shift, reply)
+            job.add_all([(reply.request, position + shift, reply)])
             if number == saved:
                 job.seal()
                 job.write()
     assert sum(row["requests"] for row in bench.everything()["publisher"]) == 3
+
+
+def test_a_batch_ends_when_its_rows_are_many_and_not_when_they_only_recur(bench, undisturbed, monkeypatch):
+    monkeypatch.setattr("readnext.workers.jobs.statistics._MAX_BATCH_ROWS", 1000)
+    for is_varied in (False, True):
+        counting = MetricsCounter(bench.metrics, bench.settings, "p")
+        for n in range(1, 2000):
+            lists = {"articles": (str(n * is_varied),), "filled_by": ("ring",)}
+            counting.add(n, Reply("p", START, request=str(n), recommender="ring", **lists))
+        assert len(counting._batches) in ((2, 3) if is_varied else (0,))
+    bench.feed(bench.job())
+    assert bench.everything() == undisturbed.everything()
 
 
 def test_every_table_adds_up(undisturbed):

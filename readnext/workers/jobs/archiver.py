@@ -10,7 +10,7 @@ from redis.exceptions import OutOfMemoryError
 from readnext.durations import MINUTE, SECOND
 from readnext.storage import formats
 from readnext.storage.redis import keys
-from readnext.storage.redis.streams import time_at
+from readnext.storage.redis.streams import REPLY, time_at
 from readnext.storage.redis.streams.end_offsets import begin_at, end_offsets
 from readnext.storage.stores import Stores
 
@@ -79,7 +79,11 @@ class Archiver:
         with suppress(OutOfMemoryError):  # Redis is then evicting readers itself
             for partition, deliveries in added.items():
                 admitted = streams.admitted(partition)  # the readers of any other have no records
-                own = ((d.received, d.message) for d in deliveries if d.message.publisher in admitted)
+                own = (
+                    (each.received, each.message)
+                    for each in deliveries
+                    if each.kind != REPLY and each.message.publisher in admitted  # a reply adds no reader
+                )
                 self._stores.histories.touch(partition, own)
         return any(page.has_more for page in pages.values())
 

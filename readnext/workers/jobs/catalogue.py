@@ -1,6 +1,7 @@
 """The job that keeps a publisher's catalogue: its records in MongoDB, and its cards for the gateways."""
 
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import structs
@@ -8,7 +9,7 @@ from msgspec import structs
 from readnext.catalogue.catalogue import Catalogue
 from readnext.catalogue.entry import Entry
 from readnext.durations import MINUTE
-from readnext.feed.messages import Article, Message, PageMessage
+from readnext.feed.messages import Article, Message, PageMessage, Reply
 from readnext.storage.mongo.catalogue import CatalogueRecords, Checkpoint
 from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.redis import lists
@@ -16,7 +17,7 @@ from readnext.storage.redis.leases import Lease
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.model import skip_to_warm_up
-from readnext.workers.runtime.job import Job
+from readnext.workers.runtime.job import Job, Record
 
 _SAVE_SECONDS = 10
 _CLOCK_SECONDS = 5
@@ -66,13 +67,23 @@ class CatalogueJob(Job):
 
     def add(self, position: int, message: Message) -> None:
         self.position, self._read_clock_at = position, 0
-        if isinstance(message, Article) and message.id:
+        if isinstance(message, PageMessage):
+            if message.is_view and message.article:
+                id = self.catalogue.add_view(message, message.article)
+                if id is not None:
+                    self._unsaved.add(id)
+        elif isinstance(message, Article) and message.id:
             self.catalogue.add_update(message, keeps_text=False)
             self._save_at = 0
-        elif isinstance(message, PageMessage) and message.article and message.is_view:
-            id = self.catalogue.add_view(message, message.article)
-            if id is not None:
-                self._unsaved.add(id)
+
+    def add_all(self, records: Iterable[Record]) -> None:
+        """Only updates are checked for repeats, since the catalogue counts no views."""
+        self._added_at = time.monotonic()
+        for id, position, message in records:
+            if type(message) is Reply or (type(message) is Article and not self._recent.add(id, position)):
+                self.position = position
+            else:
+                self.add(position, message)
 
     def flush(self) -> None:
         if time.monotonic() >= self._read_clock_at:

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import wait
 from typing import Any
 
@@ -24,7 +25,7 @@ from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.state_parts import PROGRESS
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
-from readnext.workers.runtime.job import Job
+from readnext.workers.runtime.job import Job, Record
 from readnext.workers.runtime.model_group import Member, ModelGroup, ModelHealth, append_changes
 from readnext.workers.runtime.stamp_guard import StampGuard
 
@@ -117,11 +118,22 @@ class ModelJob(Job):
         return self._imports.announced() > group.import_version or group.guard.has_jumped()
 
     def add(self, position: int, message: Message) -> None:
-        group = self._member.group
-        if position > group.position or not group.watermark:  # or another model's job has added it
-            with self._member.locked() as group:
-                group.add(position, message)
+        with self._member.locked() as group:
+            group.add(position, message)
         self.position = position
+        self._raise_fault()
+
+    def add_all(self, records: Iterable[Record]) -> None:
+        self._added_at, member = time.monotonic(), self._member
+        with member.locked() as group:
+            for id, position, message in records:
+                if position > group.position or not group.watermark:  # or another model's job has added it
+                    if group.recent.add(id, position):
+                        group.add(position, message)
+                    group.position = position
+                    if member.fault:
+                        break
+                self.position = position
         self._raise_fault()
 
     def advance(self, watermark: int) -> None:

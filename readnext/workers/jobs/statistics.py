@@ -57,19 +57,23 @@ class MetricsCounter:
 
     def add(self, position: int, message: Message) -> None:
         """Messages that the metrics hold already only rebuild the attributor's state."""
-        if self._rows > _MAX_BATCH_ROWS or (self._rows and self._added <= self._sealed < position):
+        if self._rows > _MAX_BATCH_ROWS:  # that is the most they could be, and most rows recur
+            self._rows = self._rollups.count_rows(len(self._tested))
+            if self._rows > _MAX_BATCH_ROWS // 2:
+                self.seal()
+        if self._rows and self._added <= self._sealed < position:
             self.seal()
-        is_new = self._attributor.add(message, time_at(position))
-        if is_new:
-            self._rollups.add_activity(message, time_at(position))
-        if isinstance(message, Reply) and message.phase:
-            self._tested.add(message.placement)
-        self._rows += len(self._tested)  # a message may change its reader's outcome in each
-        if is_new and not isinstance(message, (View, Request)):
-            self._rollups.add(message)
-            self._rows += 10 + len(message.articles if isinstance(message, Reply) else ())
-        else:
-            self._rows += 1
+        arrived, rows = time_at(position), 1
+        if self._attributor.add(message, arrived):
+            self._rollups.add_activity(message, arrived)
+            if not isinstance(message, (View, Request)):
+                self._rollups.add(message)
+                rows = 10
+        if type(message) is Reply:
+            rows += len(message.articles)
+            if message.phase:
+                self._tested.add(message.placement)
+        self._rows += rows + len(self._tested)  # a message may change its reader's outcome in each
         self.position = self._added = position
 
     def seal(self) -> None:
@@ -110,7 +114,7 @@ class StatisticsJob(MetricsCounter, Job):
         settings: Settings,
         publisher: str,
         lease: Lease | None = None,
-        seen: RecentIds | None = None,
+        seen: dict[str, RecentIds] | None = None,
     ) -> None:
         """`seen` outlives the job, since a wipe that repeats deliveries may also cost the job its lease."""
         super().__init__(MetricsStore(stores.mongo), settings, publisher)
@@ -119,7 +123,7 @@ class StatisticsJob(MetricsCounter, Job):
         self._keys = ApiKeys(stores)
         self._frequency_cap = FrequencyCap(self._settings.max_showings)
         self._stale: StaleWriter | None = None
-        self._seen, self._counted_before = seen or RecentIds(), 0
+        self._seen = {} if seen is None else seen
         self._save_at = -math.inf
         self._snapshot_position, self._snapshot_at = 0, time.monotonic() + _SNAPSHOT_SECONDS
 
@@ -131,18 +135,13 @@ class StatisticsJob(MetricsCounter, Job):
         super().count_click(click, served, sign)
         self._frequency_cap.count_click(click, served, sign)
 
-    def add_once(self, id: str, position: int, message: Message) -> None:
-        first = self._seen.first_position(id, position)
-        if first < position and first <= self._counted_before:
-            self.position = position
-        else:
-            super().add_once(id, position, message)
-
     def restore(self) -> None:
         """Resumes from the snapshot or, without one, from far enough back to attribute clicks again."""
         self._metrics.create_indexes()
         window = self._settings.click_window
-        self._saved = self._sealed = self._counted_before = self._metrics.recover(self.publisher)
+        self._saved = self._sealed = self._metrics.recover(self.publisher)
+        self._recent.take_over(self._seen.get(self.publisher, RecentIds()), self._saved)
+        self._seen[self.publisher] = self._recent
         self.position = max(0, self._saved - position_at(2 * (window + LATENESS)))
         try:
             snapshot = self._snapshots.load(self.publisher, STATISTICS, _VERSION)

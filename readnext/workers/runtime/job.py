@@ -2,17 +2,22 @@
 
 import time
 from abc import abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from readnext.durations import SECOND
 from readnext.feed.messages import Message
 from readnext.storage.redis.lists import ListWriter
-from readnext.storage.redis.streams import position_at
+from readnext.storage.redis.streams import END, position_at
 from readnext.workers.runtime.batch_boundaries import QUIET_SECONDS
 
 _GENERATION_SPAN = position_at(30 * SECOND)
 _GENERATION_SIZE = 100_000
+
+
+Record = tuple[str, int, Message]
+"""A delivery's id, position and message."""
 
 
 class RecentIds:
@@ -24,18 +29,19 @@ class RecentIds:
         self._until = 0
 
     def add(self, id: str, position: int) -> bool:
-        """True if it is new."""
-        if id in self._newer or id in self._older:
+        """True unless it has come at an earlier position."""
+        if (self._newer.get(id) or self._older.get(id, position)) < position:
             return False
-        if position > self._until or len(self._newer) == _GENERATION_SIZE:
+        if position > self._until or len(self._newer) >= _GENERATION_SIZE:
             self._older, self._newer, self._until = self._newer, {}, position + _GENERATION_SPAN
         self._newer[id] = position
         return True
 
-    def first_position(self, id: str, position: int) -> int:
-        """Where the delivery first came, which may be here."""
-        self.add(id, position)
-        return self._newer.get(id) or self._older.get(id, position)
+    def take_over(self, other: "RecentIds", until: int = END) -> None:
+        """Adds those of its ids that came up to a position. Another thread may be adding to it."""
+        for own, theirs in (self._newer, other._newer), (self._older, other._older):
+            own.update((id, position) for id, position in theirs.copy().items() if position <= until)
+        self._until = max(self._until, other._until)
 
 
 class Job:
@@ -56,13 +62,14 @@ class Job:
     def add(self, position: int, message: Message) -> None:
         """It may not alter the message, which other jobs are given too."""
 
-    def add_once(self, id: str, position: int, message: Message) -> None:
-        """A delivery comes a second time if Redis has lost it since the job read it."""
-        self._added_at = time.monotonic()
-        if self._recent.add(id, position):
-            self.add(position, message)
-        else:
-            self.position = position
+    def add_all(self, records: Iterable[Record]) -> None:
+        """Each once. A delivery comes a second time if Redis has lost it since the job read it."""
+        self._added_at, is_new, add = time.monotonic(), self._recent.add, self.add
+        for id, position, message in records:
+            if is_new(id, position):
+                add(position, message)
+            else:
+                self.position = position
 
     def idle_writer(self) -> ListWriter | None:
         """Its writer, if it has one, and has had no message and changed no list for a while."""

@@ -16,6 +16,7 @@ from readnext.recommenders.base import Batch, Changes
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.leases import Lease
 from readnext.workers.runtime.batch_boundaries import BatchBoundaries
+from readnext.workers.runtime.job import RecentIds
 from readnext.workers.runtime.stamp_guard import StampGuard
 
 _TIMEOUT_SECONDS = 5
@@ -88,6 +89,7 @@ class ModelGroup:
         self.members: list[Member] = []
         self.learner, self.guard = learner, guard
         self.batches = BatchBoundaries(learner, self._end_batch, now)
+        self.recent = RecentIds()
         self.position = self.watermark = self.import_version = 0
 
     @property
@@ -149,6 +151,7 @@ class ModelGroup:
         for position, message in other.batches.waiting:
             self.add(position, message)
         self.position = max(self.position, other.position)
+        self.recent.take_over(other.recent)
         joining, batch = other.members[:], self.learner.difference_from(other.learner.catalogue)
         for member in joining:
             other.remove(member, to=self)
@@ -161,6 +164,7 @@ class ModelGroup:
         own.position, own.watermark, own.import_version = self.position, self.watermark, self.import_version
         own.batches.tick, own.batches.passed_on = self.batches.tick, self.batches.passed_on
         own.batches.waiting, own.batches.sampler = self.batches.waiting[:], copy(self.batches.sampler)
+        own.recent.take_over(self.recent)
         self.remove(member, to=own)
 
     def _end_batch(self) -> None:

@@ -186,8 +186,8 @@ class Subscription:
             self._checkpoint(job)
             return batch.has_more
         archived = self.stores.archive.identified_between(job.publisher, job.position, floor)
-        for number, (id, position, message) in enumerate(archived, 1):
-            job.add_once(id, position, message)
+        for number, record in enumerate(archived, 1):
+            job.add_all([record])
             if is_enough(job):
                 return True
             if number % _PROGRESS_EVERY == 0:

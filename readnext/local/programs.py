@@ -1,6 +1,7 @@
 """The servers' programs: those on PATH if new enough, or else conda-forge's, installed into the cache."""
 
 import asyncio
+import os
 import re
 import shutil
 import subprocess
@@ -76,3 +77,4 @@ if __name__ == "__main__":
         asyncio.run(_install(*sys.argv[1:]))
     except Exception as error:
         sys.exit(str(error))
+    os._exit(0)  # the installer's threads sometimes abort an interpreter that shuts down

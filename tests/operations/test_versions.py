@@ -40,6 +40,18 @@ def test_our_nginx_runs_through_a_link(tmp_path, monkeypatch):
     assert version_of(link) >= (1, 28)
 
 
+def test_an_install_counts_though_the_installer_would_abort_at_exit(tmp_path, monkeypatch):
+    (tmp_path / "rattler.py").write_text(
+        "import atexit, os, types\n"
+        "VirtualPackage = types.SimpleNamespace(detect=list)\n"
+        "async def solve(*_, **__): atexit.register(os._exit, 134)\n"
+        "async def install(_, prefix, **__): os.mkdir(prefix)\n"
+    )
+    for name in ("PYTHONPATH", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert (programs.installed("nginx", "nginx") / "installed").exists()
+
+
 @pytest.mark.parametrize("server", versions.OLDEST)
 def test_an_old_server_is_refused_by_name(system, monkeypatch, server):
     monkeypatch.setitem(versions.OLDEST, server, 99)

@@ -37,6 +37,11 @@ class Container:
     def run(self, *words):
         return run(*self.wrap(words))
 
+    def output_if_well(self, *words):
+        done = subprocess.run(self.wrap(words), capture_output=True, text=True)
+        print(done.stdout, done.stderr)
+        return "" if done.returncode else done.stdout
+
     def stop(self):
         """As `docker stop` does, with SIGTERM to the command alone. Returns its status."""
         [init] = psutil.Process(self.popen.pid).children()
@@ -113,8 +118,7 @@ class Project:
     def _await_store(self, service, container):
         kind, *test = service["healthcheck"]["test"]
         if kind == "CMD-SHELL":
-            command = container.wrap(["sh", "-c", *test])
-            self.wait_until(lambda: subprocess.run(command, capture_output=True).returncode == 0)
+            self.wait_until(lambda: container.output_if_well("sh", "-c", f"{test[0]} && echo healthy"))
             return
         # MongoDB's test needs mongosh. Its first user is made over a local connection, as the image does.
         self.wait_until(lambda: "Waiting for connections" in container.log.read_text())

@@ -15,6 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from string import Template
 
+from readnext.errors import UserError
 from readnext.lab.drills import hosts
 from readnext.local.programs import installed
 
@@ -28,6 +29,14 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
     return done.stdout
+
+
+def _with_retry(download, *arguments):
+    """For a step that needs the network. A fault of our own fails twice."""
+    try:
+        return download(*arguments)
+    except (AssertionError, UserError):
+        return download(*arguments)
 
 
 def why_unavailable():
@@ -90,7 +99,7 @@ def build(dockerfile, context, folder):
         match instruction, words:
             case "FROM", [base] | [base, "AS", _]:
                 image = stages[words[-1]] = Image(folder / f"stage{len(stages)}")
-                run("cp", "-a", _base(base, folder), image.root)
+                run("cp", "-a", _with_retry(_base, base, folder), image.root)
             case "WORKDIR", [name]:
                 image.workdir = str(Path(image.workdir, name))
                 image.path(".").mkdir(parents=True, exist_ok=True)
@@ -107,7 +116,7 @@ def build(dockerfile, context, folder):
                 for source in sources:
                     _copy(context, Path(source), image.path(target), target.endswith("/"), ignored)
             case "RUN", _:
-                _run_step(image, rest)
+                _with_retry(_run_step, image, rest)
             case "ENTRYPOINT", _:
                 image.entrypoint = json.loads(rest)
             case _:
@@ -118,7 +127,8 @@ def build(dockerfile, context, folder):
 def _base(name, folder):
     root, base = folder / name.replace(":", "-"), _BASE.fullmatch(name)
     assert base, f"nothing stands in for {name}"
-    if not root.exists():
+    if not (root / "usr" / "local" / "bin" / "python").exists():
+        shutil.rmtree(root, ignore_errors=True)
         options = "--variant=essential", "--include=passwd,libstdc++6,netbase", "--aptopt=Acquire::Retries 5"
         run("mmdebstrap", *options, base["release"], root, _debian_mirrors()[0])
         python = installed(f"python {base['python']}.*", "Python to copy")

@@ -40,6 +40,7 @@ def problems_of(found: health.Health | None) -> Problems:
     running = {name for member in found.members for name in (member.role, *member.duties)}
     general = {
         NO_MONGODB: found.archived is None,
+        **dict.fromkeys(found.shard_problems, True),
         "No gateway is running": "gateway" not in running,
         **{f"No worker has the duty “{duty}”": duty not in running for duty in _DUTIES},
         f"The archive is more than {SLOW_SECONDS} s behind": found.archive_lag > SLOW_SECONDS,

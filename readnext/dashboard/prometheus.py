@@ -48,7 +48,7 @@ class PrometheusHandler(AuthenticatedHandler):
 
     def _families(self) -> Iterator[Metric]:
         found = check_health(self.stores, self.config)
-        is_up = {"redis": found is not None, "mongodb": False}
+        is_up = {"redis": found is not None and not found.lost_shards, "mongodb": False}
         if found:
             yield from _of_health(found)
             fill = found.backlog / 1e6 / self.config.max_backlog_mb

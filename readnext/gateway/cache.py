@@ -6,6 +6,7 @@ import time
 from readnext.gateway.local_model import LocalModels
 from readnext.process import log
 from readnext.serving.state import EMPTY, PublisherState
+from readnext.storage.cluster import AsyncCluster
 from readnext.storage.connect import OUTAGES, AsyncRedis
 from readnext.storage.redis import keys
 from readnext.storage.redis.replication import ChangeFeed
@@ -25,6 +26,8 @@ class ModelCache:
         self.offsets = [b""] * keys.PARTITIONS
         """By partition, the id of the last change applied."""
         self.is_loaded = asyncio.Event()
+        """Set once it has every partition but those of a lost shard."""
+        self._awaited = set(self.loading)
         self.has_new_plan = asyncio.Event()
         """Or new placements."""
         self._redis, self._check_seconds = redis, check_seconds
@@ -38,6 +41,7 @@ class ModelCache:
     async def _replicate(self, partition: int) -> None:
         feed, held = ChangeFeed(self._redis, partition), _Owners()
         while True:
+            has_others = len(self.loading) < keys.PARTITIONS
             try:
                 lost = set(held)
                 async for publisher, owner, loaded in feed.load():
@@ -45,13 +49,19 @@ class ModelCache:
                     lost.discard((publisher, owner))
                     self._replace(publisher, owner, loaded)
                 self.loading.discard(partition)
-                if not self.loading:
-                    self.is_loaded.set()
+                self._stop_awaiting(partition)
                 await self._follow(partition, feed, held, lost)
             except Exception as error:  # meanwhile the last lists go on serving
                 if not isinstance(error, OUTAGES):
                     log.exception("cannot read the lists of partition %d", partition)
+                elif has_others and isinstance(self._redis, AsyncCluster):
+                    self._stop_awaiting(partition)
                 await asyncio.sleep(0.25)
+
+    def _stop_awaiting(self, partition: int) -> None:
+        self._awaited.discard(partition)
+        if not self._awaited:
+            self.is_loaded.set()
 
     async def _follow(self, partition: int, feed: ChangeFeed, held: _Owners, lost: _Owners) -> None:
         """Returns when the partition must be loaded again. `lost` is what the last load did not find."""

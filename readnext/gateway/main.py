@@ -15,7 +15,6 @@ from readnext.gateway.routes import router
 from readnext.gateway.services import Services
 from readnext.listening import listen
 from readnext.settings import Settings
-from readnext.storage import formats
 from readnext.storage.connect import OUTAGES, open_redis
 from readnext.storage.redis.service_registry import ServiceInstance
 
@@ -40,7 +39,6 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
     heartbeat = Heartbeat(services, redis := open_redis(settings.redis))
     timeout = _OUTAGE_SECONDS
     with suppress(*OUTAGES):
-        formats.check_redis(redis)
         heartbeat.poll()
         timeout = _LOADING_SECONDS
     tasks = [asyncio.create_task(cache.run())]
@@ -51,6 +49,8 @@ async def _serve(settings: Settings, address: str, pools: list[str], stopping: E
         process.log.warning("taking events, and refusing requests until Redis has given the lists")
     await services.recommendations.prepare()
     with suppress(*OUTAGES):
+        if timeout == _OUTAGE_SECONDS and cache.is_loaded.is_set():  # Redis has come back meanwhile
+            heartbeat.poll()
         await ingestor.connect()
         await ingestor.take_over()
     listener, address = listen(address, settings)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 
 from readnext.errors import summary
 from readnext.local.supervisor import Supervisor
@@ -12,7 +13,7 @@ from readnext.storage import health
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.placements import PlacementStore
-from readnext.storage.redis import keys, lists
+from readnext.storage.redis import keys, lists, shards
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -46,7 +47,7 @@ class Readiness:
         ApiKeys(self._stores).restore()
         RuleStore(self._stores).restore()
         PlacementStore(self._stores).restore()
-        found = end_offsets(self._stores.redis)
+        found = shards.gather(self._stores.redis, partial(end_offsets, self._stores.redis))
         self._end_positions = {partition: end.position for partition, end in found.items()}
         return True
 
@@ -54,7 +55,7 @@ class Readiness:
         """Whether each has been published since the start, from all that the streams then held."""
         return {
             (each.publisher, each.owner): each.published_at >= self._began
-            and each.position >= self._end_positions[keys.partition_of(each.publisher)]
+            and each.position >= self._end_positions.get(keys.partition_of(each.publisher), 0)
             for each in lists.statuses(self._stores.redis)
         }
 
@@ -68,7 +69,7 @@ class Readiness:
         return [job for job in expected if not published.get(job)]
 
     def _models_and_readers(self) -> list[str]:
-        has_readers = all(each.rebuilt == 0 for each in self._stores.streams.partitions())
+        has_readers = all(each.rebuilt == 0 for each in self._stores.streams.reachable().values())
         return _named(self._unready(), is_catalogue=False) + ([] if has_readers else ["readers' histories"])
 
     def _await(self, pending: Callable[[], list[str]], text: str, seconds: float = math.inf) -> list[str]:
@@ -78,7 +79,7 @@ class Readiness:
         def is_over() -> bool:
             nonlocal waiting, reported
             # Until a wiped Redis has its publishers back, it cannot tell what is missing.
-            is_known = all(each.rebuilt is not None for each in self._stores.streams.partitions())
+            is_known = all(each.rebuilt is not None for each in self._stores.streams.reachable().values())
             waiting = pending() if is_known else ["the list of publishers"]
             now = time.monotonic()
             if not waiting or now - began > seconds:

@@ -70,6 +70,8 @@ def examine(settings: Settings) -> Findings:
                 yield Finding("problem", subject, f"does not answer: {error!s:.200}", remedy)
         if has_redis and _succeeds(stores.redis.ping):  # while it refuses that, it refuses heartbeats too
             found = health.check(stores, settings.recommenders_of)
+            for problem in found.shard_problems:
+                yield Finding("problem", "Redis", problem, "Start it before the spools fill.")
             yield from _processes(found.members)
             yield from _proxies(found.members)
             yield from _clocks(stores, found.members)
@@ -284,12 +286,12 @@ def _progress(found: health.Health, settings: Settings) -> Findings:
 
 
 def _partitions(stores: Stores, settings: Settings) -> Findings:
-    partitions = stores.streams.partitions()
+    partitions = stores.streams.reachable()
     # Error notifications, which name no publisher, take a place in the first.
-    counts = [len(each.clocks) + (number == 0) for number, each in enumerate(partitions)]
+    counts = [len(each.clocks) + (number == 0) for number, each in partitions.items()]
     if full := sum(count >= settings.publishers_per_partition for count in counts):
         text = f"{full} of {len(partitions)} partitions are full, so a new publisher there may get no lists"
         yield Finding("warning", "Publishers", text, admission.REMEDY)
-    if any(each.rebuilt != 0 for each in partitions):
+    if any(each.rebuilt != 0 for each in partitions.values()):
         remedy = "A worker with the archive duty does it by itself."
         yield Finding("warning", "Redis", "readers' histories are not yet rebuilt from the archive", remedy)

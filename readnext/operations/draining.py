@@ -4,6 +4,7 @@ from readnext.gateway.ingest.reconciler import FILES_AT_ONCE, Reconciler
 from readnext.gateway.ingest.spool import FOLDERS, Spool
 from readnext.settings import Settings
 from readnext.storage.mongo.publishers import SavedPublishers
+from readnext.storage.redis import shards
 from readnext.storage.redis.streams import appending
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import Archiver
@@ -19,12 +20,12 @@ def drain_spool(stores: Stores, settings: Settings) -> None:
 
 
 def _drain(spool: Spool, stores: Stores, settings: Settings) -> None:
-    for partition, state in enumerate(stores.streams.partitions()):
+    for partition, state in stores.streams.reachable().items():
         if state.rebuilt is None:  # Redis was wiped, and stamps need the publishers' clocks
             stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
     admission = appending.Admission(settings.publishers_per_partition, dict.fromkeys(settings.publishers, ""))
     reconciler = Reconciler(stores.redis, spool, admission, lambda _: stores.erased_readers.times())
-    archiver, paths = Archiver(stores), spool.files()
+    archiver, paths = Archiver(stores, lambda: shards.reachable(stores.redis)), spool.files()
     for start in range(0, len(paths), FILES_AT_ONCE):
         reconciler.check(some := paths[start : start + FILES_AT_ONCE])
         archiver.drain()

@@ -91,8 +91,8 @@ class _Exporter:
         for table in TABLES:
             (self._folder / table).mkdir(exist_ok=True)
             self._part(table).unlink(missing_ok=True)  # of a run that stopped before it saved its state
-        ends = end_offsets(stores.redis)
-        Archiver(stores).drain()
+        ends = end_offsets(stores.redis, keys.partitions_of(chosen.publisher))
+        Archiver(stores, ends.keys).drain()
         named = [] if chosen.publisher is None else [chosen.publisher]
         for publisher in named or stores.archive.messages.distinct("publisher"):
             end = ends[keys.partition_of(publisher)]

@@ -4,10 +4,11 @@ A Redis URL is `redis://`, `rediss://` (TLS) or `unix://` for one server. `+sent
 scheme takes several hosts: `rediss+sentinel://:PASSWORD@a:26379,b:26379/SERVICE?ssl_ca_certs=FILE`.
 """
 
+import asyncio
 import re
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, Self, cast
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, cast
 
 import redis
 import redis.asyncio
@@ -17,32 +18,36 @@ from pymongo.errors import ConfigurationError, PyMongoError
 from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
-from redis.connection import Encoder, parse_url  # type: ignore[attr-defined]
-from redis.exceptions import RedisClusterException
+from redis.connection import parse_url
 from redis.retry import Retry
 
 from readnext.errors import UserError
+from readnext.storage.cluster import FAILURES, AsyncCluster, Cluster
+from readnext.storage.redis import keys
 
-OUTAGES = (redis.RedisError, RedisClusterException, PyMongoError, OSError)
+OUTAGES = (*FAILURES, PyMongoError, OSError)
 
 # A cluster's client stands in for these, given commands that keep within one hash tag.
 Redis = redis.Redis
 AsyncRedis = redis.asyncio.Redis
+Connector = Callable[[], AbstractConnection]
 Document = dict[str, Any]
 Mongo = Database[Document]
 
 _REDIS_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_connections": 256, "protocol": 2}
+_SHARD_SECONDS = 1
 _MONGO_SOCKET_TIMEOUT_MS = 60_000
 _MULTI_HOST_URL = re.compile(r"(rediss?)\+(sentinel|cluster)://([^/?]*@)?([^/?@]+)/?([^?]*)(\?.*)?")
 
 
-def open_redis(url: str) -> Redis:
-    return cast(Redis, _open(redis, url, Retry, socket_timeout=3))
+def open_redis(url: str, is_patient: bool = False) -> Redis:
+    """On a cluster it soon gives up on a shard, since the others wait meanwhile. A command may be patient."""
+    return cast(Redis, _open(redis, url, Retry, 3, 3 if is_patient else _SHARD_SECONDS))
 
 
 def open_async_redis(url: str) -> AsyncRedis:
-    """Callers wrap their calls in `asyncio.timeout`, which is cheaper than the client's own."""
-    return cast(AsyncRedis, _open(redis.asyncio, url, AsyncRetry, socket_timeout=None))
+    """Use it through `client_of`. Callers wrap calls in `asyncio.timeout`, which is cheaper than its own."""
+    return cast(AsyncRedis, _open(redis.asyncio, url, AsyncRetry, None, _SHARD_SECONDS))
 
 
 def open_mongo(url: str, may_scan: bool = False) -> Mongo:
@@ -60,26 +65,33 @@ def open_mongo(url: str, may_scan: bool = False) -> Mongo:
     return client.get_default_database("readnext", read_preference=ReadPreference.PRIMARY)
 
 
-async def connectors(
-    client: AsyncRedis, keys: Sequence[str]
-) -> list[tuple[str, Callable[[], AbstractConnection]]]:
-    """For each key, the server that holds it now, and how to make a connection of one's own to it."""
-    if not isinstance(client, redis.asyncio.RedisCluster):
-        return [("", client.connection_pool.make_connection)] * len(keys)
-    await client.initialize()
-    await client.nodes_manager.initialize()
-    nodes = map(client.get_node_from_key, keys)
-    return [(node.name, partial(node.connection_class, **node.connection_kwargs)) for node in nodes]
+def client_of(client: AsyncRedis, partition: int) -> AsyncRedis:
+    return client.clients[partition] if isinstance(client, AsyncCluster) else client
+
+
+async def connectors(client: AsyncRedis) -> dict[str, tuple[list[int], Connector]]:
+    """For each server, the partitions that it has now, and how to make a connection of one's own to it."""
+    if not isinstance(client, AsyncCluster):
+        return {"": (list(range(keys.PARTITIONS)), client.connection_pool.make_connection)}
+    shards = await asyncio.to_thread(client.cluster.shards, refresh=True)
+    return {
+        str(at): (own, client.clients[own[0]].connection_pool.make_connection) for at, own in shards.items()
+    }
 
 
 def primaries(client: Redis) -> list[Redis]:
-    """Each server that takes writes, for commands that are about a server and not a key."""
-    if isinstance(client, _LazyCluster):
-        return [client.get_redis_connection(node) for node in client.get_primaries()]
-    return [client]
+    """Each server that takes writes and answers, for commands that are about a server and not a key."""
+    if not isinstance(client, Cluster):
+        return [client]
+    client.ping()
+    found = []
+    for partitions in client.shards().values():
+        with suppress(*FAILURES):
+            found.append(client.get_redis_connection(client.get_node(*client.locate(partitions[0]))))
+    return found
 
 
-def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> Any:
+def _open(library: Any, url: str, retry: Any, socket_timeout: float | None, shard_timeout: float) -> Any:
     options = _REDIS_OPTIONS | {"socket_timeout": socket_timeout}
     try:
         if not (several := _MULTI_HOST_URL.fullmatch(url)):
@@ -97,11 +109,8 @@ def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> A
     if options.pop("connection_class", None):
         options["ssl"] = True
     if kind == "cluster":
-        nodes = [library.cluster.ClusterNode(*address) for address in addresses]
-        # One retry, which is how the client follows a failover. The other shards serve meanwhile.
-        options |= {"retry": retry(NoBackoff(), 1), "require_full_coverage": False}
-        create = partial(library.RedisCluster, startup_nodes=nodes, dynamic_startup_nodes=False, **options)
-        return _LazyCluster(create) if library is redis else create()
+        cluster = Cluster(addresses, options | {"socket_timeout": shard_timeout})
+        return cluster if library is redis else AsyncCluster(cluster, options)
     if not service:
         raise UserError("redis_url names no service: write redis+sentinel://A:26379,B:26379/SERVICE")
     sentinel_options = options | {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "db": 0}
@@ -110,32 +119,3 @@ def _open(library: Any, url: str, retry: Any, socket_timeout: float | None) -> A
         del sentinel_options["sentinel_password"]
         sentinel_options |= {"username": None, "password": password}
     return library.Sentinel(addresses, sentinel_kwargs=sentinel_options, **options).master_for(service)
-
-
-class _LazyCluster:
-    """Connects at first use, like the other clients, so that a process can start during an outage."""
-
-    register_script = Redis.register_script
-
-    def __init__(self, create: Callable[[], redis.RedisCluster]) -> None:
-        self._create = create
-
-    @cached_property
-    def _client(self) -> redis.RedisCluster:
-        return self._create()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._client, name)
-
-    def get_encoder(self) -> Encoder:
-        return Encoder("utf-8", "strict", False)  # type: ignore[no-untyped-call]
-
-    def close(self) -> None:
-        if "_client" in vars(self):
-            self._client.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

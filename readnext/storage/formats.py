@@ -4,8 +4,9 @@ from pymongo import ReturnDocument, WriteConcern
 
 from readnext.errors import UserError
 from readnext.storage import versions
+from readnext.storage.cluster import FAILURES
 from readnext.storage.connect import Mongo, Redis
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 
 MONGODB = 2
 """Each migration raises it, whichever store it changes."""
@@ -24,8 +25,13 @@ def check_redis(redis: Redis) -> None:
 
 
 def of_redis(redis: Redis) -> int:
-    """An empty Redis takes this version's format."""
-    found, began_from = redis.mget(keys.FORMAT_KEY, keys.MIGRATING)
+    """An empty Redis takes this version's format. So does a cluster while the shard that knows is lost."""
+    try:
+        found, began_from = redis.mget(keys.FORMAT_KEY, keys.MIGRATING)
+    except FAILURES:
+        if len(shards.reachable(redis)) == keys.PARTITIONS:
+            raise
+        return keys.FORMAT
     if not found:
         redis.set(keys.FORMAT_KEY, keys.FORMAT, nx=True)
     format = int(found or keys.FORMAT)

@@ -1,6 +1,7 @@
 """What runs, and how far behind the streams it is."""
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 from pymongo.errors import PyMongoError
@@ -9,7 +10,8 @@ from readnext.catalogue.cards import NEWEST
 from readnext.durations import SECOND
 from readnext.storage.mongo.disks import Disk, Disks
 from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.redis import admission, keys, lists
+from readnext.storage.redis import admission, keys, lists, shards
+from readnext.storage.redis.lists import ListStatus
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.state_parts import CARDS, PLACEMENTS, PLAN
 from readnext.storage.redis.streams import time_at
@@ -46,6 +48,15 @@ class Health(Struct):
     turned_away: list[str] = []
     """The publishers who have no lists, since their partitions are full."""
     disks: list[Disk] = []
+    lost_shards: dict[str, list[int]] = {}
+    """The partitions of each Redis shard that does not answer, by address. All else leaves them out."""
+
+    @property
+    def shard_problems(self) -> list[str]:
+        return [
+            f"The Redis shard at {address}, with partitions {', '.join(map(str, own))}, does not answer"
+            for address, own in self.lost_shards.items()
+        ]
 
     @property
     def sampling(self) -> list[str]:
@@ -77,23 +88,16 @@ def expected_lists(stores: Stores, recommenders_of: RecommendersOf) -> list[tupl
 
 def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Health:
     """Only given `recommenders_of` does it look for what is missing."""
-    statuses = lists.statuses(stores.redis)
-    positions = [(keys.partition_of(status.publisher), status.position) for status in statuses]
-    waiting = stores.streams.next_after([*positions, *enumerate(stores.streams.archived())])
-    now = stores.registry.now()
-    ends = end_offsets(stores.redis)
-    times = (ends[partition].time for partition in (*(at for at, _ in positions), *ends))
-    lags = [(time - time_at(at)) / SECOND if at else 0.0 for time, at in zip(times, waiting, strict=True)]
+    statuses, now = lists.statuses(stores.redis), stores.registry.now()
+    found = shards.gather(stores.redis, lambda own: {own[0]: _check_shard(stores, own, statuses, now)})
     health = Health(
         stores.registry.members(),
-        [
-            ListHealth(status.publisher, status.owner, (now - status.published_at) / SECOND, lag, weight)
-            for status, lag, weight in zip(
-                statuses, lags, lists.weights(stores.redis, statuses), strict=False
-            )
-        ],
-        max(lags[len(statuses) :]),
-        backlog=stores.streams.backlog(),
+        sorted(
+            (each for shard in found.values() for each in shard.lists), key=attrgetter("publisher", "owner")
+        ),
+        max((shard.archive_lag for shard in found.values()), default=0),
+        backlog=sum(shard.backlog for shard in found.values()),
+        lost_shards={at: own for at, own in shards.layout(stores.redis).items() if own[0] not in found},
     )
     if recommenders_of:
         published = {(each.publisher, each.owner) for each in statuses}
@@ -107,3 +111,25 @@ def check(stores: Stores, recommenders_of: RecommendersOf | None = None) -> Heal
     except PyMongoError:
         health.archived = None
     return health
+
+
+def _check_shard(stores: Stores, partitions: list[int], statuses: list[ListStatus], now: int) -> Health:
+    streams = stores.streams
+    statuses = [status for status in statuses if keys.partition_of(status.publisher) in partitions]
+    places = [(keys.partition_of(status.publisher), status.position) for status in statuses]
+    places += zip(partitions, streams.archived(partitions), strict=True)
+    waiting, ends = streams.next_after(places), end_offsets(stores.redis, partitions)
+    lags = [
+        (ends[partition].time - time_at(at)) / SECOND if at else 0.0
+        for (partition, _), at in zip(places, waiting, strict=True)
+    ]
+    weights = lists.weights(stores.redis, statuses)
+    return Health(
+        [],
+        [
+            ListHealth(status.publisher, status.owner, (now - status.published_at) / SECOND, lag, weight)
+            for status, lag, weight in zip(statuses, lags, weights, strict=False)
+        ],
+        max(lags[len(statuses) :]),
+        backlog=sum(state.backlog for state in streams.states(partitions).values()),
+    )

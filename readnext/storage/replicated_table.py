@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from readnext import packing
 from readnext.durations import DAY
 from readnext.storage.formats import refuse_newer
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 from readnext.storage.redis.lists import TableWriter
 from readnext.storage.redis.state_parts import TablePart
 from readnext.storage.stores import Stores
@@ -38,11 +38,14 @@ class ReplicatedTable(Generic[T]):
         by_publisher = defaultdict(list)
         for document in self._find({}):
             by_publisher[document["publisher"]].append(document)
-        for publisher, documents in by_publisher.items():
+
+        def restore_one(publisher: str) -> None:
             key = keys.of_publisher(publisher).lists(publisher, self.table.owner)
-            is_current = self._redis.hget(key, self.table.field) == packing.pack(self.to_table(documents))
-            if not is_current or self._redis.pttl(key) < DAY:
+            current = packing.pack(self.to_table(by_publisher[publisher]))
+            if self._redis.hget(key, self.table.field) != current or self._redis.pttl(key) < DAY:
                 self._publish(publisher)
+
+        shards.for_each(self._redis, by_publisher, restore_one)
 
     def _find(self, query: Row) -> list[Row]:
         """Oldest first."""

@@ -15,7 +15,7 @@ from readnext.storage.redis.streams.store import Streams
 
 class Stores:
     def __init__(self, redis_url: str, mongodb_url: str, may_scan: bool = False) -> None:
-        self.redis = open_redis(redis_url)
+        self.redis = open_redis(redis_url, is_patient=may_scan)
         self.mongo = open_mongo(mongodb_url, may_scan)
         self.streams = Streams(self.redis)
         self.registry = ServiceRegistry(self.redis)

@@ -10,14 +10,14 @@ from readnext.storage.mongo import erased_readers
 from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.logins import with_public
 from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.redis import keys, profiles
+from readnext.storage.redis import keys, profiles, shards
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import UNREADABLE, encode
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import ARCHIVE, Archiver
 
-_ERASURE = WorkUnit("an erasure", 0)
+_ERASURE = "an erasure"
 """One runs at a time, or each would take the jobs' leases from the other."""
 _MAX_BATCH = 10_000
 
@@ -53,7 +53,7 @@ def forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | 
     The ids that logins have linked to it are erased too.
     """
     requests, named = ErasureRequests(stores.mongo), set(ids)
-    with stores.leases.exclusive(_ERASURE):
+    with stores.leases.exclusive(WorkUnit(_ERASURE, shards.reachable(stores.redis)[0])):
         met = [request.id for request in requests.pending(publisher) if request.reader in named]
         erased = _forget(stores, settings, ids, publisher)
         requests.finish(met)
@@ -72,8 +72,8 @@ def forget_pending(stores: Stores, settings: Settings, publisher: str | None) ->
 def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str | None) -> Erased:
     readers = _mark_erased(stores, ids, publisher)
     digests, archive = readers.digests(), stores.archive
-    everywhere = [publisher] if publisher else list(stores.streams.clocks())
-    for partition in {keys.partition_of(publisher)} if publisher else range(keys.PARTITIONS):
+    everywhere = [publisher] if publisher else [id for p in stores.streams.partitions() for id in p.clocks]
+    for partition in keys.partitions_of(publisher):
         _erase_from_stream(stores, partition, readers)
 
     found = [archive.of_readers(list(own), whose) for whose, own in readers.items()]
@@ -85,8 +85,8 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
     _erase_undecodable(stores, settings, readers)
 
     partitions = set(map(keys.partition_of, affected))
-    going_on = (ARCHIVE, CARDS, _ERASURE.name)
-    units = (u for u in stores.leases.tokens(0) if u.partition in partitions and u.name not in going_on)
+    going_on = (ARCHIVE, CARDS, _ERASURE)
+    units = (u for u in stores.leases.tokens(0, partitions) if u.name not in going_on)
     with stores.leases.suspended(units):
         for id in affected:
             stores.snapshots.discard_all(id, but=CARDS)
@@ -113,7 +113,7 @@ def _mark_erased(stores: Stores, ids: list[str], publisher: str | None) -> _Read
             readers = found
             stores.erased_readers.add(readers.digests(), stores.registry.now())
             time.sleep(2 * erased_readers.GRACE_PERIOD / SECOND)
-            Archiver(stores).drain()
+            Archiver(stores, lambda: keys.partitions_of(publisher)).drain()
     return readers
 
 
@@ -125,7 +125,7 @@ def _has_records(stores: Stores, publisher: str, readers: set[str]) -> bool:
 
 
 def _erase_from_stream(stores: Stores, partition: int, readers: _Readers) -> None:
-    archived, after = stores.streams.archived()[partition], 0
+    archived, after = stores.streams.archived([partition])[0], 0
     while after < archived and (entries := stores.streams.read(partition, after).entries):
         theirs = []
         for entry in entries:

@@ -12,6 +12,7 @@ from readnext import process
 from readnext.durations import SECOND
 from readnext.errors import unknown
 from readnext.settings import Settings
+from readnext.storage import formats
 from readnext.storage.connect import OUTAGES
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.disks import Disks
@@ -68,6 +69,7 @@ class Worker:
         self._counted: dict[str, RecentIds] = {}
         self._threads: list[Thread] = []
         self._sweep_at = 0.0
+        self._has_checked_format = False
 
     def run(self) -> None:
         if "models" in self._duties:
@@ -111,7 +113,10 @@ class Worker:
         if self._heartbeat_file:
             with suppress(OSError):  # a full disk must not stop the work
                 self._heartbeat_file.touch()
-        for partition, state in enumerate(states := self._stores.streams.partitions()):
+        if not self._has_checked_format:  # Redis may not have answered at the start
+            formats.check_redis(self._stores.redis)
+            self._has_checked_format = True
+        for partition, state in (reachable := self._stores.streams.reachable()).items():
             # A Redis that has been wiped does not know them all yet.
             missed = self._publishers[partition] if state.rebuilt is None else ()
             self._publishers[partition] = {*state.clocks, *missed}
@@ -125,8 +130,8 @@ class Worker:
         if "archive" in self._duties:
             offers[ARCHIVE] = list(range(keys.PARTITIONS))
         if "catalogue" in self._duties:
-            offers[_FEEDS] = [0]
-        self._assignor.step(offers)
+            offers[_FEEDS] = sorted(reachable)[:1]
+        self._assignor.step(offers, reachable.keys())
         leases: dict[str, dict[int, Lease]] = defaultdict(dict)
         for (name, partition), lease in self._assignor.held.items():
             leases[name][partition] = lease
@@ -143,7 +148,7 @@ class Worker:
                 consumer.assignment = wanted[name], leases[name]
                 self._start(name, _paced(consumer.step, stopping), 0, consumer.close, stopping)
             self._consumers[name][0].assignment = wanted[name], leases[name]
-            self._consumers[name][0].wakes = [state.wakes for state in states]
+            self._consumers[name][0].wakes = [state.wakes for state in reachable.values()]
         is_settled = time.monotonic() - self._assignor.changed_at > QUIET_SECONDS
         return BEAT_SECONDS / 2 if is_settled else _PAUSE_SECONDS
 
@@ -173,10 +178,12 @@ class Worker:
     def _sweep(self) -> None:
         """Removes the lists that no worker keeps up, of recommenders and publishers that are out of use."""
         stores = self._stores
-        now, partitions = stores.registry.now(), stores.streams.partitions()
+        now, partitions = stores.registry.now(), stores.streams.reachable()
         for publisher, owner, published_at, _ in lists.statuses(stores.redis, tables=[PLAN]):
-            partition = partitions[keys.partition_of(publisher)]
-            if not publisher or partition.rebuilt is None or abs(now - published_at) < _ABANDONED:
+            partition = partitions.get(keys.partition_of(publisher))
+            if not (publisher and partition) or partition.rebuilt is None:
+                continue
+            if abs(now - published_at) < _ABANDONED:
                 continue
             wanted = (CARDS, STATISTICS, *self._jobs_of(publisher)) if publisher in partition.clocks else ()
             if owner not in wanted:

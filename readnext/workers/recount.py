@@ -8,7 +8,7 @@ from secrets import token_hex
 from readnext.durations import SECOND
 from readnext.settings import Settings
 from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
-from readnext.storage.redis import keys, lists
+from readnext.storage.redis import keys, lists, shards
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import Archiver
@@ -26,7 +26,9 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
     began = stores.registry.now()
     if _last_heartbeat(stores):
         time.sleep(0.05)  # replies reach the streams just after they are sent
-    waiting = {"", *(id for id in stores.streams.clocks() if publisher in (None, id))}
+    waiting = {id for id in stores.streams.clocks() if publisher in (None, id)}
+    if keys.partition_of("") in shards.reachable(stores.redis):
+        waiting.add("")
     ends = end_offsets(stores.redis, set(map(keys.partition_of, waiting)))
     while seen := _last_heartbeat(stores):
         is_alive = seen >= began  # a worker that was killed stays listed for some seconds
@@ -66,7 +68,7 @@ def _last_heartbeat(stores: Stores) -> int:
 
 
 def _archived(stores: Stores, publisher: str | None) -> Sequence[str]:
-    Archiver(stores).drain()
+    Archiver(stores, lambda: shards.reachable(stores.redis)).drain()
     return [publisher, ""] if publisher else stores.archive.messages.distinct("publisher")
 
 

@@ -65,7 +65,7 @@ class Sender:
 def run(url, redis, caplog):
     async def with_sender(scenario, deadline):
         async with open_async_redis(url) as client, asyncio.timeout(60):
-            [(_, connector)] = await connectors(client, ["key"])
+            [(_, connector)] = (await connectors(client)).values()
             sender = Sender(await AppendConnection.open(connector(), Admission()), deadline)
             try:
                 await scenario(sender)

@@ -67,8 +67,10 @@ def test_one_turn_of_the_loop_shares_a_write_and_nothing_is_answered_before_it(t
 
 def test_a_clock_is_kept_until_a_wiped_redis_is_rebuilt():
     clocks = PublisherClocks(Settings(publishers={"named": {}}))
-    clocks.update([Partition({"seen": -5, "untimed": None}, 0, 0)] * keys.PARTITIONS)
-    clocks.update([Partition({}, 0, None)] * keys.PARTITIONS)
+    every = range(keys.PARTITIONS)
+    clocks.update(dict.fromkeys(every, Partition({"seen": -5, "untimed": None}, 0, 0)))
+    clocks.update({})  # their shards are lost
+    clocks.update(dict.fromkeys(every, Partition({}, 0, None)))
     assert [clocks.offset(id) for id in ("seen", "untimed", "other")] == [-5, 0, 0] and "untimed" in clocks
-    clocks.update([Partition({}, 0, 0)] * keys.PARTITIONS)
+    clocks.update(dict.fromkeys(every, Partition({}, 0, 0)))
     assert "named" in clocks and "seen" not in clocks

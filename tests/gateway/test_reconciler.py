@@ -141,7 +141,7 @@ def test_after_a_wipe_readers_wait_until_it_is_known_who_was_erased_and_articles
     rig.archive_some()
     reconciler.check_all()
     assert rig.archive == ["a"] and rig.spool.files()
-    rig.redis.zadd(keys.FORGOTTEN, {erased_readers.digest("7", None): now()})
+    rig.redis.zadd(keys.OF[0].forgotten, {erased_readers.digest("7", None): now()})
     rig.rebuild()
     for _ in range(2):
         reconciler.check_all()

@@ -218,7 +218,7 @@ def test_invented_publishers_are_archived_and_cost_nothing_else(own, stores):
 
 
 def test_every_key_expires_or_is_one_of_the_few_with_a_stated_bound(own, stores):
-    fixed = {keys.REGISTRY, keys.FORMAT_KEY, keys.FORGOTTEN, keys.CLOCK}
+    fixed = {keys.FORMAT_KEY}
     fixed |= {name for names in keys.OF for name in vars(names).values()}
     found = {key.decode() for key in stores.redis.scan_iter()}
     assert len(found - fixed) > 10

@@ -61,10 +61,11 @@ def _write_log(
 
     from readnext.feed.messages import Article, PageMessage
     from readnext.feed.orp import encoder, logs
+    from readnext.storage.redis import keys
     from readnext.workers.jobs.archiver import Archiver
 
     line = b""
-    Archiver(stores).drain()
+    Archiver(stores, lambda: keys.partitions_of(publisher)).drain()
     for delivery in stores.archive.deliveries(publisher, *times, replies):
         if replies:
             fields = msgspec.structs.asdict(delivery.message)

@@ -72,6 +72,9 @@ def faults(
         requests = sum(outcome.account.requests for outcome in outcomes)
         timely = sum(outcome.account.timely for outcome in outcomes)
         print(f"{timely / (requests or 1):.3%} of {requests:,} requests got a full list within 100 ms.")
+        for outcome in (each for each in outcomes if each.withdrawal_seconds):
+            times = ", ".join("FAILED" if s is None else f"{s:.2f}" for s in outcome.withdrawal_seconds)
+            print(f"{outcome.fault}: withdrawals on another shard took {times} s.")
     raise typer.Exit(any(outcome.is_broken for outcome in outcomes))
 
 

@@ -48,6 +48,8 @@ def status(folder: Dir = None, config: Config = None, as_json: AsJson = False) -
     publishers = {each.publisher for each in found.lists} | {publisher for publisher, _ in found.missing}
     rows = (_lists_row(publisher, found) for publisher in sorted(publishers - {""}))
     print_table(("Publisher", "Lists", "Oldest", "Behind"), rows)
+    for problem in found.shard_problems:
+        print(f"{problem}. Its publishers are left out here.")
     if found.sampling:
         print(f"Short of CPU, and learning from a sample of readers: {summary(found.sampling, 20)}.")
     if refused := list(map(repr, found.turned_away)):

@@ -1,6 +1,6 @@
 """The publishers' clocks as last read from Redis, for when it cannot be asked or has lost them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from readnext.settings import Settings
 from readnext.storage.redis import keys
@@ -20,9 +20,12 @@ class PublisherClocks:
         """How far the publisher's clock is ahead of the wall clock."""
         return int(self.admission.remembered.get(publisher) or 0)
 
-    def update(self, partitions: Sequence[Partition]) -> None:
-        # Until a wiped Redis has its clocks back, those known here stand in.
+    def update(self, partitions: Mapping[int, Partition]) -> None:
+        # Until a wiped Redis or a lost shard has its clocks back, those known here stand in.
         known = self.admission.remembered.items()
-        kept = {id: at for id, at in known if partitions[keys.partition_of(id)].rebuilt is None}
-        read = {id: "" if at is None else at for each in partitions for id, at in each.clocks.items()}
+        whole = {partition for partition, state in partitions.items() if state.rebuilt is not None}
+        kept = {id: at for id, at in known if keys.partition_of(id) not in whole}
+        read = {
+            id: "" if at is None else at for each in partitions.values() for id, at in each.clocks.items()
+        }
         self.admission.remembered = self._configured | kept | read

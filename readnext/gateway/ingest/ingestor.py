@@ -20,7 +20,7 @@ from readnext.gateway.ingest.spool import FOLDERS, Spool
 from readnext.gateway.ingest.synced_writer import SyncedWriter
 from readnext.process import log, private_folder
 from readnext.settings import Settings
-from readnext.storage.connect import OUTAGES, AsyncRedis, connectors, open_redis
+from readnext.storage.connect import OUTAGES, AsyncRedis, Connector, connectors, open_redis
 from readnext.storage.mongo import erased_readers
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, ReaderContext, encode
@@ -30,6 +30,7 @@ from readnext.storage.redis.streams.appending import Append
 _START_SECONDS = 3
 _LINGER_BACKLOG_BYTES = 3_000_000
 _WARN_SECONDS = 10
+_LOST_SHARES = 0.5, 0.65  # of the spool, at which a lost shard's events are refused, and then all else
 
 
 class Ingestor:
@@ -62,26 +63,40 @@ class Ingestor:
         self._closed = AppendBatcher(None, settings.deadline, self._fall_back)
         self._batchers = [self._closed] * keys.PARTITIONS
         self._by_server: dict[str, AppendBatcher] = {}
-        self._no_events = self._no_appends = self._no_spool = ""
+        self._no_events = self._no_appends = self._no_spool = self._suspension = ""
         """Each a reason, while it holds."""
+        self._no_events_for: Collection[int] = ()
+        self._no_spool_for: Collection[int] = ()
         self._warn_at: dict[str, float] = {}
         self._unwritten: Batch = []
         self._on_spooled: list[Callable[[], None]] = []
         self._is_urgent = False
 
-    def set_backpressure(self, backlog_bytes: int, spool_bytes: int) -> None:
-        """Events are refused first, so that requests are still answered."""
+    def set_backpressure(self, backlog_bytes: int, spool_bytes: int, lost: Collection[int] = ()) -> None:
+        """Events are refused first, so that requests are still answered.
+
+        The `lost` partitions, whose shards do not answer, are refused before they can crowd out the others.
+        """
         self._linger = backlog_bytes > _LINGER_BACKLOG_BYTES
         backlog = backlog_bytes / 1e6 / self._settings.max_backlog_mb
         spool = spool_bytes / 1e6 / self._settings.max_spool_mb
+        self._no_events_for, self._no_spool_for = (lost if spool >= share else () for share in _LOST_SHARES)
         self._no_spool = "the spool is full" if spool >= 1 else ""
-        self._no_appends = "the archive is too far behind" if backlog >= 1.5 else ""
-        for reconciler in self._reconcilers:
-            reconciler.may_append = not self._no_appends
+        self._stop_appends(self._suspension or ("the archive is too far behind" if backlog >= 1.5 else ""))
         if backlog >= 1:
             self._no_events = "the archive is too far behind to take events"
         else:
             self._no_events = "the spool is too full to take events" if spool >= 0.75 else ""
+
+    def suspend(self, reason: str) -> None:
+        """Keeps deliveries in the spool alone, until it is called without a reason."""
+        self._suspension = reason
+        self._stop_appends(reason)
+
+    def _stop_appends(self, reason: str) -> None:
+        self._no_appends = reason
+        for reconciler in self._reconcilers:
+            reconciler.may_append = not reason
 
     def submit(self, delivery: Delivery, on_stored: OnStored) -> None:
         message = delivery.message
@@ -94,6 +109,10 @@ class Ingestor:
             self._refuse(on_stored, self._no_events)
         elif self._no_spool:
             self._refuse(on_stored, self._no_spool)
+        elif self._no_events_for and keys.partition_of(message.publisher) in (
+            self._no_spool_for if isinstance(message, Request | Article) else self._no_events_for
+        ):
+            self._refuse(on_stored, "this publisher's Redis shard is lost, and the spool is filling")
         elif type(message) is Article:
             self._articles.add(delivery, on_stored)
         elif type(message) is Request and keys.partition_of(message.publisher) in self._loading:
@@ -119,18 +138,19 @@ class Ingestor:
         if all(batcher.is_open for batcher in self._batchers):
             return
         async with asyncio.timeout(3):
-            found = await connectors(self._redis, [names.stream for names in keys.OF])
-        servers = dict(found)
+            servers = await connectors(self._redis)
         for server in self._by_server.keys() - servers.keys():
             self._by_server.pop(server).close(ConnectionError("its partitions have moved"))
-        for server, connector in servers.items():
-            if not self._by_server.get(server, self._closed).is_open:
-                with suppress(*OUTAGES):
-                    async with asyncio.timeout(2):
-                        opened = await AppendConnection.open(connector(), self.clocks.admission)
-                    batcher = AppendBatcher(opened, self._settings.deadline, self._fall_back)
-                    self._by_server[server] = batcher
-        self._batchers = [self._by_server.get(server, self._closed) for server, _ in found]
+        await asyncio.gather(*(self._connect(server, *found) for server, found in servers.items()))
+
+    async def _connect(self, server: str, partitions: list[int], connector: Connector) -> None:
+        if not self._by_server.get(server, self._closed).is_open:
+            with suppress(*OUTAGES):
+                async with asyncio.timeout(2):
+                    opened = await AppendConnection.open(connector(), self.clocks.admission)
+                self._by_server[server] = AppendBatcher(opened, self._settings.deadline, self._fall_back)
+        for partition in partitions:
+            self._batchers[partition] = self._by_server.get(server, self._closed)
 
     async def take_over(self) -> None:
         """Appends what earlier gateways have left: all articles, and the rest if that does not take long."""

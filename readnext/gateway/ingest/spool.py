@@ -47,7 +47,7 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self.sealed: deque[tuple[Path, Contents]] = deque(maxlen=1000)
         """What was written to the latest files, which spares their reader the decoding."""
-        self._folder = folder
+        self.folder = folder
         self._damaged_folder = folder.with_name(DAMAGED_SPOOLS)
         self._damaged: set[Path] = set()
         self._file: FileIO | None = None
@@ -91,8 +91,8 @@ class Spool:
         try:
             os.fsync(self._file.fileno())
             if not appends[0].number:
-                _sync(self._folder)
-                _sync(self._folder.parent)  # which may have only just got that folder
+                _sync(self.folder)
+                _sync(self.folder.parent)  # which may have only just got that folder
             return appends, os.dup(self._file.fileno())
         except OSError:
             with suppress(OSError):
@@ -103,7 +103,7 @@ class Spool:
     def seal(self) -> None:
         """Ends the current file, so that it can be deleted once it is archived."""
         if self._file:
-            self.sealed.append((self._folder / f"{self._name}{_SUFFIX}", dict(self._contents)))
+            self.sealed.append((self.folder / f"{self._name}{_SUFFIX}", dict(self._contents)))
             self._file.close()
         self._file, self._size, self._contents = None, 0, defaultdict(list)
 
@@ -119,13 +119,18 @@ class Spool:
         self._is_behind = waited > _OVERDUE_SECONDS and len(own) > _FEW_FILES
         if waited > _SYNC_SECONDS and time.monotonic() >= self._sync_at:
             self._sync_at = time.monotonic() + _SYNC_SECONDS
-            for path in (*(path for path in own if path >= self._synced), self._folder):
+            for path in (*(path for path in own if path >= self._synced), self.folder):
                 with suppress(OSError):
                     _sync(path)
             self._synced = own[-1]  # which may still grow
 
+    def sync(self, path: Path) -> None:
+        with suppress(OSError):
+            _sync(path)
+            _sync(self.folder)
+
     def files(self) -> list[Path]:
-        return sorted(self._folder.glob(f"*{_SUFFIX}"))
+        return sorted(self.folder.glob(f"*{_SUFFIX}"))
 
     def overdue(self) -> list[Path]:
         """The files that would have gone by now if all were well."""
@@ -146,7 +151,7 @@ class Spool:
         return size
 
     def check_format(self) -> None:
-        for path in self._folder.glob("*.spool*"):
+        for path in self.folder.glob("*.spool*"):
             if (version := path.suffix.removeprefix(".spool")).isdecimal():
                 refuse_newer(str(path), int(version), FORMAT)
 
@@ -182,7 +187,7 @@ class Spool:
         while True:
             # Receipts are shared between hosts, so the name must be unique among them.
             self._name, self._created_at = f"{time.time_ns()}-{token_hex(4)}-{_WRITER}", time.monotonic()
-            file = FileIO(self._folder / f"{self._name}{_SUFFIX}", "x")
+            file = FileIO(self.folder / f"{self._name}{_SUFFIX}", "x")
             fcntl.flock(file, fcntl.LOCK_EX)
             if os.fstat(file.fileno()).st_nlink:
                 return file

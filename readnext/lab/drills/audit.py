@@ -104,7 +104,8 @@ class Audit:
     def close(self) -> Account:
         """Accounts for all that was sent since the last time. The system must have caught up."""
         account, self._account = self._account, Account()
-        found = self._stores.archive.messages.find({"stamp": {"$gt": self._since}}, ["stamp", "kind"])
+        since = {"publisher": {"$in": PUBLISHERS}, "stamp": {"$gt": self._since}}
+        found = self._stores.archive.messages.find(since, ["stamp", "kind"])
         archived = Counter((document["stamp"], document["kind"] == REPLY) for document in found)
         account.lost = len(self._expected - archived.keys())
         account.doubled = archived.total() - len(archived)

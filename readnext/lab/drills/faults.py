@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from readnext.durations import SECOND
 from readnext.gateway.ingest.spool import ARTICLES
 from readnext.lab.drills import hosts
 from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
+from readnext.lab.drills.bystander import Bystander
 from readnext.lab.drills.deployment import Deployment
 from readnext.lab.drills.replicated_stores import ReplicatedStores, until
 from readnext.lab.load.sender import send
@@ -23,12 +24,13 @@ from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
 from readnext.storage import health
 from readnext.storage.connect import OUTAGES
-from readnext.storage.redis import lists
+from readnext.storage.redis import keys, lists
 from readnext.storage.redis.service_registry import LIFETIME
 from readnext.storage.redis.state_parts import CARDS
 from readnext.workers.jobs.statistics import STATISTICS
 
 _OVER_A_LEASE_SECONDS = LIFETIME / SECOND + 2
+_WITHDRAWALS = 10
 
 
 class Outcome(Struct):
@@ -38,6 +40,8 @@ class Outcome(Struct):
     """The longest that any list went unpublished."""
     lists_are_right: bool | None
     """None once Redis has lost messages, since the models may have had those in another order."""
+    withdrawal_seconds: list[float | None] = []
+    """While a shard is lost, for each withdrawal on another. None if it failed or was not archived."""
 
     @property
     def is_broken(self) -> bool:
@@ -45,6 +49,7 @@ class Outcome(Struct):
         account = self.account
         is_exact = account.replies == account.replies_counted and account.clicks <= account.clicks_counted
         is_exact &= account.clicks_counted <= account.clicks + account.unacknowledged
+        is_exact &= None not in self.withdrawal_seconds
         return bool(account.lost or account.doubled) or not is_exact or self.lists_are_right is False
 
 
@@ -56,12 +61,16 @@ class Fault(NamedTuple):
     """Redis may lose messages, which the gateways then append again."""
     needs_root: bool = False
     is_in_short: bool = True
+    needs_cluster: bool = False
 
 
 class Testbed:
     """Hosts a and b have a gateway and a worker each. All else is on the bridge, with two NGINX."""
 
-    def __init__(self, stack: ExitStack, folder: Path, is_isolated: bool, recommender: str) -> None:
+    def __init__(
+        self, stack: ExitStack, folder: Path, is_isolated: bool, recommender: str, is_cluster: bool
+    ) -> None:
+        self.withdrawal_seconds: list[float | None] = []
         # Children end with the thread that started them, and this one lasts.
         self.fault_thread = stack.enter_context(ThreadPoolExecutor(1))
         make_disk = hosts.mount_disk if is_isolated else Path.mkdir
@@ -70,7 +79,7 @@ class Testbed:
             ReplicatedStores(folder, hosts.BRIDGE_ADDRESS if is_isolated else "127.0.0.1")
         )
         mongodb = self.fault_thread.submit(self.servers.start_replica_set)
-        redis = self.servers.start_sentinel(make_disk)
+        redis = self.servers.start_cluster() if is_cluster else self.servers.start_sentinel(make_disk)
         values = {"redis_url": redis, "mongodb_url": mongodb.result(), "recommender": recommender}
         self.deployment = deployment = stack.enter_context(Deployment(folder, **values))
         self.hosts = {}
@@ -181,6 +190,21 @@ def _wipe(testbed: Testbed) -> None:
         time.sleep(1)
 
 
+def _losing_shard(publisher: str, hangs: bool) -> Callable[[Testbed], None]:
+    def lose(testbed: Testbed) -> None:
+        """From its first moment, a publisher on the first shard withdraws an article each second."""
+        with closing(Bystander(testbed.deployment, partition=0)) as bystander:
+            ids = bystander.publish(_WITHDRAWALS)
+            until(testbed.servers.is_replicated, "the cluster's replicas")
+            with testbed.servers.shard_lost(keys.of_publisher(publisher).stream, hangs):
+                for id in ids:
+                    bystander.withdraw(id)
+                    time.sleep(1)
+        testbed.withdrawal_seconds = bystander.seconds
+
+    return lose
+
+
 FAULTS = (
     Fault("none", lambda _: time.sleep(5), is_in_short=False),
     Fault("gateway killed", _killing("gateway-a", 1)),
@@ -196,6 +220,8 @@ FAULTS = (
     Fault("Redis's disk full", _fill_redis_disk, reorders=True, needs_root=True, is_in_short=False),
     Fault("Redis failover", _fail_over, reorders=True),
     Fault("Redis wiped", _wipe, reorders=True),
+    Fault("Redis shard killed", _losing_shard("1", hangs=False), is_in_short=False, needs_cluster=True),
+    Fault("Redis shard hung", _losing_shard("2", hangs=True), is_in_short=False, needs_cluster=True),
 )
 
 
@@ -203,8 +229,18 @@ def run(
     folder: Path, faults: list[Fault], is_isolated: bool, rate: int, calm: float, recommender: str
 ) -> Iterator[Outcome]:
     """Traffic flows for `calm` seconds before each fault, and again after recovery."""
+    if on_sentinel := [fault for fault in faults if not fault.needs_cluster]:
+        yield from _run(folder, on_sentinel, is_isolated, rate, calm, recommender)
+    if on_cluster := [fault for fault in faults if fault.needs_cluster]:
+        (folder := folder / "cluster").mkdir()
+        yield from _run(folder, on_cluster, False, rate, calm, recommender)
+
+
+def _run(
+    folder: Path, faults: list[Fault], is_isolated: bool, rate: int, calm: float, recommender: str
+) -> Iterator[Outcome]:
     with ExitStack() as stack:
-        testbed = Testbed(stack, folder, is_isolated, recommender)
+        testbed = Testbed(stack, folder, is_isolated, recommender, faults[0].needs_cluster)
         deployment, watcher = testbed.deployment, stack.enter_context(ThreadPoolExecutor(1))
         audit = Audit(deployment.stores, deployment.settings)
         send(deployment.feed_url, audit.articles(), 8, audit.on_answer)
@@ -231,7 +267,9 @@ def run(
                 is_over.set()
             is_reordered |= fault.reorders
             are_right = None if is_reordered else audit.lists_are_right()
-            yield Outcome(fault.name, audit.close(), staleness.result(), are_right)
+            yield Outcome(
+                fault.name, audit.close(), staleness.result(), are_right, testbed.withdrawal_seconds
+            )
 
 
 def _expected(deployment: Deployment) -> set[tuple[str, str]]:
@@ -247,7 +285,7 @@ def _settle(testbed: Testbed) -> None:
             return False
         found = health.check(deployment.stores)
         fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 2}
-        return not found.archive_lag and _expected(deployment) <= fresh
+        return not (found.archive_lag or found.lost_shards) and _expected(deployment) <= fresh
 
     until(is_settled, "the system to catch up")
 

@@ -1,9 +1,11 @@
 """Redis and MongoDB as a large site runs them: replicated, with passwords and TLS."""
 
+import signal
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Self, TypeVar
@@ -11,6 +13,7 @@ from typing import Any, Self, TypeVar
 from pymongo import MongoClient
 from redis import Redis
 from redis.backoff import NoBackoff
+from redis.crc import key_slot
 from redis.retry import Retry
 
 from readnext.errors import UserError
@@ -80,7 +83,7 @@ class ReplicatedStores:
         create = ["--cluster", "create", *nodes, "--cluster-replicas", "1", "--cluster-yes"]
         program = locate("redis-server").with_name("redis-cli")
         subprocess.run([program, *login, *create], check=True, capture_output=True)
-        until(lambda: all(self.ask(p, "CLUSTER INFO")["cluster_state"] == "ok" for p in ports), "the cluster")
+        until(lambda: all(map(self._is_serving, ports)), "the cluster")
         until(self.is_replicated, "the cluster's replicas")
         return self._redis_url("cluster", ports[:3], "")
 
@@ -127,6 +130,30 @@ class ReplicatedStores:
         """As the sentinels see it."""
         return int(self.ask(self._sentinels[0], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE)[1])
 
+    @contextmanager
+    def shard_lost(self, key: str, hangs: bool = False) -> Iterator[None]:
+        """Kills or pauses both servers of the shard that has this key."""
+        ranges = self.ask(next(iter(self.redis)), "CLUSTER", "SLOTS")
+        [nodes] = [nodes for first, last, *nodes in ranges if first <= key_slot(key.encode()) <= last]
+        primary = nodes[0][1]
+        [replica] = [
+            p for p in self.redis if self.ask(p, "INFO", "replication").get("master_port") == primary
+        ]
+        for port in replica, primary:
+            if hangs:
+                self.redis[port].popen.send_signal(signal.SIGSTOP)
+            else:
+                self.redis[port].kill()
+        try:
+            yield
+        finally:
+            for port in primary, replica:  # in turn, or the replica would take over
+                if hangs:
+                    self.redis[port].popen.send_signal(signal.SIGCONT)
+                else:
+                    self.redis[port].start()
+                until(partial(self._is_serving, port), "the shard")
+
     def is_replicated(self) -> bool:
         links = [self.ask(port, "INFO", "replication").get("master_link_status") for port in self.redis]
         return 2 * links.count("up") == len(links)
@@ -154,6 +181,9 @@ class ReplicatedStores:
     def __exit__(self, *_: object) -> None:
         for child in self._children:
             child.kill()
+
+    def _is_serving(self, port: int) -> bool:
+        return bool(self.ask(port, "CLUSTER INFO")["cluster_state"] == "ok")
 
     def _start_redis(
         self, lines: list[str], make_disk: Callable[[Path], None] = Path.mkdir, *flags: str

@@ -44,7 +44,7 @@ def migrate(stores: Stores) -> None:
 
 
 def older_processes(redis: Redis) -> list[ServiceInstance]:
-    return ServiceRegistry(redis, "readnext1:roster").confirmed_members()
+    return ServiceRegistry(redis, lambda _: "readnext1:roster").confirmed_members()
 
 
 def _move_keys(stores: Stores) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 from pymongo import UpdateOne
@@ -9,7 +10,7 @@ from pymongo import UpdateOne
 from readnext.durations import SECOND
 from readnext.feed.messages import Login, Message, PageMessage
 from readnext.storage.connect import Mongo, Redis
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 
 FORMAT = 1
 COLLECTION = "forgotten"
@@ -46,10 +47,16 @@ def message_readers(message: Message) -> tuple[str | None, ...]:
 
 def since(redis: Redis, time: int) -> ErasureTimes | None:
     """None if Redis has been wiped, until a worker has copied them to it again."""
-    is_whole = redis.hexists(keys.OF[0].marks, "rebuilt")
-    found: Any = redis.zrangebyscore(keys.FORGOTTEN, time, "+inf", withscores=True)
-    is_whole = is_whole and redis.hexists(keys.OF[0].marks, "rebuilt")
-    return {name.decode(): at for name, at in found} if is_whole else None
+
+    def read(names: keys.PartitionKeys) -> Any:
+        is_whole = redis.hexists(names.marks, "rebuilt")
+        found = redis.zrangebyscore(names.forgotten, time, "+inf", withscores=True)
+        return found if is_whole and redis.hexists(names.marks, "rebuilt") else None
+
+    copies = shards.on_each(redis, read)  # all of them, since a shard that was lost may have missed some
+    if not copies or None in copies:
+        return None
+    return {name.decode(): at for name, at in sorted(chain(*copies), key=lambda pair: pair[1])}
 
 
 class ErasedReaders:
@@ -77,6 +84,11 @@ class ErasedReaders:
 
     def publish(self) -> None:
         """Copies the latest to Redis, where gateways look before they drain an old spool."""
-        if latest := {d["_id"]: d["time"] for d in self.documents.find().sort("time", -1).limit(100_000)}:
-            self._redis.zadd(keys.FORGOTTEN, latest)
-            self._redis.zremrangebyrank(keys.FORGOTTEN, 0, -len(latest) - 1)
+        latest = {d["_id"]: d["time"] for d in self.documents.find().sort("time", -1).limit(100_000)}
+
+        def write(names: keys.PartitionKeys) -> None:
+            self._redis.zadd(names.forgotten, latest)
+            self._redis.zremrangebyrank(names.forgotten, 0, -len(latest) - 1)
+
+        if latest:
+            shards.on_each(self._redis, write)

@@ -7,7 +7,7 @@ from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.import_versions import ImportVersion
 from readnext.storage.mongo.placements import PlacementStore
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 from readnext.storage.stores import Stores
 
 REMEDY = "Give it a key, name it in the settings, or raise publishers_per_partition."
@@ -27,8 +27,12 @@ def registered(mongo: Mongo) -> set[str]:
 def turned_away(stores: Stores) -> list[str]:
     """Those who found no room in the last day, and have none yet. The latest come first."""
     since, admitted = stores.registry.now() - DAY, stores.streams.clocks()
-    with stores.redis.pipeline(transaction=False) as pipeline:
-        for names in keys.OF:
-            pipeline.zrangebyscore(names.turned_away, since, "+inf", withscores=True)
-        times = {id.decode(): at for page in pipeline.execute() for id, at in page}
+
+    def read(partitions: list[int]) -> dict[str, float]:
+        with stores.redis.pipeline(transaction=False) as pipeline:
+            for partition in partitions:
+                pipeline.zrangebyscore(keys.OF[partition].turned_away, since, "+inf", withscores=True)
+            return {id.decode(): at for page in pipeline.execute() for id, at in page}
+
+    times = shards.gather(stores.redis, read)
     return sorted(times.keys() - admitted.keys(), key=lambda id: (-times[id], id))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.storage.connect import Redis
-from readnext.storage.redis import keys, scripts
+from readnext.storage.redis import scripts, shards
 from readnext.storage.redis.service_registry import ServiceRegistry
 
 TOLERANCE = MINUTE
@@ -32,7 +32,7 @@ class ClockRecord(Struct):
 
 
 def read(redis: Redis) -> ClockRecord:
-    stored: Any = redis.get(keys.CLOCK)
+    stored: Any = shards.on_first(redis, lambda names: redis.get(names.clock))
     return msgspec.json.decode(stored, type=ClockRecord) if stored else ClockRecord()
 
 
@@ -60,6 +60,7 @@ class ClockMonitor:
         if record.since_jump > DAY:
             record.jumps = []
         record.seen, record.trusted = now, min(now, record.trusted + elapsed) if record.probation else now
-        self._redis.eval(_SET, 1, keys.CLOCK, msgspec.json.encode(record))
+        encoded = msgspec.json.encode(record)
+        shards.on_each(self._redis, lambda names: self._redis.eval(_SET, 1, names.clock, encoded))
         self._seen, self._seen_at = now, moment
         return jump

@@ -5,7 +5,7 @@ from typing import Any
 
 from readnext.catalogue.history import MAX_HISTORY, MEMORY, History, with_view
 from readnext.feed.messages import Message, PageMessage
-from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.connect import AsyncRedis, Redis, client_of
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.clock import TOLERANCE
 from readnext.storage.redis.streams import ReaderContext, encode, unpack_context
@@ -49,7 +49,8 @@ async def read_contexts(
     redis: AsyncRedis, publisher: str, readers: list[str], time: int
 ) -> list[ReaderContext]:
     records = _records(publisher, readers)
-    reading: Any = redis.eval(_READ, len(records), *records, time, MAX_HISTORY)
+    client = client_of(redis, keys.partition_of(publisher))
+    reading: Any = client.eval(_READ, len(records), *records, time, MAX_HISTORY)
     return [*map(unpack_context, await reading)]
 
 

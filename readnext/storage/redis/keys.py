@@ -16,17 +16,16 @@ FORMAT_KEY = "readnext:format"
 """String: the version in use, under a name that no version changes."""
 MIGRATING = f"{{{FORMAT_KEY}}}:from"
 """String, in the same slot: the version that an unfinished migration began from."""
-FORGOTTEN = f"{_PREFIX}:forgotten"
-"""Sorted set: digests of the last 100,000 readers forgotten, by when."""
-CLOCK = f"{_PREFIX}:clock"
-"""String: how Redis's clock has moved."""
-REGISTRY = f"{_PREFIX}:roster"
-"""Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
 
 
 @lru_cache(maxsize=4096)
 def partition_of(publisher: str) -> int:
     return crc32(publisher.encode()) % PARTITIONS
+
+
+def partitions_of(publisher: str | None) -> list[int]:
+    """Without a publisher, all."""
+    return list(range(PARTITIONS)) if publisher is None else [partition_of(publisher)]
 
 
 def reader(publisher: str, id: str) -> str:
@@ -77,6 +76,14 @@ class PartitionKeys:
         """Sorted set: who has published lists, and when. Entries lapse with the lists."""
         self.changes = f"{prefix}changes"
         """Stream: the last ten seconds of changes to lists."""
+        # These are about the whole system. So that none depends on one shard, each shard's first partition
+        # has a copy.
+        self.registry = f"{prefix}registry"
+        """Hash: the running processes. Entries lapse within seconds of their last heartbeat."""
+        self.forgotten = f"{prefix}forgotten"
+        """Sorted set: digests of the last 100,000 readers forgotten, by when."""
+        self.clock = f"{prefix}clock"
+        """String: how Redis's clock has moved."""
 
     def receipt(self, name: str) -> str:
         """String: which deliveries of one spool file were appended. It goes with the file, or in a week."""

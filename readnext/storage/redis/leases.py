@@ -1,7 +1,7 @@
 """Expiring leases, by which workers share out the work: one kind of job on one partition each."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from readnext.durations import SECOND
 from readnext.storage.connect import OUTAGES, Redis
-from readnext.storage.redis import keys, scripts
+from readnext.storage.redis import keys, scripts, shards
 from readnext.storage.redis.service_registry import BEAT_SECONDS, LIFETIME
 
 _SCRIPT = scripts.read("leases")
@@ -48,14 +48,14 @@ class Leases:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
 
-    def tokens(self, now: int) -> dict[WorkUnit, str | None]:
+    def tokens(self, now: int, partitions: Collection[int] = shards.ALL) -> dict[WorkUnit, str | None]:
         """Every unit leased in the last day, with its token if the lease is still running."""
         with self._redis.pipeline(transaction=False) as pipeline:
-            for names in keys.OF:
-                pipeline.hgetall(names.leases)
+            for partition in partitions:
+                pipeline.hgetall(keys.OF[partition].leases)
             tables = pipeline.execute()
         found = {}
-        for partition, table in enumerate(tables):
+        for partition, table in zip(partitions, tables, strict=True):
             for name, value in table.items():
                 expiry, _, token = value.decode().partition(":")
                 is_running = now < int(expiry) <= now + 2 * LIFETIME  # as in the script

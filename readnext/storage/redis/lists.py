@@ -14,7 +14,7 @@ from readnext.catalogue.history import MEMORY, with_view
 from readnext.durations import DAY
 from readnext.serving.state import Progress, PublisherState
 from readnext.storage.connect import Redis
-from readnext.storage.redis import keys, scripts
+from readnext.storage.redis import keys, scripts, shards
 from readnext.storage.redis.histories import read_context
 from readnext.storage.redis.leases import Lease, LeaseLost
 from readnext.storage.redis.state_parts import PROGRESS, TABLES, TablePart, part_of
@@ -163,11 +163,22 @@ class TableWriter(Generic[T]):
 def statuses(
     redis: Redis, publisher: str | None = None, tables: Collection[TablePart[Any]] = ()
 ) -> list[ListStatus]:
-    """Which jobs have published, when, and how far into the stream. Of the tables, only those asked for."""
+    """Which jobs have published, when, and how far into the stream. Of the tables, only those asked for.
+
+    Without a publisher, it leaves out those of a lost shard.
+    """
+    if publisher is not None:
+        return _statuses(redis, [keys.partition_of(publisher)], publisher, tables)
+    return sorted(shards.gather(redis, lambda own: dict.fromkeys(_statuses(redis, own, None, tables))))
+
+
+def _statuses(
+    redis: Redis, partitions: list[int], publisher: str | None, tables: Collection[TablePart[Any]]
+) -> list[ListStatus]:
     left_out = {table.owner for table in TABLES if table not in tables}
     with redis.pipeline(transaction=False) as pipeline:
-        for names in keys.OF if publisher is None else [keys.of_publisher(publisher)]:
-            pipeline.zrange(names.owners, 0, -1, withscores=True)
+        for partition in partitions:
+            pipeline.zrange(keys.OF[partition].owners, 0, -1, withscores=True)
         owners = [(*decode_owner(member), int(at)) for page in pipeline.execute() for member, at in page]
     owners = [each for each in owners if publisher in (None, each[0]) and each[1] not in left_out]
     tokens = _read_field(redis, [each[:2] for each in owners], _TOKEN)

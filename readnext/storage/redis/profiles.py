@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from readnext.catalogue.full_text import FullText
 from readnext.durations import DAY
-from readnext.storage.connect import AsyncRedis, Redis
+from readnext.storage.connect import AsyncRedis, Redis, client_of
 from readnext.storage.redis import keys, scripts
 from readnext.storage.redis.streams import encode
 
@@ -84,6 +84,9 @@ class _ScriptClient:
 
 class Subscriptions(_ScriptClient):
     """A gateway's side."""
+
+    def __init__(self, redis: AsyncRedis, publisher: str, limits: Limits = LIMITS) -> None:
+        super().__init__(client_of(redis, keys.partition_of(publisher)), publisher, limits)
 
     async def register(self, token: str, profile: PublicProfile) -> int | None:
         """Returns the number of the latest article, or None if a limit is reached."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from readnext.serving.state import PublisherState
-from readnext.storage.connect import AsyncRedis
+from readnext.storage.connect import AsyncRedis, client_of
 from readnext.storage.redis import keys
 from readnext.storage.redis.lists import SCAN_COUNT, decode_owner, without_token
 from readnext.storage.redis.state_parts import Packed, part_of
@@ -19,7 +19,7 @@ _decode_change = msgspec.msgpack.Decoder(tuple[str, str, dict[str, bytes]]).deco
 
 class ChangeFeed:
     def __init__(self, redis: AsyncRedis, partition: int) -> None:
-        self._redis, self._keys = redis, keys.OF[partition]
+        self._redis, self._keys = client_of(redis, partition), keys.OF[partition]
         self.offset: Any = b"0-0"
 
     async def load(self) -> AsyncIterator[tuple[str, str, PublisherState]]:

@@ -3,7 +3,8 @@
 import os
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec import Struct, field
 
 from readnext.durations import MINUTE, SECOND
 from readnext.storage.connect import Redis
-from readnext.storage.redis import keys, scripts
+from readnext.storage.redis import keys, scripts, shards
 
 BEAT_SECONDS = 1
 LIFETIME = 5 * SECOND
@@ -53,25 +54,31 @@ def proxy_warning(members: Iterable[ServiceInstance]) -> str | None:
 
 
 class ServiceRegistry:
-    def __init__(self, redis: Redis, key: str = keys.REGISTRY) -> None:
-        self._redis, self._key = redis, key
+    """Each shard has a copy, and a process's latest heartbeat in any of them counts."""
+
+    def __init__(
+        self, redis: Redis, key_of: Callable[[keys.PartitionKeys], str] = attrgetter("registry")
+    ) -> None:
+        self._redis, self._key_of = redis, key_of
 
     def beat(self, member: ServiceInstance) -> None:
         member.seen = self.now()
         member.skew = time.time_ns() // 1_000_000 - member.seen
-        self._redis.eval(_HEARTBEAT, 1, self._key, member.name, msgspec.json.encode(member))
+        encoded = msgspec.json.encode(member)
+        self._on_each(lambda key: self._redis.eval(_HEARTBEAT, 1, key, member.name, encoded))
 
     def leave(self, member: ServiceInstance) -> None:
-        self._redis.hdel(self._key, member.name)
+        self._on_each(lambda key: self._redis.hdel(key, member.name))
 
     def is_listed(self, member: ServiceInstance) -> bool:
         """A process that was killed still is, for a minute."""
-        return bool(self._redis.hexists(self._key, member.name))
+        return all(self._on_each(lambda key: self._redis.hexists(key, member.name)))
 
     def members(self) -> list[ServiceInstance]:
-        stored: Any = self._redis.hvals(self._key)
-        members = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
+        stored = {value for values in self._on_each(self._redis.hvals) for value in values}
+        beats = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
         now = self.now()  # a heartbeat from the future came before the clock was put back
+        members = {m.name: m for m in sorted(beats, key=lambda m: -abs(now - m.seen))}.values()
         for member in members:
             if abs(now - member.seen) > LIFETIME + MINUTE:
                 self.leave(member)
@@ -90,3 +97,6 @@ class ServiceRegistry:
         """Redis's clock, which every host shares."""
         seconds, microseconds = self._redis.time()
         return seconds * SECOND + microseconds // 1000
+
+    def _on_each(self, command: Callable[[str], Any]) -> list[Any]:
+        return shards.on_each(self._redis, lambda names: command(self._key_of(names)))

@@ -22,7 +22,7 @@ from readnext.settings import Settings
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.mongo.placements import PlacementStore
-from readnext.storage.redis import lists
+from readnext.storage.redis import lists, shards
 from readnext.storage.redis.state_parts import PLAN
 from readnext.storage.stores import Stores
 
@@ -67,12 +67,15 @@ class ExperimentController:
             if phase.ended is None:
                 phases[phase.publisher][phase.placement].append(phase)
         self._variants = dict(variants)
-        for publisher, by_placement in phases.items():
-            plans = {name: self._plan(its, now) for name, its in by_placement.items()}
+
+        def publish(publisher: str) -> None:
+            plans = {name: self._plan(its, now) for name, its in phases[publisher].items()}
             default = plans.pop(DEFAULT_PLACEMENT, Plan(Phase(publisher)))
             if publisher not in self._writers:
                 self._writers[publisher] = lists.TableWriter(self._stores.redis, publisher, PLAN)
             self._writers[publisher].write(structs.replace(default, others=plans))
+
+        shards.for_each(self._stores.redis, phases, publish)
 
     def _plan(self, phases: list[Phase], now: int) -> Plan:
         latest = phases[-1]

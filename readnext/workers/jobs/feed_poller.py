@@ -14,7 +14,7 @@ from readnext.feed.syndication import Origin
 from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage.mongo.feed_states import Feed, FeedState, FeedStates
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 from readnext.storage.redis.clock import TOLERANCE
 from readnext.storage.redis.streams import Delivery, encode, receipts
 from readnext.storage.stores import Stores
@@ -61,8 +61,14 @@ class FeedPoller:
         if due := list(by_host.values()):
             for feed, _ in due:  # so that an outage of our own stores does not make us hammer it
                 self._due[feed] = _now() + min(self._settings.of(feed.publisher).poll_every, _FIRST_RETRY)
-            for (feed, state), response in zip(due, asyncio.run(self._fetch_all(due)), strict=True):
-                self._handle_response(feed, state, response)
+            fetched = list(zip(due, asyncio.run(self._fetch_all(due)), strict=True))
+
+            def handle(publisher: str) -> None:
+                for (feed, state), response in fetched:
+                    if feed.publisher == publisher:
+                        self._handle_response(feed, state, response)
+
+            shards.for_each(self._stores.redis, dict.fromkeys(feed.publisher for feed, _ in due), handle)
 
     def _pause(self, feed: Feed, state: FeedState) -> int:
         usual = self._settings.of(feed.publisher).poll_every

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 
 from readnext.catalogue.entry import IDLE_LIMIT
 from readnext.catalogue.history import MEMORY
@@ -14,7 +15,7 @@ from readnext.storage import formats
 from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.mongo.publishers import Clocks, SavedPublishers
-from readnext.storage.redis import admission, clock, keys
+from readnext.storage.redis import admission, clock, keys, shards
 from readnext.storage.redis.streams import END, position_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.redis.streams.store import Partition
@@ -49,16 +50,18 @@ class Maintenance:
 
     def step(self) -> bool:
         """True if there is more to do."""
-        if 0 in self._partitions():
-            self._watch_clock()
+        states = self._stores.streams.reachable()
+        first = min(states, default=None)  # its archiver also does what is about the whole system
+        if first in self._partitions() and self._watch_clock(states):
+            return True
         now = min(self._stores.registry.now(), clock.read(self._stores.redis).trusted or NEVER)
-        states = self._stores.streams.partitions()
         has_more, is_trim_due = False, time.monotonic() >= self._trim_at
         if time.monotonic() >= self._admit_at:
             self._registered = admission.registered(self._stores.mongo)
             self._admit_at = time.monotonic() + _ADMIT_SECONDS
-            self._report_rejected()
-        for partition in self._partitions():
+            if first in self._partitions():
+                self._report_rejected()
+        for partition in sorted(states.keys() & self._partitions()):
             state = states[partition]
             if state.rebuilt is not None:
                 self._admit_registered(partition, state.clocks)
@@ -72,7 +75,7 @@ class Maintenance:
             if is_trim_due and state.clocks:
                 most = self._settings.readers_per_partition
                 has_more |= self._stores.histories.trim(partition, most, now - self._memory)
-            if is_trim_due and partition == 0:
+            if is_trim_due and partition == first:
                 has_more |= self._expire(now)
         if is_trim_due and not has_more:
             self._trim_at = time.monotonic() + _TRIM_SECONDS
@@ -83,7 +86,7 @@ class Maintenance:
             self._stores.streams.admit(partition, dict.fromkeys(new))
 
     def _report_rejected(self) -> None:
-        if time.monotonic() < self._warn_at or 0 not in self._partitions():
+        if time.monotonic() < self._warn_at:
             return
         found = [id for id in admission.turned_away(self._stores) if id not in self._registered]
         if new := [id for id in found if id not in self._reported]:
@@ -92,20 +95,20 @@ class Maintenance:
             self._warn_at = time.monotonic() + _WARN_SECONDS
         self._reported = set(found)
 
-    def _watch_clock(self) -> None:
-        """Redis expires readers' histories by its own clock, so after a jump they are rebuilt."""
-        if not 0 <= (jump := self._monitor.observe()) < DAY:
-            for partition, state in enumerate(self._stores.streams.partitions()):
-                if state.rebuilt is not None:
-                    self._stores.streams.mark_rebuilt(partition, state.rebuilt, END)
-        if jump:
-            self._stores.streams.wake(0)
+    def _watch_clock(self, states: dict[int, Partition]) -> bool:
+        """Redis expires readers' histories by its own clock, so they are rebuilt after a jump. True then."""
+        jump = self._monitor.observe()
+        for partition, state in states.items() if jump else ():
+            if state.rebuilt is not None and not 0 < jump < DAY:
+                self._stores.streams.mark_rebuilt(partition, state.rebuilt, END)
+            self._stores.streams.wake(partition)
+        return bool(jump)
 
     def _rebuild_publishers(self, partition: int) -> None:
         if clocks := self._publishers.load(partition):
             log.warning("Redis has lost partition %d: rebuilding it from the archive", partition)
             self._stores.streams.admit(partition, clocks)
-        if partition == 0:
+        if any(partition == own[0] for own in shards.layout(self._stores.redis).values()):
             formats.check_redis(self._stores.redis)
             self._stores.erased_readers.publish()
         self._stores.streams.mark_rebuilt(partition, None, END)
@@ -143,7 +146,8 @@ class Maintenance:
 
     def _save_publishers(self, partition: int, clocks: Clocks) -> None:
         # Redis may have been wiped between the reading of its marks and of its clocks.
-        if clocks != self._saved.get(partition) and self._stores.streams.partitions()[partition].rebuilt == 0:
+        streams = self._stores.streams
+        if clocks != self._saved.get(partition) and streams.states([partition])[partition].rebuilt == 0:
             self._publishers.save(partition, clocks)
             self._saved[partition] = clocks
 
@@ -153,8 +157,9 @@ class Maintenance:
             return False
         streams, is_full = self._stores.streams, len(clocks) >= self._settings.publishers_per_partition
         since = now - (DAY if is_full else IDLE_LIMIT)
-        [waiting] = streams.next_after([(partition, streams.archived()[partition])])
-        if waiting and waiting < position_at(end_offsets(self._stores.redis)[partition].time - 5 * SECOND):
+        [waiting] = streams.next_after([(partition, streams.archived([partition])[0])])
+        end = end_offsets(self._stores.redis, [partition])[partition]
+        if waiting and waiting < position_at(end.time - 5 * SECOND):
             return False  # the archive cannot tell yet
         self._review_at[partition] = time.monotonic() + _REVIEW_SECONDS
         quiet = {id for id in clocks if self._stores.archive.last_received(id) < since}
@@ -183,5 +188,6 @@ class Maintenance:
 
     def _last_position(self, received: int) -> int:
         """The highest that a message received by this time can have."""
-        latest = max(end.time for end in end_offsets(self._stores.redis).values())
+        ends = shards.gather(self._stores.redis, partial(end_offsets, self._stores.redis))
+        latest = max((end.time for end in ends.values()), default=0)
         return END if latest > self._stores.registry.now() + clock.TOLERANCE else position_at(received)

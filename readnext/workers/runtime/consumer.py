@@ -4,12 +4,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from readnext.durations import SECOND
 from readnext.storage.connect import OUTAGES
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 from readnext.storage.redis.leases import Lease, LeaseLost
 from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.streams import time_at
@@ -104,15 +104,12 @@ class StreamConsumer:
                     each.ensure_job()
 
     def _end_offsets(self, partitions: Collection[int]) -> dict[int, EndOffset]:
+        redis = self._stores.redis
         try:
-            return end_offsets(self._stores.redis, partitions)
+            return shards.gather(redis, partial(end_offsets, redis), partitions)
         except OUTAGES as error:
             self._outage = error
-        found: dict[int, EndOffset] = {}
-        for partition in partitions if len(partitions) > 1 else ():  # a cluster's other shards may answer
-            with suppress(*OUTAGES):
-                found |= end_offsets(self._stores.redis, [partition])
-        return found
+            return {}
 
     def _consume(self, partition: int, end: int, jobs: dict[str, Job]) -> bool:
         """One read serves all the jobs within its reach; jobs further ahead get a read of their own."""

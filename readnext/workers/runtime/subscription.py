@@ -61,7 +61,7 @@ class Subscription:
     def ensure_job(self) -> None:
         """Starts a job if one is needed, and puts it to work once it has caught up."""
         if self._catching_up is None:
-            is_needed = self.job is None or self.job.is_outdated()
+            is_needed = self.lease.is_held and (self.job is None or self.job.is_outdated())
             if is_needed and time.monotonic() >= self._retry_at and not self.is_saving:
                 self._catching_up = self.readers.submit(self._catch_up, None)
         elif self._catching_up.done():
@@ -174,6 +174,10 @@ class Subscription:
                 if not has_warned:
                     log.warning("%s of %r cannot catch up yet: %.200s", name, self.publisher, error)
                 has_warned = True
+                if not self.lease.is_held:  # its shard may be lost, and other publishers need this thread
+                    if job and job is not self.job:
+                        job.close()
+                    return self.job
                 time.sleep(0.3)
         return None
 

@@ -9,18 +9,19 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 from pymongo import IndexModel, InsertOne, ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
-from redis import RedisError
 
 from readnext.analytics.columnar import ColumnarRollup
 from readnext.analytics.rollups import COLUMNS, SPAN_OF_GRAIN, TICK, Rollup, RollupChanges
 from readnext.catalogue.cards import Card
 from readnext.durations import DAY, NEVER, SECOND
+from readnext.storage.cluster import FAILURES
 from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.formats import refuse_newer
 from readnext.storage.mongo.archive import are_duplicates
@@ -32,7 +33,7 @@ from readnext.storage.mongo.metrics.journal import (
     sender_id,
     time_in_phase,
 )
-from readnext.storage.redis import keys
+from readnext.storage.redis import keys, shards
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import encode, time_at
 
@@ -129,12 +130,11 @@ class MetricsStore:
         ids = [id_of(*pair) for pair in articles]
         found = _find(self._headlines, ids)
         titles = {pair: found[id]["title"] for pair, id in zip(articles, ids, strict=True) if id in found}
-        if self._redis and (missing := [pair for pair in articles if pair not in titles]):
-            with suppress(RedisError), self._redis.pipeline(transaction=False) as pipeline:
-                for publisher, article in missing:
-                    pipeline.hget(keys.of_publisher(publisher).lists(publisher, CARDS), article)
-                for pair, card in zip(missing, pipeline.execute(), strict=True):
-                    titles[pair] = msgspec.msgpack.decode(card, type=Card).title if card else ""
+        missing = [pair for pair in articles if pair not in titles]
+        if redis := self._redis:
+            with suppress(*FAILURES):
+                partitions = {keys.partition_of(publisher) for publisher, _ in missing}
+                titles |= shards.gather(redis, partial(_titles_on_cards, redis, missing), partitions)
         return [titles.get(pair, "") for pair in articles]
 
     def forget(self, readers: list[str], publisher: str | None = None) -> None:
@@ -215,3 +215,14 @@ def _find(collection: Collection[Document], ids: Iterable[str]) -> dict[str, Doc
 def _checked(document: Document) -> Document:
     refuse_newer("a document of the figures", document["format"], FORMAT)
     return document
+
+
+def _titles_on_cards(
+    redis: Redis, articles: list[tuple[str, str]], partitions: list[int]
+) -> dict[tuple[str, str], str]:
+    articles = [pair for pair in articles if keys.partition_of(pair[0]) in partitions]
+    with redis.pipeline(transaction=False) as pipeline:
+        for publisher, article in articles:
+            pipeline.hget(keys.of_publisher(publisher).lists(publisher, CARDS), article)
+        cards = zip(articles, pipeline.execute(), strict=True)
+    return {pair: msgspec.msgpack.decode(card, type=Card).title for pair, card in cards if card}

@@ -1,11 +1,11 @@
 """The workers' side of the streams: reading, trimming, and each partition's marks and clocks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from readnext.storage.connect import Redis
 from readnext.storage.mongo.publishers import Clocks
-from readnext.storage.redis import keys, scripts
+from readnext.storage.redis import keys, scripts, shards
 from readnext.storage.redis.streams import RawEntry, entry_id, position_of
 
 _PAGE_ENTRIES = 500  # about a millisecond, for which Redis serves no gateway
@@ -74,24 +74,33 @@ class Streams:
         return StreamPage(floor and position_of(floor), entries, len(entries) == count)
 
     def partitions(self) -> list[Partition]:
+        """All of them, so it raises if a shard is lost."""
+        return list(self.states(shards.ALL).values())
+
+    def reachable(self) -> dict[int, Partition]:
+        """Those whose shards answer."""
+        return shards.gather(self._redis, self.states)
+
+    def states(self, partitions: Collection[int]) -> dict[int, Partition]:
         with self._redis.pipeline(transaction=False) as pipeline:
-            for names in keys.OF:
-                pipeline.hmget(names.marks, ["backlog", "rebuilt", "wakes"])
-                pipeline.hgetall(names.clocks)
+            for partition in partitions:
+                pipeline.hmget(keys.OF[partition].marks, ["backlog", "rebuilt", "wakes"])
+                pipeline.hgetall(keys.OF[partition].clocks)
             found = pipeline.execute()
-        return [
-            Partition(
+        marks, tables = found[::2], found[1::2]
+        return {
+            partition: Partition(
                 {id.decode(): int(at) if at else None for id, at in clocks.items() if id},
                 int(backlog or 0),
                 rebuilt and int(rebuilt),
                 int(wakes or 0),
             )
-            for (backlog, rebuilt, wakes), clocks in zip(found[::2], found[1::2], strict=True)
-        ]
+            for partition, (backlog, rebuilt, wakes), clocks in zip(partitions, marks, tables, strict=True)
+        }
 
     def clocks(self) -> Clocks:
-        """Every publisher that has been admitted."""
-        return {id: clock for partition in self.partitions() for id, clock in partition.clocks.items()}
+        """Every publisher that has been admitted, but for those of a lost shard."""
+        return {id: clock for each in self.reachable().values() for id, clock in each.clocks.items()}
 
     def admitted(self, partition: int) -> set[str]:
         ids: Any = self._redis.hkeys(keys.OF[partition].clocks)

@@ -11,6 +11,8 @@ from tests.support import Running
 # Smaller than the default models, and on every mirror of the Hub.
 os.environ.setdefault("READNEXT_TAGGER", "dslim/bert-base-NER")
 os.environ.setdefault("READNEXT_TRANSLATOR", "google/flan-t5-small")
+# Or every system that serves `related` would load PyTorch. The tests of embeddings name their model.
+os.environ.setdefault("READNEXT_EMBEDDER", "")
 
 # Tests run side by side, and threads that spin while they wait would starve the others.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -21,7 +21,7 @@ _KEY_NAME = "the demo's site"
 _PLACEMENTS = {
     "most-read": Placement(recommender="popular"),
     "latest": Placement(recommender="most-recent"),
-    "same-story": Placement(recommender="content"),
+    "same-story": Placement(recommender="related"),
 }
 _PAGE = Template(files(__package__).joinpath("demo_site.html").read_text("utf-8"), autoescape=True)
 

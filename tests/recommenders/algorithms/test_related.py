@@ -90,7 +90,8 @@ def test_an_embedder_without_the_extra_is_refused(monkeypatch):
 def test_meaning_crosses_languages_and_each_version_is_embedded_once(monkeypatch):
     embedded, embed = [], transformers.embed
     monkeypatch.setattr(transformers, "embed", lambda text, name: embedded.append(text) or embed(text, name))
-    harness = Harness("related")
+    monkeypatch.delenv("READNEXT_EMBEDDER")
+    harness = Harness(f"related:embedder={embeddings.default_embedder()}")
     harness.write("a", "Dock workers go on strike")
     harness.write("german", "Hafenarbeiter legen die Arbeit nieder")
     harness.write("other", "Opera season opens")

@@ -83,9 +83,8 @@ class RecommendationService:
             reply.teams = tuple(names.get(slot, "") for slot in range(len(slots.articles)))
         reply.reports_shown, reply.placement = request.reports_shown, request.placement
         reply.previous = request.previous
-        for article, probability in slots.explored.items():
-            if article in slots.articles:
-                reply.explored += ((slots.articles.index(article), probability),)
+        if slots.explored:
+            reply.explored = slots.explored_slots()
         if client:
             reply.sender = self._pseudonyms.for_day(request.publisher, client, delivery.received)
             if arm.phase and (request.reader or draft):

@@ -17,6 +17,10 @@ LIST_LENGTH = 100
 """Long enough to outlast the filters of nearly every reply."""
 
 
+EXPLORATION_SLOT = 5
+"""From 0. A shorter list gives its last slot."""
+
+
 class NoteFor(NamedTuple):
     """The name of a small value that is kept with one reader, and comes back as `Query.note`."""
 
@@ -73,7 +77,7 @@ class Query(Struct, gc=False):
     cards: Mapping[str, Card]
     note: Any = None
     explored: dict[str, float] = {}
-    """A recommender that offers an article by chance notes the probability here, for the reply to record."""
+    """A recommender that offers an article by chance notes the probability here, before it offers any."""
     listed: Sequence[str] = ()
     """The reply's articles so far, pins included. It grows as the recommender's are taken."""
 

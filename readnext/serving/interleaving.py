@@ -1,6 +1,6 @@
 """Team-draft interleaving (Radlinski, Kurup and Joachims, 2008): two recommenders fill one list."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from readnext.serving.editorial import PINNED
@@ -18,29 +18,46 @@ class TeamDraft:
     def __init__(self, seed: str) -> None:
         self._random = Random(seed)
         self.teams: dict[int, int] = {}
-        """By slot, the team that filled it. A pinned article is no team's."""
+        """By slot, the team that filled it. A pinned or explored article is no team's."""
 
-    def offers(self, teams: Sequence[Offers], listed: Sized) -> Offers:
-        """A team keeps its turn until `listed` grows, so that the reply rules cost it no slot."""
-        left = dict(enumerate(map(_one_by_one, teams)))
+    def offers(
+        self, teams: Sequence[Offers], listed: Sequence[str], explored: dict[str, float], explored_slot: int
+    ) -> Offers:
+        """A team keeps its turn until `listed` grows, so that the reply rules cost it no slot.
+
+        What a team notes in `explored` has its slot as in any other list, whoever's turn it is.
+        """
+        left, drawn_by = dict(enumerate(map(_one_by_one, teams))), dict[str, str]()
         while left:
-            picked = None
+            picked, picked_slot = None, 0
             for team in self._random.sample([*left], len(left)):
                 for name, article in left[team]:
-                    slot = len(listed)
+                    if explored:
+                        drawn_by = dict.fromkeys(explored, name) | drawn_by
                     if article == picked:
-                        self.teams.pop(slot - 1, None)
+                        self.teams.pop(picked_slot, None)
                         break
+                    if explored and len(listed) == explored_slot:
+                        yield from _exploration(explored, drawn_by, listed)
+                    slot = len(listed)
                     if name != PINNED:
                         self.teams[slot] = team  # beforehand, since the last slot ends the iteration
                     yield name, (article,)
                     if len(listed) == slot:
                         self.teams.pop(slot, None)
                     elif name != PINNED:
-                        picked = article
+                        picked, picked_slot = article, slot
                         break
                 else:
                     del left[team]
+
+
+def _exploration(explored: dict[str, float], drawn_by: dict[str, str], listed: Sequence[str]) -> Offers:
+    for article in [*explored]:
+        if article in listed:  # a team picked it
+            del explored[article]
+        else:
+            yield drawn_by[article], (article,)
 
 
 def _one_by_one(offers: Offers) -> Iterator[tuple[str, str]]:

@@ -11,10 +11,10 @@ from readnext.catalogue.cards import NEWEST, Cards, Need
 from readnext.catalogue.history import History, with_previous
 from readnext.durations import NEVER
 from readnext.feed.messages import DEFAULT_PLACEMENT, Request
-from readnext.recommenders.base import Chain, Query
+from readnext.recommenders.base import EXPLORATION_SLOT, Chain, Query
 from readnext.serving.diversity import diversify
 from readnext.serving.editorial import NO_RULES, PINNED, RuleFilter
-from readnext.serving.interleaving import TeamDraft
+from readnext.serving.interleaving import Offers, TeamDraft
 from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.state import PublisherState
 
@@ -30,6 +30,9 @@ class Slots(NamedTuple):
     filled_by: list[str]
     explored: dict[str, float]
     """The articles offered by chance, listed or not, with their probabilities."""
+
+    def explored_slots(self) -> tuple[tuple[int, float], ...]:
+        return tuple((at, self.explored[id]) for at, id in enumerate(self.articles) if id in self.explored)
 
 
 def choose(
@@ -94,7 +97,10 @@ def choose(
                 offered = cards.newest_versions_first(offered)
             yield name, rules.without_filtered(offered) if rules and skipped is None else offered
 
-    offers = draft.offers([sources(chain), sources(rival)], slots.articles) if draft else sources(chain)
+    offers: Offers = sources(chain)
+    if draft:
+        slot = min(EXPLORATION_SLOT, request.limit - 1)
+        offers = draft.offers([offers, sources(rival)], slots.articles, slots.explored, slot)
     for name, candidates in offers:
         for article in candidates:
             if (card := cards.get(article)) is None:  # a model may know it under a former id

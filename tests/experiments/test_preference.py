@@ -17,7 +17,7 @@ ATTENTION = 1 / np.log2(np.arange(SLOTS) + 2)
 
 def drafted(rankings, seed):
     draft, listed = TeamDraft(str(seed)), []
-    for _, (article,) in draft.offers([[("", ranking)] for ranking in rankings], listed):
+    for _, (article,) in draft.offers([[("", ranking)] for ranking in rankings], listed, {}, 0):
         if article not in listed:
             listed.append(article)
         if len(listed) == SLOTS:

@@ -37,9 +37,10 @@ def click_rate(spec: str, seed: int, correlation: float, pages: int = _PAGES) ->
         for article in simulated.edit(now):
             site.add(article)
         site.add(request := simulated.open_page(now))
-        shown = tuple(site.ask(request, spec).articles)
+        slots = site.ask(request, spec)
+        shown = tuple(slots.articles)
         page = {name: getattr(request, name) for name in PageMessage.__struct_fields__}
-        site.add(Reply(**page, articles=shown))
+        site.add(Reply(**page, articles=shown, explored=slots.explored_slots()))
         for event in simulated.react(request, shown, now):
             if isinstance(event, Click):
                 site.add(event)

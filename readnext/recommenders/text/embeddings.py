@@ -55,14 +55,22 @@ class Space(Struct, dict=True):
 
     def similarities(self, ids: list[str]) -> Vectors:
         """For each of these, its cosine with every row, less what all the site's articles have in common."""
-        matrix = np.frombuffer(self.matrix, np.float32).reshape(len(self.ids), -1)
-        centre = matrix.sum(axis=0) / (len(matrix) + _CENTRE_PRIOR)
+        matrix, centre = self._with_centre()
         # The rows have length one, which spares making a centred copy of them.
         lengths = np.sqrt(np.maximum(1 - 2 * (matrix @ centre) + centre @ centre, 1e-6))
         rows = [self.rows[id] for id in ids]
         centred = (matrix[rows] - centre) / lengths[rows, None]
         cosines: Vectors = (centred @ matrix.T - (centred @ centre)[:, None]) / lengths
         return cosines
+
+    def centred(self, ids: list[str]) -> Vectors:
+        """Their vectors, less what all the site's articles have in common."""
+        matrix, centre = self._with_centre()
+        return matrix[[self.rows[id] for id in ids]] - centre
+
+    def _with_centre(self) -> tuple[Vectors, Vectors]:
+        matrix = np.frombuffer(self.matrix, np.float32).reshape(len(self.ids), -1)
+        return matrix, matrix.sum(axis=0) / (len(matrix) + _CENTRE_PRIOR)
 
 
 class Embeddings(Struct):

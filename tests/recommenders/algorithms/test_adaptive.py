@@ -186,7 +186,7 @@ def test_a_stacked_regression_finds_planted_weights_and_folds_them_into_the_netw
 
     for _ in range(4000):
         rows, scores = example()
-        regression.learn(weights, rows, int((scores + random.gumbel(size=8)).argmax()))
+        regression.learn(weights, rows, int((scores + random.gumbel(size=8)).argmax()), rows[:, :0])
     rows, scores = example(100)
     assert np.corrcoef(network.score(regression.folded_into(weights), rows), scores)[0, 1] > 0.95
 
@@ -305,12 +305,54 @@ def test_the_gradient_is_that_of_the_loss():
     random = np.random.default_rng(0)
     weights = network.initial_weights()
     weights += random.normal(0, 0.1, len(weights)).astype(np.float32)
-    rows, gradient = random.normal(size=(9, features.WIDTH)).astype(np.float32), np.zeros_like(weights)
+    rows, gradient = random.normal(size=(30, features.WIDTH)).astype(np.float32), np.zeros_like(weights)
     network.add_gradient(weights, gradient, rows, 4)
     for _ in range(10):
         step = random.normal(0, 1e-4, len(weights)).astype(np.float32)
         above, below = (network.evaluate(weights + sign * step, rows, 4)[0] for sign in (1, -1))
         assert (above - below) / 2 == pytest.approx(step @ gradient, rel=0.05, abs=2e-5)
+
+
+def test_a_sample_of_the_candidates_stands_for_them_all():
+    registry.create("adaptive")
+    random, weights = np.random.default_rng(0), network.initial_weights()
+    rows = random.normal(0, 0.3, (120, features.WIDTH)).astype(np.float32)
+    scores = network.score(weights, rows)
+    for chosen in range(len(rows)):
+        kept, place = network.sample(weights, rows, chosen)
+        assert kept[place] == chosen and len(set(kept)) == len(kept) < 40
+        loss, ahead = network.evaluate(weights, rows[kept], place)
+        assert loss == pytest.approx(np.log(np.exp(scores - scores[chosen]).sum()), abs=0.06)
+        assert abs(ahead - (scores > scores[chosen]).sum()) < 8
+
+
+def test_on_a_busy_site_a_record_waits_for_a_few_views_or_the_next_minute():
+    harness, record = Harness("adaptive"), candidates.RECORD + "rare"
+    harness.now -= harness.now % MINUTE
+
+    def is_published(views):
+        for _ in range(views):
+            harness.view("rare")
+        return record in harness.site.learner.publish()["adaptive"]
+
+    assert is_published(1) and is_published(1)
+    for _ in range(4000):
+        harness.view("usual")
+    assert [is_published(views) for views in (1, 1, 2, 1)] == [False, False, True, False]
+    harness.now += MINUTE
+    harness.view("usual")
+    assert is_published(0)
+
+
+def test_a_young_article_is_judged_by_its_share_of_views_since_it_appeared():
+    harness = Harness("adaptive")
+    for view in range(2000):
+        harness.view("young" if view >= 1900 and view % 2 else "old" if view % 40 == 0 else "other")
+    harness.site.publish()
+    offered = candidates.gather(Request("1", harness.now), {}, harness.site.state.models["adaptive"])
+    shares = 2 ** (3 * offered.features.view(features.FEATURES)["lifetime"][:, 0, 0] - 8)
+    shares = dict(zip(map(candidates.article_of, offered.names), shares, strict=True))
+    assert (shares["young"], shares["old"]) == pytest.approx((0.4, 0.025), rel=0.05)
 
 
 def test_any_group_can_be_left_out_and_no_product_wakes_blas_threads():

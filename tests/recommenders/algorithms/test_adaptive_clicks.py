@@ -6,13 +6,17 @@ from random import Random
 import numpy as np
 import pytest
 
-from readnext.durations import DAY, SECOND
+from readnext.catalogue.history import VISIT
+from readnext.durations import DAY, MINUTE, SECOND
 from readnext.feed import flat_tables
 from readnext.feed.messages import Click, Reply, Request, View
 from readnext.lab.studies.clicks import click_rate
+from readnext.recommenders import Recommender
 from readnext.recommenders.algorithms.adaptive import candidates, exploration, features
 from readnext.recommenders.algorithms.adaptive.ranker import click_trainer
 from readnext.serving.editorial import Rule, Rules
+from readnext.serving.interleaving import TeamDraft
+from readnext.serving.reply import choose
 from tests.recommenders.harness import Harness
 
 
@@ -74,6 +78,46 @@ def test_the_lists_kept_are_bounded_and_none_are_without_clicks():
         assert len(harness.model.click_trainer.lists) == kept
 
 
+def counted(harness, article):
+    harness.site.publish()
+    return harness.model.tables.articles["total"][harness.model.tables.rows[article]]
+
+
+@pytest.mark.parametrize("reader", ["known", None])
+def test_a_view_that_a_list_caused_counts_by_how_unlikely_its_headline_was_to_be_seen(reader):
+    harness, shown = Harness("adaptive"), ("first", "b", "c", "d", "e", "sixth")
+    for article in ("page", *shown):
+        harness.view(article)
+    harness.site.publish()
+
+    def gain(slot, explored=(), wait=SECOND):
+        harness.now += 2 * VISIT
+        before, fields = counted(harness, shown[slot]), {"reader": reader, "article": "page"}
+        harness.site.add(Reply("1", harness.now, request="r", articles=shown, explored=explored, **fields))
+        harness.site.add(Click("1", harness.now, clicked=shown[slot], reply="r", **fields))
+        harness.site.publish()
+        harness.now += wait
+        harness.view(shown[slot], reader=reader, previous="page")
+        return counted(harness, shown[slot]) - before
+
+    assert gain(0) == pytest.approx(0.25, abs=0.02)
+    assert gain(5) == pytest.approx(0.6, abs=0.1)
+    assert gain(5, explored=((5, 0.05),)) == pytest.approx(1)
+    assert gain(0, wait=10 * MINUTE) == pytest.approx(1)
+    assert harness.model.click_trainer.caused.clicks == {}
+
+
+def test_an_article_read_only_from_lists_does_not_pass_one_that_readers_find():
+    harness = Harness("adaptive:without=clicks")
+    for number in range(300):
+        harness.now += SECOND
+        harness.view("found", reader=f"finds {number // 2}")
+        harness.site.add(Click("1", harness.now, reader=str(number), clicked="pushed"))
+        harness.view("pushed", reader=str(number))
+    assert (counted(harness, "found"), counted(harness, "pushed")) == (150, 75)
+    assert harness.ask(None) == ["found", "pushed"]
+
+
 def test_clicks_raise_the_simulated_click_rate():
     with_clicks, without = (click_rate(spec, 1, 0, 8000) for spec in ("adaptive", "adaptive:without=clicks"))
     assert with_clicks > 1.05 * without
@@ -112,6 +156,28 @@ def test_a_pin_does_not_take_the_slot_of_breaking_news(harness):
     tried = [slots.articles for slots in replies(harness, 400) if "breaking" in slots.articles]
     assert len(tried) / 400 == pytest.approx(0.5, abs=0.08)
     assert {(articles[0], articles[5]) for articles in tried} == {("old 1", "breaking")}
+
+
+@pytest.mark.parametrize("rival", ["adaptive", "most-recent", "reversed"])
+@pytest.mark.parametrize(("limit", "slot", "share"), [(6, 5, 0.5), (12, 5, 0.5), (3, 2, 0.25)])
+def test_an_interleaved_list_keeps_the_slot_which_is_neither_teams(harness, rival, limit, slot, share):
+    harness.write("breaking")
+    harness.site.publish()
+    old, state = [f"old {n}" for n in range(12)], harness.site.state
+    state.models["fixed"] = {"top": ["breaking", *old] if rival == "most-recent" else old[::-1]}
+    chain = harness.site.chains["adaptive"]
+    other, explored = chain if rival == "adaptive" else [("fixed", Recommender())], []
+    for n in range(400):
+        request, draft = Request("1", harness.now, reader=str(n), limit=limit), TeamDraft(str(n))
+        slots = choose(request, {}, {}, chain, state, draft=draft, rival=other)
+        for at, probability in slots.explored_slots():
+            assert at not in draft.teams
+            explored.append((at, slots.articles[at], slots.filled_by[at], round(probability, 2)))
+    if rival == "most-recent":  # which lists it on its own merits
+        assert not explored
+    else:
+        assert set(explored) == {(slot, "breaking", "adaptive", share)}
+        assert len(explored) / 400 == pytest.approx(share, abs=0.07)
 
 
 def test_an_article_that_is_being_read_needs_no_exploration(harness):

@@ -11,6 +11,7 @@ from readnext.feed.messages import Click, Reply, Request
 from readnext.recommenders import Lists, Model, Query, Recommender
 from readnext.recommenders.algorithms.adaptive import candidates, exploration
 from readnext.recommenders.algorithms.adaptive.features import GROUP_OF, GROUPS
+from readnext.recommenders.algorithms.adaptive.meanings import Meanings
 from readnext.recommenders.algorithms.adaptive.model import AdaptiveModel
 from readnext.recommenders.algorithms.adaptive.ranker import network
 from readnext.recommenders.algorithms.adaptive.ranker.click_trainer import ClickTrainer
@@ -18,6 +19,8 @@ from readnext.recommenders.algorithms.adaptive.ranker.trainer import Trainer
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 from readnext.recommenders.reasons import Reasons
+from readnext.recommenders.text import transformers
+from readnext.recommenders.text.embeddings import Embeddings
 
 Group = Literal[
     "", "popularity", "read-next", "co-reading", "context", "taste", "content", "age", "clicks", "reader"
@@ -29,12 +32,15 @@ class Adaptive(Recommender, frozen=True):
 
     without: Group = ""
     """A group of features to leave out, so as to measure its worth."""
+    embedder: str = ""
+    """A sentence embedding model, for articles whose publisher sends no vector."""
 
     follows_trends = True
-    version = 3
+    version = 4
 
     def model(self) -> Model:
-        return AdaptiveModel(Trainer(self.without), ClickTrainer(self.without))
+        meanings = Meanings(Embeddings(self.embedder))
+        return AdaptiveModel(Trainer(self.without), ClickTrainer(self.without), meanings)
 
     def recommend(self, query: Query, lists: Lists) -> Iterator[str]:
         if query.request.candidates:
@@ -78,8 +84,10 @@ class Adaptive(Recommender, frozen=True):
 
     def prepare(self) -> None:
         """Learns from a made-up reader, which takes every compiled function through its first call."""
+        if self.embedder:
+            transformers.check_installed("an embedder needs")
         learner = Learner(Publisher(""), {"": self})
-        for step in range(2 * network.BATCH):
+        for step in range(4 * network.BATCH):
             for reader in ("ahead", "behind"):
                 article = str(step + 2 * (reader == "ahead"))
                 learner.add(Request("", DAY + step * MINUTE, reader=reader, article=article))

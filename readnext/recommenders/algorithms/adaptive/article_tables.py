@@ -21,6 +21,7 @@ from readnext.recommenders.algorithms.adaptive.records import (
     WINDOW,
     Array,
     compiled,
+    spread,
 )
 from readnext.recommenders.algorithms.adaptive.traffic_time import TrafficClock
 
@@ -29,6 +30,9 @@ _RECENT_VIEWS = 1000
 
 def _small_vectors(seed: int, *shape: int) -> Array:
     return np.random.default_rng(seed).normal(0, 0.1, shape).astype(float32)
+
+
+_STARTING_VECTORS = _small_vectors(1, 1021, 2, DIMENSIONS)
 
 
 def _as_bytes(table: Array, rows: list[int]) -> list[bytes]:
@@ -75,7 +79,8 @@ class ArticleTables(Struct):
             self.free += range(2 * size - 1, size - 1, -1)
         row = self.rows[article] = self.free.pop()
         self.names[row], record = candidates.RECORD + article, self.articles[row]
-        record["as_current"], record["as_read"] = _small_vectors(record["key"], 2, DIMENSIONS)
+        record["first_view"] = record["last_view"] = self.site["last_view"][0]
+        record["as_current"], record["as_read"] = _STARTING_VECTORS[record["key"] % len(_STARTING_VECTORS)]
 
     def release(self, article: str) -> None:
         row = self.rows.pop(article)
@@ -85,7 +90,8 @@ class ArticleTables(Struct):
         self.names[row] = ""
         self.free.append(row)
 
-    def count(self, views: list[Reading], weight: int) -> None:
+    def count(self, views: list[Reading], shares: list[float], weight: int) -> None:
+        """Each view counts as its share of `weight` views."""
         get, sequences, times, ends, slots = self.rows.get, list[int](), list[int](), [0], list[int]()
         slots_of = cache(self._slots)  # a value keeps its slot, and a field that is full stays so
         for view in views:
@@ -96,7 +102,8 @@ class ArticleTables(Struct):
             slots += slots_of(candidates.context_of(view.message))
         stamps = [self.clock.tick(view.time, weight) for view in views]
         columns = (np.array(column, np.int64) for column in (sequences, times, ends, slots, stamps))
-        _count(self.site, self.articles, self.links, self.contexts, self.recent, self.views, weight, *columns)
+        tables = self.site, self.articles, self.links, self.contexts, self.recent
+        _count(*tables, self.views, weight, np.array(shares, np.float64), *columns)
         self.views += len(views)
 
     def count_clicks(
@@ -144,6 +151,7 @@ def _count(
     recent: Array,
     counted: int,
     weight: int,
+    shares: Array,
     sequences: Array,
     times: Array,
     ends: Array,
@@ -157,9 +165,10 @@ def _count(
         if not sequence[0]:
             continue
         visit = visit_length(times[start:end])
-        counts.count_view(sites[0], articles, links, sequence, visit, own_slots, stamps[view], weight)
+        amount = weight * shares[view]
+        counts.count_view(sites[0], articles, links, sequence, visit, own_slots, stamps[view], amount)
         recent[number % _RECENT_VIEWS] = sequence[0]
-        if visit > 1:
+        if visit > 1 and spread(number) < shares[view]:
             for at in range(len(negatives)):  # a prime stride spreads them evenly over the recent views
                 negatives[at] = recent[(number * len(negatives) + at) * 7919 % min(number + 1, _RECENT_VIEWS)]
             embeddings.learn_step(sites[0], articles, sequence, visit, contexts, own_slots, negatives)

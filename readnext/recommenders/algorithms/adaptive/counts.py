@@ -35,11 +35,14 @@ def count_view(
     visit: int,
     slots: Array,
     time: int,
-    weight: int,
+    weight: float,
 ) -> None:
     """`sequence` holds the reader's articles' rows, latest first; the first `visit` are this visit's."""
     factors = np.empty(TIMESCALES, float32)
     article = articles[sequence[0]]
+    article.last_view = site.last_view = site.last_view + weight
+    if not article.total:
+        article.first_view = site.last_view
     for record, memory in ((article, 100), (site, 500)):
         _decay(record, time, factors)
         record.total += weight

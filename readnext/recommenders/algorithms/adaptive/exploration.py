@@ -2,15 +2,14 @@
 
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from zlib import crc32
 
 from readnext.durations import MINUTE
 from readnext.feed.messages import Request
 from readnext.recommenders import Query
+from readnext.recommenders.base import EXPLORATION_SLOT
 
-SLOT = 5
-"""From 0. A shorter list gives its last slot, and gives it less often."""
 MOST, LEAST = 0.5, 0.05
 """The shares of replies that explore: just after an article appears, and as long as any is unread."""
 HALF_LIFE = 2 * MINUTE
@@ -35,7 +34,7 @@ def draw(request: Request, lottery: Lottery | None) -> tuple[str, float] | None:
     if lottery is None:
         return None
     articles, totals = lottery
-    share = min(max(request.limit, 1) / (SLOT + 1), 1)
+    share = min(max(request.limit, 1) / (EXPLORATION_SLOT + 1), 1)  # a shorter list explores less often
     # A CRC is linear, so similar requests would get similar numbers without the multiplication.
     number = crc32(f"{request.time} {request.reader} {request.article}".encode()) * 2654435761 % 2**32
     if (at := bisect(totals, number / 2**32 / share)) == len(articles):
@@ -45,12 +44,12 @@ def draw(request: Request, lottery: Lottery | None) -> tuple[str, float] | None:
 
 def insert(drawn: str, probability: float, ranked: Iterator[str], query: Query) -> Iterator[str]:
     """It is no exploration if the article has earned a higher slot."""
-    request, article = query.request, None
-    ahead = max(min(SLOT, request.limit - 1) - len(query.listed), 0)
-    while ahead and article != drawn and (article := next(ranked, None)):
-        yield article
-        ahead -= article not in query.history and article != request.article
-    if article != drawn and drawn not in query.listed:
-        query.explored[drawn] = probability
-        yield drawn
-    yield from ranked
+    request, ahead = query.request, []
+    room = min(EXPLORATION_SLOT, request.limit - 1) - len(query.listed)
+    while room > 0 and (article := next(ranked, None)):
+        ahead.append(article)
+        room -= article not in query.history and article != request.article and article not in query.listed
+    if drawn in ahead or drawn in query.listed:
+        return chain(ahead, ranked)
+    query.explored[drawn] = probability
+    return chain(ahead, (drawn,), ranked)

@@ -10,7 +10,7 @@ from numpy import float32
 
 from readnext.catalogue.history import VISIT
 from readnext.durations import MINUTE
-from readnext.recommenders.algorithms.adaptive import embeddings
+from readnext.recommenders.algorithms.adaptive import embeddings, likeness
 from readnext.recommenders.algorithms.adaptive.records import (
     ARTICLE,
     CLICK_SCALES,
@@ -23,8 +23,6 @@ from readnext.recommenders.algorithms.adaptive.records import (
     MAX_ARTICLES,
     MAX_LINKS,
     NEXT,
-    TERM_HASHES,
-    TERM_STARTS,
     TIMESCALES,
     Array,
     Record,
@@ -33,18 +31,19 @@ from readnext.recommenders.algorithms.adaptive.records import (
     dot,
     inlined,
     log2,
+    log_count,
 )
 
 GROUPS = {
-    "popularity": {"views": TIMESCALES, "onward": TIMESCALES, "trend": 2, "total": 2, "saturation": 1},
-    "read-next": {"next_share": 3, "next_count": 3, "after_previous": 2},
-    "co-reading": {"co_read": 3, "co_read_lift": 2},
+    "popularity": {"views": 4, "onward": 4, "trend": 2, "total": 2, "lifetime": 3, "saturation": 1},
+    "read-next": {"next_share": 3, "next_count": 2, "after_previous": 1},
+    "co-reading": {"co_read": 2, "co_read_lift": 2, "history_lift": 1},
     "context": {"context_lift": 6},
     "taste": {"affinity": 4, "similarity": 3},
-    "content": {"like_current": 3, "like_history": 3},
+    "content": {"like_current": 3, "like_history": 3, "meaning": 2},
     "age": {"age": 2, "since_last_visit": 1, "from_current": 2},
     "clicks": {"click_lift": len(CLICK_SCALES)},
-    "reader": {"lengths_read": 2, "request_level": 8},
+    "reader": {"lengths_read": 2, "request_level": 7},
 }
 """The widths of the features, by group and name."""
 
@@ -65,6 +64,8 @@ SUMMARY = np.dtype(
 )
 """What `compute` needs of an article besides its record, and is the same for every reader."""
 
+_VIEW_SCALES = (0, 2, 3, 4)
+"""The trend stands for the one left out."""
 _TREND = np.array([0, 0.75, 0.19, 0.05, 0.01], float32)
 """How much each half-life counts in what is trending."""
 _PRIOR = float32(8)
@@ -121,9 +122,11 @@ def compute(
         rows[at] = summarised[chosen[at]]
     _link_counts(rows, chosen, articles, links, visit, site.stamp)
     _count_features(rows, chosen, articles, summaries, site, read[0], links[0], slots)
+    _history_lift(rows, chosen, articles, site, links)
     _embedding_features(rows, chosen, articles, summaries, site, read, visit, contexts, slots)
     _time_features(rows, chosen, articles, site, read, times, visit, links[0], slots)
-    _content_features(rows, chosen, articles, read)
+    likeness.by_terms(rows, chosen, articles, read)
+    likeness.by_meaning(rows, chosen, articles, read)
 
 
 @inlined
@@ -132,13 +135,8 @@ def _log_share(part: float32) -> float32:
 
 
 @inlined
-def _log_count(count: float32) -> float32:
-    return log2(float32(1) + count) / float32(2)
-
-
-@inlined
 def _log_duration(duration: int) -> float32:
-    return float32(np.sign(duration)) * _log_count(float32(abs(duration) / (5 * MINUTE)))
+    return float32(np.sign(duration)) * log_count(float32(abs(duration) / (5 * MINUTE)))
 
 
 @inlined
@@ -161,22 +159,27 @@ def _link_counts(rows: Array, places: Array, articles: Array, links: Array, visi
                     count = source.counts[kind, at, link] * factors[scale]
                     total = source.totals[kind, at] * factors[scale]
                     if kind == NEXT and back == 0:
-                        row.next_count[at] = count
-                    elif kind == NEXT and at:
-                        row.after_previous[at - 1] = count / (total + float32(3))
+                        row.next_share[at] = count
+                    elif kind == NEXT and at == 2:
+                        row.after_previous[0] = count / (total + float32(3))
                     elif kind == CO_READ and at == 2:
-                        row.co_read[(back > 0) + (back >= visit)] += count / np.sqrt(total + float32(5))
+                        row.co_read[min(back, 1)] += count / np.sqrt(total + float32(5))
+                        row.history_lift[0] += log2(float32(1) + count)
                         if back < visit:
                             row.co_read_lift[min(back, 1)] += count / (total + float32(10))
 
 
 @inlined
 def _popularity_features(row: Record, summary: Record, article: Record, site: Record, factors: Array) -> None:
-    for scale in range(TIMESCALES):
-        factor = factors[scale]
-        row.views[scale] = _log_share((article.views[scale] * factor + _FEW) / (site.views[scale] + _SOME))
-        row.onward[scale] = _log_share((article.onward[scale] * factor + _FEW) / (site.onward[scale] + _SOME))
-    row.total[0] = _log_count(article.total) - 3
+    for at, scale in enumerate(_VIEW_SCALES):
+        views = article.views[scale] * factors[scale]
+        row.views[at] = _log_share((views + _FEW) / (site.views[scale] + _SOME))
+    for at, scale in enumerate(LINK_SCALES):
+        onward = article.onward[scale] * factors[scale]
+        row.onward[at] = _log_share((onward + _FEW) / (site.onward[scale] + _SOME))
+    row.onward[3] = 4 * (article.onward[-1] + float32(0.6)) / (article.views[-1] + 1) - 2
+    _lifetime(row.lifetime, article, site)
+    row.total[0] = log_count(article.total) - 3
     row.total[1] = article.total <= 1
     row.saturation[0] = 4 * article.saturation * factors[2] / (site.onward[2] + 5)
     summary.trend = _trend(article, site, factors)
@@ -208,21 +211,43 @@ def _count_features(
         row, article, summary = rows[number], articles[places[number]], summaries[places[number]]
         trend = summary.trend
         row.trend[1] = row.trend[0] * current_trend
+        row.next_count[0], row.next_count[1] = log_count(row.next_share[0]), log_count(row.next_share[2])
         for at in range(len(LINK_SCALES)):
-            count = row.next_count[at]
-            row.next_share[at] = _log_share((count + _PRIOR * trend) / (departures[at] + _PRIOR))
-            row.next_count[at] = _log_count(count)
-        row.after_previous[0] = _log_count(float32(200) * row.after_previous[0])
-        row.after_previous[1] = _log_count(row.after_previous[1] / (trend + float32(1e-3)))
+            row.next_share[at] = _log_share((row.next_share[at] + _PRIOR * trend) / (departures[at] + _PRIOR))
+        row.after_previous[0] = log_count(row.after_previous[0] / (trend + float32(1e-3)))
         for at in range(len(row.co_read_lift)):
-            row.co_read_lift[at] = _log_count(row.co_read_lift[at] / (trend + float32(1e-3)))
+            row.co_read_lift[at] = log_count(row.co_read_lift[at] / (trend + float32(1e-3)))
         for at in range(len(row.co_read)):
-            row.co_read[at] = _log_count(float32(100) * row.co_read[at] / summary.root_of_views)
+            row.co_read[at] = log_count(float32(100) * row.co_read[at] / summary.root_of_views)
         for at in range(len(CONTEXT_SCALES)):
             for field in range(len(CONTEXT_SLOTS)):
                 seen = article.contexts[at, slots[field]] * summary.factors[at]
                 expected = site.contexts[at, slots[field]] * summary.shares[at]
                 row.context_lift[at * len(CONTEXT_SLOTS) + field] = log2((seen + _SOME) / (expected + _SOME))
+
+
+@inlined
+def _lifetime(features: Array, article: Record, site: Record) -> None:
+    """Its share of views since its first, how long ago that was, and the views overdue since its latest."""
+    views = max(article.total, float32(1)) - float32(0.7)  # the first only shows that it exists
+    age = float32(max(site.last_view - article.first_view, 0)) + float32(25)
+    idle = float32(max(site.last_view - article.last_view, 0))
+    features[0] = _log_share(views / age)
+    features[1] = log_count(age) - float32(5)
+    features[2] = log_count(idle * views / (float32(article.last_view - article.first_view) + float32(30)))
+
+
+@inlined
+def _history_lift(rows: Array, places: Array, articles: Array, site: Record, links: Array) -> None:
+    """Co-reads with all the reader's articles, over those expected by chance. Too few count against it."""
+    typical, length = float32(0), float32(len(links))
+    for back in range(len(links)):
+        typical += np.sqrt(links[back].totals[CO_READ, -1]) / length
+    per_view, scale = typical * typical / (site.onward[-1] + float32(5)), float32(0.5) / np.sqrt(length)
+    for number in range(len(rows)):
+        row = rows[number]
+        expected = length * log2(float32(1) + per_view * articles[places[number]].onward[-1])
+        row.history_lift[0] = min(max((row.history_lift[0] - expected) * scale, float32(-3)), float32(3))
 
 
 @inlined
@@ -300,18 +325,16 @@ def _time_features(
     slots: Array,
 ) -> None:
     current, length, now = read[0], len(read), times[0]
-    usual_age = usual_total = float32(0)
+    usual_age = float32(0)
     for back in range(length):
         if read[back].key:
             usual_age += _log_duration(max(times[back] - read[back].born, 0)) / float32(length)
-            usual_total += _log_count(read[back].total) / float32(length)
     born, viewed = (current.born, current.viewed) if current.total else (current.born or now, site.stamp)
     request_level = (
         log2(length) / 2 - 1.0,
         log2(visit) - 1.0,
         usual_age - 3.0,
-        usual_total - 4.0,
-        _log_count(links.totals[NEXT, 1]) - 2.0,
+        log_count(links.totals[NEXT, 1]) - 2.0,
         _log_duration(now - born) - 3.0,
         log2((current.onward[2] + 0.1) / (current.views[2] + 0.2) + 0.05) + 1.0,
         log2((site.contexts[-1, slots[-1]] + 1.0) / (site.views[CONTEXT_SCALES[-1]] + 1.0)) / 2 + 1.0,
@@ -326,32 +349,3 @@ def _time_features(
             row.since_last_visit[0] = _log_duration(times[visit] - article.born) / 2
         for at in range(len(row.request_level)):
             row.request_level[at] = request_level[at]
-
-
-@inlined
-def _content_features(rows: Array, places: Array, articles: Array, read: Array) -> None:
-    has_terms = False
-    for back in range(len(read)):
-        for kind in range(len(TERM_STARTS) - 1):
-            has_terms |= read[back].weights[TERM_STARTS[kind]] > 0
-    if not has_terms:
-        return
-    # Only the reader's own terms get a row of the profile, or clearing it would empty the CPU's cache.
-    profile_rows = np.zeros(TERM_HASHES, np.uint16)
-    profile = np.zeros((len(read) * TERM_STARTS[-1] + 1, 2), float32)
-    for back in range(len(read)):
-        article = read[back]
-        for at in range(TERM_STARTS[-1]):
-            term = article.terms[at]
-            profile_rows[term] = profile_rows[term] or back * TERM_STARTS[-1] + at + 1
-            profile[profile_rows[term], min(back, 1)] += article.weights[at]
-    for number in range(len(rows)):
-        row, article = rows[number], articles[places[number]]
-        for kind in range(len(TERM_STARTS) - 1):
-            current = history = float32(0)
-            for at in range(TERM_STARTS[kind], TERM_STARTS[kind + 1]):
-                line = profile_rows[article.terms[at]]
-                current += article.weights[at] * profile[line, 0]
-                history += article.weights[at] * profile[line, 1]
-            row.like_current[kind] = _log_count(30 * current)
-            row.like_history[kind] = _log_count(100 * history / len(read))

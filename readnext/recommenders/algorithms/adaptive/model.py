@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from msgspec import field
+from msgspec import field, structs
 
 from readnext.catalogue.entry import Entry
 from readnext.durations import DAY, MINUTE, SECOND
@@ -14,6 +14,7 @@ from readnext.recommenders import Batch, Changes, Model
 from readnext.recommenders.algorithms.adaptive import candidates, exploration
 from readnext.recommenders.algorithms.adaptive.article_tables import ArticleTables
 from readnext.recommenders.algorithms.adaptive.hashed_terms import HashedTerms
+from readnext.recommenders.algorithms.adaptive.meanings import Meanings
 from readnext.recommenders.algorithms.adaptive.ranker.click_trainer import ClickTrainer
 from readnext.recommenders.algorithms.adaptive.ranker.trainer import Trainer
 
@@ -22,17 +23,22 @@ EXPLORE_FOR = DAY
 _TOP, _LOCAL, _UNSEEN = 72, 20, 200
 _RESCAN_EVERY, _RESCANNED = 15 * MINUTE, 600
 _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
+_BUSY, _ENOUGH_CHANGES, _LONGEST_WAIT = 3000, 4, MINUTE
+"""With so many views in about an hour, a record waits for so many changes, or for so long."""
 
 
 class AdaptiveModel(Model):
     trainer: Trainer
     click_trainer: ClickTrainer
+    meanings: Meanings
     tables: ArticleTables = field(default_factory=ArticleTables)
     terms: HashedTerms = field(default_factory=HashedTerms)
     lists: dict[str, Any] = {}
     """As the gateways have them, so that training sees just what serving does."""
     dirty: dict[str, int] = {}
     """The articles whose records have changed, and how often."""
+    rewritten: dict[str, None] = {}
+    """In this batch: the articles that got a row, lost it, or have a new version."""
     top: list[int] = []
     unseen: list[str] = []
     """The latest articles without views, newest first."""
@@ -42,15 +48,18 @@ class AdaptiveModel(Model):
     rescanned: int = 0
 
     def learn(self, batch: Batch) -> Changes:
-        if not (batch.views or batch.changed or batch.dropped or batch.lists or batch.clicks or self.dirty):
+        has_news = batch.views or batch.changed or batch.dropped or batch.lists or batch.clicks
+        if not (has_news or self.meanings.embeddings.waiting or self._due(batch.catalogue.now)):
             return {}
         champion = self.trainer.champion
-        self.trainer.observe(batch.views, self.lists)
         exposures = self.click_trainer.exposures(batch)
         self.click_trainer.observe(batch, self.lists, champion)
+        shares = self.click_trainer.caused.shares(batch.views)
+        self.trainer.observe(batch.views, shares, self.lists)
         changes: dict[str, Any] = {}
         self._assign_rows(batch, changes)
-        self.tables.count(batch.views, batch.weight)
+        self._write_meanings(batch)
+        self.tables.count(batch.views, shares, batch.weight)
         if exposures or batch.clicks:
             clicks = Counter(click.clicked for click in batch.clicks if click.clicked)
             for article in self.tables.count_clicks(exposures, clicks, batch.weight):
@@ -117,23 +126,41 @@ class AdaptiveModel(Model):
         record = tables.articles[tables.rows[entry.id]]
         record["born"] = entry.born
         self.terms.write(record, entry, batch.publisher.language)
-        self.dirty[entry.id] = self.dirty.get(entry.id, 0) + 1
+        self.dirty[entry.id] = self.dirty.get(entry.id, 0) + _ENOUGH_CHANGES
+        self.rewritten[entry.id] = None
+
+    def _write_meanings(self, batch: Batch) -> None:
+        """Only articles with a row are embedded."""
+        rows, entries = self.tables.rows, batch.catalogue.entries
+        changed = [entries[id] for id in self.rewritten if id in rows]
+        dropped, self.rewritten = [id for id in self.rewritten if id not in rows], {}
+        for article, meaning in self.meanings.learn(structs.replace(batch, changed=changed, dropped=dropped)):
+            self.tables.articles["meaning"][rows[article]] = meaning
+            self.dirty[article] = self.dirty.get(article, 0) + _ENOUGH_CHANGES
 
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
         self.tables.release(article)
         self.dirty.pop(article, None)
         self.new.pop(article, None)
+        self.rewritten[article] = None
         for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS):
             changes[prefix + article] = None
+
+    def _due(self, now: int) -> list[str]:
+        """The articles whose records are worth publishing. On a busy site, one view hardly changes a list."""
+        is_quiet = self.tables.site["views"][0, 2] < _BUSY
+        if is_quiet or now // _LONGEST_WAIT != self.published_at // _LONGEST_WAIT:
+            return list(self.dirty)
+        return [article for article, changes in self.dirty.items() if changes >= _ENOUGH_CHANGES]
 
     def _publish_records(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Under heavy traffic the most changed go first, and the rest wait for a later batch."""
         tables, now = self.tables, batch.catalogue.now
         budget = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.published_at, 5 * MINUTE) // SECOND
-        self.published_at = now
+        due, self.published_at = self._due(now), now
         # These are candidates already, and have no views to bring them to the head of the queue.
         newest = filter(self.dirty.__contains__, self.unseen[: candidates.NEWEST])
-        most_changed = heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)
+        most_changed = heapq.nlargest(budget, due, key=self.dirty.__getitem__)
         articles = dict.fromkeys([*newest, *most_changed])
         published = tables.published([tables.rows[article] for article in articles])
         for article, (record, links, neighbours) in zip(articles, published, strict=True):

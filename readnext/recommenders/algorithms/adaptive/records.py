@@ -32,6 +32,7 @@ TERM_STARTS = (0, 24, 32, 36)
 """Where an article's words, keywords and categories lie among its terms."""
 TERM_HASHES = 16_384
 DIMENSIONS = 32
+MEANING_DIMENSIONS, MEANING_LENGTH = 64, 127
 MAX_LINKS = 40
 WINDOW = 32
 """How many of a reader's latest articles are looked at."""
@@ -41,6 +42,8 @@ ARTICLE = np.dtype(
         ("stamp", np.int64),  # the traffic time to which the counts have decayed
         ("viewed", np.int64),  # that of its latest view
         ("born", np.int64),
+        ("first_view", np.float64),  # how many views the site had had at its first,
+        ("last_view", np.float64),  # and at its latest
         ("key", np.int32),
         ("total", float32),
         ("views", float32, TIMESCALES),
@@ -57,6 +60,7 @@ ARTICLE = np.dtype(
         ("audience", float32, DIMENSIONS),  # the mean of its readers' vectors
         ("terms", np.uint16, TERM_STARTS[-1]),
         ("weights", float32, TERM_STARTS[-1]),
+        ("meaning", np.int8, MEANING_DIMENSIONS),  # its sentence embedding, of length MEANING_LENGTH
     ],
     align=True,
 )
@@ -89,12 +93,23 @@ def inlined(function: F) -> F:
 
 
 @inlined
+def spread(number: int) -> float:
+    """From 0 to 1. Multiples of the golden ratio spread evenly, and leave no generator to be saved."""
+    return number * 0.6180339887498949 % 1
+
+
+@inlined
 def log2(number: float | float32) -> float32:
     """Within 0.01, from the bits of a positive float. A request takes thousands of logarithms."""
     bits = float32(number).view(np.int32)
     mantissa = float32(bits & 0x7FFFFF) * float32(2.0**-23)
     bend = float32(0.346) * mantissa * (float32(1) - mantissa)
     return float32(float32(bits) * float32(2.0**-23) - float32(127) + bend)
+
+
+@inlined
+def log_count(count: float32) -> float32:
+    return log2(float32(1) + count) / float32(2)
 
 
 @inlined
@@ -108,5 +123,5 @@ def decay_factors(elapsed: int, factors: Array) -> None:
 def dot(left: Array, right: Array) -> float32:
     total = float32(0)
     for at in range(len(left)):  # a constant length would get the loop unrolled, and not vectorised
-        total += left[at] * right[at]
+        total += left[at] * float32(right[at])
     return total

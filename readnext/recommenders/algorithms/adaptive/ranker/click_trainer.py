@@ -13,6 +13,7 @@ from readnext.feed.messages import Click, PageMessage, Reply, View
 from readnext.recommenders import Batch, Lists
 from readnext.recommenders.algorithms.adaptive import candidates
 from readnext.recommenders.algorithms.adaptive.features import GROUP_OF
+from readnext.recommenders.algorithms.adaptive.ranker.caused_views import CausedViews
 from readnext.recommenders.algorithms.adaptive.ranker.stacking import StackedRegression
 from readnext.recommenders.algorithms.adaptive.ranker.trainer import TrainingBudget
 from readnext.recommenders.algorithms.adaptive.records import Array
@@ -45,6 +46,7 @@ class ClickTrainer(Struct):
     counted: dict[str, None] = {}
     """Addresses of a public key's callers, each with an article that it was shown."""
     budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND // 8, 1000))
+    caused: CausedViews = field(default_factory=CausedViews)
     last_click: int = 0
     day: int = 0
 
@@ -63,8 +65,7 @@ class ClickTrainer(Struct):
             showings.update(self._new_to(sender, slots) if sender else slots)
             if len(articles) > 1 and self.budget.take(page.time):
                 self._remember(structs.replace(page, keywords={}))
-        biases = self.regression.mean[-SLOTS:]
-        attention, exposures = np.exp(biases - biases.max()).tolist(), dict[str, float]()
+        attention, exposures = self._attention(), dict[str, float]()
         for (article, slot), count in showings.items():
             exposures[article] = exposures.get(article, 0) + count * attention[slot]
         return exposures
@@ -72,11 +73,22 @@ class ClickTrainer(Struct):
     def observe(self, batch: Batch, lists: Lists, ranker: Array) -> None:
         """`lists` must not have counted these clicks yet."""
         for click in batch.clicks:
+            propensity = 1.0  # if its list was not kept
             shown = self.lists.get(click.reply or _key(click))
             if shown and click.clicked in _listed(shown) and click.time - shown.time <= VISIT:
+                slot = _listed(shown).index(click.clicked)
+                explored = dict(shown.explored) if isinstance(shown, Reply) else {}
+                propensity = self._attention()[slot] * explored.get(slot, 1)
                 self._learn(shown, click, batch, lists, ranker)
+            self.caused.expect(click, propensity)
+
+    def _attention(self) -> list[float]:
+        """How much each slot is looked at, against the best."""
+        biases = self.regression.mean[-SLOTS:]
+        return list(np.exp(biases - biases.max()).tolist())
 
     def _forget_old(self, now: int) -> None:
+        self.caused.forget_old(now)
         for key in list(takewhile(lambda key: now - self.lists[key].time > VISIT, self.lists)):
             del self.lists[key]
         if now // DAY != self.day:  # an address gets a new pseudonym each day

@@ -6,8 +6,12 @@ from numpy import float32
 from readnext.recommenders.algorithms.adaptive.features import FEATURES, WIDTH
 from readnext.recommenders.algorithms.adaptive.records import Array, compiled, dot, inlined
 
-BATCH = 16
+BATCH = 8
 MAX_CANDIDATES = 128
+_HEAD, _STRIDE = 24, 8
+_STANDS_FOR = np.where(np.arange(MAX_CANDIDATES) < _HEAD, 1, _STRIDE).astype(float32)
+OFFSETS = np.log(_STANDS_FOR)
+"""Added to the scores of a `sample`, they make up for the candidates left out (sampled softmax)."""
 # With these sizes no product passes 2**18 multiplications, above which OpenBLAS would wake its threads.
 _FIRST, _SECOND = 32, 16
 _ENDS = tuple(np.cumsum([WIDTH * _FIRST, _FIRST, _FIRST * _SECOND, _SECOND, _SECOND, WIDTH]).tolist())
@@ -26,11 +30,16 @@ def initial_weights() -> Array:
 
 
 def linear_prior() -> Array:
-    """Much as `read-next` ranks, with a little for the reader's earlier articles and context."""
+    """What is trending, read after or with the reader's articles, or read in their context."""
     weights = np.zeros(1, FEATURES)
-    weights["trend"], weights["next_share"], weights["views"] = (0.6, 0), 0.3, 0.1
-    weights["co_read"] = weights["co_read_lift"] = 0.2
-    weights["after_previous"], weights["context_lift"] = 0.1, 0.15
+    weights["trend"], weights["lifetime"] = (0.8, 0.2), (0.4, -0.1, 0)
+    weights["total"] = 0, -0.5  # one view says little
+    weights["next_share"], weights["after_previous"] = (0.1, 0.1, 0.4), 0.3
+    weights["co_read_lift"], weights["history_lift"] = (0.6, 0.4), 0.4
+    weights["context_lift"], weights["affinity"] = (0, 0, 0.3, 0.15, 0.15, 0.15), (0, 0.3, 0.3, 0)
+    weights["since_last_visit"] = -0.15  # what was there then, the reader has passed over
+    weights["from_current"] = -0.05, -0.3  # readers of an old article go on to others of its time
+    weights["meaning"] = 0.2, 0.1
     return weights.view(float32)
 
 
@@ -62,7 +71,7 @@ def score(weights: Array, features: Array) -> Array:
 
 
 @compiled
-def rank(weights: Array, features: Array, order: bytearray) -> None:
+def rank(weights: Array, features: Array, order: bytearray | Array) -> None:
     """Fills `order` with the candidates' rows, best first. For so few, counting beats sorting."""
     scores = _forward(weights, features)[0]
     for row in range(len(scores)):
@@ -73,22 +82,40 @@ def rank(weights: Array, features: Array, order: bytearray) -> None:
 
 
 @compiled
-def evaluate(weights: Array, features: Array, chosen: int) -> tuple[float, int]:
-    """The log loss, and how many candidates come before the chosen one."""
+def sample(weights: Array, features: Array, chosen: int) -> tuple[Array, int]:
+    """The rows to train on, and the chosen one's place among them: the best, and evenly spaced others."""
+    order = np.empty(len(features), np.uint8)
+    rank(weights, features, order)
+    rows, place = np.empty(len(order), np.int64), 0
+    while order[place] != chosen:
+        place += 1
+    kept, first = 0, (place - _HEAD if place >= _HEAD else place + len(order)) % _STRIDE
+    for at in range(len(order)):
+        if at < _HEAD or (at - _HEAD) % _STRIDE == first:
+            rows[kept] = order[at]
+            kept += 1
+    return rows[:kept], place if place < _HEAD else _HEAD + (place - _HEAD) // _STRIDE
+
+
+@compiled
+def evaluate(weights: Array, features: Array, chosen: int) -> tuple[float, float]:
+    """On a `sample`: the log loss, and how many candidates come before the chosen one."""
     scores = score(weights, features)
-    odds, ahead = 0.0, 0
-    for each in scores:
-        odds += np.exp(np.float64(each - scores[chosen]))
-        ahead += each > scores[chosen]
+    odds = ahead = 0.0
+    for row, each in enumerate(scores):
+        odds += _STANDS_FOR[row] * np.exp(np.float64(each - scores[chosen]))
+        ahead += _STANDS_FOR[row] * (each > scores[chosen])
     return np.log(odds), ahead
 
 
 @compiled
 def add_gradient(weights: Array, gradient: Array, features: Array, chosen: int) -> None:
-    """Of the softmax loss over the candidates."""
+    """Of the softmax loss over a `sample`."""
     _, _, second, _, last, _ = _layers(weights)
     to_first, to_first_bias, to_second, to_second_bias, to_last, to_linear = _layers(gradient)
     errors, lower, upper = _forward(weights, features)
+    for row in range(len(errors)):
+        errors[row] += OFFSETS[row]
     softmax(errors)
     for row in range(len(errors)):
         error = errors[row] - float32(row == chosen)

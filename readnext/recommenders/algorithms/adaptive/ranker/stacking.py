@@ -28,9 +28,8 @@ class StackedRegression(Struct):
     def starting_at(cls, mean: Array, covariance: Array) -> Self:
         return cls(mean.astype(np.float32), covariance.copy(), covariance)
 
-    def learn(self, weights: Array, features: Array, chosen: int, extra: Array | None = None) -> None:
-        columns = features, network.score(weights, features)[:, None]
-        inputs = np.concatenate(columns if extra is None else (*columns, extra), axis=1)
+    def learn(self, weights: Array, features: Array, chosen: int, extra: Array) -> None:
+        inputs = np.concatenate((features, network.score(weights, features)[:, None], extra), axis=1)
         _newton_step(self.mean, self.covariance, self.prior, inputs, chosen)
 
     def folded_into(self, weights: Array) -> Array:

@@ -13,14 +13,15 @@ from readnext.recommenders.algorithms.adaptive import candidates
 from readnext.recommenders.algorithms.adaptive.features import WIDTH
 from readnext.recommenders.algorithms.adaptive.ranker import network
 from readnext.recommenders.algorithms.adaptive.ranker.stacking import StackedRegression
-from readnext.recommenders.algorithms.adaptive.records import Array, compiled
+from readnext.recommenders.algorithms.adaptive.records import Array, compiled, spread
 
 MAX_PENDING = MAX_REPLAY_BUFFER = 2048
 _REPLAYS = 2
 _MAX_ALIKE = 5
 """Of one transition in one batch. A burst that the lists know nothing of would teach that counts mislead."""
 _WAIT_FOR_PREVIOUS = DAY
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and leave no generator to be saved
+_MATURE = 50_000
+"""After so many examples, half as many a second are enough."""
 _FIRST_TRIAL, _LONGEST_TRIAL = 20, 1000
 _SHOWN = 6
 _LIMIT = np.float32(127)
@@ -80,9 +81,12 @@ def _initial_state() -> Array:
 
 
 def _initial_regression() -> StackedRegression:
-    """Whatever trust it puts in the network, at first a fifth, it takes from the linear prior."""
-    linear, to_network = np.append(network.linear_prior(), 0), np.append(-network.linear_prior(), 1)
-    covariance = np.diag([0.05**2] * WIDTH + [0]) + 0.4**2 * np.outer(to_network, to_network)
+    """Whatever trust it puts in the network, at first a fifth, it takes from the linear prior.
+
+    Its last input is a sample's offset, whose weight stays 1.
+    """
+    linear, to_network = np.append(network.linear_prior(), (0, 1)), np.append(-network.linear_prior(), (1, 0))
+    covariance = np.diag([0.035**2] * WIDTH + [0, 0]) + 0.4**2 * np.outer(to_network, to_network)
     return StackedRegression.starting_at(linear + to_network / 5, covariance)
 
 
@@ -104,15 +108,20 @@ class Trainer(Struct):
     """Recent examples, which a quiet site has the time to learn from again."""
     example_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
     gradient_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
+    labels: int = 0
     examples: int = 0
     gradients: int = 0
     anonymous_until: int = 0
     """Unknown readers' requests are kept only on a site whose views tell where they came from."""
 
-    def observe(self, views: list[Reading], lists: Lists) -> None:
-        """`lists` are what the gateways had when these views were made."""
+    def observe(self, views: list[Reading], shares: list[float], lists: Lists) -> None:
+        """`lists` are what the gateways had when these views were made.
+
+        A view's share is its chance of labelling an example.
+        """
         labelled = Counter[tuple[str, str]]()
-        for view in views:
+        self.example_budget.every = SECOND if self.examples < _MATURE else 2 * SECOND
+        for view, share in zip(views, shares, strict=True):
             if view.reader is None:
                 if view.previous:
                     self.anonymous_until = view.time + _WAIT_FOR_PREVIOUS
@@ -121,7 +130,8 @@ class Trainer(Struct):
             example = self.pending.pop(_key(view, view.previous or ""), None)
             if example and example.article == view.previous and view.time - example.time <= VISIT:
                 labelled[example.article, view.article] += 1
-                if labelled[example.article, view.article] <= _MAX_ALIKE:
+                self.labels += 1
+                if labelled[example.article, view.article] <= _MAX_ALIKE and spread(self.labels) < share:
                     self._label(example, view)
             if self.example_budget.take(view.time):
                 self._add_pending(_key(view, view.article), view, lists)
@@ -146,13 +156,13 @@ class Trainer(Struct):
         }
         is_eligible = np.ones(len(names), bool)
         is_eligible[list(map(names.index, read.intersection(names)))] = False
-        packed, chosen = (
-            example.features[is_eligible],
-            int(np.count_nonzero(is_eligible[: names.index(name)])),
-        )
-        features = packed * _STEP
+        packed = example.features[is_eligible]
+        chosen = int(np.count_nonzero(is_eligible[: names.index(name)]))
+        rows, chosen = network.sample(self.champion, features := packed * _STEP, chosen)
+        packed, features = packed[rows], features[rows]
         self._run_trial(features, chosen)
-        self.regression.learn(self.state[1], features, chosen)  # first, as the network must be new to it
+        # First, as the example must be new to the network.
+        self.regression.learn(self.state[1], features, chosen, network.OFFSETS[: len(rows), None])
         place = self.examples % MAX_REPLAY_BUFFER
         self.replay_buffer[place : place + 1] = [(packed, chosen)]
         self.examples += 1
@@ -160,9 +170,7 @@ class Trainer(Struct):
         self._learn(features, chosen)
         for _ in range(_REPLAYS):
             if self.gradient_budget.take(view.time):
-                packed, chosen = self.replay_buffer[
-                    int(self.gradients * _GOLDEN % 1 * len(self.replay_buffer))
-                ]
+                packed, chosen = self.replay_buffer[int(spread(self.gradients) * len(self.replay_buffer))]
                 self._learn(packed * _STEP, chosen)
 
     def _learn(self, features: Array, chosen: int) -> None:

@@ -14,6 +14,7 @@ import msgspec
 
 from readnext import access
 from readnext.catalogue.cards import Card
+from readnext.gateway.database import Database
 from readnext.gateway.http.router import Refusal, Route, body_of, respond_file, respond_text
 from readnext.gateway.http.server import Exchange, head_of
 from readnext.gateway.services import Services
@@ -26,13 +27,13 @@ from readnext.recommenders.language_models.filter_protocol import (
     Ticket,
 )
 from readnext.recommenders.language_models.models import DocumentModel
-from readnext.storage.connect import OUTAGES
-from readnext.storage.redis.profiles import Collected, PublicProfile, Subscriptions
+from readnext.settings import Settings
+from readnext.storage.mongo.profiles import Collected, ProfileStore, PublicProfile
+from readnext.storage.stores import Stores
 
 T = TypeVar("T")
 
 _MAX_BODY = 4096
-_REDIS_SECONDS = 2
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -49,10 +50,27 @@ class _Background(NamedTuple):
         return cls(background, packed, background.digest)
 
 
+class _ProfileStores:
+    """With threads of its own, since anyone may poll, and must not hold up the API's calls."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings)
+        self._of: dict[str, ProfileStore] = {}
+
+    async def run(self, publisher: str, work: Callable[[ProfileStore], T]) -> T:
+        def run(stores: Stores) -> T:
+            if publisher not in self._of:
+                self._of[publisher] = ProfileStore(stores.mongo, publisher)
+            return work(self._of[publisher])
+
+        return await self._database.run(run)
+
+
 def routes(services: Services) -> list[Route]:
     settings = services.settings
     files = {own.filter_background for own in (settings, *settings.publishers.values())}
     backgrounds = {file: _Background.load(file) for file in files if file}
+    stores = _ProfileStores(settings)
 
     async def serve(
         method: Callable[..., Awaitable[None]], exchange: Exchange, publisher: str, **numbers: str
@@ -64,7 +82,7 @@ def routes(services: Services) -> list[Route]:
             # A made-up publisher must not get storage of its own.
             if not file or publisher not in services.ingestor.clocks:
                 raise Refusal(HTTPStatus.NOT_FOUND, "no publisher of that id offers sketches here")
-            call = _FilterCall(services, exchange, publisher, backgrounds[file])
+            call = _FilterCall(services, stores, exchange, publisher, backgrounds[file])
             await method(call, *map(int, numbers.values()))
         except Refusal as refusal:
             challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == HTTPStatus.UNAUTHORIZED else {}
@@ -81,28 +99,28 @@ def routes(services: Services) -> list[Route]:
 
 
 class _FilterCall:
-    def __init__(self, services: Services, exchange: Exchange, publisher: str, loaded: _Background) -> None:
+    def __init__(
+        self,
+        services: Services,
+        stores: _ProfileStores,
+        exchange: Exchange,
+        publisher: str,
+        loaded: _Background,
+    ) -> None:
         self.services, self.exchange, self.publisher = services, exchange, publisher
         self.background, self.packed, self.digest = loaded
-        self.subscriptions = Subscriptions(services.redis, publisher)
+        self.stores = stores
         self.token = exchange.headers.get("Authorization", "").removeprefix("Bearer ")
 
     def send(self, answer: msgspec.Struct, status: HTTPStatus = HTTPStatus.OK) -> None:
         headers = _HEADERS | {"Content-Type": "application/json"}
         self.exchange.respond(head_of(status, headers.items()), msgspec.json.encode(answer))
 
-    async def _from_redis(self, call: Awaitable[T]) -> T:
-        try:
-            async with asyncio.timeout(_REDIS_SECONDS):
-                return await call
-        except OUTAGES:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "try again later") from None
-
     async def _matching(
-        self, call: Awaitable[Collected | None]
+        self, find: Callable[[ProfileStore], Collected | None]
     ) -> tuple[Collected, dict[int, DocumentModel]]:
         """What was found, and those of its articles that match the profile and are not withdrawn."""
-        found = await self._from_redis(call)
+        found = await self.stores.run(self.publisher, find)
         if found is None or found.profile.background != self.digest:
             raise Refusal(HTTPStatus.UNAUTHORIZED, "no such profile: it may have lapsed")
         documents = {}
@@ -138,26 +156,27 @@ class _FilterCall:
         if not (model := public.public_model(self.background.terms(registration.words))):
             raise Refusal(HTTPStatus.BAD_REQUEST, "the profile has only words too common to match")
         token, profile = token_urlsafe(32), PublicProfile(model, registration.background)
-        if (latest := await self._from_redis(self.subscriptions.register(token, profile))) is None:
+        latest = await self.stores.run(self.publisher, lambda store: store.register(token, profile))
+        if latest is None:
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "no more profiles are taken for now")
         self.send(Ticket(token, latest), HTTPStatus.CREATED)
 
     async def unregister(self) -> None:
-        await self._from_redis(self.subscriptions.forget(self.token))
+        await self.stores.run(self.publisher, lambda store: store.unregister(self.token))
         self.exchange.respond(head_of(HTTPStatus.NO_CONTENT, _HEADERS.items()), b"")
 
     async def get_sketches(self, after: int) -> None:
-        found, documents = await self._matching(self.subscriptions.collect(self.token, after))
+        found, documents = await self._matching(lambda store: store.collect(self.token, after))
         sketches = [
             Sketch(
                 number, whole.length, public.top_terms(whole, public.sketch_size(whole, found.profile.model))
             )
             for number, whole in documents.items()
         ]
-        self.send(Sketches(sketches, found.up_to, found.up_to < found.latest), HTTPStatus.CREATED)
+        self.send(Sketches(sketches, found.up_to, found.up_to < found.latest))
 
     async def get_article(self, number: int) -> None:
-        found, documents = await self._matching(self.subscriptions.fetch(self.token, number))
+        found, documents = await self._matching(lambda store: store.fetch(self.token, number))
         if not documents:
             raise Refusal(HTTPStatus.NOT_FOUND, "no such article is on offer to this profile")
         self.send(found.offers[number].full_text)

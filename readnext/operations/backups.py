@@ -1,4 +1,4 @@
-"""Backups: a ZIP file of MongoDB's collections as BSON, and of what Redis alone holds."""
+"""Backups: a ZIP file of MongoDB's collections as BSON."""
 
 import os
 import zlib
@@ -18,12 +18,19 @@ from msgspec import Struct
 
 from readnext.durations import SECOND
 from readnext.errors import UserError
-from readnext.operations.migrations import migrate
+from readnext.operations.migrations import filter_keys, migrate
 from readnext.storage import formats
-from readnext.storage.mongo import dashboard, disks, erased_readers, erasure_requests, logins, snapshots
+from readnext.storage.mongo import (
+    dashboard,
+    disks,
+    erased_readers,
+    erasure_requests,
+    logins,
+    profiles,
+    snapshots,
+)
 from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
-from readnext.storage.redis.profiles import LIMITS
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.archiver import Archiver
 from readnext.workers.jobs.profile_matcher import MATCHER
@@ -32,16 +39,13 @@ from readnext.workers.jobs.statistics import STATISTICS
 FORMAT = 1
 
 _MANIFEST = "manifest.json"
-_PROFILES = "profiles.msgpack"
+_FILTER_KEYS = "profiles.msgpack"  # only beside data of format 1
 _CHUNK = 1000
 _RAW = CodecOptions(RawBSONDocument, tz_aware=True)
 _LEFT_OUT = (formats.COLLECTION, disks.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
 _ARCHIVE = ("messages", logins.COLLECTION)
 _ERASURES = (erased_readers.COLLECTION, erasure_requests.COLLECTION)
 """These outlive a restore, so that it undoes no erasure and drops no request for one."""
-
-_Profiles = dict[str, list[tuple[bytes, Any]]]
-"""By publisher, the type and content of each of its filtering keys."""
 
 
 class _Versions(Struct):
@@ -82,7 +86,6 @@ def back_up(stores: Stores, path: Path) -> Manifest:
             ):
                 for name in sorted(set(_collections(stores)) - {*_ARCHIVE, *_LEFT_OUT}):
                     manifest.collections[name] = _save(stores, file, name)
-                file.writestr(_PROFILES, msgspec.msgpack.encode(_read_profiles(stores)))
             Archiver(stores).drain()  # so that the figures count nothing that the messages lack
             for name in _ARCHIVE:
                 manifest.collections[name] = _save(stores, file, name)
@@ -101,8 +104,10 @@ def verify(path: Path) -> Manifest:
         formats.refuse_newer(f"the backup {path}", versions.format, FORMAT)
         formats.refuse_newer(f"the data in {path}", versions.mongodb_format, formats.MONGODB)
         manifest = msgspec.json.decode(file.read(_MANIFEST), type=Manifest)
-        for name in (_PROFILES, *(f"{name}.bson" for name in ("messages", *manifest.collections))):
-            file.getinfo(name)
+        for name in ("messages", *manifest.collections):
+            file.getinfo(f"{name}.bson")
+        if manifest.mongodb_format == 1:
+            file.getinfo(_FILTER_KEYS)
         if damaged := file.testzip():
             raise BadZipFile(f"{damaged} fails its checksum")
     return manifest
@@ -126,7 +131,8 @@ def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> No
     with _reading(path) as file:
         for name, saved in manifest.collections.items():
             _load(stores, file, name, saved, marks)
-        _write_profiles(stores, msgspec.msgpack.decode(file.read(_PROFILES), type=_Profiles), marks)
+        if manifest.mongodb_format == 1:
+            filter_keys.from_backup(stores, file.read(_FILTER_KEYS))
     migrate(stores)
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
@@ -153,6 +159,7 @@ def _records(stores: Stores) -> set[str]:
         *_ERASURES,
         "publishers",
         "figures_journal",
+        profiles.MARKS,
         dashboard.INCIDENTS,
     }
 
@@ -191,37 +198,3 @@ def _is_forgotten(document: RawBSONDocument, marks: erased_readers.ErasureTimes)
     received = int(document["received"].timestamp() * SECOND) if "received" in document else 0
     publisher, readers = document.get("publisher", ""), map(document.get, ("reader", "anonymous"))
     return any(erased_readers.covers_reader(marks, publisher, reader, received) for reader in readers)
-
-
-def _read_profiles(stores: Stores) -> _Profiles:
-    redis: Any = stores.redis
-    readers = {
-        b"hash": lambda key: list(redis.hscan_iter(key, count=_CHUNK)),
-        b"zset": lambda key: list(redis.zscan_iter(key, count=_CHUNK)),
-        b"string": redis.get,
-        b"none": lambda key: None,
-    }
-    profiles = {}
-    for publisher in stores.streams.clocks():
-        if redis.exists(*(names := keys.of_publisher(publisher).filtering(publisher))):
-            kinds = map(redis.type, names)
-            profiles[publisher] = [(kind, readers[kind](key)) for kind, key in zip(kinds, names, strict=True)]
-    return profiles
-
-
-def _write_profiles(stores: Stores, profiles: _Profiles, marks: erased_readers.ErasureTimes) -> None:
-    redis = stores.redis
-    for publisher, contents in profiles.items():
-        names = keys.of_publisher(publisher).filtering(publisher)
-        for key, (kind, content) in zip(names, contents, strict=True):
-            if content and key in (names.profiles, names.leases, names.joined):
-                content = [
-                    p for p in content if not erased_readers.covers_reader(marks, publisher, p[0].decode(), 0)
-                ]
-            if kind == b"string":
-                redis.set(key, content)
-            elif kind == b"hash" and content:
-                redis.hset(key, mapping=dict(content))
-            elif kind == b"zset" and content:
-                redis.zadd(key, dict(content))
-            redis.pexpire(key, LIMITS.lease)

@@ -160,8 +160,9 @@ class Cluster:
         return Encoder("utf-8", "strict", False)  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
-        if self._connected:
-            self._connected.close()
+        connected, self._connected = self._connected, None
+        if connected:
+            connected.close()
 
     def __enter__(self) -> Self:
         return self

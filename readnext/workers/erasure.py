@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from readnext.durations import SECOND
 from readnext.settings import DAMAGED_SPOOLS, Settings
-from readnext.storage.mongo import erased_readers
+from readnext.storage.mongo import erased_readers, profiles
 from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.logins import with_public
 from readnext.storage.mongo.metrics import MetricsStore
-from readnext.storage.redis import keys, profiles, shards
+from readnext.storage.redis import keys, shards
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import UNREADABLE, encode
@@ -93,8 +93,7 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
             stores.histories.erase(keys.partition_of(id), [keys.reader(id, each) for each in readers.at(id)])
         for whose, own in readers.items():
             MetricsStore(stores.mongo).forget(list(own), whose)
-    for id in everywhere:
-        profiles.MatchedArticles(stores.redis, id).forget(readers.at(id))
+            profiles.forget(stores.mongo, own, whose)
     if not settings.redis_url:
         _rewrite_log(stores)
     archive.logins.erase(logins)  # last, since a run that was interrupted finds the linked ids by them

@@ -8,6 +8,7 @@ from threading import Timer
 import pytest
 from bson import encode as to_bson
 
+from readnext.catalogue.full_text import FullText
 from readnext.durations import DAY
 from readnext.errors import UserError
 from readnext.feed import orp
@@ -19,8 +20,8 @@ from readnext.operations import backups, doctor
 from readnext.operations.importing import Importer
 from readnext.storage import connect, formats
 from readnext.storage.mongo.erasure_requests import ErasureRequests
+from readnext.storage.mongo.profiles import MatchedArticle, ProfileStore, PublicProfile, name_of
 from readnext.storage.redis import keys
-from readnext.storage.redis.profiles import name_of
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.streams import Delivery
 from readnext.workers.erasure import forget
@@ -112,16 +113,15 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
         kind, body = encoder.to_exact_body(Login(site.publisher, reader=account, anonymous=anonymous))
         assert own.post(form.wrap(kind, body))[0] == 200
     own.settle()
-    profiles = keys.of_publisher(site.publisher).filtering(site.publisher)
+    profile, offer = PublicProfile({"tea": 1.0}, ""), MatchedArticle("1", {"tea": 1}, FullText("", "", ""))
     with own.stores() as stores:
-        stores.redis.hset(profiles.profiles, name := name_of("6"), b"\xff")
-        stores.redis.zadd(profiles.leases, {name: 5})
+        ProfileStore(stores.mongo, site.publisher).register("6", profile)
+        ProfileStore(stores.mongo, site.publisher).offer(offer, [name_of("6")])
         # Newer than all that came through the streams, and in a partition that has had no message.
         unused = next(id for id in "abcdefg" if not stores.streams.archived()[keys.partition_of(id)])
         time.sleep(1.1)  # an import places nothing within the last second
         late = View(unused, stores.registry.now(), article="1")
         assert Importer(stores).run([late]).views == 1
-        stores.redis.setbit(profiles.matches, 9, 1)
         stores.mongo["any_other"].insert_one(key := {"_id": "k", "format": 1, "x": 2**62})
     before = records(own)
     assert sum(row["clicks"] for row in json.loads(before[2])) >= 2
@@ -133,18 +133,18 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
     with opened(copy.settings, create=True) as stores:  # so that each command need not start them
         assert copy.run("restore", str(file)).returncode == 0
         assert records(copy) == before
-        assert stores.redis.hgetall(profiles.profiles) == {name.encode(): b"\xff"}
-        assert stores.redis.zscore(profiles.leases, name) == 5
-        assert stores.redis.getbit(profiles.matches, 9)
+        profiles = ProfileStore(stores.mongo, site.publisher)
+        assert profiles.collect("6", 0) == (profile, {1: offer}, 1, 1)
         assert stores.mongo["any_other"].find_one() == key
 
         forget(stores, copy.settings, ["8"], None)  # who logged in as 6
+        assert not profiles.count_profiles()
         asked = ErasureRequests(stores.mongo).add("later", site.publisher, "9", DAY)
         with pytest.raises(UserError, match="--replace"):
             backups.restore(stores, file, backups.verify(file), replace=False)
         backups.restore(stores, file, backups.verify(file), replace=True)
         assert {"5", "6"} & set(stores.archive.messages.distinct("reader")) == {"5"}
-        assert not stores.redis.exists(profiles.profiles, profiles.leases)
+        assert not profiles.count_profiles()
         assert stores.mongo.logins.distinct("anonymous") == ["7"]
         assert ErasureRequests(stores.mongo).pending() == [asked]
     with copy:

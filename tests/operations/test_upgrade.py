@@ -3,8 +3,10 @@
 import gzip
 import io
 import json
+import shutil
 import subprocess
 import tarfile
+import tempfile
 import time
 from hashlib import sha256
 from pathlib import Path
@@ -14,6 +16,10 @@ from urllib.parse import quote, urlencode
 import psutil
 import pytest
 
+from readnext.lab.drills.replicated_stores import ReplicatedStores, until
+from readnext.local.programs import locate
+from readnext.local.supervisor import ChildProcess
+from readnext.storage.connect import open_redis
 from tests.api_support import Website
 from tests.support import LONG_DEADLINE, Running, eventually
 
@@ -214,6 +220,7 @@ def released(tmp_path_factory):
             records, sketches = old.records(), old.sketches(ticket)
             old.run("backup", folder / "backup.zip")
             crash(old)
+        shutil.copytree(folder / "data", folder / "clustered", ignore=shutil.ignore_patterns("*.sock"))
         assert sum(row["clicks"] for row in records.report) == 5
         yield SimpleNamespace(
             folder=folder,
@@ -226,12 +233,37 @@ def released(tmp_path_factory):
         )
 
 
-@pytest.fixture(scope="module", params=["folder", "backup"])
+def copy_to_cluster(folder, url):
+    """The release gave its keys the same names on a cluster, so this is what it would have left there."""
+    address = Path(tempfile.mkdtemp()) / "redis.sock"
+    options = ["--port", "0", "--unixsocket", address, "--dir", folder, "--appendonly", "yes", "--save", ""]
+    server = ChildProcess("redis", [locate("redis-server"), *options], folder / "copying.log")
+    server.start()
+    try:
+        with open_redis(f"unix://{address}") as source, open_redis(url) as cluster:
+            until(source.dbsize, "Redis")
+            for key in source.scan_iter():
+                if value := source.dump(key):
+                    cluster.restore(key, max(source.pttl(key), 0), value)
+            assert cluster.get("readnext:format") == b"1"
+    finally:
+        server.kill()
+        shutil.rmtree(address.parent)
+        shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module", params=["data", "restored", "clustered"])
 def new(request, released):
-    """Today's code, running on the one or the other."""
+    """Today's code on the data folder, on the backup, or on the folder with its Redis as a cluster."""
     released.website.pages["/feed.xml"] = rss("floods", "budget", "retracted")
-    is_restored = request.param == "backup"
-    system = Running(released.folder / ("restored" if is_restored else "data"), released.toml)
+    is_restored, toml = request.param == "restored", released.toml
+    if request.param == "clustered":
+        servers = ReplicatedStores(released.folder)
+        request.addfinalizer(servers.__exit__)
+        url = servers.start_cluster()
+        copy_to_cluster(released.folder / "clustered" / "redis", url)
+        toml = f'redis_url = "{url}"\n{toml}'
+    system = Running(released.folder / request.param, toml)
     new = Operator(system, released.keys)
     if is_restored:
         new.run("restore", released.folder / "backup.zip")
@@ -276,6 +308,7 @@ def test_lists_obey_the_rules_withdrawals_and_histories(released, new):
     assert new.titles("gazette")[0] == "Harbour"
     eventually(lambda: "Election" not in new.titles("gazette", reader="ada"))
     eventually(lambda: sorted(new.ask(7)) == [2, 3])
+    assert "Redis has lost" not in new.system.log.read_text() or new.is_restored
 
     released.website.pages["/feed.xml"] = rss("floods", "budget", "retracted", "strike")
     eventually(lambda: "strike" in new.titles("herald"))

@@ -36,7 +36,7 @@ def publishing(tmp_path_factory):
         readnext(
             "filter", "background", folder / "corpus.txt", "--language", language, "--output", folder / name
         )
-    toml = "".join(f'[publishers.{id}]\nfilter_background = "shared"\n' for id in range(1, 5))
+    toml = "".join(f'[publishers.{id}]\nfilter_background = "shared"\n' for id in (1, 2, 3, 4, 7))
     toml += (
         '[publishers.5]\nfilter_background = "other"\n[publishers.6]\nrecommender = "cold-start:boost_text=2"'
     )
@@ -224,3 +224,18 @@ def test_cold_starts_weights_can_be_inspected(publishing):
     rows = json.loads(readnext("weights", "--json", "--dir", publishing.folder))
     assert {(row["publisher"], row["boost"]) for row in rows if row["feature"] == "text"} == {("6", 2)}
     assert "same_age" in readnext("weights", "--dir", publishing.folder)
+
+
+def test_a_profile_and_its_matches_outlive_a_wipe_of_redis(publishing):
+    def numbers():
+        status, body = publishing.http("GET", "/filter/7/sketches/0", headers=headers)
+        assert status == 200, body
+        return [sketch["number"] for sketch in json.loads(body)["sketches"]]
+
+    headers = {"Authorization": f"Bearer {json.loads(register(publishing, 7, 'coffee')[1])['token']}"}
+    publishing.site("7").publish(1, title="Coffee frost")
+    eventually(lambda: numbers() == [1])
+    with publishing.stores() as stores:
+        stores.redis.flushall()
+    publishing.site("7").publish(2, title="Coffee harvest")
+    eventually(lambda: numbers() == [1, 2])

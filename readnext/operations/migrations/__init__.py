@@ -4,17 +4,26 @@ import sys
 from collections.abc import Callable, Mapping
 
 from readnext.errors import UserError
-from readnext.operations.migrations import format_2
+from readnext.operations.migrations import filter_keys, hash_tags
 from readnext.storage import formats, versions
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.stores import Stores
 
-MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {2: format_2.migrate}
+
+def _to_format_2(stores: Stores) -> None:
+    if stores.redis.get(keys.FORMAT_KEY) == b"1":  # from now on, neither version starts
+        stores.redis.mset({keys.FORMAT_KEY: 2, keys.MIGRATING: 1})
+    hash_tags.move_keys(stores)
+    filter_keys.from_redis(stores)
+    stores.redis.delete(keys.MIGRATING)
+
+
+MIGRATIONS: Mapping[int, Callable[[Stores], None]] = {2: _to_format_2}
 """By the format that each leads to: one for every number from 2 to `formats.MONGODB`.
 
 One that is interrupted runs again from its start, so it must be idempotent. Either store may be current
-already. After a restore, Redis holds only the backup's filtering keys, under today's names.
+already. After a restore, Redis is empty.
 """
 
 _UNIT = WorkUnit("the migrations", 0)
@@ -27,7 +36,7 @@ def migrate(stores: Stores) -> None:
     if _oldest(stores) < formats.MONGODB:
         with stores.leases.exclusive(_UNIT) as lease:
             for found in range(_oldest(stores), formats.MONGODB):
-                if running := stores.registry.confirmed_members() or format_2.older_processes(stores.redis):
+                if running := stores.registry.confirmed_members() or hash_tags.older_processes(stores.redis):
                     raise UserError(
                         f"the data must be migrated from format {found}, but a {running[0].role} is running "
                         f"on {running[0].host}: stop readnext on every host, then run `readnext migrate`"

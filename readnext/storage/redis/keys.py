@@ -1,7 +1,6 @@
 """Every Redis key. A partition's keys share one hash tag, so that no command spans two."""
 
 from functools import lru_cache
-from typing import NamedTuple
 from zlib import crc32
 
 PARTITIONS = 16
@@ -30,25 +29,6 @@ def partitions_of(publisher: str | None) -> list[int]:
 
 def reader(publisher: str, id: str) -> str:
     return f"{len(publisher)}:{publisher}:{id}"
-
-
-class FilterKeys(NamedTuple):
-    """For `readnext filter`. All expire after 30 idle days."""
-
-    marks: str
-    """Hash: the latest article's `number`, and the matcher's `position`."""
-    profiles: str
-    """Hash: at most 100,000 public profiles."""
-    leases: str
-    """Sorted set: when each profile lapses."""
-    joined: str
-    """Sorted set: when each was registered, in microseconds."""
-    numbers: str
-    """Sorted set: the ids of the last 20,000 articles offered, by number."""
-    articles: str
-    """Hash: a ring of the last 1,024 articles offered."""
-    matches: str
-    """Bitmap: 16 KiB for each of those, saying which profiles it matched."""
 
 
 class PartitionKeys:
@@ -104,10 +84,6 @@ class PartitionKeys:
     def records(self, reader: str) -> tuple[str, str]:
         """The history and notes of a member of `readers`."""
         return f"{self.prefix}read:{reader}", f"{self.prefix}notes:{reader}"
-
-    def filtering(self, publisher: str) -> FilterKeys:
-        prefix = f"{self.prefix}filter:{len(publisher)}:{publisher}:"
-        return FilterKeys(*(prefix + name for name in FilterKeys._fields))
 
 
 OF = [PartitionKeys(partition) for partition in range(PARTITIONS)]

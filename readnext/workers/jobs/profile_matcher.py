@@ -12,7 +12,7 @@ from readnext.recommenders.language_models.filter_protocol import SharedBackgrou
 from readnext.recommenders.language_models.public import PublicProfiles
 from readnext.recommenders.text.tokenizer import text_of
 from readnext.settings import Settings
-from readnext.storage.redis.profiles import LIMITS, MatchedArticle, MatchedArticles
+from readnext.storage.mongo.profiles import LIMITS, MatchedArticle, ProfileStore
 from readnext.storage.redis.streams import position_at
 from readnext.storage.stores import Stores
 from readnext.workers.runtime.job import Job
@@ -24,14 +24,17 @@ _CHECKPOINT_SECONDS = 10
 
 
 class ProfileMatcher(Job):
+    """Unlike other jobs it waits on MongoDB as it runs, which holds up only other publishers' matchers."""
+
     def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
         self.publisher = publisher
-        self._stores, self._matches = stores, MatchedArticles(stores.redis, publisher)
+        self._stores, self._matches = stores, ProfileStore(stores.mongo, publisher)
         self._background = SharedBackground.load(cast(Path, settings.of(publisher).filter_background))
         self._profiles, self._known_up_to = PublicProfiles(), 0
+        self._known: set[str] = set()
         self._waiting: dict[str, Article] = {}
         self._embargoed: dict[str, Article] = {}
-        self._checkpoint_at = 0.0
+        self._checkpoint_at = self._count_at = 0.0
 
     def restore(self) -> None:
         self.position = self._matches.position() or position_at(self._stores.registry.now() - MINUTE)
@@ -55,9 +58,7 @@ class ProfileMatcher(Job):
         for id in [id for id, article in self._embargoed.items() if embargo_of(article) <= now]:
             self._waiting[id] = self._embargoed.pop(id)
         if self._waiting:
-            for moment, name, profile in self._matches.profiles_since(self._known_up_to):
-                self._profiles.add(name, profile.model)
-                self._known_up_to = moment
+            self._load_profiles()
         for article in list(self._waiting.values()):
             text = text_of(Entry(article.id, article.time, article.time, article))
             document = self._background.document(text)
@@ -67,11 +68,23 @@ class ProfileMatcher(Job):
             self._matches.offer(offer, self._profiles.matching(document))
             del self._waiting[article.id]
 
-    def checkpoint(self, is_last: bool = False) -> None:
-        """The position is the only state, and it is kept in Redis beside the matches."""
+    def checkpoint(self, is_last: bool = False) -> int | None:
+        """The position is the only state."""
         if self._waiting or not (is_last or time.monotonic() >= self._checkpoint_at):
-            return
+            return None
         self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
-        self._matches.mark(self.position)
-        if len(self._profiles.names) > self._matches.count_profiles() * 5 // 4:  # many have left
-            self._profiles, self._known_up_to = PublicProfiles(), 0
+        return self.position
+
+    def save(self, snapshot: int) -> None:
+        self._matches.save_position(snapshot)
+
+    def _load_profiles(self) -> None:
+        if time.monotonic() >= self._count_at:
+            if len(self._known) > self._matches.count_profiles() * 5 // 4:  # many have left
+                self._profiles, self._known, self._known_up_to = PublicProfiles(), set(), 0
+            self._count_at = time.monotonic() + _CHECKPOINT_SECONDS
+        for number, name, profile in self._matches.profiles_after(self._known_up_to):
+            self._known_up_to = max(self._known_up_to, number)
+            if name not in self._known:
+                self._known.add(name)
+                self._profiles.add(name, profile.model)

@@ -1,7 +1,7 @@
-"""From format 1, whose hash tags `{0}` to `{15}` fell unevenly on a cluster's shards."""
+"""Format 1 had the hash tags `{0}` to `{15}`, which fell unevenly on a cluster's shards."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -34,20 +34,11 @@ end
 """)
 
 
-def migrate(stores: Stores) -> None:
-    redis = stores.redis
-    if redis.get(keys.FORMAT_KEY) == b"1":  # from now on, neither version starts
-        redis.mset({keys.FORMAT_KEY: 2, keys.MIGRATING: 1})
-    for step in STEPS:
-        step(stores)
-    redis.delete(keys.MIGRATING)
-
-
 def older_processes(redis: Redis) -> list[ServiceInstance]:
     return ServiceRegistry(redis, lambda _: "readnext1:roster").confirmed_members()
 
 
-def _move_keys(stores: Stores) -> None:
+def move_keys(stores: Stores) -> None:
     """Each key is deleted once its copy is whole, so Redis needs little more room."""
     redis = stores.redis
     if not any(redis.exists(*(_old(at, name) for name in _FENCED)) for at in range(keys.PARTITIONS)):
@@ -60,10 +51,6 @@ def _move_keys(stores: Stores) -> None:
     for chunk in _scan(redis, "readnext1:*"):
         _move_chunk(redis, chunk)
     stores.erased_readers.publish()
-
-
-STEPS: tuple[Callable[[Stores], None], ...] = (_move_keys,)
-"""In order. Those after the first find the data under today's prefixes, and may find it converted already."""
 
 
 def _old(partition: int, name: str) -> str:

@@ -10,8 +10,8 @@ local function context_of(time, history_key, notes_key, max_history)
     end
     packed_notes = packed_notes .. cmsgpack.pack(notes[at]) .. notes[at + 1]
   end
-  local length, packed_history = #history / 2, #history > 0 and cmsgpack.pack(unpack(history)) or ''
-  -- An array of three: a 64-bit integer and two maps.
-  local layout = '>B Bi8 BI2c0 BI2c0'
-  return struct.pack(layout, 0x93, 0xd3, time, 0xde, length, packed_history, 0xde, #notes / 2, packed_notes), length
+  -- An array of three: a 64-bit integer and two maps. The history's is its flat array under another header.
+  local length = #history / 2
+  return struct.pack('>BBi8BI2', 0x93, 0xd3, time, 0xde, length) .. cmsgpack.pack(history):sub(#history < 16 and 2 or 4)
+    .. struct.pack('>BI2', 0xde, #notes / 2) .. packed_notes, length
 end

@@ -69,7 +69,8 @@ class Image:
         variables = {"HOME": home} | self.env | env
         return [
             *("bwrap", "--bind" if is_build else "--ro-bind", self.root, "/", "--chdir", self.workdir),
-            *("--dev", "/dev", "--proc", "/proc", "--perms", "1777", "--tmpfs", "/tmp"),
+            *("--ro-bind", "/sys", "/sys", "--dev", "/dev", "--proc", "/proc"),
+            *("--perms", "1777", "--tmpfs", "/tmp"),
             *(
                 "--perms",
                 "1777",

@@ -30,7 +30,7 @@ from readnext.storage.stores import Stores
 KIND = "import"
 
 _CHUNK = 25_000
-_WRITERS = 2  # so that MongoDB takes one chunk while the next is encoded and a third is read
+_WRITERS = 3  # so that Redis and MongoDB each take a chunk while others are encoded and read
 _PAGE_FIELDS = len(PageMessage.__struct_fields__)
 _DIGESTED_FIELDS = 17  # of an article: with any added since, an earlier import's ids would not come again
 
@@ -130,7 +130,7 @@ class Importer:
         return self._catalogues[publisher].resolve(name) or name
 
     def _prepare(self, publisher: str, deliveries: list[Delivery]) -> _Placed:
-        """Adds what is new to the readers' histories, and gives it its place in the archive."""
+        """Gives what is new its place in the archive."""
         imports = self._imports.get(publisher) or ImportVersion(self._stores, publisher)
         self._imports[publisher] = imports
         known = imports.among([delivery.id for delivery in deliveries])
@@ -145,8 +145,6 @@ class Importer:
         imports.begin()
         self._newest = max(self._newest, new[-1].message.time)
         partition = keys.partition_of(publisher)
-        recent = [(each.message.time, each.message) for each in new if each.message.time > self._now - MEMORY]
-        self._stores.histories.add(partition, recent)
         # Workers read the archive only up to the stream's floor. A second has room for 10^9 positions.
         floor = self._stores.streams.read(partition, 0).floor or position_at(self._now)
         ceiling, position, positions = floor - position_at(SECOND), self._positions.get(publisher, 0), []
@@ -157,5 +155,9 @@ class Importer:
         return positions, new
 
     def _archive(self, entries: dict[str, _Placed]) -> None:
-        for publisher, own in entries.items():
-            self._stores.archive.add_new(keys.partition_of(publisher), *own)
+        """The readers' histories come first, since another run passes over what the archive has."""
+        for publisher, (positions, new) in entries.items():
+            partition, since = keys.partition_of(publisher), self._now - MEMORY
+            recent = [(each.message.time, each.message) for each in new if each.message.time > since]
+            self._stores.histories.add(partition, recent)
+            self._stores.archive.add_new(partition, positions, new)

@@ -46,8 +46,7 @@ def test_history_warms_a_live_site_and_importing_it_again_changes_nothing(system
 def test_history_starts_a_site_that_has_sent_nothing(system, tmp_path):
     api = Api(system)
     system.run("import", table(tmp_path, now() - 2 * HOUR), "--publisher", api.publisher)
-    api.settle()
-    assert api.ask(article="page") == ["sequel", "hit"]
+    eventually(lambda: api.ask(article="page") == ["sequel", "hit"])
 
 
 def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):

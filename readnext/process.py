@@ -61,6 +61,12 @@ def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[by
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=group, **options)
 
 
+def release_memory() -> None:
+    """glibc keeps what is freed amid its heaps, such as a model's first lists once they are sent."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = path.lstat()

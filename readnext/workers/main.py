@@ -43,6 +43,7 @@ _FEEDS = "the feeds"
 _PAUSE_SECONDS = 0.2
 _REPAIR_SECONDS = 3
 _SWEEP_SECONDS = 10
+_RELEASE_SECONDS = 30
 _ABANDONED = 30 * SECOND
 
 
@@ -107,6 +108,7 @@ class Worker:
             self._start(_FEEDS, lambda: poller.step() if self._assignor.partitions(_FEEDS) else None, 1)
         if "models" in self._duties:
             self._start("the experiments", self._control_experiments, 0.5)
+            self._start("the memory", process.release_memory, _RELEASE_SECONDS)
 
     def _assign(self) -> float:
         """Tells each consumer which publishers want it, and its share of them. Only what is in use runs."""

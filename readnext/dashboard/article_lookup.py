@@ -33,9 +33,9 @@ def headline(entry: Entry) -> str:
 
 
 class ArticleLookup:
-    def __init__(self, stores: Stores, settings: Settings, publisher: str) -> None:
+    def __init__(self, stores: Stores, settings: Settings, publisher: str, with_models: bool = False) -> None:
         self._own, self._records = settings.of(publisher), CatalogueRecords(stores.mongo, publisher)
-        self.state = lists.read_state(stores.redis, publisher)
+        self.state = lists.read_state(stores.redis, publisher, with_models)
         self.cards = self.state.cards
         self.time = lists.read_reader(stores.redis, publisher, None, stores.registry.now()).time
         self.need: Need = "a headline" if self.state.api_keys else None

@@ -114,7 +114,9 @@ def test_the_preview_marks_the_apis_list_and_says_why_an_article_is_not_in_it(lo
         page.reload()
         return page.locator("section:has(.served) tr:not(.aside) td.of-article").all_text_contents()
 
-    listed = eventually(lambda: (shown := marked()) == news.own.ask(article=url, reader="eva") and shown)
+    eventually(lambda: marked() == news.own.ask(article=url, reader="eva") != [])
+    system.settle()  # those requests were views, and change the list
+    listed = marked()
     assert article_id(url) not in listed
     answers = {
         listed[1]: "It is shown, in slot",

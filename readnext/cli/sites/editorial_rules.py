@@ -55,7 +55,7 @@ def _why_no_match(stores: "Stores", publisher: str, article: str | None, categor
     from readnext.catalogue.filters import category_term
     from readnext.storage.redis import lists
 
-    cards = lists.read_state(stores.redis, publisher).cards
+    cards = lists.read_state(stores.redis, publisher, with_models=False).cards
     if not cards:
         return f"no article of publisher {publisher!r} is known"
     if article:

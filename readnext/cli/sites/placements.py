@@ -106,7 +106,7 @@ def _warn_of_idle_filters(stores: "Stores", publisher: str, texts: tuple[str, ..
     from readnext.durations import NEVER
     from readnext.storage.redis import lists
 
-    if texts and (cards := lists.read_state(stores.redis, publisher).cards):
+    if texts and (cards := lists.read_state(stores.redis, publisher, with_models=False).cards):
         for text, clause in zip(texts, filters.parse(texts), strict=True):
             if not any(cards.newest(NEVER, None, (filters.Clause(clause.terms),))):
                 remark(f"The filter is set, but no article has {text.removeprefix('-')} yet")

@@ -45,7 +45,7 @@ class PreviewPage(Page):
 
     @cached_property
     def lookup(self) -> ArticleLookup:
-        return ArticleLookup(self.stores, self.config, self.publisher or "")
+        return ArticleLookup(self.stores, self.config, self.publisher or "", with_models=True)
 
     def template_values(self) -> dict[str, Any]:
         if not (self.publisher and self.lookup.cards):

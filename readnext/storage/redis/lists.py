@@ -17,7 +17,7 @@ from readnext.storage.connect import Redis
 from readnext.storage.redis import keys, scripts, shards
 from readnext.storage.redis.histories import read_context
 from readnext.storage.redis.leases import Lease, LeaseLost
-from readnext.storage.redis.state_parts import PROGRESS, TABLES, TablePart, part_of
+from readnext.storage.redis.state_parts import CARDS, PROGRESS, TABLES, TablePart, part_of
 from readnext.storage.redis.streams import ReaderContext, encode
 
 T = TypeVar("T")
@@ -200,10 +200,13 @@ def read_tables(redis: Redis, publishers: Sequence[str], table: TablePart[T]) ->
     return [packing.unpack(packed, table.type) if packed else None for packed in found]
 
 
-def read_state(redis: Redis, publisher: str) -> PublisherState:
+def read_state(redis: Redis, publisher: str, with_models: bool = True) -> PublisherState:
     """What a gateway holds of one publisher, for tools that look once."""
     state, names = PublisherState(), keys.of_publisher(publisher)
+    others = {CARDS, *(table.owner for table in TABLES)}
     for status in statuses(redis, publisher, TABLES):
+        if not (with_models or status.owner in others):
+            continue
         fields = _read_hash(redis, names.lists(publisher, status.owner))
         part_of(status.owner).update(state, without_token(fields))
     return state

@@ -89,7 +89,7 @@ class Disks:
 
     def forecasts(self) -> list[Disk]:
         found = self._documents.find({"format": FORMAT}, {"samples": False}).sort("_id")
-        return [Disk(each["_id"], each["free"], each["growth"], each["days_left"]) for each in found]
+        return [Disk(each["_id"], int(each["free"]), each["growth"], each["days_left"]) for each in found]
 
     def sample(self, retention: int | None) -> None:
         """Does nothing until the next sample is due, so any number of workers may call it."""

@@ -88,6 +88,7 @@ def sample_after_growth(mongo, retention=None):
     disks.sample(retention)
     [disk] = disks.forecasts()
     assert disk.growth == pytest.approx(saved["free"] / 20, 0.01)
+    assert type(disk.free) is int  # BSON's Int64 cannot be written as JSON
     return disk
 
 

@@ -211,6 +211,7 @@ def released(tmp_path_factory):
         corpus = folder / "corpus.txt"
         corpus.write_text("".join(f"Officials said on day{n} that goods{n} rose\n" for n in range(200)))
         system = Running(folder / "data", env=env)
+        del system.env["READNEXT_EMBEDDER"]  # the release refuses a variable that it does not know
         assert system.command("--version").returncode, "this is not the release, which had no --version"
         system.command("filter", "background", str(corpus), "--output", str(folder / "background.gz"))
         system.configure(toml)

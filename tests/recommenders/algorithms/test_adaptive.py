@@ -326,24 +326,6 @@ def test_a_sample_of_the_candidates_stands_for_them_all():
         assert abs(ahead - (scores > scores[chosen]).sum()) < 8
 
 
-def test_on_a_busy_site_a_record_waits_for_a_few_views_or_the_next_minute():
-    harness, record = Harness("adaptive"), candidates.RECORD + "rare"
-    harness.now -= harness.now % MINUTE
-
-    def is_published(views):
-        for _ in range(views):
-            harness.view("rare")
-        return record in harness.site.learner.publish()["adaptive"]
-
-    assert is_published(1) and is_published(1)
-    for _ in range(4000):
-        harness.view("usual")
-    assert [is_published(views) for views in (1, 1, 2, 1)] == [False, False, True, False]
-    harness.now += MINUTE
-    harness.view("usual")
-    assert is_published(0)
-
-
 def test_a_young_article_is_judged_by_its_share_of_views_since_it_appeared():
     harness = Harness("adaptive")
     for view in range(2000):

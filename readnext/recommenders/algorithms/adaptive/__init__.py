@@ -87,7 +87,7 @@ class Adaptive(Recommender, frozen=True):
         if self.embedder:
             transformers.check_installed("an embedder needs")
         learner = Learner(Publisher(""), {"": self})
-        for step in range(4 * network.BATCH):
+        for step in range(2 * network.BATCH):
             for reader in ("ahead", "behind"):
                 article = str(step + 2 * (reader == "ahead"))
                 learner.add(Request("", DAY + step * MINUTE, reader=reader, article=article))

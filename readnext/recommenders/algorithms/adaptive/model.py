@@ -23,8 +23,6 @@ EXPLORE_FOR = DAY
 _TOP, _LOCAL, _UNSEEN = 72, 20, 200
 _RESCAN_EVERY, _RESCANNED = 15 * MINUTE, 600
 _RECORDS_AT_ONCE, _RECORDS_A_SECOND = 24, 12
-_BUSY, _ENOUGH_CHANGES, _LONGEST_WAIT = 3000, 4, MINUTE
-"""With so many views in about an hour, a record waits for so many changes, or for so long."""
 
 
 class AdaptiveModel(Model):
@@ -49,7 +47,7 @@ class AdaptiveModel(Model):
 
     def learn(self, batch: Batch) -> Changes:
         has_news = batch.views or batch.changed or batch.dropped or batch.lists or batch.clicks
-        if not (has_news or self.meanings.embeddings.waiting or self._due(batch.catalogue.now)):
+        if not (has_news or self.meanings.embeddings.waiting or self.dirty):
             return {}
         champion = self.trainer.champion
         exposures = self.click_trainer.exposures(batch)
@@ -126,7 +124,7 @@ class AdaptiveModel(Model):
         record = tables.articles[tables.rows[entry.id]]
         record["born"] = entry.born
         self.terms.write(record, entry, batch.publisher.language)
-        self.dirty[entry.id] = self.dirty.get(entry.id, 0) + _ENOUGH_CHANGES
+        self.dirty[entry.id] = self.dirty.get(entry.id, 0) + 1
         self.rewritten[entry.id] = None
 
     def _write_meanings(self, batch: Batch) -> None:
@@ -136,7 +134,7 @@ class AdaptiveModel(Model):
         dropped, self.rewritten = [id for id in self.rewritten if id not in rows], {}
         for article, meaning in self.meanings.learn(structs.replace(batch, changed=changed, dropped=dropped)):
             self.tables.articles["meaning"][rows[article]] = meaning
-            self.dirty[article] = self.dirty.get(article, 0) + _ENOUGH_CHANGES
+            self.dirty[article] = self.dirty.get(article, 0) + 1
 
     def _forget(self, article: str, changes: dict[str, Any]) -> None:
         self.tables.release(article)
@@ -146,21 +144,14 @@ class AdaptiveModel(Model):
         for prefix in (candidates.RECORD, candidates.LINKS_OF, candidates.NEIGHBOURS):
             changes[prefix + article] = None
 
-    def _due(self, now: int) -> list[str]:
-        """The articles whose records are worth publishing. On a busy site, one view hardly changes a list."""
-        is_quiet = self.tables.site["views"][0, 2] < _BUSY
-        if is_quiet or now // _LONGEST_WAIT != self.published_at // _LONGEST_WAIT:
-            return list(self.dirty)
-        return [article for article, changes in self.dirty.items() if changes >= _ENOUGH_CHANGES]
-
     def _publish_records(self, batch: Batch, changes: dict[str, Any]) -> None:
         """Under heavy traffic the most changed go first, and the rest wait for a later batch."""
         tables, now = self.tables, batch.catalogue.now
         budget = _RECORDS_AT_ONCE + _RECORDS_A_SECOND * min(now - self.published_at, 5 * MINUTE) // SECOND
-        due, self.published_at = self._due(now), now
+        self.published_at = now
         # These are candidates already, and have no views to bring them to the head of the queue.
         newest = filter(self.dirty.__contains__, self.unseen[: candidates.NEWEST])
-        most_changed = heapq.nlargest(budget, due, key=self.dirty.__getitem__)
+        most_changed = heapq.nlargest(budget, self.dirty, key=self.dirty.__getitem__)
         articles = dict.fromkeys([*newest, *most_changed])
         published = tables.published([tables.rows[article] for article in articles])
         for article, (record, links, neighbours) in zip(articles, published, strict=True):

@@ -6,7 +6,7 @@ from numpy import float32
 from readnext.recommenders.algorithms.adaptive.features import FEATURES, WIDTH
 from readnext.recommenders.algorithms.adaptive.records import Array, compiled, dot, inlined
 
-BATCH = 8
+BATCH = 16
 MAX_CANDIDATES = 128
 _HEAD, _STRIDE = 24, 8
 _STANDS_FOR = np.where(np.arange(MAX_CANDIDATES) < _HEAD, 1, _STRIDE).astype(float32)

@@ -20,8 +20,6 @@ _REPLAYS = 2
 _MAX_ALIKE = 5
 """Of one transition in one batch. A burst that the lists know nothing of would teach that counts mislead."""
 _WAIT_FOR_PREVIOUS = DAY
-_MATURE = 50_000
-"""After so many examples, half as many a second are enough."""
 _FIRST_TRIAL, _LONGEST_TRIAL = 20, 1000
 _SHOWN = 6
 _LIMIT = np.float32(127)
@@ -107,7 +105,7 @@ class Trainer(Struct):
     replay_buffer: list[tuple[Array, int]] = []
     """Recent examples, which a quiet site has the time to learn from again."""
     example_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND, 1000))
-    gradient_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND * 2 // 3, 1500))
+    gradient_budget: TrainingBudget = field(default_factory=lambda: TrainingBudget(SECOND // 2, 1500))
     labels: int = 0
     examples: int = 0
     gradients: int = 0
@@ -120,7 +118,6 @@ class Trainer(Struct):
         A view's share is its chance of labelling an example.
         """
         labelled = Counter[tuple[str, str]]()
-        self.example_budget.every = SECOND if self.examples < _MATURE else 2 * SECOND
         for view, share in zip(views, shares, strict=True):
             if view.reader is None:
                 if view.previous:

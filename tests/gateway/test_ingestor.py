@@ -15,16 +15,29 @@ from readnext.storage.redis.streams.store import Partition
 
 
 @pytest.mark.parametrize(
-    ("backlog", "spool", "stored"),
-    [(0.9, 0.7, [True, True]), (1, 0, [False, True]), (0, 0.75, [False, True]), (0, 1, [False, False])],
+    ("backlog", "spool", "lost", "stored"),
+    [
+        (0.9, 0.7, "", [True, True]),
+        (1, 0, "", [False, True]),
+        (0, 0.75, "", [False, True]),
+        (0, 1, "", [False, False]),
+        (0, 0.4, "p", [True, True]),
+        (0, 0.5, "p", [False, True]),
+        (0, 0.7, "p", [False, False]),
+        (0, 0.7, "q", [True, True]),
+    ],
 )
-def test_events_are_refused_before_requests(tmp_path, backlog, spool, stored):
+def test_events_are_refused_before_requests_and_a_lost_shards_before_others(
+    tmp_path, backlog, spool, lost, stored
+):
     settings, outcomes = Settings(dir=tmp_path), []
 
     async def submit_while_disconnected():
         ingestor = Ingestor(None, settings)
         ingestor.set_backpressure(
-            backlog * settings.max_backlog_mb * 1e6, spool * settings.max_spool_mb * 1e6
+            backlog * settings.max_backlog_mb * 1e6,
+            spool * settings.max_spool_mb * 1e6,
+            {*map(keys.partition_of, lost)},
         )
         for kind in (View, Request):
             delivery = Delivery(kind.__name__, now(), orp.EVENT, kind("p"))

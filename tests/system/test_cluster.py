@@ -110,7 +110,9 @@ def test_a_dead_shard_stops_only_its_own_publishers_and_they_lose_nothing(server
             other.view(1, reader=reader)
         eventually(lambda: archived(stores, other, 229) and spooled(own)[other.publisher] <= before)
 
-        status = json.loads(own.run("status", "--json").stdout)
+        done = own.run("status", "--json")
+        assert done.returncode == 0, done.stderr
+        status = json.loads(done.stdout)
         assert list(status["lost_shards"].values()) == [[0, 1, 2, 3, 4]]
         assert other.publisher in {each["publisher"] for each in status["lists"]}
         assert "Erased 2" in own.run("forget", "100", "--publisher", other.publisher).stdout

@@ -38,6 +38,14 @@ def test_only_a_dead_workers_jobs_move():
     assert {before[unit] for unit in after if after[unit] != before[unit]} == {"z"}
 
 
+def test_no_job_moves_for_evenness_while_a_shard_is_lost():
+    before = plan(dict.fromkeys("xy", JOBS), {})
+    left = {unit: worker for unit, worker in before.items() if unit.name == "a" and worker == "x"}
+    offers = {worker: {"a": [unit.partition for unit in left], "b": [0]} for worker in "xy"}
+    assert not left.items() <= plan(offers, left).items()
+    assert plan(offers, left, may_move=False) == left | {WorkUnit("b", 0): "y"}
+
+
 def test_one_busy_publishers_jobs_go_to_different_workers():
     owners = plan({worker: {"archive": ALL, "a": [3], "b": [3]} for worker in "xyz"}, {})
     assert len({owners[WorkUnit(name, 3)] for name in ("archive", "a", "b")}) == 3

@@ -11,7 +11,7 @@ from readnext.lab.drills.deployment import Deployment
 from readnext.lab.drills.replicated_stores import until
 from readnext.storage.redis import keys
 
-_PATIENCE_SECONDS = 10
+_PATIENCE_SECONDS, _ARCHIVE_SECONDS = 10, 60
 _IN_A_ROW = 4  # replies, so that every gateway has given one
 
 
@@ -42,7 +42,7 @@ class Bystander:
                 _PATIENCE_SECONDS,
             )
             seconds: float | None = time.monotonic() - began
-            until(lambda: self._messages.count_documents(updates) > before, "the archive", _PATIENCE_SECONDS)
+            until(lambda: self._messages.count_documents(updates) > before, "the archive", _ARCHIVE_SECONDS)
         except UserError:
             seconds = None
         self.seconds.append(seconds)

@@ -17,7 +17,7 @@ Offers = Mapping[str, Mapping[str, Collection[int]]]
 """By worker, the jobs that it would run, and on which partitions."""
 
 
-def plan(offers: Offers, holders: Mapping[WorkUnit, str]) -> dict[WorkUnit, str]:
+def plan(offers: Offers, holders: Mapping[WorkUnit, str], may_move: bool = True) -> dict[WorkUnit, str]:
     """Spreads each job's partitions, and each partition's jobs. Work moves only if that evens things out."""
     candidates = defaultdict(list)
     for worker in sorted(offers):
@@ -38,7 +38,7 @@ def plan(offers: Offers, holders: Mapping[WorkUnit, str]) -> dict[WorkUnit, str]
         return owners[unit] != former
 
     # Each move lowers the sum of the squared loads, so this ends.
-    units = sorted(candidates, key=lambda unit: (unit in owners, unit))
+    units = sorted(candidates.keys() - (() if may_move else owners), key=lambda unit: (unit in owners, unit))
     while sum(map(place, units)):
         pass
     return owners
@@ -110,7 +110,8 @@ class PartitionAssignor:
 
     def _plan(self, offers: Offers, holders: dict[WorkUnit, str]) -> dict[WorkUnit, str]:
         if (offers, holders) != self._planned[:2]:
-            self._planned = offers, holders, plan(offers, holders)
+            # A move pauses a job, so a lost shard must not cause any.
+            self._planned = offers, holders, plan(offers, holders, len(self._reachable) == len(shards.ALL))
             self.changed_at = time.monotonic()
         return self._planned[2]
 

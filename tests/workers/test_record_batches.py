@@ -1,6 +1,7 @@
 """Consumers in one process share what they read from the shared system's streams."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_a_consumer_is_given_what_another_has_read_and_then_what_came_after(stre
     assert [*views(shared.read(partition, first.end), site)] == ["4"]
     assert shared.read(partition, after - 1).after == after - 1
     assert not views(shared.read((partition + 1) % keys.PARTITIONS, after), site)
+
+
+def test_consumers_that_look_at_once_share_one_read(stream, monkeypatch):
+    monkeypatch.setattr(record_batches, "_KEPT_SECONDS", 600)
+    monkeypatch.setattr(record_batches, "_WAIT_SECONDS", 600)
+    monkeypatch.setattr(record_batches, "read_batch", lambda *given: time.sleep(0.05) or read_batch(*given))
+    stores, partition, after = stream
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(RecordBatchCache(stores.streams).read, [partition] * 2, [after] * 2)
+    assert first is second
 
 
 def test_only_the_latest_batches_are_kept(stream, monkeypatch):

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, groupby
+from threading import Lock
 from typing import NamedTuple
 
+from readnext.storage.redis import keys
 from readnext.storage.redis.leases import NOTICE_SECONDS
 from readnext.storage.redis.streams import UNREADABLE, RawEntry
 from readnext.storage.redis.streams.store import Streams
 from readnext.workers.runtime.job import Job, Record
 
 _KEPT_SECONDS = NOTICE_SECONDS * 2 / 3  # so that no job learns again what `forget` has erased
+_WAIT_SECONDS = 1.0
 _MOST_KEPT = 32  # a consumer with a backlog reads far more than the others will want
 
 
@@ -60,15 +63,24 @@ def _after(position: int, records: Iterable[Record]) -> Iterator[Record]:
 
 
 class RecordBatchCache:
-    """Threads need no lock: at worst, two read the same batch."""
+    """Consumers all look at the same tick, so each waits a while for another that is already reading."""
 
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._kept: list[tuple[float, int, RecordBatch]] = []
         """Each with its expiry and its partition."""
+        self._reading = [Lock() for _ in keys.OF]
 
     def read(self, partition: int, after: int) -> RecordBatch:
         """The batch may begin before the position."""
+        is_first = self._reading[partition].acquire(timeout=_WAIT_SECONDS)
+        try:
+            return self._read(partition, after)
+        finally:
+            if is_first:
+                self._reading[partition].release()
+
+    def _read(self, partition: int, after: int) -> RecordBatch:
         now = time.monotonic()
         kept = self._kept = [each for each in self._kept[-_MOST_KEPT:] if now < each[0]]
         for _, where, batch in kept:

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections import Counter
+import time
+from contextlib import suppress
 from itertools import count
 
 import pytest
 
 from readnext.errors import UserError
-from readnext.gateway.ingest.spool import FOLDERS, Spool
+from readnext.feed.messages import Request
+from readnext.feed.orp import encoder
 from readnext.lab.drills.replicated_stores import ReplicatedStores
 from readnext.storage.connect import open_redis
 from readnext.storage.redis import keys, shards
@@ -70,11 +72,12 @@ def archived(stores, site, reader):
     return stores.archive.messages.count_documents({"publisher": site.publisher, "reader": str(reader)})
 
 
-def spooled(own):
-    """How many messages of each publisher the sealed files hold."""
-    spools = [Spool(own.folder / name) for name in FOLDERS]
-    appends = (each for spool in spools for path in spool.files() for each in spool.read(path) or ())
-    return Counter(each.delivery.message.publisher for each in appends)
+def is_spooled(own, reader):
+    for path in own.folder.glob("spool*/*"):
+        with suppress(FileNotFoundError):
+            if str(reader).encode() in path.read_bytes():
+                return True
+    return False
 
 
 def waiting(own):
@@ -85,6 +88,7 @@ def waiting(own):
 
 def keeps_working(own, stores, site, reader):
     """It withdraws article 2, archives, and learns."""
+    eventually(lambda: own.post(encoder.to_form(Request(site.publisher)))[0] == 200)  # it has the lists
     site.publish(2, withdrawn=True)
     eventually(lambda: sorted(site.ask()) == [1, 3])
     site.publish(4, 5)
@@ -98,27 +102,34 @@ def keeps_working(own, stores, site, reader):
 
 def test_a_dead_shard_stops_only_its_own_publishers_and_they_lose_nothing(servers, own, stores):
     """It is the first shard, which has the first copy of whatever is about the whole system."""
-    lost, other, _ = filled(own, stores)
+    lost, other, third = filled(own, stores)
+    readers, ours = [], {lost.publisher, other.publisher, third.publisher}
     with servers.shard_lost(key_of(lost)):
         lost.publish(2, withdrawn=True)
+        lost.view(1)
         keeps_working(own, stores, other, 100)
 
-        # Files are rewritten without the messages that are archived, or those would fill the spool.
-        before = spooled(own)[other.publisher]
-        for reader in range(200, 230):
+        # But for the first few, files are rewritten without what is archived, or that would fill the spool.
+        def is_rewritten():
+            readers.append(reader := 880_000_000 + 2 * len(readers))
             lost.view(1, reader=reader)
-            other.view(1, reader=reader)
-        eventually(lambda: archived(stores, other, 229) and spooled(own)[other.publisher] <= before)
+            other.view(1, reader=reader + 1)
+            return any(time.sleep(0.1) or not is_spooled(own, reader + 1) for _ in range(20))
 
-        done = own.run("status", "--json")
-        assert done.returncode == 0, done.stderr
-        status = json.loads(done.stdout)
-        assert list(status["lost_shards"].values()) == [[0, 1, 2, 3, 4]]
-        assert other.publisher in {each["publisher"] for each in status["lists"]}
+        eventually(is_rewritten)
+        eventually(lambda: is_spooled(own, readers[-1]))
+
+        def status():
+            done = own.run("status", "--json")
+            assert done.returncode == 0, done.stderr
+            found = json.loads(done.stdout)
+            return [*found["lost_shards"].values()], ours & {each["publisher"] for each in found["lists"]}
+
+        eventually(lambda: status() == ([[0, 1, 2, 3, 4]], {other.publisher, third.publisher}))
         assert "Erased 2" in own.run("forget", "100", "--publisher", other.publisher).stdout
     eventually(lambda: sorted(lost.ask()) == [1, 3])
-    eventually(lambda: [archived(stores, lost, reader) for reader in range(200, 230)] == [1] * 30)
-    eventually(lambda: not spooled(own)[lost.publisher])
+    eventually(lambda: [archived(stores, lost, reader) for reader in readers] == [1] * len(readers))
+    eventually(lambda: not any(is_spooled(own, reader) for reader in readers))
     assert "Traceback" not in own.log.read_text()
 
 

@@ -19,13 +19,16 @@ from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
 _PORTS = range(10_000, 32_768)
+_given: set[int] = set()
 
 
 def free_port() -> int:
     """Below those that the kernel gives to outgoing connections, which could take it before it is used."""
     while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := choice(_PORTS))):
-            return port
+        if (port := choice(_PORTS)) not in _given:
+            _given.add(port)
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:

@@ -10,6 +10,7 @@ import shlex
 import shutil
 import ssl
 import subprocess
+import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -36,6 +37,7 @@ def _with_retry(download, *arguments):
     try:
         return download(*arguments)
     except (AssertionError, UserError):
+        time.sleep(10)
         return download(*arguments)
 
 
@@ -44,6 +46,10 @@ def why_unavailable():
         return "building a clean root needs root"
     if missing := [name for name in ("apt-get", "mmdebstrap", "bwrap") if not shutil.which(name)]:
         return f"{missing[0]} is not on PATH"
+    if subprocess.run(
+        ["bwrap", "--bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"], capture_output=True
+    ).returncode:
+        return "bubblewrap cannot make namespaces here"
     return hosts.why_unavailable() if _debian_mirrors() else "apt knows no Debian mirror"
 
 

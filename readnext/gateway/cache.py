@@ -35,6 +35,10 @@ class ModelCache:
     def state_of(self, publisher: str) -> PublisherState:
         return self.states.get(publisher, EMPTY)
 
+    def has_loaded(self, publisher: str) -> bool:
+        """Until then, what its state lacks may still exist."""
+        return not self.loading or keys.partition_of(publisher) not in self.loading
+
     async def run(self) -> None:
         await asyncio.gather(*map(self._replicate, range(keys.PARTITIONS)))
 

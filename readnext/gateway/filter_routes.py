@@ -130,6 +130,9 @@ class _FilterCall:
                 documents[number] = document
         if not all(self._card(found.offers[number].article) for number in documents):
             await asyncio.sleep(1)  # an article may be matched a moment before its card is made
+            cache = self.services.cache
+            if not (cache.has_loaded(self.publisher) and cache.state_of(self.publisher).cards):
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the gateway is waiting for the catalogue")
         return found, {
             n: each for n, each in documents.items() if self._is_recommendable(found.offers[n].article)
         }

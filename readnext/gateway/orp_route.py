@@ -78,7 +78,7 @@ class OrpRoute:
             exchange.respond(_OK, b"")
             return
         # Checked only once it is stored, since a request is also a view.
-        if message.placement and self._cache.is_loaded.is_set():
+        if message.placement and self._cache.has_loaded(message.publisher):
             try:
                 self._recommendations.variants.placements_of(message.publisher).named(message.placement)
             except UserError as error:

@@ -14,6 +14,7 @@ from readnext.feed.orp import encoder
 from readnext.lab.drills.replicated_stores import ReplicatedStores
 from readnext.storage.connect import open_redis
 from readnext.storage.redis import keys, shards
+from tests.api_support import Api
 from tests.support import LONG_DEADLINE, Running, eventually, until_none
 
 _ids = count(1)
@@ -139,6 +140,7 @@ def test_a_system_works_and_starts_while_a_shard_hangs(servers, own, stores):
     node_of = stores.redis.get_node_from_key
     [lost] = [site for site in sites if node_of(key_of(site)) == node_of(keys.FORMAT_KEY)]
     first, second = (site for site in sites if site is not lost)
+    api = Api(own, lost.publisher)
     eventually(servers.is_replicated)
     with servers.shard_lost(key_of(lost), hangs=True):
         keeps_working(own, stores, first, 100)
@@ -146,6 +148,7 @@ def test_a_system_works_and_starts_while_a_shard_hangs(servers, own, stores):
         own.stop()
         own.start()
         assert own.is_ready()
+        assert api.call("DELETE", "articles/3").status == 503  # its key is not known to be wrong
         keeps_working(own, stores, second, 100)
         lost.view(1, reader=201)
     eventually(lambda: [archived(stores, lost, reader) for reader in (200, 201)] == [1, 1])

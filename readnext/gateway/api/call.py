@@ -173,7 +173,7 @@ class Call:
         if operation is None and not is_preflight:
             self._methods = ", ".join(by_method)
             raise Refusal(405, f"this path takes {self._methods}")
-        if not services.cache.is_loaded.is_set():
+        if not services.cache.has_loaded(self.publisher):
             raise Refusal(503, "the gateway is waiting for Redis")
         keys = services.cache.state_of(self.publisher).api_keys
         if operation is None:  # a browser asks first, without the key

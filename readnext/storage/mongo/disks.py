@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from pymongo.errors import OperationFailure
 
-from readnext.durations import DAY, HOUR, MINUTE, NEVER, SECOND
+from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.storage.connect import Document, Mongo
 from readnext.storage.redis.streams import time_at
 
@@ -56,8 +56,10 @@ class Disk(Struct):
         return self.days_left is not None and self.days_left < days
 
 
-def forecast(shard: str, free: int, samples: Sequence[Sample], until_expiry: int = NEVER) -> Disk:
-    """`until_expiry` is the time until retention reaches the oldest message, and the archive levels off."""
+def forecast(
+    shard: str, free: int, samples: Sequence[Sample], retention: int | None = None, stored: int = 0
+) -> Disk:
+    """The archive levels off once it holds `retention` of today's traffic, in place of what is `stored`."""
     last = samples[-1]
     alike = [each for each in samples if each.is_expiring == last.is_expiring]
     windows = ([each for each in alike if last.time - each.time <= window] for window in _WINDOWS)
@@ -67,8 +69,9 @@ def forecast(shard: str, free: int, samples: Sequence[Sample], until_expiry: int
     if growth is None or growth <= 0:
         return Disk(shard, free, growth, None)
     days = (free - _RESERVE) / growth
-    levels_off = not last.is_expiring and until_expiry < min(days * DAY, NEVER)
-    return Disk(shard, free, growth, None if levels_off else days)
+    if retention and not last.is_expiring and growth * retention / DAY < free - _RESERVE + stored:
+        return Disk(shard, free, growth, None)
+    return Disk(shard, free, growth, days)
 
 
 def _growth(samples: Sequence[Sample]) -> float:
@@ -97,12 +100,13 @@ class Disks:
         if self._documents.find_one({"sampled": {"$gt": now - _SAMPLE_EVERY, "$lte": now}}, ["_id"]):
             return
         by_shard = self._stats()
-        until_expiry = self._until_expiry(retention, now) if by_shard else NEVER
+        is_expiring = bool(by_shard and retention and self._oldest(now) < now - retention + HOUR)
         for shard, stats in by_shard.items():
             saved = self._documents.find_one({"_id": shard, "format": FORMAT}) or {"samples": []}
             samples = [Sample(*each) for each in saved["samples"] if 0 < now - each[0] <= max(_WINDOWS)]
-            samples.append(Sample(now, int(stats["fsUsedSize"]), until_expiry < HOUR))
-            disk = forecast(shard, int(stats["fsTotalSize"] - stats["fsUsedSize"]), samples, until_expiry)
+            samples.append(Sample(now, int(stats["fsUsedSize"]), is_expiring))
+            free = int(stats["fsTotalSize"] - stats["fsUsedSize"])
+            disk = forecast(shard, free, samples, retention, int(stats["totalSize"]))
             document = {"format": FORMAT, "sampled": now, "samples": samples, "free": disk.free}
             document |= {"growth": disk.growth, "days_left": disk.days_left}
             self._documents.replace_one({"_id": shard}, document, upsert=True)
@@ -116,9 +120,8 @@ class Disks:
             return {name.partition("/")[0]: own for name, own in shards.items() if own.get("fsTotalSize")}
         return {}
 
-    def _until_expiry(self, retention: int | None, now: int) -> int:
-        if retention is None:
-            return NEVER
+    def _oldest(self, now: int) -> int:
+        """When the oldest message came that retention can delete."""
         query = {"is_article": {"$ne": True}}
         oldest = self._mongo["messages"].find_one(query, ["position"], sort=[("position", 1)])
-        return retention - (now - time_at(int(oldest["position"])) if oldest else 0)
+        return time_at(int(oldest["position"])) if oldest else now

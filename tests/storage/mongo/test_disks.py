@@ -58,11 +58,11 @@ def test_there_is_no_forecast_at_first_or_without_growth_but_a_full_disk_is_full
     assert forecast("", 10**8, samples(3, lambda day: 50)).days_left == 0
 
 
-def test_retention_counts_only_if_it_begins_in_time():
-    assert days_left(3, lambda day: 10 * day, until_expiry=9 * DAY) is None
-    assert days_left(3, lambda day: 10 * day, until_expiry=11 * DAY) == pytest.approx(10)
+def test_retention_counts_only_if_that_much_of_todays_traffic_fits():
+    assert days_left(3, lambda day: 10 * day, retention=12 * DAY, stored=30 * GB) is None
+    assert days_left(3, lambda day: 10 * day, retention=14 * DAY, stored=30 * GB) == pytest.approx(10)
     since_it_began = days_left(
-        7, lambda day: 10 * day - 9 * max(day - 6, 0), lambda day: day >= 6, until_expiry=0
+        7, lambda day: 10 * day - 9 * max(day - 6, 0), lambda day: day >= 6, retention=6 * DAY
     )
     assert since_it_began == pytest.approx(100)
 
@@ -100,7 +100,7 @@ def test_it_samples_the_servers_own_disk_once_in_a_while(mongo, system):
     assert len(mongo[COLLECTION].find_one()["samples"]) == 21
 
 
-@pytest.mark.parametrize(("retention", "fills"), [(5, True), (11, False), (300, True)])
+@pytest.mark.parametrize(("retention", "fills"), [(5, True), (11, False), (25, True), (300, True)])
 def test_it_knows_when_retention_begins_by_the_oldest_message(mongo, retention, fills):
     disk = sample_after_growth(mongo, retention * DAY)
     assert (disk.days_left is not None) == fills

@@ -88,6 +88,11 @@ class Model(Struct, dict=True):
     def learn(self, batch: Batch) -> Changes:
         raise NotImplementedError
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has work left for later batches, which then keep coming on a quiet site."""
+        return False
+
     def dump(self) -> bytes:
         return packing.pack(self)
 

@@ -9,7 +9,7 @@ import pytest
 from readnext.lab.drills.reference_worker import ReferenceWorker
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage.redis import keys, lists
-from readnext.storage.redis.leases import WorkUnit
+from readnext.storage.redis.leases import Lease, WorkUnit
 from readnext.storage.redis.streams import time_at
 from readnext.workers.jobs.archiver import Archiver
 from readnext.workers.jobs.model import ModelJob, SharedModels
@@ -74,6 +74,17 @@ def test_a_model_that_fails_once_loses_nothing_and_learns_nothing_twice(site, co
         site.view(article)
     consume([site], lambda seen: seen == ["1", "2", "3"])
     assert "starts again" in caplog.text
+
+
+def test_a_model_with_work_left_is_not_idle(system, site, consume, monkeypatch):
+    monkeypatch.setattr("readnext.workers.runtime.job.QUIET_SECONDS", -1)
+    with system.stores() as stores:
+        job = ModelJob(
+            stores, system.settings, site.publisher, Lease(WorkUnit("_fickle", 0), ""), SharedModels()
+        )
+    assert job.idle_writer()
+    monkeypatch.setattr(FickleModel, "is_behind", True)
+    assert not job.idle_writer()
 
 
 def test_a_batch_that_always_fails_is_skipped(site, consume, caplog):

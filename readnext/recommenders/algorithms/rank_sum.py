@@ -145,6 +145,10 @@ class RankSumModel(Model):
                     changes[f"{name}\n{key}"] = value
         return changes
 
+    @property
+    def is_behind(self) -> bool:
+        return any(model.is_behind for name, model in self.models.items() if name not in self.unavailable)
+
     def dump(self) -> bytes:
         models = {name: model.dump() for name, model in self.models.items()}
         return packing.pack(_MemberSnapshots(models, self.notes))

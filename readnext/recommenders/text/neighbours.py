@@ -109,7 +109,6 @@ class NeighboursModel(Model):
 
     @property
     def is_behind(self) -> bool:
-        """Whether it has work left for later batches."""
         return bool(self.unanalysed or self.due)
 
     def load(self, state: bytes) -> Self:

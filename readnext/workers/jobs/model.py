@@ -117,6 +117,10 @@ class ModelJob(Job):
         group = self._member.group
         return self._imports.announced() > group.import_version or group.guard.has_jumped()
 
+    def idle_writer(self) -> ListWriter | None:
+        model = self._member.group.learner.models.get(self.name)
+        return None if model is not None and model.is_behind else super().idle_writer()
+
     def add(self, position: int, message: Message) -> None:
         with self._member.locked() as group:
             group.add(position, message)

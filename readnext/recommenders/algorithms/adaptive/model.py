@@ -45,9 +45,13 @@ class AdaptiveModel(Model):
     published_at: int = 0
     rescanned: int = 0
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.meanings.embeddings.waiting)
+
     def learn(self, batch: Batch) -> Changes:
         has_news = batch.views or batch.changed or batch.dropped or batch.lists or batch.clicks
-        if not (has_news or self.meanings.embeddings.waiting or self.dirty):
+        if not (has_news or self.is_behind or self.dirty):
             return {}
         champion = self.trainer.champion
         exposures = self.click_trainer.exposures(batch)

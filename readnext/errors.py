@@ -13,6 +13,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     known = sorted(known)
     if nearest := get_close_matches(name, known, n=1):
         return UserError(f"unknown {what} {name!r}: did you mean {nearest[0]!r}?")
+    if len(known) == 1:
+        return UserError(f"unknown {what} {name!r}: there is only {known[0]!r}")
     return UserError(f"unknown {what} {name!r}: there are {', '.join(known) or 'none'}")
 
 

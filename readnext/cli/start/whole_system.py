@@ -18,13 +18,15 @@ def up(folder: Dir = None, config: Config = None, port: Port = None, gateways: G
 
 @commands.command()
 def demo(
-    folder: Dir = None,
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="The data folder. [default: readnext-demo]")
+    ] = None,
     config: Config = None,
     port: Port = None,
     gateways: Gateways = None,
     rate: Annotated[float, typer.Option(min=0.1, max=1000, help="Simulated page views a second.")] = 50,
 ) -> None:
-    """Run the whole system with a simulated news site whose readers click (in readnext-demo by default)."""
+    """Run the whole system with a simulated news site whose readers click."""
     from threading import Thread
 
     from readnext.lab.demo import demo_site

@@ -56,7 +56,6 @@ def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[by
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         options["preexec_fn"] = lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    # Not a session of its own unless asked: Linux shares the CPU by session, whatever the niceness.
     group = None if options.get("start_new_session") else 0
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=group, **options)
 

@@ -16,7 +16,7 @@ from typing import Any
 from readnext.errors import UserError
 from readnext.local.locks import Locks
 from readnext.local.programs import locate
-from readnext.local.supervisor import ChildProcess, Supervisor
+from readnext.local.supervisor import BACKGROUND, ChildProcess, Supervisor
 from readnext.operations.migrations import migrate
 from readnext.process import private_folder
 from readnext.settings import Settings
@@ -159,7 +159,12 @@ def _server(name: str, program: str, options: dict[str, Any], settings: Settings
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".old"))
     arguments = [word for key, value in options.items() for word in (f"--{key}", value) if word is not None]
-    return ChildProcess(name, [locate(program), *arguments], log, is_background=name == "mongodb")
+    return ChildProcess(
+        name,
+        [locate(program), *arguments],
+        log,
+        niceness=BACKGROUND if name == "mongodb" else 0,
+    )
 
 
 def _is_listening(path: Path) -> bool:

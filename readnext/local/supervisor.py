@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -14,6 +14,9 @@ from typing import Self
 from readnext import process
 from readnext.errors import UserError
 from readnext.storage.connect import OUTAGES
+
+BACKGROUND = 5
+"""The niceness of a process that no reply waits for: a third of the usual share of a busy CPU."""
 
 _STOP_SECONDS = 60
 _STARTUP_TRIES = 5
@@ -26,8 +29,7 @@ class ChildProcess:
     log: Path | None = None
     """Where its output goes, if not to ours."""
     env: Mapping[str, str] | None = None
-    is_background: bool = False
-    """No reply waits for it, so it yields the CPU to the processes that a reply does wait for."""
+    niceness: int = 0
     before_stop: Callable[[], None] = lambda: None
     popen: "subprocess.Popen[bytes]" = field(init=False)
     started_at: float = 0
@@ -35,12 +37,12 @@ class ChildProcess:
 
     def start(self) -> None:
         self.started_at = time.monotonic()
-        command = ["nice", "-n", "8", *self.command] if self.is_background else self.command
-        if self.log is None:
-            self.popen = process.spawn(command, env=self.env)
-        else:
-            with self.log.open("ab") as log:
-                self.popen = process.spawn(command, stdout=log, stderr=log, env=self.env)
+        command = ["nice", "-n", str(self.niceness), *self.command] if self.niceness else self.command
+        with self.log.open("ab") if self.log else nullcontext() as log:
+            # Linux may share the CPU by session: in one, they would together get what one busy program gets.
+            self.popen = process.spawn(command, stdout=log, stderr=log, env=self.env, start_new_session=True)
+        if self.niceness:
+            _renice_session(self.popen.pid, self.niceness)
 
     def restart_if_dead(self) -> None:
         """At once the first time; one that keeps dying waits longer each time."""
@@ -61,6 +63,17 @@ class ChildProcess:
             with suppress(ProcessLookupError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
             self.popen.wait()
+
+
+def _renice_session(pid: int, niceness: int) -> None:
+    """See "The autogroup feature" in sched(7). Without it there is no such file, and `nice` is enough."""
+    with suppress(OSError):
+        for _ in range(20):
+            try:
+                Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
+                return
+            except BlockingIOError:  # all but root may do it only ten times a second
+                time.sleep(0.05)
 
 
 class Supervisor:

@@ -16,14 +16,15 @@ from readnext.local.locks import Locks, stop_when_unused
 from readnext.local.programs import locate
 from readnext.local.readiness import Readiness
 from readnext.local.stores import are_up, await_stores, store_processes
-from readnext.local.supervisor import ChildProcess, Supervisor
+from readnext.local.supervisor import BACKGROUND, ChildProcess, Supervisor
 from readnext.nginx.config import POOLS
 from readnext.operations.migrations import migrate
 from readnext.settings import Settings
 from readnext.storage.stores import Stores
 
-# The catalogue is kept apart from the models, so that no model can delay a withdrawal.
-_WORKERS = (("archive", "catalogue"), ("models",), ("statistics",))
+# Their duties and niceness. The catalogue is kept apart from the models, so that no model can delay a
+# withdrawal. Late models cost hits, and can sample if need be, so only the others give way.
+_WORKERS = {("archive", "catalogue"): BACKGROUND, ("models",): 0, ("statistics",): BACKGROUND}
 
 
 def run(
@@ -70,13 +71,14 @@ def _start(settings: Settings, config: Path | None, supervisor: Supervisor) -> N
     for library in ("OMP", "OPENBLAS"):  # the processes are the parallelism
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
-    def role(name: str, *arguments: str) -> ChildProcess:
+    def role(name: str, *arguments: str, niceness: int = 0) -> ChildProcess:
         where = ["--dir", str(settings.dir), *(["--config", str(config)] if config else [])]
-        return ChildProcess(
-            name, [*process.COMMAND, *arguments, *where], is_background=arguments[0] == "worker"
-        )
+        return ChildProcess(name, [*process.COMMAND, *arguments, *where], niceness=niceness)
 
-    workers = [role(f"the {' and '.join(duties)} worker", "worker", *duties) for duties in _WORKERS]
+    workers = [
+        role(f"the {' and '.join(duties)} worker", "worker", *duties, niceness=niceness)
+        for duties, niceness in _WORKERS.items()
+    ]
     gateways = []
     for n, pools in enumerate(share_pools(settings.gateways, usable_cores()), 1):
         options = f"--listen=unix:{settings.sockets}/gateway{n}.sock", *(f"--pool={pool}" for pool in pools)

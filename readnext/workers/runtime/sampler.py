@@ -9,7 +9,7 @@ MAX_WEIGHT = 64
 _STEP = SECOND // 4
 _STRETCH = 12  # two minutes by default, which costs next to nothing in hit rate
 _SHOWN_FOR = 10 * SECOND
-_LIGHT_RATE, _LIGHT_BURST = 400, 20_000
+_LIGHT_RATE, _LIGHT_BURST, _SHORT_BURST = 400, 20_000, 3000
 _LOSING_FOR, _LOSING_MESSAGES = 5 * SECOND, 2000
 _OVERLOADED_FOR = 30 * SECOND
 
@@ -44,7 +44,9 @@ class Sampler:
         is_heavy, is_overloaded = self._is_heavy(count, appended), self._is_overloaded(count, lag)
         steps = lag // _STEP if is_heavy or is_overloaded else 0
         self.weight = min(1 << min(max(steps - 2, 0), MAX_WEIGHT), MAX_WEIGHT)
-        self.stretch = _STRETCH if steps > 0 else 1
+        # This loses so little that it begins early in a burst, which may then need no sampling.
+        is_bursting = self._allowance < _LIGHT_BURST - _SHORT_BURST
+        self.stretch = _STRETCH if lag >= _STEP and (is_bursting or is_overloaded) else 1
         if count and self.weight >= self.recent_weight:
             self._highest, self._highest_until = self.weight, self.now + _SHOWN_FOR
 

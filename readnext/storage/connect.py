@@ -20,6 +20,7 @@ from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
+from redis.sentinel import SentinelManagedConnection
 
 from readnext.errors import UserError
 from readnext.storage.cluster import FAILURES, AsyncCluster, Cluster
@@ -118,4 +119,26 @@ def _open(library: Any, url: str, retry: Any, socket_timeout: float | None, shar
     if (password := options.pop("sentinel_password", None)) is not None:
         del sentinel_options["sentinel_password"]
         sentinel_options |= {"username": None, "password": password}
+    if library is redis:  # a gateway's own connection already closes at any fault
+        options["connection_class"] = _TlsToPrimary if options.pop("ssl", False) else _ToPrimary
     return library.Sentinel(addresses, sentinel_kwargs=sentinel_options, **options).master_for(service)
+
+
+class _ToPrimary(SentinelManagedConnection):
+    """Sentinel replaces a primary that cannot write its log, but leaves it running, and it may recover.
+
+    Only a new connection asks which is the primary now.
+    """
+
+    def read_response(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().read_response(*arguments, **options)
+        except redis.ResponseError as error:
+            if "MISCONF" not in str(error):
+                raise
+            self.disconnect()
+            raise redis.ConnectionError(str(error)) from None
+
+
+class _TlsToPrimary(_ToPrimary, redis.SSLConnection):
+    pass

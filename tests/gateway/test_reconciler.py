@@ -116,6 +116,21 @@ def test_another_gateway_takes_a_file_over_only_once_its_writer_stops_checking_i
     assert not file.exists()
 
 
+@pytest.mark.parametrize("is_same_id", [False, True])
+def test_what_a_replaced_primary_gave_moves_no_mark_on_its_successor(rig, is_same_id):
+    stream = keys.OF[FIRST].stream
+    rig.send("on the successor", View("1"))
+    rig.send("on the former primary", View("1"))
+    rig.spool.seal()
+    entries = rig.streams.read(FIRST, 0).entries
+    first, last = rig.redis.xrange(stream)
+    rig.redis.delete(stream)
+    rig.redis.xadd(stream, first[1], last[0] if is_same_id else first[0])
+    rig.streams.mark_archived(FIRST, 0, entries[1:])
+    rig.archive_some()
+    assert rig.archive == ["on the successor"]
+
+
 def test_a_renumbered_stream_must_be_archived_whole(rig):
     for id in "ab":
         rig.send(id, View("1"))

@@ -18,10 +18,20 @@ if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
   redis.call('HSET', KEYS[2], 'floor', ARGV[1] .. '-0')
 end
 """)
-_MOVE = scripts.prepare("""#!lua flags=allow-oom
-if (redis.call('HGET', KEYS[1], ARGV[1]) or '') == ARGV[2] then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-  redis.call('HSET', KEYS[1], 'backlog', math.max(0, (redis.call('HGET', KEYS[1], 'backlog') or 0) - ARGV[4]))
+_MARK_ARCHIVED = scripts.prepare("""#!lua flags=allow-oom
+if (redis.call('HGET', KEYS[1], 'archived') or '') ~= ARGV[1] then return end
+local last, data = redis.call('XRANGE', KEYS[2], ARGV[4], ARGV[4])[1], ''
+for at = 1, last and #last[2] or 0, 2 do
+  if last[2][at] == 'd' then data = last[2][at + 1] end
+end
+if last and data == ARGV[5] then
+  local backlog = math.max(0, (redis.call('HGET', KEYS[1], 'backlog') or 0) - ARGV[3])
+  redis.call('HSET', KEYS[1], 'archived', ARGV[2], 'backlog', backlog)
+end
+""")
+_MARK_REBUILT = scripts.prepare("""#!lua flags=allow-oom
+if (redis.call('HGET', KEYS[1], 'rebuilt') or '') == ARGV[1] then
+  redis.call('HSET', KEYS[1], 'rebuilt', ARGV[2])
 end
 """)
 _ADMIT = scripts.prepare("""
@@ -53,7 +63,8 @@ class Streams:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._trim = redis.register_script(_TRIM)
-        self._move = redis.register_script(_MOVE)
+        self._mark_archived = redis.register_script(_MARK_ARCHIVED)
+        self._mark_rebuilt = redis.register_script(_MARK_REBUILT)
         self._counts = [_PAGE_ENTRIES // 2] * keys.PARTITIONS
 
     def read(self, partition: int, after: int) -> StreamPage:
@@ -140,14 +151,24 @@ class Streams:
         return [position_of(found[place][0][0]) if found[place] else None for place in positions]
 
     def mark_archived(self, partition: int, after: int, entries: Sequence[RawEntry]) -> None:
-        """Does nothing if the mark is no longer at `after`: another archiver has been quicker."""
-        self._move(
-            [keys.OF[partition].marks], ["archived", after or "", entries[-1].position, _size(entries)]
-        )
+        """Does nothing if the mark is no longer at `after`: another archiver has been quicker.
+
+        Nor unless the stream has the last entry. They may have come from a primary that was being replaced,
+        and the mark would pass over what its successor took meanwhile.
+        """
+        names, last = keys.OF[partition], entries[-1]
+        arguments: list[str | int | bytes] = [
+            after or "",
+            last.position,
+            _size(entries),
+            entry_id(last.position),
+            last.data,
+        ]
+        self._mark_archived([names.marks, names.stream], arguments)
 
     def mark_rebuilt(self, partition: int, above: int | None, position: int) -> None:
         """Does nothing if the mark is no longer at `above`: Redis has been wiped again."""
-        self._move([keys.OF[partition].marks], ["rebuilt", "" if above is None else above, position, 0])
+        self._mark_rebuilt([keys.OF[partition].marks], ["" if above is None else above, position])
 
     def trim(self, partition: int, before: int) -> None:
         """Drops the entries appended before a time. They must all be archived."""

@@ -159,12 +159,8 @@ def _server(name: str, program: str, options: dict[str, Any], settings: Settings
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".old"))
     arguments = [word for key, value in options.items() for word in (f"--{key}", value) if word is not None]
-    return ChildProcess(
-        name,
-        [locate(program), *arguments],
-        log,
-        niceness=BACKGROUND if name == "mongodb" else 0,
-    )
+    niceness = BACKGROUND if name == "mongodb" else 0
+    return ChildProcess(name, [locate(program), *arguments], log, niceness=niceness)
 
 
 def _is_listening(path: Path) -> bool:

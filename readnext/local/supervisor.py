@@ -15,8 +15,8 @@ from readnext import process
 from readnext.errors import UserError
 from readnext.storage.connect import OUTAGES
 
-BACKGROUND = 5
-"""The niceness of a process that no reply waits for: a third of the usual share of a busy CPU."""
+BACKGROUND = 8
+"""The niceness of a process that no reply waits for: a sixth of the usual share of a busy CPU."""
 
 _STOP_SECONDS = 60
 _STARTUP_TRIES = 5

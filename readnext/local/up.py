@@ -23,8 +23,8 @@ from readnext.settings import Settings
 from readnext.storage.stores import Stores
 
 # Their duties and niceness. The catalogue is kept apart from the models, so that no model can delay a
-# withdrawal. Late models cost hits, and can sample if need be, so only the others give way.
-_WORKERS = {("archive", "catalogue"): BACKGROUND, ("models",): 0, ("statistics",): BACKGROUND}
+# withdrawal, and gives way less than the statistics. Late models cost hits, and can sample if need be.
+_WORKERS = {("archive", "catalogue"): 5, ("models",): 0, ("statistics",): BACKGROUND}
 
 
 def run(

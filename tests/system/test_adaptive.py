@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -67,7 +68,7 @@ def test_explain_shows_the_list_that_is_served_and_why(system):
         "5": "same story as one read or listed",
     }
     text = system.run(*asked).stdout
-    assert all(part in text for part in ("Story 2", "read-next +", "already read"))
+    assert re.search(r"Story 2 .*% +[a-z-]+ \+\d", text) and "already read" in text, text
 
 
 def test_explain_names_what_it_cannot_find(system):

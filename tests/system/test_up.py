@@ -1,9 +1,11 @@
 """Starting, stopping, killing and coming back."""
 
 import json
+import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -38,6 +40,16 @@ def test_every_pool_has_a_gateway_and_only_a_small_system_mixes_replies_with_oth
     assert len(shares) == gateways
     assert {pool for share in shares for pool in share} == set(POOLS)
     assert (("requests",) in shares) == (gateways > 2 or (gateways == 2 and cores > 2))
+
+
+def test_only_what_no_reply_depends_on_gives_way_also_where_sessions_share_the_cpu(own):
+    usual, first = os.nice(0), {name: each[0] for name, each in own.processes().items()}
+    background = {name for name, each in first.items() if each.nice() > usual}
+    assert background == {"mongodb", "worker archive catalogue", "worker statistics"}
+    assert len({os.getsid(each.pid) for each in first.values()}) == len(first)
+    for name, each in first.items():
+        if (file := Path(f"/proc/{each.pid}/autogroup")).exists() and (text := file.read_text()):
+            assert (int(text.split()[-1]) > 0) == (name in background)
 
 
 def test_a_busy_port_or_folder_gets_one_line(own, tmp_path):

@@ -70,6 +70,12 @@ def test_a_model_that_is_a_little_late_only_publishes_less_often():
     assert len(late.batches) < len(prompt.batches) / 2
 
 
+def test_it_publishes_less_often_before_it_would_sample():
+    prompt, late = (Worker(10_000, 1, lambda _, lag=lag: lag) for lag in (1, 2000))
+    assert len(late.views) == len(prompt.views)
+    assert len(late.batches) < len(prompt.batches) / 2
+
+
 @pytest.mark.parametrize(("rate", "seconds", "lag"), [(300, 100, HOUR), (10_000, 1, HOUR), (10_000, 3, 0)])
 def test_a_light_backlog_a_burst_and_a_warm_up_are_learned_whole(rate, seconds, lag):
     assert len(Worker(rate, seconds, lambda since: lag and lag - since // 2).views) == rate * seconds

@@ -136,7 +136,7 @@ class _ToPrimary(SentinelManagedConnection):
         except redis.ResponseError as error:
             if "MISCONF" not in str(error):
                 raise
-            self.disconnect()
+            self.disconnect()  # type: ignore[no-untyped-call]
             raise redis.ConnectionError(str(error)) from None
 
 

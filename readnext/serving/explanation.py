@@ -15,6 +15,8 @@ from readnext.serving.placements import PLAIN, Placement
 from readnext.serving.reply import choose
 from readnext.serving.state import PublisherState
 
+_EXPLORED = "tried out, as it is new or has no views yet"
+
 
 class Listed(Reasons, kw_only=True):
     article: str
@@ -60,10 +62,9 @@ def explain(
     listed = []
     for article, name in zip(slots.articles, slots.filled_by, strict=True):
         why = reasons.get((name, article), Reasons())
+        remark = _EXPLORED if article in slots.explored else why.remark
         listed.append(
-            Listed(
-                why.chance, why.gains, why.remark, article=article, title=cards[article].title, filled_by=name
-            )
+            Listed(why.chance, why.gains, remark, article=article, title=cards[article].title, filled_by=name)
         )
     filtered = [
         Filtered(article, cards[article].title if article in cards else "", reason)

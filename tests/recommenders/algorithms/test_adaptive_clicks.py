@@ -15,6 +15,7 @@ from readnext.recommenders import Recommender
 from readnext.recommenders.algorithms.adaptive import candidates, exploration, features
 from readnext.recommenders.algorithms.adaptive.ranker import click_trainer
 from readnext.serving.editorial import Rule, Rules
+from readnext.serving.explanation import explain
 from readnext.serving.interleaving import TeamDraft
 from readnext.serving.reply import choose
 from tests.recommenders.harness import Harness
@@ -147,6 +148,29 @@ def test_breaking_news_is_tried_at_once_as_often_as_its_replies_say(harness, lim
     assert len(tried) / 2000 == pytest.approx(share, abs=0.03)
     assert {slots.articles.index("breaking") for slots in tried} == {slot}
     assert np.allclose([slots.explored["breaking"] for slots in tried], share)
+
+
+def test_an_article_is_explained_as_tried_out_only_where_its_rank_did_not_list_it(harness):
+    harness.write("breaking")
+    harness.site.publish()
+    site, remarked = harness.site, Counter()
+    for reader in range(40):
+        for limit in 6, 100:
+            request = Request("1", harness.now, reader=str(reader), limit=limit)
+            slots = choose(request, {}, {}, site.chains["adaptive"], site.state)
+            listed = explain(request, {}, {}, site.chains["adaptive"], site.state).listed
+            assert [each.article for each in listed if each.remark] == list(slots.explored)
+            remarked[bool(slots.explored)] += 1
+    assert remarked[True] and remarked[False]
+
+    alone = Harness("adaptive")
+    alone.view("read")
+    alone.write("breaking")
+    alone.site.publish()
+    for reader in range(40):
+        request = Request("1", alone.now, reader=str(reader))
+        listed = explain(request, {}, {}, alone.site.chains["adaptive"], alone.site.state).listed
+        assert [each.remark for each in listed] == ["", ""]
 
 
 def test_a_pin_does_not_take_the_slot_of_breaking_news(harness):

@@ -78,8 +78,6 @@ class Adaptive(Recommender, frozen=True):
             gains = scores - network.score(ranker, np.where(group == GROUP_OF, rows.mean(axis=0), rows))
             for each, gain in zip(reasons.values(), (gains - gains.mean()).tolist(), strict=True):
                 each.gains[group] = gain
-        if drawn := exploration.draw(query.request, lists.get(candidates.LOTTERY)):
-            reasons.setdefault(drawn[0], Reasons()).remark = "tried out, as it is new or has no views yet"
         return reasons
 
     def prepare(self) -> None:

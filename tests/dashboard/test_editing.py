@@ -107,7 +107,7 @@ def test_the_preview_marks_the_apis_list_and_says_why_an_article_is_not_in_it(lo
     news.own.report({"type": "view", "article": article(20)["url"], "reader": "eva"})
     news.own.rule("block_article", article(21)["url"])
     system.settle()
-    url = news.own.reply(limit=1)["items"][0]["url"] + "?utm_source=mail"
+    url = news.own.reply(limit=1, exclude=[id_of(20), id_of(900)])["items"][0]["url"] + "?utm_source=mail"
     page = log_in("viewer", f"/preview?{urlencode({'article': url, 'reader': 'eva'})}")
 
     def marked():

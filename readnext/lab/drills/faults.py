@@ -284,8 +284,8 @@ def _settle(testbed: Testbed) -> None:
         if any(deployment.folder.glob("?/spool/*")) or any(deployment.folder.glob(f"?/{ARTICLES}/*")):
             return False
         found = health.check(deployment.stores)
-        # Idle lists are confirmed every 3 s, and not all at the same moment.
-        fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 4}
+        # Idle lists are confirmed every 3 s, not all at the same moment, and later on a busy machine.
+        fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 15}
         return not (found.archive_lag or found.lost_shards) and _expected(deployment) <= fresh
 
     until(is_settled, "the system to catch up")

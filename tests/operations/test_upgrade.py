@@ -16,7 +16,8 @@ from urllib.parse import quote, urlencode
 import psutil
 import pytest
 
-from readnext.lab.drills.replicated_stores import ReplicatedStores, until
+from readnext.lab.drills.replicated_stores import ReplicatedStores
+from readnext.lab.waiting import until
 from readnext.local.programs import locate
 from readnext.local.supervisor import ChildProcess
 from readnext.storage.connect import open_redis

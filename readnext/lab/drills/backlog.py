@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from readnext.lab.drills.deployment import Deployment
 from readnext.lab.drills.memory_growth import append, months
-from readnext.lab.drills.replicated_stores import until
 from readnext.lab.system import cpu_seconds
+from readnext.lab.waiting import until
 from readnext.local.stores import await_stores, store_processes
 from readnext.local.supervisor import Supervisor
 from readnext.settings import Settings

@@ -8,7 +8,7 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, Request
 from readnext.feed.orp import encoder
 from readnext.lab.drills.deployment import Deployment
-from readnext.lab.drills.replicated_stores import until
+from readnext.lab.waiting import until
 from readnext.storage.redis import keys
 
 _PATIENCE_SECONDS, _ARCHIVE_SECONDS = 10, 60

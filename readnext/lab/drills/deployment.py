@@ -11,9 +11,9 @@ from typing import Self
 import orjson
 
 from readnext import process, settings
-from readnext.lab.drills.replicated_stores import until
 from readnext.lab.load.connection import Connection
 from readnext.lab.system import free_port
+from readnext.lab.waiting import until
 from readnext.local.supervisor import ChildProcess
 from readnext.storage.stores import Stores
 

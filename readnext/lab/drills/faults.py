@@ -13,13 +13,14 @@ import psutil
 from msgspec import Struct
 
 from readnext.durations import SECOND
-from readnext.gateway.ingest.spool import ARTICLES
+from readnext.gateway.ingest.spool import FOLDERS
 from readnext.lab.drills import hosts
 from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
 from readnext.lab.drills.bystander import Bystander
 from readnext.lab.drills.deployment import Deployment
-from readnext.lab.drills.replicated_stores import ReplicatedStores, until
+from readnext.lab.drills.replicated_stores import ReplicatedStores
 from readnext.lab.load.sender import send
+from readnext.lab.waiting import until, until_none
 from readnext.local.supervisor import ChildProcess
 from readnext.recommenders import registry
 from readnext.storage import health
@@ -280,15 +281,16 @@ def _expected(deployment: Deployment) -> set[tuple[str, str]]:
 def _settle(testbed: Testbed) -> None:
     deployment = testbed.deployment
 
-    def is_settled() -> bool:
-        if any(deployment.folder.glob("?/spool/*")) or any(deployment.folder.glob(f"?/{ARTICLES}/*")):
-            return False
+    def pending() -> list[str]:
+        if files := [file for name in FOLDERS for file in deployment.folder.glob(f"?/{name}/*")]:
+            return [str(file.relative_to(deployment.folder)) for file in files]
         found = health.check(deployment.stores)
         # Idle lists are confirmed every 3 s, not all at the same moment, and later on a busy machine.
         fresh = {(each.publisher, each.owner) for each in found.lists if not each.lag and each.age < 15}
-        return not (found.archive_lag or found.lost_shards) and _expected(deployment) <= fresh
+        stale = [f"{owner} of {publisher}" for publisher, owner in _expected(deployment) - fresh]
+        return [*found.lost_shards, *(["the archive"] if found.archive_lag else []), *stale]
 
-    until(is_settled, "the system to catch up")
+    until_none(pending, "the system to catch up")
 
 
 def _watch(deployment: Deployment, is_over: Event) -> float:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from readnext import process
-from readnext.lab.drills.replicated_stores import until
+from readnext.lab.waiting import until
 
 BRIDGE_ADDRESS = "10.77.0.1"
 _UNSHARE = ["unshare", "--net", "--mount"]

@@ -13,9 +13,9 @@ from readnext.durations import DAY, SECOND
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
-from readnext.lab.drills.replicated_stores import until
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.system import System
+from readnext.lab.waiting import until
 from readnext.storage import health
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, appending

@@ -2,13 +2,12 @@
 
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pymongo import MongoClient
 from redis import Redis
@@ -16,27 +15,13 @@ from redis.backoff import NoBackoff
 from redis.crc import key_slot
 from redis.retry import Retry
 
-from readnext.errors import UserError
 from readnext.lab.system import free_port
+from readnext.lab.waiting import until
 from readnext.local.programs import locate
 from readnext.local.supervisor import ChildProcess
 from readnext.storage.connect import OUTAGES
 
-T = TypeVar("T")
-
 SERVICE = "readnext"
-
-
-def until(check: Callable[[], T | None], what: str, seconds: float = 120) -> T:
-    give_up, reason = time.monotonic() + seconds, ""
-    while time.monotonic() < give_up:
-        try:
-            if result := check():
-                return result
-        except OUTAGES as error:
-            reason = f": {error}"
-        time.sleep(0.05)
-    raise UserError(f"gave up waiting for {what}{reason}")
 
 
 class ReplicatedStores:

@@ -22,13 +22,16 @@ _ADDRESS = re.compile(r"[\w.:/\[\]~-]+")
 
 
 def render(settings: Settings, members: Sequence[ServiceInstance], program: Path) -> str:
-    """Each pool is served by its own gateways and, should they all fail or be full, by the others."""
+    """Each pool is served by its own gateways and, should they all fail or be full, by the others.
+
+    A gateway without a pool is only ever one of those others.
+    """
     reachable = [member for member in members if _ADDRESS.fullmatch(member.address)]
     gateways = [member for member in reachable if member.role == "gateway"]
-    pools = {}
+    serving, pools = [gateway for gateway in gateways if gateway.duties], {}
     for pool in POOLS:
-        own = [gateway for gateway in gateways if pool in gateway.duties] or gateways
-        pools[pool] = [(each.address, each not in own, _max_conns(pool, each, gateways)) for each in gateways]
+        own = [gateway for gateway in serving if pool in gateway.duties] or serving
+        pools[pool] = [(each.address, each not in own, _max_conns(pool, each, serving)) for each in gateways]
     pools["dashboard"] = [(each.address, False, _MAX_CONNS) for each in reachable if each.role == "dashboard"]
     templates = Environment(
         loader=PackageLoader(__package__, "."), trim_blocks=True, undefined=StrictUndefined

@@ -52,10 +52,13 @@ class _NginxSupervisor:
             self._members = _decode_members((self._folder / "members.json").read_bytes())
 
     def watch(self) -> None:
-        found = self._registry.members()
+        live, silent = self._registry.live_and_silent()
         # With no gateway registered, it is more likely Redis that has just come back.
-        if any(member.role == "gateway" for member in found):
-            self._members = [ServiceInstance(m.role, m.duties, m.address, "", 0) for m in found if m.address]
+        if any(member.role == "gateway" for member in live):
+            members = [ServiceInstance(m.role, m.duties, m.address, "", 0) for m in live if m.address]
+            # Such a gateway comes back at the same address, and may be needed before the next reload.
+            returning = (m for m in silent if m.role == "gateway" and m.address.startswith("unix:"))
+            self._members = members + [ServiceInstance(m.role, [], m.address, "", 0) for m in returning]
         self._registry.beat(self._instance)
 
     def serve(self, stopping: Event) -> None:

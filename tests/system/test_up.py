@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -117,6 +118,27 @@ def test_the_secret_is_in_no_log(own):
     own.post(b"", f"/wrong/{SECRET}")
     for log in (own.log, *own.folder.glob("logs/*")):
         assert SECRET not in log.read_text()
+
+
+def test_a_gateway_that_was_silent_serves_as_soon_as_it_is_back(own):
+    """Its heartbeat lapses before the other's, so that NGINX is last told of the other alone."""
+    [up], (first, second) = own.processes()["up"], own.processes()["gateway"]
+    [supervisor, *_], file = own.processes()["nginx"], own.folder / "nginx" / "nginx.conf"
+
+    with ExitStack() as stack, own.stores() as stores:
+        eventually(lambda: "max_conns=48" in file.read_text())  # it knows both
+        before = {each.pid for each in own.processes()["nginx"][2:]}
+        for each in up, first:
+            each.suspend()
+            stack.callback(each.resume)
+        eventually(lambda: first.pid not in {member.pid for member in stores.registry.members()})
+        eventually(lambda: before.isdisjoint(each.pid for each in own.processes()["nginx"]))  # reloaded
+        supervisor.suspend()
+        stack.callback(supervisor.resume)
+        second.kill()
+        first.resume()
+        eventually(own.is_ready)
+    eventually(lambda: len(own.processes()["gateway"]) == 2 and own.is_ready())
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -75,14 +75,21 @@ class ServiceRegistry:
         return all(self._on_each(lambda key: self._redis.hexists(key, member.name)))
 
     def members(self) -> list[ServiceInstance]:
+        return self.live_and_silent()[0]
+
+    def live_and_silent(self) -> tuple[list[ServiceInstance], list[ServiceInstance]]:
+        """The silent have been killed or stalled in the last minute."""
         stored = {value for values in self._on_each(self._redis.hvals) for value in values}
         beats = [msgspec.json.decode(value, type=ServiceInstance) for value in stored]
         now = self.now()  # a heartbeat from the future came before the clock was put back
         members = {m.name: m for m in sorted(beats, key=lambda m: -abs(now - m.seen))}.values()
-        for member in members:
-            if abs(now - member.seen) > LIFETIME + MINUTE:
+        live, silent = list[ServiceInstance](), list[ServiceInstance]()
+        for member in sorted(members, key=lambda m: (m.role, m.name)):
+            if (age := abs(now - member.seen)) > LIFETIME + MINUTE:
                 self.leave(member)
-        return sorted((m for m in members if abs(now - m.seen) <= LIFETIME), key=lambda m: (m.role, m.name))
+            else:
+                (live if age <= LIFETIME else silent).append(member)
+        return live, silent
 
     def confirmed_members(self) -> list[ServiceInstance]:
         """Those whose heartbeat comes next, if any does. A killed process stays listed for some seconds."""

@@ -13,6 +13,7 @@ import psutil
 from msgspec import Struct
 
 from readnext.durations import SECOND
+from readnext.errors import UserError
 from readnext.gateway.ingest.spool import FOLDERS
 from readnext.lab.drills import hosts
 from readnext.lab.drills.audit import PUBLISHERS, Account, Audit
@@ -56,8 +57,8 @@ class Outcome(Struct):
 
 class Fault(NamedTuple):
     name: str
-    inflict: Callable[["Testbed"], None]
-    """Returns once it has been undone."""
+    inflict: Callable[["Testbed"], list[float | None] | None]
+    """Returns once it has been undone, with the times of any withdrawals that it made."""
     reorders: bool = False
     """Redis may lose messages, which the gateways then append again."""
     needs_root: bool = False
@@ -71,7 +72,6 @@ class Testbed:
     def __init__(
         self, stack: ExitStack, folder: Path, is_isolated: bool, recommender: str, is_cluster: bool
     ) -> None:
-        self.withdrawal_seconds: list[float | None] = []
         # Children end with the thread that started them, and this one lasts.
         self.fault_thread = stack.enter_context(ThreadPoolExecutor(1))
         make_disk = hosts.mount_disk if is_isolated else Path.mkdir
@@ -95,8 +95,11 @@ class Testbed:
                 f"gateway-{name}", "gateway", f"--listen={address}:0", on=prefix, folder=folder / name
             )
             deployment.start(f"worker-{name}", "worker", on=prefix, folder=folder / name)
-            deployment.start_nginx(f"nginx-{name}")
         deployment.start("dashboard", "dashboard")
+        # An NGINX that began without gateways would refuse messages until it had finished reloading.
+        deployment.await_processes()
+        for name in "ab":
+            deployment.start_nginx(f"nginx-{name}")
         deployment.await_processes()
 
     def kill(self, child: ChildProcess, seconds: float) -> None:
@@ -191,8 +194,8 @@ def _wipe(testbed: Testbed) -> None:
         time.sleep(1)
 
 
-def _losing_shard(publisher: str, hangs: bool) -> Callable[[Testbed], None]:
-    def lose(testbed: Testbed) -> None:
+def _losing_shard(publisher: str, hangs: bool) -> Callable[[Testbed], list[float | None]]:
+    def lose(testbed: Testbed) -> list[float | None]:
         """From its first moment, a publisher on the first shard withdraws an article each second."""
         with closing(Bystander(testbed.deployment, partition=0)) as bystander:
             ids = bystander.publish(_WITHDRAWALS)
@@ -201,7 +204,7 @@ def _losing_shard(publisher: str, hangs: bool) -> Callable[[Testbed], None]:
                 for id in ids:
                     bystander.withdraw(id)
                     time.sleep(1)
-        testbed.withdrawal_seconds = bystander.seconds
+        return bystander.seconds
 
     return lose
 
@@ -245,14 +248,16 @@ def _run(
         deployment, watcher = testbed.deployment, stack.enter_context(ThreadPoolExecutor(1))
         audit = Audit(deployment.stores, deployment.settings)
         send(deployment.feed_url, audit.articles(), 8, audit.on_answer)
+        if refused := audit.close().unacknowledged:
+            raise UserError(f"the system refused {refused} articles before any fault")
         _settle(testbed)
-        audit.close()
 
-        def inflict(fault: Fault) -> None:
+        def inflict(fault: Fault) -> list[float | None]:
             time.sleep(calm)
-            fault.inflict(testbed)
+            withdrawal_seconds = fault.inflict(testbed)
             time.sleep(calm)
             deployment.await_processes()
+            return withdrawal_seconds or []
 
         is_reordered = False
         for fault in faults:
@@ -262,15 +267,13 @@ def _run(
                 inflicting = testbed.fault_thread.submit(inflict, fault)
                 traffic = audit.traffic(rate, inflicting.done, with_updates=fault.reorders)
                 send(deployment.feed_url, traffic, 128, audit.on_answer, deployment.connect)
-                inflicting.result()
+                withdrawal_seconds = inflicting.result()
                 _settle(testbed)
             finally:
                 is_over.set()
             is_reordered |= fault.reorders
             are_right = None if is_reordered else audit.lists_are_right()
-            yield Outcome(
-                fault.name, audit.close(), staleness.result(), are_right, testbed.withdrawal_seconds
-            )
+            yield Outcome(fault.name, audit.close(), staleness.result(), are_right, withdrawal_seconds)
 
 
 def _expected(deployment: Deployment) -> set[tuple[str, str]]:

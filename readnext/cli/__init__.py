@@ -3,6 +3,7 @@
 Each module in a folder offers a Typer named `commands`, and imports lazily so that `--help` is instant.
 """
 
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -68,6 +69,7 @@ def build() -> typer.Typer:
 def main() -> None:
     # Imports make no garbage, and a page of messages is freed without the collector's help.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # or taking the modules apart is a third of a short command's time
     escape_output()
     try:
         build()(prog_name="readnext")

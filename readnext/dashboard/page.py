@@ -141,6 +141,12 @@ class Page(AuthenticatedHandler):
         return PlacementStore(self.stores).of(self.publisher or "", self.config.of(self.publisher or ""))
 
     @cached_property
+    def known_placements(self) -> list[str]:
+        """With those that were removed after an experiment."""
+        tested = (each.placement for each in self.experiments.log(self.publisher or ""))
+        return sorted({*self.placements, *tested})
+
+    @cached_property
     def progress(self) -> dict[str, Progress]:
         return self.metrics.progress()
 
@@ -238,8 +244,7 @@ class Page(AuthenticatedHandler):
         name = self.param("placement")
         if not (name and self.publisher) or "range" in self.filters or self.request.method == "POST":
             return False
-        tested = (each.placement for each in self.experiments.log(self.publisher))
-        return name not in self.placements and name not in tested
+        return name not in self.known_placements
 
     def _download(self, wanted: str, values: dict[str, Any]) -> str:
         flat = [each for value in values.values() for each in (value if type(value) is list else [value])]

@@ -31,9 +31,8 @@ class ExperimentPage(Page):
         if self.publisher is None:
             return {}
         log = self.experiments.log(self.publisher)
-        placements = sorted({*self.placements, *(each.placement for each in log)})
-        if self.placement not in placements:
-            raise unknown("placement", self.placement[:60], placements)
+        if self.placement not in self.known_placements:
+            raise unknown("placement", self.placement[:60], self.known_placements)
         elsewhere = {each.number for each in log if each.placement != self.placement}
         log = [each for each in log if each.placement == self.placement]
         number = self.param("phase")
@@ -48,7 +47,7 @@ class ExperimentPage(Page):
             "serving": next((each for each in reversed(log) if each.opened), Phase(self.publisher)),
             "weights": self._weights(latest),
             "configured": self.config.of(self.publisher).specs(self.placements.get(self.placement, PLAIN))[0],
-            "placements": placements,
+            "placements": self.known_placements,
             "goals": GOALS,
             "tested": [each for each in reversed(log) if each.variants],
             "results": results,

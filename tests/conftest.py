@@ -1,6 +1,8 @@
 import os
 import shutil
 import time
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -25,10 +27,36 @@ class MissedDeadline(Exception):
     """A test failed while a gateway was answering from memory, as it may on a busy machine."""
 
 
+_SHARED_SYSTEM = pytest.StashKey[Running]()
+_TURN = pytest.StashKey[int]()
+_DRILLS, _WITHOUT_SYSTEM, _ON_SHARED_SYSTEM, _ON_OWN_SYSTEM = range(4)
+
+
+def _turn_of(file):
+    """The drills take most of the CPU, so they run beside tests that wait for no other process."""
+    names = vars(file[0].module).keys()
+    if "system" not in names and any("system" in item.fixturenames for item in file):
+        return _ON_SHARED_SYSTEM
+    if file[0].path.name == "test_drills.py":
+        return _DRILLS
+    return _ON_OWN_SYSTEM if {"Running", "compose"} & names else _WITHOUT_SYSTEM
+
+
 def pytest_collection_modifyitems(config, items):
+    for _, file in groupby(items, attrgetter("path")):
+        turn = _turn_of(file := list(file))
+        for item in file:
+            item.stash[_TURN] = turn
+    items.sort(key=lambda item: item.stash[_TURN])
     if config.pluginmanager.hasplugin("rerunfailures"):
         for item in items:
             item.add_marker(pytest.mark.flaky(reruns=3, only_rerun=MissedDeadline.__name__))
+
+
+def pytest_runtest_setup(item):
+    """Once its tests are over, the shared system would go on using a tenth of a core."""
+    if item.stash[_TURN] > _ON_SHARED_SYSTEM and (system := item.config.stash.get(_SHARED_SYSTEM, None)):
+        system.stop()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,9 +82,10 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def system(tmp_path_factory):
+def system(tmp_path_factory, pytestconfig):
     """The real stack with default settings, shared by all tests: each takes a publisher of its own."""
     with Running(tmp_path_factory.mktemp("system")) as running:
+        pytestconfig.stash[_SHARED_SYSTEM] = running
         yield running
 
 

@@ -10,6 +10,7 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
 from readnext.lab.system import System, gateways_are_current
+from readnext.lab.waiting import until_none
 from readnext.storage import health
 from readnext.storage.redis import lists
 
@@ -28,14 +29,6 @@ def eventually(check, seconds=60):
         assert time.monotonic() < give_up, f"still {result!r} after {seconds} s"
         time.sleep(0.05)
     return result
-
-
-def until_none(find, seconds=60):
-    """Waits for `find` to find nothing, and otherwise names what it found."""
-    give_up = time.monotonic() + seconds
-    while found := find():
-        assert time.monotonic() < give_up, f"still {found!r} after {seconds} s"
-        time.sleep(0.05)
 
 
 def now():
@@ -66,12 +59,13 @@ class Running(System):
 
         def unsettled():
             if any(int(file.name[:13]) <= began for file in (self.folder / "spool").iterdir()):
-                return "the spool"
+                return ["the spool"]
             found = health.check(stores, self.settings.recommenders_of)
-            return found.missing or found.archive_lag or [each for each in found.lists if each.lag]
+            late = [*found.missing, *(each for each in found.lists if each.lag)]
+            return ["the archive"] if found.archive_lag else [*map(repr, late)]
 
         with self.stores() as stores:
-            until_none(unsettled)
+            until_none(unsettled, "the system to settle")
             eventually(lambda: gateways_are_current(stores))
 
     def remove_lists(self, is_left_over):

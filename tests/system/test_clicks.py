@@ -64,7 +64,7 @@ def test_a_report_on_a_publisher_that_has_sent_nothing_is_empty_and_not_behind(s
 
 
 def test_an_article_over_the_frequency_cap_is_demoted_but_leaves_no_gap(system, site):
-    site.publish(1, 2, 3)
+    site.publish(1, 2, 3, created_at=now() - 2 * DAY)  # too old to be tried out by chance
     for article in (1, 2, 3):
         site.view(article, times=12 - 3 * article)
     system.settle()

@@ -12,10 +12,11 @@ from readnext.errors import UserError
 from readnext.feed.messages import Request
 from readnext.feed.orp import encoder
 from readnext.lab.drills.replicated_stores import ReplicatedStores
+from readnext.lab.waiting import until_none
 from readnext.storage.connect import open_redis
 from readnext.storage.redis import keys, shards
 from tests.api_support import Api
-from tests.support import LONG_DEADLINE, Running, eventually, until_none
+from tests.support import LONG_DEADLINE, Running, eventually
 
 _ids = count(1)
 
@@ -98,7 +99,7 @@ def keeps_working(own, stores, site, reader):
         site.view(4, reader=each)
     eventually(lambda: archived(stores, site, reader) == 2)
     eventually(lambda: site.ask(article=1)[0] == 4 and 5 in site.ask())
-    until_none(lambda: waiting(own))
+    until_none(lambda: waiting(own), "the loops to resume")
 
 
 def test_a_dead_shard_stops_only_its_own_publishers_and_they_lose_nothing(servers, own, stores):

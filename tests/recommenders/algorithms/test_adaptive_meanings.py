@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from readnext.durations import SECOND
-from readnext.errors import UserError
 from readnext.feed import vectors
 from readnext.feed.messages import Request
-from readnext.recommenders import registry
 from readnext.recommenders.algorithms.adaptive import candidates, features
 from readnext.recommenders.text import embeddings, transformers
 from tests.recommenders.harness import Harness
@@ -64,12 +62,6 @@ def test_only_articles_with_a_record_keep_a_vector():
     harness.view("1")
     harness.site.publish()
     assert harness.model.meanings.embeddings.versions.keys() == harness.model.tables.rows.keys() > {"1"}
-
-
-def test_an_embedder_without_the_extra_is_refused(monkeypatch):
-    monkeypatch.setattr(transformers, "is_installed", lambda: False)
-    with pytest.raises(UserError, match="an embedder needs the entities extra"):
-        registry.create("adaptive:embedder=some/model")
 
 
 @with_extra

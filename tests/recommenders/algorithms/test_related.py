@@ -80,10 +80,11 @@ def test_similarities_are_centred_cosines_whatever_came_and_went(toggled):
         assert space.similarities(space.ids) == pytest.approx(centred @ centred.T, abs=1e-5)
 
 
-def test_an_embedder_without_the_extra_is_refused(monkeypatch):
+@pytest.mark.parametrize("name", ["related", "adaptive"])
+def test_an_embedder_without_the_extra_is_refused(monkeypatch, name):
     monkeypatch.setattr(transformers, "is_installed", lambda: False)
     with pytest.raises(UserError, match="an embedder needs the entities extra"):
-        registry.create("related:embedder=some/model")
+        registry.create(f"{name}:embedder=some/model")
 
 
 @with_extra

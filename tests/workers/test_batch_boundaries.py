@@ -1,7 +1,6 @@
 """Workers that look at the stream at different moments, or take over from each other, publish alike."""
 
 import random
-import time
 from itertools import accumulate
 
 import pytest
@@ -14,7 +13,6 @@ from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.streams import position_at, time_at
-from readnext.workers.runtime import batch_boundaries
 from readnext.workers.runtime.batch_boundaries import TICK, BatchBoundaries
 from tests.support import now
 
@@ -26,15 +24,15 @@ NAMES = [name for name in registry.names() if "entities" not in name]
 
 
 class Worker:
-    def __init__(self, name="most-recent", pause=0):
-        self.name, self.pause, self.lists, self.ends = name, pause, {}, 0
+    def __init__(self, name="most-recent", seconds=0):
+        self.name, self.seconds, self.lists, self.ends = name, seconds, {}, 0
         self.learner = Learner(Publisher("1"), {name: registry.create(name)})
         self.batches = BatchBoundaries(self.learner, self.learn)
 
     def learn(self):
-        time.sleep(self.pause)
         self.ends += 1
         self.lists |= {key: packing.pack(value) for key, value in self.learner.publish()[self.name].items()}
+        return self.seconds
 
     def successor(self):
         other = Worker(self.name)
@@ -83,9 +81,8 @@ def test_old_messages_are_learned_in_few_batches():
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (1, 100)
 
 
-def test_a_model_too_slow_for_the_ticks_passes_over_them(monkeypatch):
-    monkeypatch.setattr(batch_boundaries, "_AFFORDABLE_SECONDS", 0.001)
-    worker = Worker(pause=0.005)
+def test_a_model_too_slow_for_the_ticks_passes_over_them():
+    worker = Worker(seconds=1)
     worker.batches.advance(feed(worker, now(), 100))
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (5, 100)
 

@@ -4,24 +4,28 @@ import logging
 import time
 from contextlib import ExitStack
 from itertools import count
+from math import inf
 from threading import Event, Thread
 from zlib import crc32
 
 import pytest
 
 from readnext import packing
+from readnext.durations import HOUR
 from readnext.feed.messages import View
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import health
 from readnext.storage.redis import keys, lists
 from readnext.storage.redis.leases import Lease, WorkUnit
 from readnext.storage.redis.lists import ListWriter
+from readnext.storage.redis.streams import position_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.workers.jobs.model import ModelJob, SharedModels, skip_to_warm_up
 from readnext.workers.runtime import model_group, sampler, subscription
+from readnext.workers.runtime.batch_boundaries import TICK
 from readnext.workers.runtime.consumer import StreamConsumer
 from readnext.workers.runtime.job import Job
-from tests.support import eventually
+from tests.support import eventually, now
 
 HOOKS = {}
 """By model and article, what to do before learning from its view."""
@@ -152,7 +156,7 @@ def test_a_model_that_hangs_holds_up_no_other(site, worker, monkeypatch):
 
 def test_a_slow_model_goes_on_apart_without_starting_again_and_later_rejoins(site, worker, caplog):
     worker.start("_a", "_b")
-    HOOKS["_a", "2"] = lambda: time.sleep(1.2 * model_group._MAX_OVERRUN_SECONDS)
+    HOOKS["_a", "2"] = lambda: time.sleep(2 * model_group._MAX_OVERRUN_SECONDS)
     site.view(2)
     eventually(lambda: not worker.is_shared("_a", "_b"))
     HOOKS["_a", "3"] = (released := Event()).wait
@@ -238,3 +242,38 @@ def test_a_delivery_that_comes_again_is_learnt_once_even_after_its_group_has_spl
         member.group._split_off(member)
         job.add_all([("a", 3, view), ("b", 4, view)])
         assert [position for position, _ in member.group.batches.waiting] == [1, 4]
+
+
+def test_another_jobs_earlier_watermark_splits_no_batch_but_a_clock_put_back_does(worker, site):
+    shared, partition, began = SharedModels(), keys.partition_of(site.publisher), now() // TICK * TICK
+    first, second = jobs = [
+        ModelJob(
+            worker.stores, worker.settings, site.publisher, Lease(WorkUnit(n, partition), "", inf), shared
+        )
+        for n in ("_a", "_b")
+    ]
+    for job in jobs:
+        job.advance(began)
+    assert (group := first._member.group) is second._member.group
+    for job in jobs:  # each reads a view that came after it had asked for the time
+        job.add_all([("a", position_at(began + TICK), View(site.publisher, 1, article="1"))])
+        job.advance(began + TICK - 1)
+    assert len(group.batches.waiting) == 1
+    second.advance(began - HOUR)
+    assert group.learner.models["_a"].views == ["1"]
+
+
+def test_a_model_is_not_slow_for_waiting_on_other_threads():
+    def compute():
+        until = time.thread_time() + 0.3
+        while time.thread_time() < until:
+            pass
+
+    class Waiting:
+        def learn(self, _):
+            (other := Thread(target=compute)).start()
+            other.join()
+
+    began = time.monotonic()
+    _, seconds = model_group._learn_timed(Waiting(), None)
+    assert seconds < time.monotonic() - began - 0.25

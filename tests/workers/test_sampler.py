@@ -29,7 +29,7 @@ class Worker:
 
     def __init__(self, rate, seconds, lag, is_anonymous=False):
         self.batches, learner = [], Learner(Publisher("1"), {})
-        boundaries = BatchBoundaries(learner, lambda: self.batches.append(learner.end_batch()))
+        boundaries = BatchBoundaries(learner, lambda: self.batches.append(learner.end_batch()) or 0)
         began, random = now() // SECOND * SECOND, Random(0)
         for number in range(0, rate * seconds, 2):
             at, reader = began + number * SECOND // rate, str(random.getrandbits(40))
@@ -89,7 +89,7 @@ def test_light_traffic_is_sampled_once_the_model_keeps_losing_ground():
 def test_a_late_model_learns_of_every_login():
     learner, began = Learner(Publisher("1"), {}), now() // SECOND * SECOND
     batches = []
-    boundaries = BatchBoundaries(learner, lambda: batches.append(learner.end_batch()))
+    boundaries = BatchBoundaries(learner, lambda: batches.append(learner.end_batch()) or 0)
     boundaries.sampler.now = began + HOUR
     for number in range(25_000):
         boundaries.add(position_at(began), View("1", began, reader=str(number), article="a"))

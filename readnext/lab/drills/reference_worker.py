@@ -35,9 +35,10 @@ class ReferenceWorker:
         published = lists.read_state(self._stores.redis, self._publisher).models
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._lists.items())
 
-    def _learn(self) -> None:
+    def _learn(self) -> float:
         for owner, changes in self._learner.publish().items():
             self._lists[owner].update(changes)
+        return 0  # it is never too slow for a tick
 
 
 def _packed(own: Mapping[Any, Any]) -> dict[str, bytes]:

@@ -25,6 +25,7 @@ from readnext.storage.redis.lists import ListWriter
 from readnext.storage.redis.state_parts import PROGRESS
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
+from readnext.workers.runtime.batch_boundaries import TICK
 from readnext.workers.runtime.job import Job, Record
 from readnext.workers.runtime.model_group import Member, ModelGroup, ModelHealth, append_changes
 from readnext.workers.runtime.stamp_guard import StampGuard
@@ -83,6 +84,7 @@ class ModelJob(Job):
         self._writer = ListWriter(stores.redis, publisher, self.name, lease)
         self._unsent: dict[Any, Any] = {}
         self._watermark, self._saved, self._save_at = 0, 0, 0.0
+        self._tick = 0
         self._is_resumed = False
 
     def restore(self) -> None:
@@ -144,10 +146,12 @@ class ModelJob(Job):
         self._peers.add(self._member)
         self._member.is_idle = self.idle_writer() is not None
         with self._member.locked() as group:
-            # Another job may have read further, or later. Only one's own watermark shows a clock put back.
-            if self.position >= group.position and not self._watermark <= watermark < group.watermark:
-                group.advance(self.position, watermark)
-            self._watermark = watermark
+            if self.position >= group.position:
+                # The group may have read on since this watermark was taken, but not before the last call.
+                is_put_back = watermark // TICK < self._tick
+                floor = 0 if is_put_back else group.batches.tick * TICK
+                group.advance(self.position, max(watermark, floor))
+            self._watermark, self._tick = watermark, group.batches.tick
             for other in {peer.group for peer in self._peers.copy()} - {group}:
                 group.merge(other)
 

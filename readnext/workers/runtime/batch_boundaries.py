@@ -27,8 +27,11 @@ class BatchBoundaries:
     the sampler is at work, do the lists depend on more than the stream.
     """
 
-    def __init__(self, learner: Learner, learn: Callable[[], None], now: int = 0) -> None:
-        """`learn` ends a batch, by having the learner publish. `now` is the stream's time, if it is known."""
+    def __init__(self, learner: Learner, learn: Callable[[], float], now: int = 0) -> None:
+        """`learn` ends a batch, by having the learner publish, and returns the seconds that the models took.
+
+        `now` is the stream's time, if it is known.
+        """
         self.tick = 0
         """The one under way, or 0 before the first message."""
         self.waiting: list[tuple[int, Message]] = []
@@ -40,7 +43,6 @@ class BatchBoundaries:
         self.sampler = Sampler()
         self._learner, self._learn = learner, learn
         self._first_recent = (now or time.time_ns() // 1_000_000) // TICK - _RECENT_TICKS
-        self._reached = 0
         self._usual_seconds = 0.0
 
     def add(self, position: int, message: Message) -> None:
@@ -53,15 +55,17 @@ class BatchBoundaries:
         self.waiting.append((position, message))
 
     def advance(self, watermark: int) -> None:
-        """All that was appended before this time has been added."""
+        """All that was appended before this time has been added.
+
+        A time before the tick under way means that Redis's clock has been put back.
+        """
         tick = watermark // TICK
         if 0 < self.tick < tick:
             self._move_to(tick)
-        elif tick < self._reached:  # Redis's clock has been put back, and the lists cannot wait for it
+        elif tick < self.tick:  # the lists cannot wait for the clock
             self._pass_on()
             if tick < self.tick - _RECENT_TICKS:
                 self.tick = tick
-        self._reached = self.tick
         if self.is_open:
             self._end()
 
@@ -89,7 +93,6 @@ class BatchBoundaries:
             self.is_open, self.passed_on = True, position
 
     def _end(self) -> None:
-        began, self.is_open = time.monotonic(), False
-        self._learn()
-        took = min(time.monotonic() - began, 5 * _AFFORDABLE_SECONDS)  # one stall is not slowness
+        self.is_open = False
+        took = min(self._learn(), 5 * _AFFORDABLE_SECONDS)  # one stall is not slowness
         self._usual_seconds += (took - self._usual_seconds) / 16

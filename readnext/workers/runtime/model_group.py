@@ -12,7 +12,7 @@ from typing import Any
 from readnext.errors import UserError
 from readnext.feed.messages import Message
 from readnext.process import log
-from readnext.recommenders.base import Batch, Changes
+from readnext.recommenders.base import Batch, Changes, Model
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.leases import Lease
 from readnext.workers.runtime.batch_boundaries import BatchBoundaries
@@ -45,7 +45,7 @@ class Member:
     """What the model has changed since its job last took them."""
     fault: BaseException | None = None
     """Why it is out of the group, and must start again."""
-    learning: Future[Changes] | None = None
+    learning: Future[tuple[Changes, float]] | None = None
     has_skipped: bool = False
     is_idle: bool = False
     """If so, it is given one of a run of empty batches."""
@@ -167,33 +167,37 @@ class ModelGroup:
         own.recent.take_over(self.recent)
         self.remove(member, to=own)
 
-    def _end_batch(self) -> None:
+    def _end_batch(self) -> float:
         batch, recently = self.learner.end_batch(), time.monotonic() - 1
         is_empty = not (batch.views or batch.repeats or batch.clicks or batch.updates)
         is_empty &= not (batch.changed or batch.dropped or batch.merges)
-        self._learn(
+        return self._learn(
             batch, [m for m in self.members if not (is_empty and m.is_idle and m.learned_at > recently)]
         )
 
-    def _learn(self, batch: Batch, members: list[Member]) -> None:
+    def _learn(self, batch: Batch, members: list[Member]) -> float:
         """Where there are several, each learns in another thread, so that waiting for it can time out."""
+        total = 0.0
         for member in members:
-            model, began = self.learner.models[member.name], time.monotonic()
-            member.learned_at = began
+            model, member.learned_at = self.learner.models[member.name], time.monotonic()
             try:
                 if len(self.members) == 1:
-                    changes = model.learn(batch)
+                    changes, seconds = _learn_timed(model, batch)
                 else:
-                    member.learning = _THREADS.submit(model.learn, batch)
+                    member.learning = _THREADS.submit(_learn_timed, model, batch)
                     if not wait([member.learning], _TIMEOUT_SECONDS).done:
                         member.fault = RuntimeError(f"{member.name} held up the publisher's other models")
                         self.remove(member)
-                    changes = {} if member.fault else member.learning.result()
+                        continue
+                    changes, seconds = member.learning.result()
                 append_changes(member.changes, changes)
             except Exception as error:
                 self._handle_failure(member, error)
+                continue
+            total += seconds
             if self.watermark:
-                member.spend(time.monotonic() - began)
+                member.spend(seconds)
+        return total
 
     def _handle_failure(self, member: Member, error: Exception) -> None:
         """The model starts again from its snapshot. Only if it fails once more is the batch skipped."""
@@ -207,6 +211,14 @@ class ModelGroup:
             text = "%s failed for %r, and goes on without the batch: %s"
             log.error(text, member.name, self.learner.publisher.id, error, exc_info=is_fault)
             member.has_skipped = True
+
+
+def _learn_timed(model: Model, batch: Batch) -> tuple[Changes, float]:
+    """Waiting for a server or a core counts. Waiting for this process's other threads is not slowness."""
+    wall, process, thread = time.monotonic(), time.process_time(), time.thread_time()
+    changes = model.learn(batch)
+    waited = (time.monotonic() - wall) - (time.process_time() - process)
+    return changes, time.thread_time() - thread + max(waited, 0)
 
 
 def append_changes(earlier: dict[Any, Any], later: Changes) -> None:

@@ -39,7 +39,11 @@ def test_nothing_is_lost_or_doubled(outcomes, fault):
     assert account["acknowledged"] > 50 and account["clicks"] > 0
     assert (account["lost"], account["doubled"], account["unacknowledged"]) == (0, 0, 0)
     assert (account["clicks_counted"], account["replies_counted"]) == (account["clicks"], account["replies"])
-    assert outcomes[fault]["lists_are_right"] or fault.startswith("Redis")
+    assert outcomes[fault]["lists_are_right"] is not False
+
+
+def test_lists_are_held_against_an_undisturbed_workers(outcomes):
+    assert any(outcome["lists_are_right"] for outcome in outcomes.values())
 
 
 def test_a_workers_state_levels_off_over_months_but_for_the_record_of_inactive_articles():

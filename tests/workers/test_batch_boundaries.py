@@ -1,5 +1,6 @@
 """Workers that look at the stream at different moments, or take over from each other, publish alike."""
 
+import logging
 import random
 from itertools import accumulate
 
@@ -13,7 +14,7 @@ from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.streams import position_at, time_at
-from readnext.workers.runtime.batch_boundaries import TICK, BatchBoundaries
+from readnext.workers.runtime.batch_boundaries import SHORT_OF_CPU, TICK, BatchBoundaries
 from tests.support import now
 
 START = 1_700_000_000 * SECOND
@@ -81,10 +82,12 @@ def test_old_messages_are_learned_in_few_batches():
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (1, 100)
 
 
-def test_a_model_too_slow_for_the_ticks_passes_over_them():
+def test_a_model_too_slow_for_the_ticks_passes_over_them_and_says_so_once(caplog):
+    caplog.set_level(logging.INFO, "readnext")
     worker = Worker(seconds=1)
     worker.batches.advance(feed(worker, now(), 100))
     assert (worker.ends, len(worker.learner.catalogue.entries)) == (5, 100)
+    assert caplog.messages == [SHORT_OF_CPU % "1"]
 
 
 def test_a_clock_that_is_put_back_holds_up_no_view():

@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from math import inf
 from threading import Event, Thread
@@ -246,12 +247,8 @@ def test_a_delivery_that_comes_again_is_learnt_once_even_after_its_group_has_spl
 
 def test_another_jobs_earlier_watermark_splits_no_batch_but_a_clock_put_back_does(worker, site):
     shared, partition, began = SharedModels(), keys.partition_of(site.publisher), now() // TICK * TICK
-    first, second = jobs = [
-        ModelJob(
-            worker.stores, worker.settings, site.publisher, Lease(WorkUnit(n, partition), "", inf), shared
-        )
-        for n in ("_a", "_b")
-    ]
+    create = partial(ModelJob, worker.stores, worker.settings, site.publisher, shared=shared)
+    first, second = jobs = [create(Lease(WorkUnit(name, partition), "", inf)) for name in ("_a", "_b")]
     for job in jobs:
         job.advance(began)
     assert (group := first._member.group) is second._member.group

@@ -20,6 +20,7 @@ from readnext.settings import Settings
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis.streams import REPLY
 from readnext.storage.stores import Stores
+from readnext.workers.runtime.batch_boundaries import SHORT_OF_CPU
 
 PUBLISHERS = ("1", "2", "3", "4")
 TIMELY_SECONDS = 0.1
@@ -119,12 +120,15 @@ class Audit:
         self._clicks.clear()
         return account
 
-    def lists_are_right(self) -> bool:
-        """Whether they equal those of a learner that has read the whole archive undisturbed."""
+    def lists_are_right(self, log: Callable[[], str]) -> bool | None:
+        """Whether they equal those of a learner that has read the whole archive undisturbed.
+
+        None if only those differ that, by the workers' `log`, were learned in larger batches.
+        """
         give_up = time.monotonic() + _CATCH_UP_SECONDS
-        while not all(each.agrees() for each in self._references):
+        while differing := {each.publisher for each in self._references if not each.agrees()}:
             if time.monotonic() > give_up:
-                return False
+                return None if all(SHORT_OF_CPU % publisher in log() for publisher in differing) else False
             time.sleep(0.3)
         return True
 

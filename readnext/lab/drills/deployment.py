@@ -75,6 +75,10 @@ class Deployment:
         for port in self.ports:
             until(lambda port=port: socket.create_connection(("127.0.0.1", port)).close() or 1, "NGINX")  # type: ignore[misc,func-returns-value]
 
+    def log(self) -> str:
+        """Of all its processes, one after another."""
+        return "".join(child.log.read_text() for child in self.children.values() if child.log)
+
     @property
     def feed_url(self) -> str:
         return f"http://127.0.0.1:{self.ports[0]}/orp/{self.settings.feed_secret}"

@@ -41,7 +41,7 @@ class Outcome(Struct):
     stale_seconds: float
     """The longest that any list went unpublished."""
     lists_are_right: bool | None
-    """None once Redis has lost messages, since the models may have had those in another order."""
+    """None where they need not be: Redis has reordered messages, or a model was short of CPU."""
     withdrawal_seconds: list[float | None] = []
     """While a shard is lost, for each withdrawal on another. None if it failed or was not archived."""
 
@@ -272,7 +272,7 @@ def _run(
             finally:
                 is_over.set()
             is_reordered |= fault.reorders
-            are_right = None if is_reordered else audit.lists_are_right()
+            are_right = None if is_reordered else audit.lists_are_right(deployment.log)
             yield Outcome(fault.name, audit.close(), staleness.result(), are_right, withdrawal_seconds)
 
 

@@ -19,7 +19,7 @@ class ReferenceWorker:
     """One job of one publisher. Create it within a few minutes of that publisher's first message."""
 
     def __init__(self, stores: Stores, settings: Settings, publisher: str, job: str) -> None:
-        self._stores, self._publisher, self._position = stores, publisher, 0
+        self._stores, self.publisher, self._position = stores, publisher, 0
         self._learner = Learner(
             site_of(publisher, settings), {job: registry.create(job)}, settings.publish_every
         )
@@ -28,11 +28,11 @@ class ReferenceWorker:
 
     def agrees(self) -> bool:
         """Call it while nothing is sent and all is archived. A model may take seconds to come to rest."""
-        for position, message in self._stores.archive.between(self._publisher, self._position, None):
+        for position, message in self._stores.archive.between(self.publisher, self._position, None):
             self._batches.add(position, message)
             self._position = position
-        self._batches.advance(end_offsets(self._stores.redis)[keys.partition_of(self._publisher)].time)
-        published = lists.read_state(self._stores.redis, self._publisher).models
+        self._batches.advance(end_offsets(self._stores.redis)[keys.partition_of(self.publisher)].time)
+        published = lists.read_state(self._stores.redis, self.publisher).models
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._lists.items())
 
     def _learn(self) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from readnext.durations import MINUTE, SECOND
 from readnext.feed.messages import Message
+from readnext.process import log
 from readnext.recommenders.learner import Learner
 from readnext.storage.redis.streams import time_at
 from readnext.workers.runtime.sampler import Sampler
@@ -12,6 +13,7 @@ from readnext.workers.runtime.sampler import Sampler
 TICK = 250
 QUIET_SECONDS = 10
 """After this long without a message, a worker looks less often."""
+SHORT_OF_CPU = "the models of %r are short of CPU, and learn in larger batches meanwhile"
 
 _TICKS_A_SECOND = SECOND // TICK
 _RECENT_TICKS = 5 * MINUTE // TICK
@@ -44,6 +46,7 @@ class BatchBoundaries:
         self._learner, self._learn = learner, learn
         self._first_recent = (now or time.time_ns() // 1_000_000) // TICK - _RECENT_TICKS
         self._usual_seconds = 0.0
+        self._has_passed_over = False
 
     def add(self, position: int, message: Message) -> None:
         tick = time_at(position) // TICK
@@ -73,8 +76,13 @@ class BatchBoundaries:
         self._pass_on()
         for tick in range(max(self.tick + 1, self._first_recent, to - _RECENT_TICKS), to + 1):
             self.is_open |= tick % _TICKS_A_SECOND == 0
-            if self.is_open and self._usual_seconds < _AFFORDABLE_SECONDS and self.sampler.stretch == 1:
+            if not self.is_open:
+                continue
+            if self._usual_seconds < _AFFORDABLE_SECONDS and self.sampler.stretch == 1:
                 self._end()
+            elif not self._has_passed_over:
+                self._has_passed_over = True
+                log.info(SHORT_OF_CPU, self._learner.publisher.id)
         self.tick = to
 
     def _pass_on(self) -> None:

@@ -13,7 +13,7 @@ import pytest
 
 from readnext import packing
 from readnext.durations import HOUR
-from readnext.feed.messages import View
+from readnext.feed.messages import Reply, View
 from readnext.recommenders import Model, Recommender, registry
 from readnext.storage import health
 from readnext.storage.redis import keys, lists
@@ -274,3 +274,17 @@ def test_a_model_is_not_slow_for_waiting_on_other_threads():
     began = time.monotonic()
     _, seconds = model_group._learn_timed(Waiting(), None)
     assert seconds < time.monotonic() - began - 0.25
+
+
+def test_an_idle_model_is_given_replies_and_every_batch_from_its_first_change(worker, site):
+    lease = Lease(WorkUnit("_a", keys.partition_of(site.publisher)), "")
+    member = ModelJob(worker.stores, worker.settings, site.publisher, lease, SharedModels())._member
+    member.is_idle, member.learned_at = True, inf
+
+    def is_given_a_batch():
+        member.group._end_batch()
+        return CATALOGUES.pop("_a", None) is not None
+
+    assert not is_given_a_batch()
+    member.group.learner.add(Reply(site.publisher, 1, articles=("1",)))
+    assert is_given_a_batch() and is_given_a_batch()

@@ -144,8 +144,8 @@ class ModelJob(Job):
 
     def advance(self, watermark: int) -> None:
         self._peers.add(self._member)
-        self._member.is_idle = self.idle_writer() is not None
         with self._member.locked() as group:
+            self._member.is_idle = not self._member.changes and self.idle_writer() is not None
             if self.position >= group.position:
                 # The group may have read on since this watermark was taken, but not before the last call.
                 is_put_back = watermark // TICK < self._tick

@@ -169,7 +169,7 @@ class ModelGroup:
 
     def _end_batch(self) -> float:
         batch, recently = self.learner.end_batch(), time.monotonic() - 1
-        is_empty = not (batch.views or batch.repeats or batch.clicks or batch.updates)
+        is_empty = not (batch.views or batch.repeats or batch.lists or batch.clicks or batch.updates)
         is_empty &= not (batch.changed or batch.dropped or batch.merges)
         return self._learn(
             batch, [m for m in self.members if not (is_empty and m.is_idle and m.learned_at > recently)]
@@ -191,6 +191,7 @@ class ModelGroup:
                         continue
                     changes, seconds = member.learning.result()
                 append_changes(member.changes, changes)
+                member.is_idle &= not changes
             except Exception as error:
                 self._handle_failure(member, error)
                 continue

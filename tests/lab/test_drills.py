@@ -1,13 +1,16 @@
 """The drills in their short forms. They judge what is lost, and leave speed to be read from the report."""
 
 import json
+import os
 import subprocess
+import sys
 
 import pytest
 
 from readnext import packing, process
 from readnext.durations import HOUR
 from readnext.lab.drills import faults, hosts, memory_growth
+from readnext.local import programs
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.recommenders.learner import Learner
@@ -44,6 +47,16 @@ def test_nothing_is_lost_or_doubled(outcomes, fault):
 
 def test_lists_are_held_against_an_undisturbed_workers(outcomes):
     assert any(outcome["lists_are_right"] for outcome in outcomes.values())
+
+
+def test_the_servers_are_installed_before_the_drill_leaves_the_network(monkeypatch):
+    located = []
+    monkeypatch.setattr(programs, "locate", located.append)
+    monkeypatch.setattr(os, "execvp", lambda *_: sys.exit())
+    monkeypatch.setenv("DRILL_IS_ISOLATED", "")
+    with pytest.raises(SystemExit):
+        hosts.isolate()
+    assert sorted(located) == ["mongod", "nginx", "redis-server"]
 
 
 def test_a_workers_state_levels_off_over_months_but_for_the_record_of_inactive_articles():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from readnext import process
 from readnext.lab.waiting import until
+from readnext.local import programs
 
 BRIDGE_ADDRESS = "10.77.0.1"
 _UNSHARE = ["unshare", "--net", "--mount"]
@@ -27,6 +28,8 @@ def why_unavailable() -> str | None:
 def isolate() -> None:
     """Goes on in namespaces that reach nothing else, by running this process's command again there."""
     if os.environ.get("DRILL_IS_ISOLATED") != str(os.getpid()):
+        for program in programs.PACKAGES:  # while there is a network to install them from
+            programs.locate(program)
         os.environ["DRILL_IS_ISOLATED"] = str(os.getpid())
         os.execvp(_UNSHARE[0], [*_UNSHARE, *process.COMMAND, *sys.argv[1:]])
     _run("ip link set lo up", "ip link add name br0 type bridge")

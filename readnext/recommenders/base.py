@@ -62,6 +62,8 @@ class Batch(Struct):
     """Articles that left the catalogue: forget them. Nothing else in the batch has them as its subject."""
     weight: int = 1
     """How many views or clicks each one here stands for. Above 1, the worker is sampling the readers."""
+    is_late: bool = False
+    """Whether the worker is short of CPU. A model should then spend less on what changes slowly."""
     merges: list[Merge] = []
     """Logins. A model that keeps something by reader moves it to the account, after learning the views."""
     lists: list[Reply | View] = []

@@ -32,6 +32,8 @@ class Learner:
     models: dict[str, Model]
     weight = 1
     """For the batch under way: how many readers each one stands for, if it is given only a sample."""
+    is_late = False
+    """Passed on as `Batch.is_late`."""
     _batch: Batch
 
     def __init__(
@@ -93,7 +95,7 @@ class Learner:
             if not (is_learnt and self.catalogue.resolve(view.article or "") == view.article):
                 self._add_view(view, view.article or "")
         batch, self._batch = self._batch, Batch(self.publisher, self.catalogue)
-        batch.weight, batch.histories = self.weight, self.readers.histories
+        batch.weight, batch.is_late, batch.histories = self.weight, self.is_late, self.readers.histories
         batch.changed, dropped = self.catalogue.settle()
         if dropped:
             batch.dropped, known = dropped, self.catalogue.entries

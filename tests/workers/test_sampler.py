@@ -64,16 +64,18 @@ def test_stale_traffic_is_passed_over_and_the_present_is_learned_whole():
     assert worker.sampler.recent_weight == 1
 
 
-def test_a_model_that_is_a_little_late_only_publishes_less_often():
-    prompt, late = (Worker(10_000, 6, lambda _, lag=lag: lag) for lag in (1, 400))
-    assert len(late.views) == len(prompt.views) == 60_000
-    assert len(late.batches) < len(prompt.batches) / 2
+def test_a_fast_replay_is_published_less_often_before_the_model_is_late():
+    warming_up, prompt = (Worker(10_000, 2, lambda _, lag=lag: lag) for lag in (0, 1))
+    assert len(prompt.views) == len(warming_up.views) == 20_000
+    assert len(prompt.batches) < len(warming_up.batches) / 2
+    assert not any(batch.is_late for batch in prompt.batches + warming_up.batches)
 
 
-def test_it_publishes_less_often_before_it_would_sample():
-    prompt, late = (Worker(10_000, 1, lambda _, lag=lag: lag) for lag in (1, 2000))
-    assert len(late.views) == len(prompt.views)
-    assert len(late.batches) < len(prompt.batches) / 2
+@pytest.mark.parametrize(("seconds", "lag"), [(6, 400), (1, 2000)])
+def test_a_model_is_told_that_it_is_late_before_readers_are_sampled(seconds, lag):
+    worker = Worker(10_000, seconds, lambda _: lag)
+    assert len(worker.views) == 10_000 * seconds
+    assert sum(len(batch.views) for batch in worker.batches if batch.is_late) > len(worker.views) / 2
 
 
 @pytest.mark.parametrize(("rate", "seconds", "lag"), [(300, 100, HOUR), (10_000, 1, HOUR), (10_000, 3, 0)])

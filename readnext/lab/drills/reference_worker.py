@@ -9,6 +9,7 @@ from readnext.recommenders.base import NoteFor
 from readnext.recommenders.learner import Learner
 from readnext.settings import Settings
 from readnext.storage.redis import keys, lists
+from readnext.storage.redis.streams import time_at
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
 from readnext.workers.jobs.model import site_of
@@ -30,7 +31,7 @@ class ReferenceWorker:
         """Call it while nothing is sent and all is archived. A model may take seconds to come to rest."""
         for position, message in self._stores.archive.between(self.publisher, self._position, None):
             self._batches.add(position, message)
-            self._position = position
+            self._position, self._batches.sampler.now = position, time_at(position)  # it is never late
         self._batches.advance(end_offsets(self._stores.redis)[keys.partition_of(self.publisher)].time)
         published = lists.read_state(self._stores.redis, self.publisher).models
         return all(_packed(published.get(owner, {})) == _packed(own) for owner, own in self._lists.items())

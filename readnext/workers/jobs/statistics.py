@@ -31,7 +31,7 @@ __all__ = ["STATISTICS", "MetricsCounter", "StatisticsJob"]
 _VERSION = "1"
 _MAX_BATCH_ROWS = 15_000  # keeps a batch well within one MongoDB document
 _SNAPSHOT_SECONDS = 300
-_SAVE_SECONDS = 1.5
+_SAVE_SECONDS = 1
 _PROMPT_SAVES = 12
 """A save costs much the same whatever it holds, so only this many in a row come without a pause."""
 

@@ -78,7 +78,7 @@ class BatchBoundaries:
             self.is_open |= tick % _TICKS_A_SECOND == 0
             if not self.is_open:
                 continue
-            if self._usual_seconds < _AFFORDABLE_SECONDS and self.sampler.stretch == 1:
+            if self._usual_seconds < _AFFORDABLE_SECONDS and not self.sampler.is_late:
                 self._end()
             elif not self._has_passed_over:
                 self._has_passed_over = True
@@ -93,6 +93,7 @@ class BatchBoundaries:
             if self.is_open:
                 self._end()
             self._learner.weight = sampler.weight
+        self._learner.is_late = sampler.is_late
         for position, message in waiting:
             if sampler.weight == 1 or sampler.keeps(message):
                 if is_due(message.time, sampler.stretch):

@@ -1,4 +1,4 @@
-"""How a model that is short of CPU stays current: it publishes less often, then learns from fewer readers."""
+"""How a model stays current in heavy traffic: it publishes less often, trains less, then samples readers."""
 
 from zlib import crc32
 
@@ -27,7 +27,9 @@ class Sampler:
         self.weight = 1
         """One reader in this many is kept."""
         self.stretch = 1
-        """By how much `publish_every` is multiplied."""
+        """By how much `publish_every` is multiplied. That matters in a fast replay, where it is often due."""
+        self.is_late = False
+        """Whether heavy traffic has left the models behind."""
         self._allowance, self._counted_at = float(_LIGHT_BURST), 0
         self._late_since = self._first_lag = self._late_messages = self._overloaded_until = 0
         self._unknown = 0
@@ -44,9 +46,10 @@ class Sampler:
         is_heavy, is_overloaded = self._is_heavy(count, appended), self._is_overloaded(count, lag)
         steps = lag // _STEP if is_heavy or is_overloaded else 0
         self.weight = min(1 << min(max(steps - 2, 0), MAX_WEIGHT), MAX_WEIGHT)
-        # This loses so little that it begins early in a burst, which may then need no sampling.
+        # These lose so little that they begin early in a burst, which may then need no sampling.
         is_bursting = self._allowance < _LIGHT_BURST - _SHORT_BURST
-        self.stretch = _STRETCH if lag >= _STEP and (is_bursting or is_overloaded) else 1
+        self.stretch = _STRETCH if self.now and (is_bursting or is_overloaded) else 1
+        self.is_late = self.stretch > 1 and lag >= _STEP
         if count and self.weight >= self.recent_weight:
             self._highest, self._highest_until = self.weight, self.now + _SHOWN_FOR
 

@@ -74,6 +74,18 @@ def test_it_learns_what_counting_cannot_and_says_so():
     assert sum(entry.chance for entry in found.listed) > 0.8
 
 
+def test_when_late_it_counts_every_view_and_trains_on_a_quarter():
+    prompt, late = Harness("adaptive"), Harness("adaptive")
+    late.site.learner.is_late = True
+    for harness in prompt, late:
+        for message in regional_visits(600):
+            harness.site.learner.add(message)
+            if message.reader.endswith("9") and message.article != "front":
+                harness.site.publish()
+    assert np.array_equal(late.model.tables.articles["total"], prompt.model.tables.articles["total"])
+    assert late.model.trainer.examples / prompt.model.trainer.examples == pytest.approx(0.25, abs=0.05)
+
+
 def test_it_learns_that_readers_follow_a_subject_to_articles_without_views():
     random, log = Random(0), []
     for visit in range(700):

@@ -57,7 +57,7 @@ class AdaptiveModel(Model):
         exposures = self.click_trainer.exposures(batch)
         self.click_trainer.observe(batch, self.lists, champion)
         shares = self.click_trainer.caused.shares(batch.views)
-        self.trainer.observe(batch.views, shares, self.lists)
+        self.trainer.observe(batch.views, shares, self.lists, batch.is_late)
         changes: dict[str, Any] = {}
         self._assign_rows(batch, changes)
         self._write_meanings(batch)

@@ -17,6 +17,8 @@ from readnext.recommenders.algorithms.adaptive.records import Array, compiled, s
 
 MAX_PENDING = MAX_REPLAY_BUFFER = 2048
 _REPLAYS = 2
+_WHEN_LATE = 0.25
+"""The share of views that a late worker makes examples of. Stale counts would cost far more hits."""
 _MAX_ALIKE = 5
 """Of one transition in one batch. A burst that the lists know nothing of would teach that counts mislead."""
 _WAIT_FOR_PREVIOUS = DAY
@@ -112,7 +114,7 @@ class Trainer(Struct):
     anonymous_until: int = 0
     """Unknown readers' requests are kept only on a site whose views tell where they came from."""
 
-    def observe(self, views: list[Reading], shares: list[float], lists: Lists) -> None:
+    def observe(self, views: list[Reading], shares: list[float], lists: Lists, is_late: bool) -> None:
         """`lists` are what the gateways had when these views were made.
 
         A view's share is its chance of labelling an example.
@@ -130,7 +132,7 @@ class Trainer(Struct):
                 self.labels += 1
                 if labelled[example.article, view.article] <= _MAX_ALIKE and spread(self.labels) < share:
                     self._label(example, view)
-            if self.example_budget.take(view.time):
+            if (not is_late or spread(view.time) < _WHEN_LATE) and self.example_budget.take(view.time):
                 self._add_pending(_key(view, view.article), view, lists)
 
     def _add_pending(self, key: str, view: Reading, lists: Lists) -> None:

@@ -57,8 +57,11 @@ def folder(settings: Settings) -> Path:
 
 
 def _max_conns(pool: str, gateway: ServiceInstance, gateways: list[ServiceInstance]) -> int:
-    """A gateway that gives replies takes few other messages at a time, since a request waits behind them."""
-    if pool == "requests" or "requests" not in gateway.duties:
+    """A gateway that gives replies takes few other messages at a time, since a request waits behind them.
+
+    One without a pool may turn out to be such a gateway.
+    """
+    if pool == "requests" or (gateway.duties and "requests" not in gateway.duties):
         return _MAX_CONNS
     can_overflow = any("requests" not in other.duties for other in gateways)
     return _MAX_CONNS_BESIDE_REQUESTS if can_overflow else _MAX_CONNS // 4

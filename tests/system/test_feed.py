@@ -81,6 +81,7 @@ def test_events_beside_replies_overflow_early_only_if_another_gateway_can_take_t
     assert events_pool("requests events", "items") == ["48", "1024 backup"]
     assert events_pool("requests events items") == ["256"]
     assert events_pool("requests", "events items") == ["48 backup", "1024"]
+    assert events_pool("", "events items") == ["48 backup", "1024"]
 
 
 def test_error_notifications_are_counted(system):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from readnext.lab.load.connection import Connection
+from readnext.local import programs
 from readnext.local.up import share_pools
 from readnext.nginx.config import POOLS
 from tests.support import Running, eventually
@@ -163,6 +164,8 @@ def test_the_demo_runs_over_tls_and_its_readers_click(tmp_path, monkeypatch):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    for program in programs.PACKAGES:  # while conda-forge's certificate is still trusted
+        programs.locate(program)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with Running(tmp_path, 'tls_certificate = "cert.pem"\ntls_key = "key.pem"', "demo") as demo:
         feed = Connection(demo.feed_url)

@@ -41,7 +41,7 @@ class Worker:
                 view = View("1", stamp, reader=None if is_anonymous else reader, article=article)
                 boundaries.add(position_at(at), view)
         boundaries.advance(at + TICK)
-        self.sampler = boundaries.sampler
+        self.boundaries, self.sampler = boundaries, boundaries.sampler
         self.views = [view for batch in self.batches for view in batch.views]
         self.counted = sum(batch.weight * len(batch.views) for batch in self.batches)
 
@@ -76,6 +76,14 @@ def test_a_model_is_told_that_it_is_late_before_readers_are_sampled(seconds, lag
     worker = Worker(10_000, seconds, lambda _: lag)
     assert len(worker.views) == 10_000 * seconds
     assert sum(len(batch.views) for batch in worker.batches if batch.is_late) > len(worker.views) / 2
+
+
+def test_a_batch_is_late_if_any_of_it_was_and_silence_is_never_late():
+    worker = Worker(10_000, 1, lambda since: 2000 if since < 900 else 1)
+    assert [batch.is_late for batch in worker.batches if batch.views][-1]
+    worker.sampler.now += HOUR
+    worker.boundaries.advance(worker.sampler.now)
+    assert not worker.sampler.is_late and not worker.batches[-1].is_late
 
 
 @pytest.mark.parametrize(("rate", "seconds", "lag"), [(300, 100, HOUR), (10_000, 1, HOUR), (10_000, 3, 0)])

@@ -25,8 +25,8 @@ class BatchBoundaries:
     """A batch ends with each tick in which a message was appended, with each second, and when it is due.
 
     Ticks are passed over in what is more than a few minutes old, so that the archive is learned quickly,
-    and while the models are too slow for them, so that they do not fall behind. Only then, and while
-    the sampler is at work, do the lists depend on more than the stream.
+    and while the models are too slow for them, so that they do not fall behind. Only then, and in heavy
+    traffic, do the lists depend on more than the stream.
     """
 
     def __init__(self, learner: Learner, learn: Callable[[], float], now: int = 0) -> None:
@@ -93,7 +93,7 @@ class BatchBoundaries:
             if self.is_open:
                 self._end()
             self._learner.weight = sampler.weight
-        self._learner.is_late = sampler.is_late
+        self._learner.is_late = sampler.is_late or (self.is_open and self._learner.is_late)
         for position, message in waiting:
             if sampler.weight == 1 or sampler.keeps(message):
                 if is_due(message.time, sampler.stretch):

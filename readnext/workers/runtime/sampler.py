@@ -49,7 +49,7 @@ class Sampler:
         # These lose so little that they begin early in a burst, which may then need no sampling.
         is_bursting = self._allowance < _LIGHT_BURST - _SHORT_BURST
         self.stretch = _STRETCH if self.now and (is_bursting or is_overloaded) else 1
-        self.is_late = self.stretch > 1 and lag >= _STEP
+        self.is_late = count > 0 and self.stretch > 1 and lag >= _STEP
         if count and self.weight >= self.recent_weight:
             self._highest, self._highest_until = self.weight, self.now + _SHOWN_FOR
 

@@ -27,4 +27,12 @@ def test_a_failed_request_is_a_miss_and_the_first_messages_are_not_scored():
     assert truth == dict.fromkeys([4, 6, 8, 10, 12], "2")
     replies = {4: orp.encode_reply(["2"]), 6: orp.encode_reply(["3"]), 0: orp.encode_reply(["2"])}
     assert hit_rate.served(truth, replies) == 0.2
-    assert hit_rate.offline(truth, (), messages, Settings(recommender="trending")) == 1
+    assert hit_rate.offline(truth, (), messages, Settings(recommender="trending"), is_live=False) == 1
+
+
+def test_live_traffic_is_held_against_lists_that_are_as_fresh_as_the_served_ones():
+    pages = [(reader, article) for reader in range(7) for article in "12"]
+    messages = [Request("1", 60_000 + 300 * n, reader=str(r), article=a) for n, (r, a) in enumerate(pages)]
+    scoring = hit_rate.next_reads(messages), (), messages, Settings(recommender="trending")
+    assert hit_rate.offline(*scoring, is_live=True) == 1
+    assert hit_rate.offline(*scoring, is_live=False) == 0

@@ -9,6 +9,7 @@ from readnext.feed import orp
 from readnext.feed.messages import Article, PageMessage, Request
 from readnext.settings import Settings
 from readnext.workers.jobs.model import site_of
+from readnext.workers.runtime.batch_boundaries import TICK
 
 _WARM_UP = 2 / 7
 
@@ -30,10 +31,16 @@ def served(truth: Mapping[int, str], replies: Mapping[int, bytes]) -> float:
 
 
 def offline(
-    truth: Mapping[int, str], articles: Sequence[Article], messages: Sequence[PageMessage], settings: Settings
+    truth: Mapping[int, str],
+    articles: Sequence[Article],
+    messages: Sequence[PageMessage],
+    settings: Settings,
+    is_live: bool,
 ) -> float:
-    chains = {"": settings.chain()}
-    sites = {id: OfflineSite(site_of(id, settings), chains) for id in {each.publisher for each in messages}}
+    """Live messages tell the wall clock's time, so their lists are published as often as a worker's."""
+    chains, every = {"": settings.chain()}, TICK if is_live else settings.publish_every
+    publishers = {each.publisher for each in messages}
+    sites = {id: OfflineSite(site_of(id, settings), chains, every) for id in publishers}
     for article in articles:
         if article.publisher in sites:
             sites[article.publisher].add(article)

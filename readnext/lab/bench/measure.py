@@ -131,7 +131,9 @@ class Benchmark:
             if self.compares_offline and load.offline_hit_rate is None:
                 self.announce(f"{phase}: the same messages offline")
                 articles = () if is_real else self.traffic.articles
-                load.offline_hit_rate = hit_rate.offline(truth, articles, run.messages, system.settings)
+                load.offline_hit_rate = hit_rate.offline(
+                    truth, articles, run.messages, system.settings, is_live=not is_real
+                )
                 self._offline = load.offline_hit_rate if is_real else self._offline
         self.report.loads.append(load)
         return load

@@ -15,6 +15,7 @@ from readnext.feed.messages import Request, View
 from readnext.feed.orp import encoder
 from readnext.lab.load.connection import Connection
 from readnext.recommenders import registry
+from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import holder_of
 from tests.api_support import Api
@@ -154,7 +155,8 @@ def test_a_wiped_redis_gets_back_its_publishers_clocks_readers_and_lists(own, st
     site.view(1, reader=7, time=LONG_AGO)
     own.settle()
     clocks = stores.streams.clocks()
-    eventually(lambda: any(site.publisher in dict(d["clocks"]) for d in stores.mongo.publishers.find()))
+    saved = SavedPublishers(stores.mongo)  # a second behind, so it may hold the clock of an earlier message
+    eventually(lambda: {id: at for n in range(keys.PARTITIONS) for id, at in saved.load(n).items()} == clocks)
     with paused(own, "worker models"):
         own.processes()["worker statistics"][0].kill()
         stores.redis.flushall()

@@ -99,14 +99,17 @@ def browser():
     """The machine's own Chromium, driven by Playwright."""
     from playwright.sync_api import sync_playwright
 
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    # The shell opens a page with an eighth of the CPU that the whole browser takes.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
             executable_path=program,
-            args=["--disable-quic"],
-            ignore_default_args=["--disable-back-forward-cache"],  # readers have it
+            # Readers have the back/forward cache.
+            args=["--disable-quic", "--enable-bfcache"],
+            ignore_default_args=["--disable-back-forward-cache"],
         )
         yield chromium
         chromium.close()

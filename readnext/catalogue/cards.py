@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import insort
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Literal
@@ -22,6 +22,7 @@ NEWEST = "newest"
 
 _MAX_HOPS = 3
 _MAX_VERSIONS = 10
+_MAX_DEPARTED = 10_000
 
 Need = Literal["an integer id", "a headline"] | None
 """What an article must have for a caller to be able to show it."""
@@ -93,6 +94,8 @@ class Cards(dict[str, Card]):
         self.categories: Counter[str] = Counter()
         """How many of those each has."""
         self._by_token: dict[str, str] = {}
+        self._departed: deque[str] = deque()
+        """The latest ids to go. Their tokens stay, since the article may go on under another id."""
         self._expanded: dict[int, tuple[Collection[str], set[str]]] = {}
         self._later_versions: dict[str, list[tuple[int, str]]] = {}
         """By original, the dates and ids of those not withdrawn, oldest first."""
@@ -106,7 +109,7 @@ class Cards(dict[str, Card]):
                     self._by_token[cursors.token_of(id)] = id
             elif old is not None:
                 del self[id]
-                self._by_token.pop(cursors.token_of(id), None)
+                self._depart(id)
             before, after = old.aliases if old else (), card.aliases if card else ()
             if before != after:
                 self._aliases.remove(id, before)
@@ -135,7 +138,8 @@ class Cards(dict[str, Card]):
         return self._expanded[id(names)][1]
 
     def named_in(self, cursor: str) -> set[str]:
-        return set(filter(None, map(self._by_token.get, cursors.tokens_in(cursor))))
+        ids = filter(None, map(self._by_token.get, cursors.tokens_in(cursor)))
+        return set(filter(None, map(self.resolve, ids)))
 
     def newest(
         self, now: int, need: Need = None, filter: Filter = (), since: int = -NEVER, before: Key | None = None
@@ -168,6 +172,11 @@ class Cards(dict[str, Card]):
     @property
     def has_versions(self) -> bool:
         return bool(self._later_versions)
+
+    def _depart(self, id: str) -> None:
+        self._departed.append(id)
+        if len(self._departed) > _MAX_DEPARTED and (first := self._departed.popleft()) not in self:
+            self._by_token.pop(cursors.token_of(first), None)
 
     def _reindex(self, id: str, old: Card | None, new: Card | None) -> None:
         if old and old.until:

@@ -61,9 +61,9 @@ class Article(Message):
     is_direct: bool = False
     """It was stamped on receipt and did not wait in a spool, so nothing that came before it is newer."""
     properties: dict[str, Property] = {}
+    """The publisher's own, for filters."""
     vector: bytes = b""
     """The publisher's own embedding of it, as `vectors.pack` makes it."""
-    """The publisher's own, for filters."""
 
 
 class PageMessage(Message):

@@ -82,6 +82,18 @@ def test_a_later_page_or_a_second_list_does_not_repeat_a_story():
     assert ask(site, exclude=("1",)) == ["3"]
 
 
+@pytest.mark.parametrize("source", ["page", "rss"])
+def test_a_later_page_does_not_repeat_an_article_whose_id_has_changed(source):
+    former, url = "news.example/harbour", "https://news.example/harbour"
+    site = site_with(article(former, 0, url=url, source=source))
+    cursor = cursors.extended("", ask(site))
+    for update in (article(1, 0, url=url, source="api"), article(2, 1, source="api")):
+        site.add(update)
+    site.publish()
+    assert ask(site) == ["1", "2"]
+    assert ask(site, cursor=cursor) == ["2"]
+
+
 def test_the_shortest_maximum_age_holds():
     site = site_with(*(article(hours, hours * HOUR) for hours in (1, 3, 5)))
     assert ask(site, Placement(max_age="4h"), max_age=DAY) == ["1", "3"]

@@ -6,6 +6,7 @@ from readnext.durations import DAY, HOUR, MINUTE
 from readnext.feed.messages import Article, Click, Request, View
 from readnext.operations import importing
 from readnext.storage.mongo.import_versions import ImportVersion
+from readnext.storage.redis import admission
 from tests.api_support import Api
 from tests.support import eventually, now
 
@@ -64,6 +65,17 @@ def test_an_interrupted_import_is_finished_by_the_next(system, monkeypatch):
         counts = importing.Importer(stores).run(views)
         assert (counts.repeated, counts.views, ImportVersion(stores, api.publisher).version()) == (6, 4, 1)
     assert api.archived() == views
+
+
+def test_a_first_import_admits_its_publisher_only_once_it_is_complete(system):
+    with system.stores() as stores:
+        imports = ImportVersion(stores, publisher := "imported-alone")
+        imports.begin()
+        assert publisher not in admission.registered(stores.mongo)
+        imports.finish()
+        imports.begin()
+        assert publisher in admission.registered(stores.mongo) & stores.streams.clocks().keys()
+        imports.finish()
 
 
 def test_an_article_counts_once_however_many_versions_it_has(system):

@@ -20,7 +20,8 @@ def registered(mongo: Mongo) -> set[str]:
         *mongo[RuleStore.collection].distinct("publisher"),
         *mongo[PlacementStore.collection].distinct("publisher"),
         *ExperimentStore(mongo).publishers(),
-        *mongo[ImportVersion.collection].distinct("_id"),
+        # Not during its first import: its models would take a core to learn what they must learn again.
+        *mongo[ImportVersion.collection].distinct("_id", {"edition": {"$exists": True}}),
     }
 
 

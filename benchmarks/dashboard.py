@@ -1,8 +1,11 @@
 """Page loads over 30 days of made-up figures from 100 million requests, and how soon a click shows.
 
-Run: python benchmarks/dashboard.py
+python benchmarks/dashboard.py [--articles COUNT]
+
+With --articles, it times an editor's pages over a catalogue of that size instead.
 """
 
+import argparse
 import re
 import tempfile
 import time
@@ -11,9 +14,11 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 from threading import Event, Thread
-from urllib.request import urlopen
+from urllib import request
+from urllib.parse import urlencode
 
 import numpy as np
+from catalogue import Client, address, await_rest, train
 
 from readnext.analytics.rollups import BUCKETS, COLUMNS, SPAN_OF_GRAIN, TICK, Rollup, RollupChanges
 from readnext.durations import DAY, HOUR, MINUTE
@@ -81,8 +86,8 @@ def traffic(grain, start, end):
 
 def fill(stores, publisher, end):
     """Writes the statistics worker's rollups: the finer ones only where the pages read them."""
-    figures, position = MetricsStore(stores.mongo), 0
-    figures.create_indexes()
+    store, position = MetricsStore(stores.mongo), 0
+    store.create_indexes()
     variants = [Variant(name, name) for name in RECOMMENDERS]
     ExperimentStore(stores.mongo).change(publisher, "benchmark", lambda phase: phase.start("test", variants))
     for day in range(end - DAYS * DAY, end, DAY):
@@ -93,7 +98,7 @@ def fill(stores, publisher, end):
             batches += [breakdowns(hour, HOUR, ARTICLES_AN_HOUR) for hour in range(day, day + DAY, HOUR)]
             batches += [traffic(MINUTE, day, day + DAY) | traffic(TICK, day + DAY - HOUR, day + DAY)]
         for number, batch in enumerate(batches):
-            figures.add(publisher, position, position := position_at(day) + number, RollupChanges(batch))
+            store.add(publisher, position, position := position_at(day) + number, RollupChanges(batch))
 
 
 def hour(at):
@@ -102,13 +107,13 @@ def hour(at):
 
 def load(url):
     began = time.perf_counter()
-    with urlopen(url) as response:
+    with request.urlopen(url) as response:
         return response.read().decode(), time.perf_counter() - began
 
 
-def cpu_seconds(system):
+def cpu_seconds(system, names=("dashboard", "mongodb")):
     processes = system.processes()
-    return sum(sum(each.cpu_times()[:2]) for each in processes["dashboard"] + processes["mongodb"])
+    return sum(sum(each.cpu_times()[:2]) for name in names for each in processes[name])
 
 
 def keep_busy(system, stopping):
@@ -136,7 +141,48 @@ def click_waits(system, feed, page):
     return waits
 
 
-def main():
+def time_editing(system, client, size, rounds=3):
+    def page(path, form=None, **query):
+        url, token = f"{system.url}{path}?{urlencode(query | {'publisher': client.publisher})}", "ab" * 16
+        body = form and urlencode(form | {"_xsrf": token}).encode()
+        return request.Request(url, body, {"Cookie": f"readnext_xsrf={token}"})
+
+    def measure(name, asked, rounds):
+        before = cpu_seconds(system, ["dashboard"]), cpu_seconds(system, ["redis", "mongodb"])
+        clock = median(load(asked)[1] for _ in range(rounds))
+        own = (cpu_seconds(system, ["dashboard"]) - before[0]) / rounds
+        stores = (cpu_seconds(system, ["redis", "mongodb"]) - before[1]) / rounds
+        print(f"  {name:28} {clock:6.2f} {own:6.2f} {stores:6.2f}", flush=True)
+
+    print(f"{size:,} articles. Seconds by the clock, and CPU seconds of the dashboard and of the stores:")
+    story = address(size // 2)
+    measure("the first page opened", page("/articles"), 1)
+    for name, asked in {
+        "Articles": page("/articles"),
+        "a search": page("/articles", q=f"council {size // 2}"),
+        "the picker's first letter": page("/articles", q="c"),
+        "an article's page": page("/articles", article=story),
+        "a block, and Rules again": page("/rules", {"action": "block-article", "article": story}),
+        "Rules": page("/rules"),
+        "Preview": page("/preview", why=story),
+    }.items():
+        measure(name, asked, rounds)
+    client.call("articles", [{"id": "new", "title": f"Breaking at {time.time()}"}])
+    client.call("articles/new")  # it answers once the record is saved
+    measure("a search after a change", page("/articles", q="breaking"), 1)
+    print(f"The dashboard holds {system.processes()['dashboard'][0].memory_info().rss / 1e6:.0f} MB")
+
+
+def editing(size):
+    with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system:
+        client = Client(system, "1")
+        client.publish(size, "Story {}: the council votes on next year's budget".format)
+        train(client, size)
+        await_rest(system)
+        time_editing(system, client, size)
+
+
+def figures():
     with tempfile.TemporaryDirectory() as folder, System(Path(folder)) as system, system.stores() as stores:
         end = int(time.time() * 1000) // DAY * DAY
         for publisher in PUBLISHERS:
@@ -160,4 +206,9 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--articles", type=int)
+    if size := parser.parse_args().articles:
+        editing(size)
+    else:
+        figures()

@@ -1,19 +1,20 @@
 """Finds a publisher's articles by what an editor types, and says what keeps one from being shown."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from urllib.parse import unquote
 
 from readnext.catalogue import filters
 from readnext.catalogue.cards import Need, has
 from readnext.catalogue.entry import Entry
+from readnext.dashboard.catalogue_cache import CachedCatalogue, SearchRow, headline
 from readnext.errors import UserError, unknown
 from readnext.feed import links
 from readnext.feed.messages import DEFAULT_PLACEMENT
 from readnext.serving.article_state import State, state_of
 from readnext.serving.placements import PLAIN, Placements
 from readnext.settings import Settings
-from readnext.storage.mongo.catalogue import CatalogueRecords
 from readnext.storage.redis import lists
 from readnext.storage.stores import Stores
 
@@ -28,14 +29,13 @@ _OBSTACLES: dict[State, str] = {
 }
 
 
-def headline(entry: Entry) -> str:
-    return (entry.update and entry.update.title) or entry.id
-
-
 class ArticleLookup:
-    def __init__(self, stores: Stores, settings: Settings, publisher: str, with_models: bool = False) -> None:
-        self._own, self._records = settings.of(publisher), CatalogueRecords(stores.mongo, publisher)
-        self.state = lists.read_state(stores.redis, publisher, with_models)
+    def __init__(
+        self, stores: Stores, settings: Settings, catalogue: CachedCatalogue, with_models: bool
+    ) -> None:
+        publisher = catalogue.publisher
+        self._own, self._catalogue = settings.of(publisher), catalogue
+        self.state = catalogue.state(with_models)
         self.cards = self.state.cards
         self.time = lists.read_reader(stores.redis, publisher, None, stores.registry.now()).time
         self.need: Need = "a headline" if self.state.api_keys else None
@@ -45,10 +45,13 @@ class ArticleLookup:
         """By id or address."""
         id = links.article_id(name) if links.is_web(name) else name
         id = id if id in self.cards else self.cards.resolve(name) or id
-        entry, card = self._records.get(id), self.cards.get(id)
-        if entry and card:
-            entry.categories = card.categories  # the records are slower to learn those of a view
-        return entry if entry and self._is_article(entry) else None
+        return next(self.entries([id]), None)
+
+    def entries(self, ids: Sequence[str]) -> Iterator[Entry]:
+        for entry in filter(self._is_article, self._catalogue.records.get_many(ids)):
+            if card := self.cards.get(entry.id):
+                entry.categories = card.categories  # the records are slower to learn those of a view
+            yield entry
 
     def pick(self, text: str) -> Entry:
         """By id, address or whole headline. It never guesses."""
@@ -56,7 +59,8 @@ class ArticleLookup:
             raise UserError("name an article")
         if entry := self.get(text):
             return entry
-        same = [entry for entry in self.search(text) if headline(entry).casefold() == text.casefold()]
+        found = self.entries(self.search(text))
+        same = [entry for entry in found if headline(entry).casefold() == text.casefold()]
         if len(same) == 1:
             return same[0]
         count = (
@@ -66,20 +70,16 @@ class ArticleLookup:
         )
         raise UserError(f"{count}: type a few words of it, and choose from the list")
 
-    def search(self, text: str) -> list[Entry]:
-        """Those with every word in their headline or address, newest first."""
+    def search(self, text: str) -> list[str]:
+        """The ids of those with every word in their headline or address, newest first."""
         if len(text) > links.MAX_LENGTH:
             raise UserError(f"a search has at most {links.MAX_LENGTH:,} characters")
         words = [unquote(links.normalise(word)).casefold() for word in text.split()[:_MAX_WORDS]]
-        exact = self.get(text) if text else None
-
-        def matches(entry: Entry) -> bool:
-            title = headline(entry)
-            whole = f"{title} {unquote(' '.join((title, entry.id, *entry.aliases)))}".casefold()
-            return all(word in whole for word in words) and not (exact and exact.id == entry.id)
-
-        found = filter(matches, filter(self._is_article, self._records.entries()))
-        return [*filter(None, [exact]), *sorted(found, key=lambda entry: (-entry.born, entry.id))]
+        exact = [entry.id] if text and (entry := self.get(text)) else []
+        rows = self._catalogue.search_rows()
+        for word in words:
+            rows = [row for row in rows if word in row.text]
+        return exact + [row.id for row in rows if self._is_article(row) and row.id not in exact]
 
     @cached_property
     def categories(self) -> Counter[str]:
@@ -87,8 +87,7 @@ class ArticleLookup:
 
     def category(self, text: str) -> str:
         """As the articles spell it."""
-        spellings = {filters.category_term(name): name for name in self.categories}
-        if found := spellings.get(filters.category_term(text)):
+        if found := self._spellings.get(filters.category_term(text)):
             return found
         raise UserError(f"{unknown('category', text[:100], self.categories)!s:.500}")
 
@@ -122,9 +121,12 @@ class ArticleLookup:
         return None
 
     @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {filters.category_term(name): name for name in self.categories}
+
+    @cached_property
     def _placements(self) -> Placements:
         return Placements(self._own.placements, self.state.placements)
 
-    def _is_article(self, entry: Entry) -> bool:
-        card = self.cards.get(entry.id)
-        return entry.is_declared or bool(card and not card.unknown_at)
+    def _is_article(self, entry: Entry | SearchRow) -> bool:
+        return entry.is_declared or bool((card := self.cards.get(entry.id)) and not card.unknown_at)

@@ -1,9 +1,10 @@
 """What the pages that show or set editorial rules share."""
 
-from functools import cached_property, partial
+from functools import partial
 
 from readnext.analytics.reports.tables import Table, columns_of
-from readnext.dashboard.article_lookup import ArticleLookup, headline
+from readnext.dashboard.article_lookup import ArticleLookup
+from readnext.dashboard.catalogue_cache import headline
 from readnext.dashboard.page import Page
 from readnext.durations import Duration
 from readnext.errors import UserError
@@ -19,20 +20,19 @@ class EditorialPage(Page):
     is_live = False
     changed_by = "editor"
 
-    @cached_property
-    def lookup(self) -> ArticleLookup:
-        return ArticleLookup(self.stores, self.config, self.publisher or "")
-
-    def rules_table(self, rules: list[Rule]) -> Table:
-        return Table(
-            "rules", "Rules in force", _COLUMNS, list(map(self._row, rules)), _EMPTY, shown=MAX_RULES
-        )
+    def rules_table(self, lookup: ArticleLookup, rules: list[Rule]) -> Table:
+        rows = [self._row(lookup, rule) for rule in rules]
+        return Table("rules", "Rules in force", _COLUMNS, rows, _EMPTY, shown=MAX_RULES)
 
     def change(self) -> None:
-        typed = partial(self.get_body_argument, default="")
-        if not (publisher := self.publisher):
+        if not self.publisher:
             raise UserError("choose a publisher")
-        action, placement, lookup = typed("action"), typed("placement"), self.lookup
+        with self.open_lookup() as lookup:
+            self._change(self.publisher, lookup)
+
+    def _change(self, publisher: str, lookup: ArticleLookup) -> None:
+        typed = partial(self.get_body_argument, default="")
+        action, placement = typed("action"), typed("placement")
         if action != "remove":
             self.placements.named(placement)
         store = RuleStore(self.stores, placement)
@@ -61,8 +61,8 @@ class EditorialPage(Page):
                 raise UserError("there is no such change")
         self.log_change(f"Set {rule.kind} {rule.subject}".strip() + f": {describe(rule, self.zone)}")
 
-    def _row(self, rule: Rule) -> dict[str, str]:
-        lookup, title, effect = self.lookup, "", describe(rule, self.zone)
+    def _row(self, lookup: ArticleLookup, rule: Rule) -> dict[str, str]:
+        title, effect = "", describe(rule, self.zone)
         if rule.kind in ABOUT_ARTICLES:
             if not (entry := lookup.get(rule.subject)):
                 effect = "No effect yet: there is no such article"

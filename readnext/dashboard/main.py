@@ -13,6 +13,7 @@ from tornado.web import Application
 
 from readnext import process
 from readnext.dashboard import pages
+from readnext.dashboard.catalogue_cache import CatalogueCache
 from readnext.dashboard.login import AuthenticatedHandler
 from readnext.dashboard.monitor import CHECK_SECONDS, Monitor
 from readnext.dashboard.page import TEMPLATE_GLOBALS, Page
@@ -52,6 +53,7 @@ def application(settings: Settings, stores: Stores, monitor: Monitor) -> Applica
         static_path=str(Path(__file__).parent / "static"),
         templates=templates,
         monitor=monitor,
+        catalogues=CatalogueCache(stores),
         compress_response=True,
         xsrf_cookies=True,
         xsrf_cookie_name="readnext_xsrf",

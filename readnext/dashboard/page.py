@@ -1,6 +1,8 @@
 """What every page shares: the filters in the URL, downloads, and changes."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,6 +17,8 @@ from tornado.web import HTTPError
 from readnext.analytics.reports.metrics_query import MetricsQuery
 from readnext.analytics.reports.tables import Column, Table, columns_of, show, show_period
 from readnext.analytics.rollups import TICK
+from readnext.dashboard.article_lookup import ArticleLookup
+from readnext.dashboard.catalogue_cache import CatalogueCache
 from readnext.dashboard.charts import Chart
 from readnext.dashboard.login import AuthenticatedHandler
 from readnext.dashboard.ranges import LABELS, Range, read_range
@@ -126,6 +130,13 @@ class Page(AuthenticatedHandler):
         rows = ChangeLog(self.stores.mongo).latest_first(self.publisher or "")
         note = "The changes to rules and placements that were made on the dashboard."
         return Table("changes", "Log of changes", columns, rows, note=note, shown=10)
+
+    @contextmanager
+    def open_lookup(self, with_models: bool = False) -> Iterator[ArticleLookup]:
+        """The publisher's articles. Other requests for them wait meanwhile."""
+        cache: CatalogueCache = self.settings["catalogues"]
+        with cache.open(self.publisher or "") as catalogue:
+            yield ArticleLookup(self.stores, self.config, catalogue, with_models)
 
     @cached_property
     def metrics(self) -> MetricsStore:

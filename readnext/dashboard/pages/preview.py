@@ -1,6 +1,5 @@
 """What each running recommender would show, and why. Looking counts as nothing."""
 
-from functools import cached_property
 from heapq import nlargest
 from itertools import islice
 from operator import itemgetter
@@ -12,7 +11,8 @@ from readnext.analytics.reports.tables import Table, columns_of
 from readnext.catalogue import filters
 from readnext.catalogue.cards import NEWEST
 from readnext.catalogue.entry import Entry
-from readnext.dashboard.article_lookup import ArticleLookup, headline
+from readnext.dashboard.article_lookup import ArticleLookup
+from readnext.dashboard.catalogue_cache import headline
 from readnext.dashboard.page import Page
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.errors import UserError
@@ -43,19 +43,18 @@ class PreviewPage(Page):
     filters = ("publisher",)
     is_live = False
 
-    @cached_property
-    def lookup(self) -> ArticleLookup:
-        return ArticleLookup(self.stores, self.config, self.publisher or "", with_models=True)
+    lookup: ArticleLookup
 
     def template_values(self) -> dict[str, Any]:
-        if not (self.publisher and self.lookup.cards):
-            return {"has_articles": False}
-        try:
-            return {"has_articles": True} | self._preview(self.publisher)
-        except UserError as error:  # the form stays, to put it right in
-            self.set_status(400)
-            self.problem = str(error)
-            return {"has_articles": True, "tables": []}
+        with self.open_lookup(with_models=True) as self.lookup:
+            if not (self.publisher and self.lookup.cards):
+                return {"has_articles": False}
+            try:
+                return {"has_articles": True} | self._preview(self.publisher)
+            except UserError as error:  # the form stays, to put it right in
+                self.set_status(400)
+                self.problem = str(error)
+                return {"has_articles": True, "tables": []}
 
     def _preview(self, publisher: str) -> dict[str, Any]:
         state, cards = self.lookup.state, self.lookup.cards

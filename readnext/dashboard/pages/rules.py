@@ -14,8 +14,9 @@ class RulesPage(EditorialPage):
     def template_values(self) -> dict[str, Any]:
         if not self.publisher:
             return {}
-        return {
-            "rules": self.rules_table(RuleStore(self.stores).rules(self.publisher)),
-            "categories": sorted(dict(self.lookup.categories.most_common(_SUGGESTIONS))),
-            "changes": self.changes(),
-        }
+        with self.open_lookup() as lookup:
+            return {
+                "rules": self.rules_table(lookup, RuleStore(self.stores).rules(self.publisher)),
+                "categories": sorted(dict(lookup.categories.most_common(_SUGGESTIONS))),
+                "changes": self.changes(),
+            }

@@ -1,6 +1,6 @@
 """The catalogue's records in MongoDB. They outlive the messages that made them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -54,15 +54,22 @@ class CatalogueRecords:
 
     def entries(self) -> Iterator[Entry]:
         with self._entries.find({"_id": {"$gte": self._prefix, "$lt": self._prefix[:-1] + ";"}}) as documents:
-            for document in documents:
-                refuse_newer("an entry of the catalogue", document["format"], FORMAT)
-                yield _decode(document["entry"])
+            yield from map(_entry, documents)
 
     def get(self, id: str) -> Entry | None:
-        if not (document := self._entries.find_one({"_id": self._prefix + id})):
-            return None
-        refuse_newer("an entry of the catalogue", document["format"], FORMAT)
-        return _decode(document["entry"])
+        document = self._entries.find_one({"_id": self._prefix + id})
+        return _entry(document) if document else None
+
+    def get_many(self, ids: Sequence[str]) -> Iterator[Entry]:
+        """Those that exist, in the order given."""
+        for start in range(0, len(ids), _CHUNK):
+            wanted = [self._prefix + id for id in ids[start : start + _CHUNK]]
+            found = {document["_id"]: document for document in self._entries.find({"_id": {"$in": wanted}})}
+            yield from (_entry(found[key]) for key in wanted if key in found)
+
+    def version(self) -> object:
+        """It changes once the entries of further messages are saved. None if there are no records."""
+        return self._checkpoints.find_one({"_id": self._publisher})
 
     def position(self) -> int:
         """How far into the stream the records reach."""
@@ -90,3 +97,8 @@ class CatalogueRecords:
             except BulkWriteError as error:
                 if not are_duplicates(error):  # those are a later claimant's
                     raise
+
+
+def _entry(document: Mapping[str, Any]) -> Entry:
+    refuse_newer("an entry of the catalogue", document["format"], FORMAT)
+    return _decode(document["entry"])

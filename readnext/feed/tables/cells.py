@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -20,13 +21,15 @@ from readnext.feed.orp import MAX_ID_LENGTH
 NO_READER = ("-", "false", "False", "anonymous", "Anonymous", "guest", "Guest", "unknown", "Unknown")
 """As web servers, Matomo and content management systems write it."""
 HTTP_METHOD = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b")
+CLOCK_ONLY = re.compile(r"\s*\d\d?:\d\d")
 
 EARLIEST = 10**8 * SECOND  # in 1973: a smaller number is a duration or a count
 _LATEST = 2**32 * SECOND
 _SLASHED_DATE = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b")
-_LOG_TIME = re.compile(r"\[?(\d\d)/(\w{3})/(\d{4}):([\d:]{8}(?: [+-]\d{4})?)\]?")
+_LOG_TIME = re.compile(r"\[?(\d\d)/(\w{3})/(\d{4}):([\d:]{8}(?:\.\d+)?(?: [+-]\d{4})?)\]?")
 _REQUEST_LINE = re.compile(r"[A-Z]+ (\S+)(?: HTTP/[\d.]+)?")
 _WITHOUT_SCHEME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}/")
+_DEFAULT_PORT = re.compile(r"^(https?://[\w.-]+):(?:80|443)(?=[/?]|$)")  # which a load balancer spells out
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 _MISSING = {"", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n", "undefined", "(not set)"}
 _WHOLE = re.compile(r"(-?\d{1,15})\.0+")
@@ -38,6 +41,24 @@ _EXACT_EXPONENT = re.compile(r"\d\.\d{9,20}[eE]\+?[01]?\d")  # to the second
 _PACKED_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{4}|\d{6})?")
 _DAY_COUNT = re.compile(r"[3-5]\d{4}[.,]\d+")
 _CLOCK = re.compile(r"(.*?),?[ T]+(?:at )?(\d\d?):(\d\d\S*?)(?: ?([APap])[Mm])?(?: ?(Z|UTC|GMT|[+-][\d:]+))?")
+# Other locales' and tools' spellings, and what each comes to.
+_RESPELLINGS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"\s+(?:@ )?", " "),
+        (r"^(\d{4})\. ?(\d\d?)\. ?(\d\d?)\.?", r"\1-\2-\3"),
+        (r"^(\d\d?)\. ?(\d\d?)\. ?(\d{4})\.?", r"\1.\2.\3"),
+        (r"^(\d\d?\.\d\d?\.)(\d\d,? )", r"\g<1>20\2"),
+        (r" (?:klo )?(\d\d?)\.(\d\d)\.(\d\d)\b", r" \1:\2:\3"),
+        (r" (?:klo )?(\d\d?)\.(\d\d)$", r" \1:\2"),
+        (r"(?<=\d) ?([ap])\. ?m\.", r" \1m"),
+        (r"(?: GMT| UTC)?([+-]\d\d:?\d\d)(?: [A-Z]{3,5}| \(.*\)|\[.*\])?$", r"\1"),
+    )
+]
+_ZONE_NAME = re.compile(r"[A-Z][a-z]+/[\w/-]+")
+# Not CST or IST, which several zones are called.
+_OFFSETS = {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_OFFSETS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _DATES = (
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -47,6 +68,9 @@ _DATES = (
     "%a, %d %b %Y",
     "%b %d, %Y",
     "%B %d, %Y",
+    "%a %b %d %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
 )
 _TAG = re.compile(r"</?(?:a|b|br|div|em|h\d|i|img|li|p|span|strong|ul)(?:[ /][^<>]*)?>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\N{SOFT HYPHEN}]")
@@ -95,10 +119,12 @@ def to_article(cell: str) -> str | None:
     cell = cell.strip()
     if HTTP_METHOD.match(cell) and (request := _REQUEST_LINE.fullmatch(cell)):
         cell = request[1]
+    if cell.startswith(("https%3A%2F%2F", "http%3A%2F%2F")):  # as a tracking pixel was sent it
+        cell = unquote(cell)
     if _WITHOUT_SCHEME.match(cell):
         cell = f"https://{cell}"
     if cell.startswith("/") or cell[:8].lower().startswith(("http://", "https://")):
-        address = links.normalise(cell[: links.MAX_LENGTH])
+        address = links.normalise(_DEFAULT_PORT.sub(r"\1", cell[: links.MAX_LENGTH]))
         return address if "/" in address or "?" in address else f"{address}/"  # or it would pass for an id
     return None if cell == "-" else to_id(cell)
 
@@ -184,8 +210,15 @@ def to_time(
             cell = f"{packed[1]}T{packed[2] or '00'}"
         elif is_missing(cell) or cell.startswith("0000-00-00"):
             return None
-        return _milliseconds(_parse_datetime(cell, day_first), zone)
+        try:
+            return _milliseconds(_parse_datetime(cell, day_first), zone)
+        except ValueError:
+            return _milliseconds(_parse_respelled(cell, day_first), zone)
     except (ValueError, OverflowError):
+        if _ROUNDED.fullmatch(cell.replace(",", ".")):
+            raise UserError(f"the time {cell[:40]!r} was rounded as a number: export it as text") from None
+        if CLOCK_ONLY.match(cell) and len(cell) <= len("10:40:00.000"):
+            raise UserError(f"the time {cell!r} has no date: give --column date=NAME") from None
         raise UserError(
             f"cannot tell what time {cell[:40]!r} is: write Unix time or 2024-03-31 18:45:00, "
             "or give its form, as in --time-format '%d/%m/%Y %H:%M:%S'"
@@ -202,6 +235,19 @@ def _unix_time(cell: str) -> int:
     while time >= 10**14:  # past the year 5000, so the unit is finer
         time //= 1000
     return time
+
+
+def _parse_respelled(cell: str, day_first: bool | None) -> datetime:
+    if len(cell) > 100 or not re.search(r"\d[:.] ?\d", cell):
+        raise ValueError
+    for pattern, plain in _RESPELLINGS:
+        cell = pattern.sub(plain, cell)
+    rest, _, name = cell.rpartition(" ")
+    if not (name in _OFFSETS or _ZONE_NAME.fullmatch(name)):
+        return _parse_datetime(cell, day_first)
+    when = _parse_datetime(rest, day_first)
+    zone = timezone(timedelta(hours=_OFFSETS[name])) if name in _OFFSETS else zone_named(name)
+    return when.replace(tzinfo=when.tzinfo or zone)
 
 
 def _parse_datetime(cell: str, day_first: bool | None) -> datetime:

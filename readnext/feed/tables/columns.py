@@ -16,10 +16,23 @@ from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.roles import Roles, inner_key, key
 
 _SAMPLED = 1000
-_PAGE_VIEW = frozenset(("pageview", "pageviews", "pageviewed", "pageload", "pv", "view", "articleview"))
+_SEARCHED = 60  # columns, for one that only its values give away
+_PAGE_VIEW = frozenset(("pageview", "pageviews", "pageviewed", "pageload", "pv", "view", "articleview")) | {
+    "pagedisplay",
+    "mpwebpageview",
+    "amplitudepageviewed",
+}  # Piano, Mixpanel and Amplitude
 _READ = frozenset(("read", "articleread", "viewed", "articleviewed", "viewarticle", "viewitem"))
 _VAGUE_EVENT = ("action", "type")  # which may as well hold an article's type
-_CLOCK_ONLY = re.compile(r"\s*\d\d?:\d\d")
+_TIME_OF_DAY = re.compile(r"[ T](?!(?:0?0|12):00(?::00)?(?![:\d]))\d\d?:\d\d")
+_RECORD = re.compile(r"""\{\s*["']""")
+_PRIVATE_ADDRESS = re.compile(r"(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.|::1$")
+# Whoever runs a server names the fields of its log.
+_LOG_VALUES = {
+    "user_agent": re.compile(r"Mozilla/\d"),
+    "method": re.compile(cells.HTTP_METHOD.pattern + "$"),
+    "status": re.compile(r"(?:20[046]|30[12478]|40[0134]|50[0234])$"),
+}
 
 
 class Columns(Struct):
@@ -28,6 +41,7 @@ class Columns(Struct):
     page_views: frozenset[str] = frozenset()
     """The `cells.to_event` of the events that count. If empty, all do."""
     is_reader_an_address: bool = False
+    is_reader_a_proxy: bool = False
     is_day_first: bool | None = None
     """Of dates such as 01/02/2024, if others among them tell."""
 
@@ -90,6 +104,8 @@ class ColumnFinder:
                     if len(candidates[firsts.index(column)]) > 1:
                         raise UserError(f"two columns are called {column!r}")
                     chosen[role] = column
+                elif role == "event" and (column := self._by_values(role, batch, sample, earlier, taken)):
+                    chosen[role] = column
             if role == "event" and (column := chosen.get(role)) and not _is_tested(batch, column, tested):
                 is_same = earlier.by_role.get(role) == column and earlier.page_views
                 found.page_views = earlier.page_views if is_same else sample.page_views(column, shape)
@@ -101,6 +117,11 @@ class ColumnFinder:
         found.is_reader_an_address = "reader" not in self._given and _is_among(
             chosen.get("reader", ""), roles.IP_ADDRESS
         )
+        if found.is_reader_an_address:
+            found.is_reader_a_proxy = sample.mostly(chosen["reader"], _PRIVATE_ADDRESS.match)
+            for role in (role for role in _LOG_VALUES if role not in chosen and role not in self._given):
+                if column := self._by_values(role, batch, sample, earlier, taken):
+                    chosen[role] = column
         if found.is_day_first is None:
             dates = (chosen[role] for role in ("time", "date", "published", "updated") if role in chosen)
             found.is_day_first = cells.is_day_first(
@@ -108,11 +129,34 @@ class ColumnFinder:
             )
         return found
 
+    def _by_values(
+        self, role: str, batch: Batch, sample: "_Sample", earlier: Columns, taken: set[str]
+    ) -> str | None:
+        """A column with a name of the publisher's own. The search is slow, so it is made once."""
+        if earlier.by_role or earlier.shape != shapes.PLAIN:
+            return kept if (kept := earlier.by_role.get(role)) in batch.header else None
+        names = _unnamed(batch, taken)
+        if role == "event":
+            return next(filter(sample.holds_events, names), None)
+        fitting = [name for name in names if sample.mostly(name, _LOG_VALUES[role].match)]
+        return fitting[0] if len(fitting) == 1 else None
+
     def _drop_needless(self, chosen: dict[str, str], sample: "_Sample") -> None:
+        if "time" in chosen or "hour" not in chosen or not sample.holds_days(chosen.get("date")):
+            for role in ("hour", "minute"):
+                chosen.pop(role, None)
+        if not key(chosen.get("article", "")).endswith("stringvalue"):
+            chosen.pop("parameter", None)
         if "date" in chosen and "time" not in chosen:
             chosen["time"] = chosen.pop("date")
-        if "date" in chosen and not any(map(_CLOCK_ONLY.match, sample.values(chosen["time"]))):
+        if "date" in chosen and not any(map(cells.CLOCK_ONLY.match, sample.values(chosen["time"]))):
             del chosen["date"]
+        if (
+            "date" in chosen
+            and "time" not in self._given
+            and sample.mostly(chosen["date"], _TIME_OF_DAY.search)
+        ):
+            chosen["time"] = chosen.pop("date")  # and the other is a duration
         if chosen.get("previous") == chosen.get("article"):
             chosen.pop("previous", None)
         is_path = "article" in chosen and any(map(cells.is_path, sample.values(chosen["article"])))
@@ -127,6 +171,8 @@ class ColumnFinder:
                 f"{option} {each}=N" for each in self._table.required if each not in self._given
             )
             return f"it has no header, so give the columns' positions with {wanted}. Its first row is {row}"
+        if any(re.search(r"\bGET\s+(?:/|http)", name) for name in names):
+            return "it is a log in an unknown format: have it written in the combined format, or as JSON"
         advice = f"name it with {option} {role}=NAME"
         if role == "time" and (times := [name for name in names[:200] if sample.holds_times(name)]):
             advice += f", such as {' or '.join(times[:5])}"
@@ -157,12 +203,25 @@ class _Sample:
         filled = sum(cell not in ("0", "0.0") for cell in self.values(name))
         return filled / len(self._rows[:: len(self._rows) // _SAMPLED + 1])
 
-    def _mostly(self, name: str, test: Callable[[str], object]) -> bool:
+    def _is_uniform(self, name: str) -> bool:
+        counts = Counter(self.values(name))
+        return counts.total() >= 30 and 2 * max(counts.values()) > counts.total()
+
+    def mostly(self, name: str, test: Callable[[str], object]) -> bool:
         values = self.values(name)[:: len(self.values(name)) // 50 + 1]
         return 2 * sum(bool(test(cell)) for cell in values) >= len(values) > 0
 
     def holds_times(self, name: str) -> bool:
-        return self._mostly(name, lambda cell: cells.is_time(cell, self._time_format))
+        return self.mostly(name, lambda cell: cells.is_time(cell, self._time_format))
+
+    def holds_days(self, name: str | None) -> bool:
+        return bool(name and self.mostly(name, re.compile(r"\d{8}$|\d+[./-]\d+[./-]\d+$").match))
+
+    def holds_events(self, name: str) -> bool:
+        """Whether it has page views among other values, as Plausible's `name` does."""
+        some = self._batch.column(name).gather_every(len(self._rows) // _SAMPLED + 1).unique()
+        events = {cells.to_event(cell[:50]) for cell in some} - {""} if len(some) <= 50 else set()
+        return len(events) > 1 and not events.isdisjoint(("pageview", "pageviewed", "pagedisplay"))
 
     def narrow(self, event: str, page_views: frozenset[str]) -> None:
         """From now on only page views are looked at: other events fill other columns."""
@@ -175,13 +234,19 @@ class _Sample:
             return self._fullest(names, is_from_shape)
         if role == "time":
             # Text that is no time is kept as a last resort, for the error that says how to read it.
-            clocks = (name for name in names if self._mostly(name, _CLOCK_ONLY.match))
-            texts = (name for name in names if self._mostly(name, cells.may_be_date))
+            clocks = (name for name in names if self.mostly(name, cells.CLOCK_ONLY.match))
+            texts = (name for name in names if self.mostly(name, cells.may_be_date))
             names = [*filter(self.holds_times, names)] or [*clocks] or [*texts]
         elif role == "status":
-            names = [name for name in names if self._mostly(name, re.compile(r"[1-5]\d\d(\.0)?$").match)]
+            names = [
+                name
+                for name in names
+                if self.mostly(name, re.compile(r"[1-5]\d\d(\.0| [A-Z][A-Za-z ]+)?$").match)
+            ]
         elif role == "method":
-            names = [name for name in names if self._mostly(name, cells.HTTP_METHOD.match)]
+            names = [
+                name for name in names if self.mostly(name, lambda c: cells.HTTP_METHOD.match(c.upper()))
+            ]
         elif role == "previous":
             is_id = (name for name in names if is_from_shape or _is_among(name, roles.PREVIOUS_ARTICLE))
             names = [*is_id, *(name for name in names if any(map(cells.is_address, self.values(name))))]
@@ -193,14 +258,16 @@ class _Sample:
             ]
             names.sort(key=lambda name: self._events(name).keys().isdisjoint(_PAGE_VIEW))
         # A record is no value, though its fields may be.
-        names = [
-            n for n in names if role == "keywords" or not self._mostly(n, lambda cell: cell.startswith('{"'))
-        ]
+        names = [n for n in names if role == "keywords" or not self.mostly(n, _RECORD.match)]
         return next(filter(self.values, names), next(iter(names), None))
 
     def _fullest(self, names: list[str], are_equals: bool) -> str | None:
         """A person outranks a visit, and a visit an IP address, unless the column is mostly empty."""
-        names = [name for name in names if not self._mostly(name, lambda cell: cell.startswith('{"'))]
+        names = [name for name in names if not self.mostly(name, _RECORD.match)]
+        # One value on most rows is a placeholder or an account, if another column tells those people apart.
+        people = [name for name in names if _is_among(name, roles.PERSON) and self._filled(name) >= 0.5]
+        if not all(map(self._is_uniform, people)):
+            names = [name for name in names if name not in people or not self._is_uniform(name)]
         ranks = (roles.PERSON, roles.VISIT, roles.IP_ADDRESS)
         for own in [names] if are_equals else ([n for n in names if _is_among(n, rank)] for rank in ranks):
             fullest = max(map(self._filled, own), default=0)
@@ -237,7 +304,17 @@ def _by_key(header: Sequence[str]) -> dict[str, list[str]]:
     for name in header:
         outright[key(name)].append(name)
         inner.setdefault(inner_key(name), [name])
-    return inner | outright
+    # MongoDB's `userId` is a record around `userId.$oid`.
+    typed = {inner_key(name): [name] for name in header if name.endswith((".$oid", ".$date"))}
+    return inner | outright | typed
+
+
+def _unnamed(batch: Batch, taken: set[str]) -> list[str]:
+    """The columns that no role has or goes by, less the records that hold others."""
+    usual = set(map(key, " ".join(roles.VIEWS.usual_names.values()).split()))
+    passed = {*taken, *batch.costly, *(name.rpartition(".")[0] for name in batch.header)}
+    names = (name for name in batch.header if name and name not in passed)
+    return [name for name in names if inner_key(name) not in usual][:_SEARCHED]
 
 
 def _is_tested(batch: Batch, event: str, tested: list[str]) -> bool:

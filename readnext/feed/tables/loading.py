@@ -18,6 +18,7 @@ from readnext.feed.tables.formats.batch import Batch, HeaderHints
 from readnext.feed.tables.layout import Layout
 
 _ZONE_STEP = 15 * MINUTE // SECOND
+_MIDNIGHT = r"[ T](?:0?0:00[:.0]*Z?|12:00(?::00)? AM)$"  # which a database or spreadsheet adds to a date
 
 
 class Loader:
@@ -80,6 +81,8 @@ class Loader:
                 rows.with_columns(self._properties(batch, found)), found, batch.problems
             )
         left_out = self._summary.left_out
+        if "parameter" in rows.columns:
+            rows = _page_locations(rows, left_out)
         rows = _with_whole_times(_unpacked(rows, found, batch.problems, left_out))
         rows = filters.page_views(rows, found, {*tested.values()}, left_out)
         for name, condition in zip(tested, self._conditions, strict=True):
@@ -112,11 +115,24 @@ class Loader:
                 summary.notes,
                 "A reader is a pseudonym of an IP address and user agent, which people can share.",
             )
+        if found.is_reader_a_proxy:
+            _add(
+                summary.notes,
+                "Most IP addresses are private. If they are a proxy's, log X-Forwarded-For: "
+                "in the combined format, quoted and right after the user agent.",
+            )
 
 
 def _add(names: list[str], name: str) -> None:
     if name and name not in names:
         names.append(name)
+
+
+def _page_locations(rows: pl.DataFrame, left_out: dict[str, int]) -> pl.DataFrame:
+    """Of GA4's rows for each parameter. BigQuery's console fills in only an event's first row."""
+    first = pl.when(pl.col("time") != "").then(pl.int_range(pl.len())).forward_fill().fill_null(0)
+    rows = rows.with_columns(pl.exclude("article", "parameter", "number").gather(first))
+    return filters.keep(rows, rows["parameter"] == "page_location", "other parameters", left_out)
 
 
 def _unpacked(
@@ -148,10 +164,15 @@ def _unpacked(
 def _with_whole_times(rows: pl.DataFrame) -> pl.DataFrame:
     """Completes the time from the other columns that it needs."""
     time = pl.col("time").str.strip_chars()
-    if "date" in rows.columns:
-        dated = (
-            pl.col("date").str.strip_chars().str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3") + " " + time
+    if "hour" in rows.columns:  # so the time is only a day
+        minute = pl.col("minute").str.zfill(2) if "minute" in rows.columns else pl.lit("00")
+        clock = (
+            pl.when(pl.col("hour").str.contains(":")).then("hour").otherwise(pl.col("hour") + ":" + minute)
         )
+        rows = rows.with_columns(date=time, time=clock)
+    if "date" in rows.columns:
+        day = pl.col("date").str.strip_chars().str.replace(_MIDNIGHT, "")
+        dated = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3") + " " + time
         rows = rows.with_columns(time=pl.when(time.str.contains(r"^\d\d?:\d\d")).then(dated).otherwise(time))
     if (
         "visit_start" in rows.columns

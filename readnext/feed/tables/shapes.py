@@ -31,6 +31,18 @@ _QUOTED = r'(?:[^"\\]|\\.)*'
 
 PLAIN = Shape("table")
 SHAPES = (
+    *(
+        Shape(
+            "GA4, a row for each parameter",
+            signature=f"user_pseudo_id {parameter} {value}",
+            columns={"article": f"page_location page_url page_path {value}", "parameter": parameter},
+        )
+        for parameter, value in (
+            ("event_params.key", "event_params.value.string_value"),
+            ("event_params_key", "event_params_value_string_value"),
+            ("key", "string_value"),
+        )
+    ),
     Shape(
         "GA4",
         signature="user_pseudo_id event_name",
@@ -95,11 +107,25 @@ SHAPES = (
     ),
     Shape("Segment", signature="anonymousId messageId type", columns={"event": "type"}, page_view="page"),
     Shape(
+        "Adobe Analytics",
+        signature="hit_time_gmt post_page_event",
+        columns={"event": "post_page_event", "time": "hit_time_gmt"},
+        page_view="0",
+    ),
+    Shape("Yandex Metrica", signature="ym:pv:isPageView", columns={"event": "isPageView"}, page_view="1"),
+    Shape(
         "access log",
-        line=r"(?:(?P<vhost>[\w.-]+)(?::\d+)? )??(?P<remote_addr>[^\s,]+)(?:, ?[^\s,]+)* \S+ \S+ "
+        line=r"(?:[\w.-]+ +\| |(?:\w{3} +\d+ |[\d-]+T)[\d:.+Z-]+ \S+ \S+: )?"  # Docker Compose or syslog
+        r"(?:(?P<vhost>[\w.-]+)(?::\d+)? )??(?P<remote_addr>[^\s,]+)(?:, ?[^\s,]+)* "
+        r"(?:\S+ \S+|- \w[^\[]*) "
         rf'\[(?P<time_local>[^\]]+)\] "(?P<request>{_QUOTED})" (?P<status>\d{{3}}) \S+'
         rf'(?: "(?P<http_referer>{_QUOTED})" "(?P<http_user_agent>{_QUOTED})")?'
         r'(?: "(?P<http_x_forwarded_for>[\da-fA-F]*[.:][\da-fA-F]*[.:][\da-fA-F.:]+)[^"]*")?',
+    ),
+    Shape(
+        "AWS load balancer log",
+        line=r"(?:\w+ )?(?P<time>[\d-]+T\S+) \S+ (?P<client_ip>\S+):\d+ (?:\S+ ){4}(?P<status>\d{3}|-) "
+        rf'(?:\S+ ){{3}}"(?P<request>{_QUOTED})" "(?P<user_agent>{_QUOTED})"',
     ),
     Shape(
         "RecBole",

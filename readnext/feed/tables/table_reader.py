@@ -1,5 +1,6 @@
 """A publisher's own tables of views and articles, as the messages that its site would have sent."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
@@ -22,6 +23,7 @@ from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.loading import Loader
 
 _CHUNK = 10_000
+_TELLING = 50  # views, from which a pattern is hardly chance
 _CONTEXT = ("reader", "article", "region", "device", "os", "referrer")
 _FIELD_OF = {
     **{role: role for role in ("title", "text", "kicker", "url", "image", "author")},
@@ -171,6 +173,15 @@ class ViewTable:
         if 2 * summary.unknown_reader_views > summary.views:
             summary.notes.append(
                 "Most views have no reader. If another column names one, give --column reader=NAME."
+            )
+        some = views["reader"].gather_every(len(views) // 1000 + 1).drop_nulls().cast(pl.String).to_list()
+        if len(some) >= _TELLING and 2 * max(Counter(some).values()) > len(some):
+            summary.notes.append(
+                "One reader has most views. If that is no person, give --column reader=NAME."
+            )
+        if summary.articles == summary.views >= _TELLING:
+            summary.notes.append(
+                "No article is viewed twice. If its id is really a view's, give --column article=NAME."
             )
 
 

@@ -23,12 +23,37 @@ def test_spellings_of_one_time(cell):
     assert cells.to_time(cell, BERLIN) == TIME
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("01.03.14 13:00", "1. 3. 2014 13:00:00", "2014. 03. 01. 13:00", "1.3.2014 klo 13.00"),
+        *("2014/3/1 1:00:00 p. m.", "Mar 1, 2014, 1:00\u202fPM", "Mar 1, 2014 @ 13:00:00.000"),
+        *("01-MAR-14 01.00.00.000000000 PM", "2014-03-01 07:00:00 EST", "2014-03-01 21:00:00 Asia/Tokyo"),
+        *("2014-03-01 14:00:00 +0200 EET", "2014-03-01T14:00:00+02:00[Europe/Kyiv]"),
+        *(
+            "Sat Mar 01 2014 14:00:00 GMT+0200 (Eastern European Standard Time)",
+            "01/Mar/2014:12:00:00.000 +0000",
+        ),
+    ],
+)
+def test_times_of_other_locales_and_tools(cell):
+    assert cells.to_time(cell, BERLIN) == TIME
+
+
+@pytest.mark.parametrize(("cell", "advice"), [("1,39E+09", "as text"), ("13:00", "--column date=NAME")])
+def test_a_time_that_no_format_can_read_gets_other_advice(cell, advice):
+    with pytest.raises(UserError, match=advice):
+        cells.to_time(cell, BERLIN)
+
+
 def test_milliseconds_survive():
     assert cells.to_time("1393675200.123", BERLIN) == TIME + 123
     assert cells.to_time("2014-03-01T12:00:00.123456Z", BERLIN) == TIME + 123
 
 
-@pytest.mark.parametrize("cell", ["01/03/2014 13:00", "41699.5", "1.39E+09", "13:00", "-5", "soon"])
+@pytest.mark.parametrize(
+    "cell", ["01/03/2014 13:00", "41699.5", "2014-03-01 13:00 CST", "1.2.10", "-5", "soon"]
+)
 def test_an_ambiguous_time_is_not_guessed(cell):
     with pytest.raises(UserError, match="--time-format"):
         cells.to_time(cell, BERLIN)

@@ -13,7 +13,7 @@ from readnext.feed.tables.columns import Columns
 
 _CONDITION = re.compile(r"\s*([^=~]+?)\s*(!?)([=~])\s*(.*)", re.DOTALL)
 _ASSET = (
-    r"(?i)^(?:[A-Z]+ )?(?:https?://[^/]+)?(?:/(?:wp-json|wp-admin|api|_next|\.well-known)/|/wp-\w+\.php"
+    r"(?i)^(?:[A-Z]+ )?(?:https?://[^/]+)?(?:/(?:wp-json|wp-admin|api|_next|cdn-cgi|\.well-known)/|/wp-\w+\.php"
     r"|(?:(?:/[^?# ]*)?/(?:feed|rss)/?|/[^?# ]*\.(?:css|m?js|map|json|xml|rss|atom|txt|webmanifest|ico|png|"
     r"jpe?g|gif|svg|webp|avif|bmp|woff2?|ttf|otf|eot|mp[34]|m4[as]|m3u8|webm|ogg|pdf|zip|gz))(?:[?# ]|$))"
 )

@@ -23,6 +23,8 @@ _PLAIN_ID = (
     r"^(?:[A-Za-z_:=-]{0,40}[0-9][A-Za-z0-9_:=-]{0,120}"
     r"|(?:GA1\.[0-9]\.)?[0-9]{1,15}\.[0-9]{0,15}[1-9]0{0,15})$"
 )
+# A port and the proxies on the way change from one request to the next.
+_AFTER_CLIENT = r"^([0-9.]+|\[[^\]]+\]):[0-9]+(?:,.*)?$|^([^,\[]+),.*"
 _UNIX_TIME = r"^(?:[0-9]{9,10}|1[0-8][0-9]{11}|[0-9]{16}|1[0-9]{18})$"  # not 202403011200, which is a date
 _ISO_TIME = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:[0-5]\d(?:\.\d{1,9})?)"
 _DATE_AND_HOUR = r"^20[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[01][0-9]|2[0-3])$"
@@ -59,6 +61,7 @@ class Parser:
                 text = text if self._time_format else _with_numbers_as_dates(text)
                 values[role] = self._times(text, columns, errors, is_required=role == "time")
             elif role == "reader" and columns.is_reader_an_address:
+                text = text.str.replace(_AFTER_CLIENT, "$1$2")
                 visitors = text + " " + rows["user_agent"] if "user_agent" in rows.columns else text
                 values[role] = _each_distinct(visitors, _pseudonym, errors)
             elif role == "reader":

@@ -25,6 +25,8 @@ class Batch(Struct):
     """If it was told by something other than the header."""
     positions: Sequence[str] = ()
     """The columns in the file's order, if the header has them otherwise."""
+    costly: Sequence[str] = ()
+    """Columns of floats, lists or records, which are slow to make into text and not worth searching."""
 
 
 class HeaderHints(Struct):

@@ -26,8 +26,8 @@ _LIST_ITEM = (
     re.compile(r"(?P<field>.+) \((?P<list>[\w ]+) (?P<index>\d+)\)"),
     re.compile(r"(?P<list>[A-Za-z]+)_(?P<index>\d+)_(?P<field>.+)"),
 )
-# Backticks close a table that was pasted from Markdown.
-_UNIT = re.compile(r"-*|\(\D*\)|\[\D*\]|[mµun]?s|sec|seconds|min|%|utc|```", re.IGNORECASE)
+# Backticks close a table that was pasted from Markdown, and a count of rows one from psql.
+_UNIT = re.compile(r"[-+]*|\((?:\D*|\d+ rows?)\)|\[\D*\]|[mµun]?s|sec|seconds|min|%|utc|```", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum):?", re.IGNORECASE)
 _FIGURE = re.compile(r"[\d.,%+\s-]*")
 csv.field_size_limit(10_000_000)  # a cell may hold a whole article

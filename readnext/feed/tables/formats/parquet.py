@@ -9,6 +9,7 @@ import polars as pl
 
 from readnext.errors import UserError
 from readnext.feed.files import OnProgress, decompressing
+from readnext.feed.tables.formats import json_records
 from readnext.feed.tables.formats.batch import Batch, to_text
 
 _BATCH_ROWS = 200_000
@@ -30,11 +31,18 @@ def read(path: Path, on_progress: OnProgress) -> Iterator[Batch]:
     except pl.exceptions.PolarsError as error:
         raise UserError(f"it is damaged: {error}") from None
     has_histories = any(isinstance(kind, pl.List) and kind.inner.is_temporal() for kind in schema.values())
-    step = _BATCH_LISTS if has_histories else _BATCH_ROWS
+    has_json = json_records.hides_article(list(columns))
+    step = _BATCH_LISTS if has_histories or has_json else _BATCH_ROWS
+    costly = [
+        name
+        for name in columns
+        if (top := schema.get(name.partition(".")[0])) and (top.is_float() or top.is_nested())
+    ]
     for start in range(0, length, step):
         column = cache(partial(_collect, file.slice(start, step), columns))
         numbers = range(start + 1, min(start + step, length) + 1)
-        yield Batch(list(columns), column, numbers, "row", positions=list(schema))
+        batch = Batch(list(columns), column, numbers, "row", positions=list(schema), costly=costly)
+        yield json_records.with_nested_cells(batch) if has_json else batch
         on_progress(numbers[-1] / length)
 
 

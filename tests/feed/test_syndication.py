@@ -299,3 +299,56 @@ def test_a_news_sitemap_gives_its_articles(content):
 def test_another_kind_of_sitemap_is_refused_with_advice(content, advice):
     with pytest.raises(UserError, match=advice):
         read(content)
+
+
+def feed_of(*items):
+    entries = "".join(f"<item><title>Grüße</title>{item}</item>" for item in items)
+    return f'<?xml version="1.0"?><rss version="2.0"><channel>{entries}</channel></rss>'.encode()
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<enclosure url="/i.jpg" type="application/octet-stream"/>',
+        '<description><![CDATA[<img src="/blank.png" data-lazy-src="/i.jpg">]]></description>',
+        '<description><![CDATA[<img src="data:," srcset="/i.jpg, /j.jpg 2x">]]></description>',
+    ],
+)
+def test_a_picture_is_found_where_plug_ins_put_it(markup):
+    assert read(feed_of(f"<link>/a</link>{markup}"))[0].image == "https://news.example/i.jpg"
+
+
+def test_a_caption_a_mailbox_and_a_bare_host_are_not_taken_as_written():
+    (article,) = read(
+        feed_of(
+            "<link>news.example/a</link><author>ann@news.example (Ann Lee)</author><description>"
+            "<![CDATA[<figure><figcaption><b>Photo</b>: Bo</figcaption></figure>Teaser]]></description>"
+        )
+    )
+    assert (article.url, article.author, article.text) == ("https://news.example/a", "Ann Lee", "Teaser")
+
+
+def test_a_number_is_no_link_and_a_feed_without_links_is_reported():
+    found = contents(feed_of("<guid>12345</guid>"))
+    assert not found.articles
+    assert "a headline or a web link" in found.left_out
+
+
+def test_damage_costs_only_the_entry_that_has_it():
+    feed = feed_of("<link>/a</link>", "<link>/b</link><description>@</description>", "<link>/c</link>")
+    assert [article.title for article in read(feed.replace(b"@", b"\xc3"))] == ["Grüße"] * 3
+    assert len(read(feed.rpartition(b"</item>")[0])) == 2
+
+
+@pytest.mark.parametrize(
+    ("date", "time"),
+    [
+        ('<time datetime="2027-01-15T09:00:00Z">Fri, 01/15/2027 - 10:00</time>', "2027-01-15 09:00"),
+        ("2027-01-15T10:00:00+01:00[Europe/Paris]", "2027-01-15 09:00"),
+        ("0001-01-01T00:00:00Z", None),
+        ("Mon, 30 Nov -0001 00:00:00 +0000", None),
+        ("2570-01-15T09:00:00Z", None),
+    ],
+)
+def test_dates_that_frameworks_leak(date, time):
+    assert utc(DateReader(UTC).read(date)) == time

@@ -3,7 +3,7 @@
 import gzip
 from collections import Counter
 from hashlib import sha256
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -55,6 +55,8 @@ def read(origin: Origin, content: bytes, content_type: str = "") -> Contents:
         found.left_out = (
             f"entries left out for an unreadable date: {len(unreadable)}, as {unreadable[0][:60]!r}"
         )
+    elif dated and not found.articles:
+        found.left_out = f"entries left out for want of a headline or a web link: all {len(dated)}"
     return found
 
 
@@ -127,6 +129,8 @@ def _keys(feed: str, entry: Entry, published: int | None) -> dict[str, str]:
 
 def _absolute(link: str, base: str) -> str:
     try:
+        if link.strip().startswith(("www.", f"{urlsplit(base).netloc}/")):  # an address without its scheme
+            link = f"//{link.strip()}"
         # The base loses its query, which may hold a secret and which a link such as "#top" would inherit.
         url = urljoin(base.partition("?")[0], link.strip()).replace(" ", "%20") if link.strip() else ""
     except ValueError:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _MAX_LENGTH = 100
 _MAX_FAILURES = 50  # each has tried some 200 languages
+_YEARS = range(1000, 2500)  # Go and .NET write year 1 for no date, and Thai years are past 2500
+_TIME_TAG = re.compile(r'\s*<time datetime="([^"]+)"')  # Drupal's
 _ZONE_NAME = re.compile(r"(.*[\dMm]) +\(?([A-Z]{2,5}|[A-Z]\w+/[\w/-]+)\)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d./-])\d\d?([./-])\d\d?\1\d\d")
 # dateparser has Israel's IST, and no summer time in the last four.
@@ -35,6 +37,8 @@ class DateReader:
 
     def read(self, text: str, language: str = "") -> int | None:
         """None if the text does not name one day for certain."""
+        if tag := _TIME_TAG.match(text):
+            text = tag[1]
         if len(text := " ".join(text.split())) > _MAX_LENGTH:
             return None
         text, zone = self._split_zone(text)
@@ -42,7 +46,9 @@ class DateReader:
         if not when and self._failures < _MAX_FAILURES:
             when = _in_any_language(text, language[:2].lower())
             self._failures += not when
-        return max(round(when.replace(tzinfo=when.tzinfo or zone).timestamp() * SECOND), 1) if when else None
+        if not when or when.year not in _YEARS or "-0001" in text:  # PHP's year for a date never set
+            return None
+        return max(round(when.replace(tzinfo=when.tzinfo or zone).timestamp() * SECOND), 1)
 
     def _split_zone(self, text: str) -> tuple[str, tzinfo]:
         """Takes off a zone's name that we know better than dateparser does."""
@@ -67,7 +73,7 @@ def _standard(text: str) -> datetime | None:
     if re.fullmatch(r"\d{10}(\d{3})?", text):
         return datetime.fromtimestamp(int(text[:10]), UTC)
     with suppress(ValueError):
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(re.sub(r"(?<=:\d\d)\[[\w/-]+\]$", "", text))  # Java adds the zone
     return None
 
 

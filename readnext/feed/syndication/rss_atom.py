@@ -1,6 +1,7 @@
 """RSS and Atom, which feedparser reads."""
 
 import re
+from collections import deque
 from io import BytesIO
 from typing import Any
 
@@ -16,13 +17,15 @@ _MEDIA_PREFIX = re.compile(
 _CAPTION_TAG = re.compile(rb"<(/?)([\w.-]{1,50}):(title|description)(?:\s[^<>]*?)?(/?)>")
 _IMAGE = re.compile(rb"<image>(.{0,2000}?)</image>", re.DOTALL)
 _URL = re.compile(rb"<url>(.*?)</url>", re.DOTALL)
+_MAILBOX = re.compile(r"^[^\s@]+@\S+ \((.+)\)$")
+_ENTRY_TAG = re.compile(rb"<(/?)(?:item|entry)[\s>]")
+_IMAGE_FILE = re.compile(r"\.(?:jpe?g|png|webp|avif|gif)(?:[?#]|$)", re.IGNORECASE)
 
 
 def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
-    # As a file, or feedparser would take it for a path. Its sanitiser is not needed: only text is kept.
-    headers = {"content-type": content_type} if content_type else {}
-    file = BytesIO(_with_captions_renamed(content))
-    feed = feedparser.parse(file, response_headers=headers, sanitize_html=False, resolve_relative_uris=False)
+    feed = _parse(content, content_type)
+    if feed.bozo and (mended := _mended(content, feed.get("encoding", ""))) != content:
+        feed = _parse(mended, content_type)
     if not feed.get("version"):
         raise UserError("it is not an RSS, Atom or JSON feed, nor a news sitemap")
     if (
@@ -32,6 +35,27 @@ def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
     ):
         raise UserError(f"it is damaged: {feed.bozo_exception}")
     return [_entry(entry, feed.feed.get("language") or language) for entry in feed.entries[:MAX_ENTRIES]]
+
+
+def _parse(content: bytes, content_type: str) -> Any:
+    # As a file, or feedparser would take it for a path. Its sanitiser is not needed: only text is kept.
+    headers = {"content-type": content_type} if content_type else {}
+    file = BytesIO(_with_captions_renamed(content))
+    return feedparser.parse(file, response_headers=headers, sanitize_html=False, resolve_relative_uris=False)
+
+
+def _mended(content: bytes, encoding: str) -> bytes:
+    """Without the damage that feedparser would read on through, wrongly."""
+    # An entry that breaks off may lack its date or half its link.
+    last = deque(_ENTRY_TAG.finditer(content), 1)
+    if last and not last[0][1]:
+        content = content[: last[0].start()]
+    # One teaser cut inside a character would turn a whole UTF-8 feed into Windows-1252.
+    if encoding.lower() in ("windows-1252", "iso-8859-2"):
+        text = content.decode(errors="ignore")
+        if len(content) - len(text.encode()) < len(text) - len(text.encode("ascii", "ignore")):
+            return text.encode()
+    return content
 
 
 def _with_captions_renamed(content: bytes) -> bytes:
@@ -63,9 +87,14 @@ def _entry(entry: Any, language: str) -> Entry:
         images=[*_attached_images(entry), *(image for _, images in bodies for image in images)],
         dates=(entry.get("published", ""), dict.get(entry, "updated", "")),
         categories=[tag.get("term") or "" for tag in entry.get("tags", ())],
-        author=entry.get("author", ""),
+        author=_author(entry),
         language=language,
     )
+
+
+def _author(entry: Any) -> str:
+    """RSS has `ann@news.example (Ann Lee)`, and only the name is for readers."""
+    return _MAILBOX.sub(r"\1", entry.get("author", ""))
 
 
 def _link(entry: Any, language: str) -> str:
@@ -80,6 +109,9 @@ def _link(entry: Any, language: str) -> str:
         for link in entry.get("links", ())
         if link.get("rel") == "alternate" and "html" in link.get("type", "") and link.get("href")
     ]
+    # feedparser takes any guid for a link, as RSS says, though many are mere numbers.
+    if not pages and entry.get("link") == entry.get("id") and "/" not in entry.get("id", ""):
+        return ""
     is_translated = any("hreflang" in link for link in pages)
     return str(min(pages, key=distance)["href"] if is_translated else entry.get("link", ""))
 
@@ -87,8 +119,15 @@ def _link(entry: Any, language: str) -> str:
 def _attached_images(entry: Any) -> list[str]:
     media = [*entry.get("media_thumbnail", ()), *entry.get("media_content", ()), *entry.get("enclosures", ())]
     media += [{"url": entry["picture_url"]}] if entry.get("picture_url") else []
-    images = (each for each in media if each.get("type", each.get("medium", "image")).startswith("image"))
-    return [url for each in images if is_picture(url := each.get("url") or each.get("href", ""), each)]
+    found = ((each.get("url") or each.get("href", ""), each) for each in media)
+    return [url for url, each in found if _is_image(url, each) and is_picture(url, each)]
+
+
+def _is_image(url: str, attributes: Any) -> bool:
+    kind: str = attributes.get("type", attributes.get("medium", "image"))
+    return kind.startswith("image") or (
+        kind in ("", "application/octet-stream") and bool(_IMAGE_FILE.search(url))
+    )
 
 
 def _read(detail: Any) -> tuple[str, list[str]]:

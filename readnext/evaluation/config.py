@@ -6,7 +6,7 @@ from pathlib import Path
 from readnext.durations import MINUTE, NEVER, Duration
 from readnext.errors import UserError
 from readnext.feed import sources
-from readnext.feed.tables import cells
+from readnext.feed.tables import timestamps
 from readnext.feed.tables.layout import Layout
 from readnext.recommenders.learner import PUBLISH_EVERY
 
@@ -40,11 +40,11 @@ class EvaluationConfig(Layout, kw_only=True, forbid_unknown_fields=True):
             raise UserError(f"the language is a two-letter code such as de or en, not {self.language!r}")
 
     def zone(self) -> str:
-        return cells.zone_named(sources.timezone(self.data, self)).key
+        return timestamps.zone_named(sources.timezone(self.data, self)).key
 
     def window(self) -> tuple[int, int]:
         """Requests are scored from the first time, up to but not at the second."""
-        zone = cells.zone_named(self.zone())
+        zone = timestamps.zone_named(self.zone())
         start = read_time("--score-from", self.score_from, zone) or 0
         end = read_time("--score-until", self.score_until, zone)
         if end is not None and end <= start:
@@ -54,6 +54,6 @@ class EvaluationConfig(Layout, kw_only=True, forbid_unknown_fields=True):
 
 def read_time(option: str, text: str | None, zone: tzinfo) -> int | None:
     try:
-        return cells.to_time(text or "", zone)
+        return timestamps.to_time(text or "", zone)
     except UserError:
         raise UserError(f"{option} takes a time such as 2024-03-31T18:45:00Z, not {text!r}") from None

@@ -19,7 +19,7 @@ from readnext.evaluation.metrics import COMPARED
 from readnext.feed import sources
 from readnext.feed.files import OnProgress
 from readnext.feed.messages import PageMessage
-from readnext.feed.tables import cells
+from readnext.feed.tables import timestamps
 from readnext.recommenders import registry
 from readnext.recommenders.base import Recommender
 
@@ -150,7 +150,7 @@ def tune(config: EvaluationConfig, search: Search, on_progress: OnProgress = lam
 def _split(config: EvaluationConfig, given: str | None) -> str:
     """A time with views to score on either side."""
     start, end = config.window()
-    split = read_time("--split", given, cells.zone_named(config.zone()))
+    split = read_time("--split", given, timestamps.zone_named(config.zone()))
     times = array("q")
     for message in sources.read(config.data, config, lambda _: None):
         if isinstance(message, PageMessage) and message.is_view and start <= message.time < end:

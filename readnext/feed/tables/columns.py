@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from readnext.errors import UserError, summary, unknown
-from readnext.feed.tables import cells, roles, shapes
+from readnext.feed.tables import cells, roles, shapes, timestamps
 from readnext.feed.tables.formats.batch import Batch
 from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.roles import Roles, inner_key, key
@@ -124,7 +124,7 @@ class ColumnFinder:
                     chosen[role] = column
         if found.is_day_first is None:
             dates = (chosen[role] for role in ("time", "date", "published", "updated") if role in chosen)
-            found.is_day_first = cells.is_day_first(
+            found.is_day_first = timestamps.is_day_first(
                 cell for name in dates for cell in _slashed(batch.column(name))
             )
         return found
@@ -149,7 +149,7 @@ class ColumnFinder:
             chosen.pop("parameter", None)
         if "date" in chosen and "time" not in chosen:
             chosen["time"] = chosen.pop("date")
-        if "date" in chosen and not any(map(cells.CLOCK_ONLY.match, sample.values(chosen["time"]))):
+        if "date" in chosen and not any(map(timestamps.CLOCK_ONLY.match, sample.values(chosen["time"]))):
             del chosen["date"]
         if (
             "date" in chosen
@@ -212,7 +212,7 @@ class _Sample:
         return 2 * sum(bool(test(cell)) for cell in values) >= len(values) > 0
 
     def holds_times(self, name: str) -> bool:
-        return self.mostly(name, lambda cell: cells.is_time(cell, self._time_format))
+        return self.mostly(name, lambda cell: timestamps.is_time(cell, self._time_format))
 
     def holds_days(self, name: str | None) -> bool:
         return bool(name and self.mostly(name, re.compile(r"\d{8}$|\d+[./-]\d+[./-]\d+$").match))
@@ -234,8 +234,8 @@ class _Sample:
             return self._fullest(names, is_from_shape)
         if role == "time":
             # Text that is no time is kept as a last resort, for the error that says how to read it.
-            clocks = (name for name in names if self.mostly(name, cells.CLOCK_ONLY.match))
-            texts = (name for name in names if self.mostly(name, cells.may_be_date))
+            clocks = (name for name in names if self.mostly(name, timestamps.CLOCK_ONLY.match))
+            texts = (name for name in names if self.mostly(name, timestamps.may_be_date))
             names = [*filter(self.holds_times, names)] or [*clocks] or [*texts]
         elif role == "status":
             names = [

@@ -17,7 +17,7 @@ from readnext.feed import links
 from readnext.feed.files import OnBadLine, OnProgress
 from readnext.feed.messages import REMIND_AFTER, Article, Message, Request
 from readnext.feed.summary import InputSummary
-from readnext.feed.tables import cells, extra_columns, roles
+from readnext.feed.tables import cells, extra_columns, roles, timestamps
 from readnext.feed.tables.cleaning import addresses
 from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.loading import Loader
@@ -161,7 +161,7 @@ class ViewTable:
         summary.readers, summary.articles = distinct("reader"), distinct("article")
         summary.unknown_reader_views = views["reader"].null_count()
         summary.listed_articles = len({(article.publisher, article.id) for article in self._listed})
-        if early := int((views["time"] < cells.EARLIEST).sum()):
+        if early := int((views["time"] < timestamps.EARLIEST).sum()):
             summary.notes.append(
                 f"{early:,} views are dated before 1973: is their time a duration, or missing?"
             )

@@ -9,7 +9,7 @@ import msgspec
 from readnext.errors import UserError
 from readnext.feed.files import decompressing, files_in
 from readnext.feed.messages import Article
-from readnext.feed.tables import cells
+from readnext.feed.tables import timestamps
 from readnext.recommenders.text.tokenizer import terms
 
 MIN_STORIES = 20
@@ -46,7 +46,7 @@ class Story(msgspec.Struct):
 
     def article(self, most: int | None = None) -> Article:
         """As a feed would send it, with its first `most` characters."""
-        time = cells.to_time(self.date, UTC) or 0
+        time = timestamps.to_time(self.date, UTC) or 0
         return Article("", time, id=str(self.id), title=self.title, text=self.text[:most])
 
     def terms(self) -> list[str]:

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from readnext.errors import UserError
-from readnext.feed.tables import cells
+from readnext.feed.tables import cells, timestamps
 
 BERLIN = ZoneInfo("Europe/Berlin")
 TIME = 1_393_675_200_000  # noon UTC on 1 March 2014
@@ -20,7 +20,7 @@ TIME = 1_393_675_200_000  # noon UTC on 1 March 2014
     ],
 )
 def test_spellings_of_one_time(cell):
-    assert cells.to_time(cell, BERLIN) == TIME
+    assert timestamps.to_time(cell, BERLIN) == TIME
 
 
 @pytest.mark.parametrize(
@@ -37,18 +37,18 @@ def test_spellings_of_one_time(cell):
     ],
 )
 def test_times_of_other_locales_and_tools(cell):
-    assert cells.to_time(cell, BERLIN) == TIME
+    assert timestamps.to_time(cell, BERLIN) == TIME
 
 
 @pytest.mark.parametrize(("cell", "advice"), [("1,39E+09", "as text"), ("13:00", "--column date=NAME")])
 def test_a_time_that_no_format_can_read_gets_other_advice(cell, advice):
     with pytest.raises(UserError, match=advice):
-        cells.to_time(cell, BERLIN)
+        timestamps.to_time(cell, BERLIN)
 
 
 def test_milliseconds_survive():
-    assert cells.to_time("1393675200.123", BERLIN) == TIME + 123
-    assert cells.to_time("2014-03-01T12:00:00.123456Z", BERLIN) == TIME + 123
+    assert timestamps.to_time("1393675200.123", BERLIN) == TIME + 123
+    assert timestamps.to_time("2014-03-01T12:00:00.123456Z", BERLIN) == TIME + 123
 
 
 @pytest.mark.parametrize(
@@ -56,11 +56,11 @@ def test_milliseconds_survive():
 )
 def test_an_ambiguous_time_is_not_guessed(cell):
     with pytest.raises(UserError, match="--time-format"):
-        cells.to_time(cell, BERLIN)
+        timestamps.to_time(cell, BERLIN)
 
 
 def test_a_format_settles_it():
-    assert cells.to_time("01/03/2014 13:00", BERLIN, "%d/%m/%Y %H:%M") == TIME
+    assert timestamps.to_time("01/03/2014 13:00", BERLIN, "%d/%m/%Y %H:%M") == TIME
 
 
 def test_ids_stay_as_written_unless_a_spreadsheet_changed_them():

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from readnext.errors import UserError
-from readnext.feed.tables import cells
+from readnext.feed.tables import cells, timestamps
 from readnext.feed.tables.formats import delimited
 from tests.feed.tables.reading import Read, T
 
@@ -157,7 +157,7 @@ def test_whole_columns_read_as_their_cells_do_wherever_a_batch_ends(tmp_path_fac
     rows, expected, bad, line = [("r", str(T), ""), *rows], [], [], 2
     for reader, time, title in rows:
         try:
-            expected.append((cells.to_time(time, BERLIN), cells.to_reader(reader.lstrip())))
+            expected.append((timestamps.to_time(time, BERLIN), cells.to_reader(reader.lstrip())))
         except UserError:
             bad.append(f"line {line}")
         line += 1 + title.count("\n")

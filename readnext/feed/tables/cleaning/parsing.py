@@ -9,7 +9,7 @@ import polars as pl
 
 from readnext.durations import DAY, SECOND
 from readnext.errors import UserError
-from readnext.feed.tables import cells, extra_columns
+from readnext.feed.tables import cells, extra_columns, timestamps
 from readnext.feed.tables.cleaning import addresses, categories
 from readnext.feed.tables.columns import Columns
 from readnext.feed.tables.layout import Layout
@@ -45,7 +45,7 @@ _PARSERS: dict[str, Callable[[str], str | None]] = {
 
 class Parser:
     def __init__(self, layout: Layout) -> None:
-        self._zone, self._time_format = cells.zone_named(layout.timezone or "UTC"), layout.time_format
+        self._zone, self._time_format = timestamps.zone_named(layout.timezone or "UTC"), layout.time_format
         self._parsers = {role: lru_cache(100_000)(parse) for role, parse in _PARSERS.items()}
         self._parsers["previous"] = self._parsers["article"]
 
@@ -83,7 +83,7 @@ class Parser:
     ) -> pl.Series:
         time_format = self._time_format or columns.shape.time_format
         read = partial(
-            cells.to_time, zone=self._zone, time_format=time_format, day_first=columns.is_day_first
+            timestamps.to_time, zone=self._zone, time_format=time_format, day_first=columns.is_day_first
         )
         times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
         for usual in () if self._time_format else self._usual_times(columns.shape.time_format):

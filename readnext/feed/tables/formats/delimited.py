@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 import polars as pl
 
 from readnext.errors import UserError
-from readnext.feed.tables import cells, roles, shapes
+from readnext.feed.tables import roles, shapes, timestamps
 from readnext.feed.tables.formats.batch import Batch, HeaderHints, lines_of, to_text
 from readnext.feed.tables.shapes import Shape
 
@@ -201,7 +201,7 @@ def _find_start(lines: list[str], hints: HeaderHints) -> _Start:
 
     def known(start: _Start) -> int:
         names = sum(roles.inner_key(name) in hints.keys for name in start.header)
-        return 0 if not names or any(map(cells.is_time, start.header)) else names
+        return 0 if not names or any(map(timestamps.is_time, start.header)) else names
 
     best = max(readings, key=lambda start: (known(start), len(start.header)))
     width = len(best.header)
@@ -209,9 +209,9 @@ def _find_start(lines: list[str], hints: HeaderHints) -> _Start:
     if known(best) or is_numbered or not (hints.may_lack_numbers or _is_data(best.header)):
         return best
     own = (start for start in readings if start.separator == best.separator and len(start.header) > 1)
-    first = next((start for start in own if any(map(cells.is_time, start.header))), best)
+    first = next((start for start in own if any(map(timestamps.is_time, start.header))), best)
     return _Start(min(first.skipped, best.skipped) - 1, best.separator, [str(n + 1) for n in range(width)])
 
 
 def _is_data(row: list[str]) -> bool:
-    return any(cell.strip().isdigit() or cells.is_time(cell) for cell in row)
+    return any(cell.strip().isdigit() or timestamps.is_time(cell) for cell in row)

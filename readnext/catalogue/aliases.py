@@ -24,6 +24,7 @@ class _Address(NamedTuple):
         page, _, route = name.partition("#")
         place, _, query = page.partition("?")
         host, _, path = place.partition("/")
+        host = host.removesuffix(":443").removesuffix(":80")  # which a site behind a proxy may spell out
         parameters = frozenset(query.split("&", _MAX_PARAMETERS)[:_MAX_PARAMETERS]) - {""}
         return cls(host, f"/{path}#{route}" if route else f"/{path}", parameters)
 

@@ -10,6 +10,7 @@ KNOWN = {
     "long": f"news.example/{'a' * 300}",
     **{f"fed{n}": f"news.example/fed{n}?from=rss" for n in range(3)},
     **{f"n{n}": f"news.example/read.php?id={n}&from=rss" for n in range(50)},
+    "port": "news.example:443/proxied",
     "own tag": "news.example/own?item=5512",
 }
 
@@ -28,6 +29,9 @@ def aliases():
         ("https://www.news.example/local/harbour/?msclkid=1&page=2#top", "plain"),
         ("/local/harbour/?utm_source=x", "plain"),
         ("https://other.example/local/harbour", None),
+        ("https://news.example:443/local/harbour", "plain"),
+        ("https://news.example:8443/local/harbour", None),
+        ("https://news.example/proxied", "port"),
         ("https://news.example/local", None),
         ("https://news.example/story?x=1&ref=102", "102"),
         ("https://news.example/story?ref=103", None),

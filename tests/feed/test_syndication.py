@@ -334,9 +334,8 @@ def test_a_number_is_no_link_and_a_feed_without_links_is_reported():
     assert "a headline or a web link" in found.left_out
 
 
-def test_damage_costs_only_the_entry_that_has_it():
-    feed = feed_of("<link>/a</link>", "<link>/b</link><description>@</description>", "<link>/c</link>")
-    assert [article.title for article in read(feed.replace(b"@", b"\xc3"))] == ["Grüße"] * 3
+def test_an_entry_that_breaks_off_is_left_out():
+    feed = feed_of("<link>/a</link>", "<link>/b</link>", "<link>/c</link>")
     assert len(read(feed.rpartition(b"</item>")[0])) == 2
 
 

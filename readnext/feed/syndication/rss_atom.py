@@ -24,8 +24,8 @@ _IMAGE_FILE = re.compile(r"\.(?:jpe?g|png|webp|avif|gif)(?:[?#]|$)", re.IGNORECA
 
 def entries(content: bytes, content_type: str, language: str) -> list[Entry]:
     feed = _parse(content, content_type)
-    if feed.bozo and (mended := _mended(content, feed.get("encoding", ""))) != content:
-        feed = _parse(mended, content_type)
+    if feed.bozo and (whole := _whole_entries(content)) != content:
+        feed = _parse(whole, content_type)
     if not feed.get("version"):
         raise UserError("it is not an RSS, Atom or JSON feed, nor a news sitemap")
     if (
@@ -44,18 +44,10 @@ def _parse(content: bytes, content_type: str) -> Any:
     return feedparser.parse(file, response_headers=headers, sanitize_html=False, resolve_relative_uris=False)
 
 
-def _mended(content: bytes, encoding: str) -> bytes:
-    """Without the damage that feedparser would read on through, wrongly."""
-    # An entry that breaks off may lack its date or half its link.
+def _whole_entries(content: bytes) -> bytes:
+    """An entry that breaks off may lack its date or half its link."""
     last = deque(_ENTRY_TAG.finditer(content), 1)
-    if last and not last[0][1]:
-        content = content[: last[0].start()]
-    # One teaser cut inside a character would turn a whole UTF-8 feed into Windows-1252.
-    if encoding.lower() in ("windows-1252", "iso-8859-2"):
-        text = content.decode(errors="ignore")
-        if len(content) - len(text.encode()) < len(text) - len(text.encode("ascii", "ignore")):
-            return text.encode()
-    return content
+    return content[: last[0].start()] if last and not last[0][1] else content
 
 
 def _with_captions_renamed(content: bytes) -> bytes:

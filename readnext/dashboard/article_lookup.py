@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from readnext.catalogue import filters
+from readnext.catalogue.aliases import Aliases, is_address, path_of
 from readnext.catalogue.cards import Need, has
 from readnext.catalogue.entry import Entry
 from readnext.dashboard.catalogue_cache import CachedCatalogue, SearchRow, headline
@@ -19,6 +20,7 @@ from readnext.storage.redis import lists
 from readnext.storage.stores import Stores
 
 _MAX_WORDS = 50
+_MAX_CANDIDATES = 2000
 _OBSTACLES: dict[State, str] = {
     "withdrawn": "it has been withdrawn",
     "expired": "it has expired",
@@ -42,10 +44,8 @@ class ArticleLookup:
         """What the API asks of an article, for a publisher that uses it."""
 
     def get(self, name: str) -> Entry | None:
-        """By id or address."""
-        id = links.article_id(name) if links.is_web(name) else name
-        id = id if id in self.cards else self.cards.resolve(name) or id
-        return next(self.entries([id]), None)
+        """The article that a rule names."""
+        return next(self.entries(self._ids(name)), None)
 
     def entries(self, ids: Sequence[str]) -> Iterator[Entry]:
         for entry in filter(self._is_article, self._catalogue.records.get_many(ids)):
@@ -55,14 +55,21 @@ class ArticleLookup:
 
     def pick(self, text: str) -> Entry:
         """By id, address or whole headline. It never guesses."""
+        if len(found := self.pick_all(text)) > 1:
+            raise UserError(f"{len(found):,} articles have this address: choose one from the list")
+        return found[0]
+
+    def pick_all(self, text: str) -> list[Entry]:
+        """Several only if the publisher has given one address to several articles."""
         if not (text := text.strip()):
             raise UserError("name an article")
-        if entry := self.get(text):
-            return entry
+        if named := self._named(text):
+            return named
+        words = text.casefold().split()  # a browser shows a run of spaces as one
         found = self.entries(self.search(text))
-        same = [entry for entry in found if headline(entry).casefold() == text.casefold()]
+        same = [entry for entry in found if headline(entry).casefold().split() == words]
         if len(same) == 1:
-            return same[0]
+            return same
         count = (
             f"{len(same):,} articles have this headline"
             if same
@@ -75,7 +82,7 @@ class ArticleLookup:
         if len(text) > links.MAX_LENGTH:
             raise UserError(f"a search has at most {links.MAX_LENGTH:,} characters")
         words = [unquote(links.normalise(word)).casefold() for word in text.split()[:_MAX_WORDS]]
-        exact = [entry.id] if text and (entry := self.get(text)) else []
+        exact = [entry.id for entry in self._named(text)] if text else []
         rows = self._catalogue.search_rows()
         for word in words:
             rows = [row for row in rows if word in row.text]
@@ -119,6 +126,30 @@ class ArticleLookup:
                 f"it does not pass the filter of the {'default ' * (placement == DEFAULT_PLACEMENT)}placement"
             )
         return None
+
+    def _ids(self, name: str) -> list[str]:
+        id = links.article_id(name) if links.is_web(name) else name
+        return [id] if id in self.cards else sorted(self.cards.expand([name]) - {name}) or [id]
+
+    def _named(self, text: str) -> list[Entry]:
+        """By id or address, which may lack its scheme."""
+        for name in (text, f"https://{text}") if text.startswith("www.") else (text,):
+            if found := [*self.entries(self._ids(name))] or self._inactive_at(name):
+                return found
+        return []
+
+    def _inactive_at(self, address: str) -> list[Entry]:
+        """They have no cards, but one view would have them recommended again."""
+        if not is_address(address):
+            return []
+        path = path_of(address)
+        part = unquote(links.normalise(address) if path == "/" else path).casefold()
+        rows = self._catalogue.search_rows()
+        ids = [row.id for row in rows if part in row.text and row.id not in self.cards]
+        aliases = Aliases()
+        for entry in self.entries(ids) if len(ids) <= _MAX_CANDIDATES else ():
+            aliases.add(entry.id, entry.aliases)
+        return [*self.entries(aliases.find(address))]
 
     @cached_property
     def _spellings(self) -> dict[str, str]:

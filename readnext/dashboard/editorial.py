@@ -43,7 +43,9 @@ class EditorialPage(Page):
                     raise UserError(f"“{headline(entry)}” cannot be shown, so it was not pinned: {why}")
                 rule = store.pin(publisher, entry.id, Duration.parse(typed("length")))
             case "block-article":
-                rule = store.block_article(publisher, lookup.pick(typed("article")).id)
+                for entry in lookup.pick_all(typed("article")):
+                    self._log_rule(store.block_article(publisher, entry.id))
+                return
             case "block-category":
                 rule = store.block_category(publisher, lookup.category(typed("category")))
             case "max-age":
@@ -59,6 +61,9 @@ class EditorialPage(Page):
                 return
             case _:
                 raise UserError("there is no such change")
+        self._log_rule(rule)
+
+    def _log_rule(self, rule: Rule) -> None:
         self.log_change(f"Set {rule.kind} {rule.subject}".strip() + f": {describe(rule, self.zone)}")
 
     def _row(self, lookup: ArticleLookup, rule: Rule) -> dict[str, str]:

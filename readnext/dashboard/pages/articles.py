@@ -56,7 +56,7 @@ class ArticlesPage(EditorialPage):
         rules = [
             rule
             for rule in RuleStore(self.stores).rules(publisher)
-            if rule.kind in ABOUT_ARTICLES and entry.id in (rule.subject, cards.resolve(rule.subject))
+            if rule.kind in ABOUT_ARTICLES and entry.id in cards.expand([rule.subject])
         ]
         return {
             "entry": entry,

@@ -10,6 +10,7 @@ import re
 import tempfile
 import time
 from contextlib import closing
+from copy import copy
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -141,7 +142,7 @@ def click_waits(system, feed, page):
     return waits
 
 
-def time_editing(system, client, size, rounds=3):
+def time_editing(system, client, size, rounds=5):
     def page(path, form=None, **query):
         url, token = f"{system.url}{path}?{urlencode(query | {'publisher': client.publisher})}", "ab" * 16
         body = form and urlencode(form | {"_xsrf": token}).encode()
@@ -149,7 +150,7 @@ def time_editing(system, client, size, rounds=3):
 
     def measure(name, asked, rounds):
         before = cpu_seconds(system, ["dashboard"]), cpu_seconds(system, ["redis", "mongodb"])
-        clock = median(load(asked)[1] for _ in range(rounds))
+        clock = median(load(copy(asked))[1] for _ in range(rounds))  # a request counts its redirects
         own = (cpu_seconds(system, ["dashboard"]) - before[0]) / rounds
         stores = (cpu_seconds(system, ["redis", "mongodb"]) - before[1]) / rounds
         print(f"  {name:28} {clock:6.2f} {own:6.2f} {stores:6.2f}", flush=True)

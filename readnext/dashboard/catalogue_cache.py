@@ -20,7 +20,7 @@ from readnext.storage.redis import keys, lists
 from readnext.storage.redis.state_parts import CARDS, TABLES, part_of
 from readnext.storage.stores import Stores
 
-_MAX_ARTICLES, _MAX_PUBLISHERS = 100_000, 100
+_MAX_ARTICLES, _MAX_PUBLISHERS = 50_000, 100
 
 _decode_card = Decoder(Card).decode
 

@@ -20,7 +20,7 @@ spec:
           livenessProbe: {tcpSocket: {port: http}}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

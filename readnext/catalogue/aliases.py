@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from readnext.feed import links
 
-_MAX_SHARING = 16  # a name or a path that more articles share says nothing, and would be slow to search
+MAX_SHARING = 16  # a name or a path that more articles share says nothing, and would be slow to search
 _MAX_PARAMETERS = 20
 _TAG_ON = 3
 """A parameter with the same value for so many articles is a tag, such as a feed's own, and not an id."""
@@ -41,6 +41,12 @@ def is_address(name: str) -> bool:
 def path_of(name: str) -> str:
     """What all addresses of one page have in common. A name that is no address is its own."""
     return _Address.parse(links.normalise(name)).path if is_address(name) else name
+
+
+def keys_of(name: str) -> list[str]:
+    """A name has at least one of these in common with any alias that `Aliases` finds for it."""
+    name = links.normalise(name)
+    return [*map(links.shorten, (name, *(_Address.parse(name).keys if is_address(name) else ())))]
 
 
 class Aliases:
@@ -93,7 +99,7 @@ class Aliases:
         if asked.path not in self._addresses:
             return ()
         groups = (self._addresses.get(key, ()) for key in asked.keys)
-        aliases = {alias for group in groups if len(group) < _MAX_SHARING for alias in group}
+        aliases = {alias for group in groups if len(group) < MAX_SHARING for alias in group}
         names = {parameter.partition("=")[0] for parameter in asked.parameters}
         ranked: dict[tuple[int, int], set[tuple[str, ...]]] = {}
         for alias in aliases:
@@ -115,7 +121,7 @@ def _parameters(aliases: Collection[str]) -> set[str]:
 
 def _insert(index: dict[str, tuple[str, ...]], key: str, value: str) -> None:
     held = index.get(key, ())
-    if value not in held and len(held) < _MAX_SHARING:
+    if value not in held and len(held) < MAX_SHARING:
         index[key] = (*held, value)
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from readnext.catalogue import filters
-from readnext.catalogue.aliases import Aliases, is_address, path_of
 from readnext.catalogue.cards import Need, has
 from readnext.catalogue.entry import Entry
 from readnext.dashboard.catalogue_cache import CachedCatalogue, SearchRow, headline
@@ -20,7 +19,6 @@ from readnext.storage.redis import lists
 from readnext.storage.stores import Stores
 
 _MAX_WORDS = 50
-_MAX_CANDIDATES = 2000
 _OBSTACLES: dict[State, str] = {
     "withdrawn": "it has been withdrawn",
     "expired": "it has expired",
@@ -133,23 +131,11 @@ class ArticleLookup:
 
     def _named(self, text: str) -> list[Entry]:
         """By id or address, which may lack its scheme."""
+        records = self._catalogue.records
         for name in (text, f"https://{text}") if text.startswith("www.") else (text,):
-            if found := [*self.entries(self._ids(name))] or self._inactive_at(name):
+            if found := [*self.entries(self._ids(name))] or [*self.entries(records.find(name))]:
                 return found
         return []
-
-    def _inactive_at(self, address: str) -> list[Entry]:
-        """They have no cards, but one view would have them recommended again."""
-        if not is_address(address):
-            return []
-        path = path_of(address)
-        part = unquote(links.normalise(address) if path == "/" else path).casefold()
-        rows = self._catalogue.search_rows()
-        ids = [row.id for row in rows if part in row.text and row.id not in self.cards]
-        aliases = Aliases()
-        for entry in self.entries(ids) if len(ids) <= _MAX_CANDIDATES else ():
-            aliases.add(entry.id, entry.aliases)
-        return [*self.entries(aliases.find(address))]
 
     @cached_property
     def _spellings(self) -> dict[str, str]:

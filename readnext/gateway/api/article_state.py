@@ -56,7 +56,7 @@ async def get_article(call: Call, id: ArticleId) -> None:
         await asyncio.wait_for(_await_catalogue(call), _WAIT_SECONDS)
         is_current = True
     id = id if id in call.cards else call.cards.resolve(name) or id
-    entry, whole = await call.services.database.run(partial(_read, call.publisher, id))
+    entry, whole = await call.services.database.run(partial(_read, call.publisher, id, name))
     card = call.cards.get(id)
     if entry is None or not (entry.is_declared or (card and not card.unknown_at)):
         if not is_current:
@@ -99,8 +99,9 @@ async def _await_catalogue(call: Call) -> None:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _read(publisher: str, id: str, stores: Stores) -> tuple[Entry | None, Article | None]:
-    entry = CatalogueRecords(stores.mongo, publisher).get(id)
+def _read(publisher: str, id: str, name: str, stores: Stores) -> tuple[Entry | None, Article | None]:
+    records = CatalogueRecords(stores.mongo, publisher)
+    entry = records.get(id) or next(records.get_many(records.find(name)), None)
     if entry is None or entry.update is None:
         return entry, None
     return entry, stores.archive.with_text(entry.update, {entry.id, entry.update.id, *entry.aliases})

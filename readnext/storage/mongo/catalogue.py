@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from pymongo import DeleteOne, ReplaceOne, ReturnDocument
 from pymongo.errors import BulkWriteError
 
+from readnext.catalogue.aliases import MAX_SHARING, Aliases, keys_of
 from readnext.catalogue.entry import Entry
 from readnext.durations import NEVER
 from readnext.storage.connect import Mongo
@@ -42,6 +43,7 @@ class CatalogueRecords:
 
     def claim(self) -> Checkpoint:
         """From now on, no earlier claimant can overwrite what this one saves."""
+        self._entries.create_index("keys")
         change = {"$inc": {"generation": 1}, "$max": {"format": FORMAT}}
         found: Any = self._checkpoints.find_one_and_update(
             {"_id": self._publisher}, change, upsert=True, return_document=ReturnDocument.AFTER
@@ -67,6 +69,15 @@ class CatalogueRecords:
             found = {document["_id"]: document for document in self._entries.find({"_id": {"$in": wanted}})}
             yield from (_entry(found[key]) for key in wanted if key in found)
 
+    def find(self, name: str) -> tuple[str, ...]:
+        """The ids of the articles with this alias, also of inactive ones, which have no cards."""
+        queries = ({"keys": self._prefix + key} for key in dict.fromkeys(keys_of(name)))
+        found = (_entry(each) for query in queries for each in self._entries.find(query, limit=MAX_SHARING))
+        aliases = Aliases()
+        for entry in {entry.id: entry for entry in found}.values():
+            aliases.add(entry.id, entry.aliases)
+        return aliases.find(name)
+
     def version(self) -> object:
         """It changes once the entries of further messages are saved. None if there are no records."""
         return self._checkpoints.find_one({"_id": self._publisher})
@@ -77,15 +88,18 @@ class CatalogueRecords:
 
     def save(self, entries: Mapping[str, Entry | None], checkpoint: Checkpoint) -> None:
         """Deletions come last, since another entry may have taken over a deleted one's withdrawal."""
-        about = {"format": FORMAT, "generation": self._generation}
         self._write(
-            ReplaceOne(self._own(id), about | {"entry": _encode(entry)}, upsert=True)
+            ReplaceOne(self._own(id), self._document(entry), upsert=True)
             for id, entry in entries.items()
             if entry
         )
         self._write(DeleteOne(self._own(id)) for id, entry in entries.items() if not entry)
         own = {"_id": self._publisher, "generation": self._generation}
         self._checkpoints.update_one(own, {"$set": structs.asdict(checkpoint)})
+
+    def _document(self, entry: Entry) -> dict[str, Any]:
+        keys = sorted({self._prefix + key for alias in entry.aliases for key in keys_of(alias)})
+        return {"format": FORMAT, "generation": self._generation, "entry": _encode(entry), "keys": keys}
 
     def _own(self, id: str) -> dict[str, Any]:
         return {"_id": self._prefix + id, "generation": {"$lte": self._generation}}

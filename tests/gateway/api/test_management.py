@@ -3,8 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
+from readnext.durations import DAY
+from readnext.feed.messages import Article
+from readnext.operations.importing import Importer
 from readnext.storage.mongo.editorial import MAX_PINS
-from tests.support import eventually
+from tests.support import eventually, now
 
 
 def in_days(days):
@@ -44,6 +47,15 @@ def test_an_articles_state_says_whether_it_is_recommended(api):
         assert api.ok("GET", f"articles/{state}")["state"] == state
     api.settle()
     assert api.ask() == ["recommendable"]
+
+
+def test_an_inactive_article_is_read_back_by_its_address(system, api):
+    url, long_ago = "https://news.example/old", now() - 365 * DAY
+    with system.stores() as stores:
+        Importer(stores).run([Article(api.publisher, long_ago, id="91", title="Old", url=url)])
+    path = f"articles/{quote(f'{url}?share=1', safe='')}"
+    eventually(lambda: api.call("GET", path).status == 200)
+    assert [api.ok("GET", path)[field] for field in ("id", "state")] == ["91", "inactive"]
 
 
 def test_rules_are_set_listed_and_removed(api):

@@ -64,6 +64,8 @@ services:
       - 512mb
       - --rdbcompression
       - "no"
+      - --stream-node-max-entries
+      - "1"
       - --maxmemory
       - 3gb
       - --maxmemory-policy

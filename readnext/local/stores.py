@@ -42,6 +42,7 @@ def store_processes(settings: Settings) -> list[ChildProcess]:
             "appendfsync": "no",
             "auto-aof-rewrite-min-size": "512mb",
             "rdbcompression": "no",  # a rewrite of the log then takes a third less of the CPU
+            "stream-node-max-entries": "1",  # a node keeps, and saves, the bytes of its deleted entries
             "maxmemory": f"{round(1000 + 2 * settings.max_backlog_mb)}mb",
             "maxmemory-policy": "volatile-lru",  # evicts idle readers, never a stream
         }

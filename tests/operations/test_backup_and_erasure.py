@@ -65,7 +65,7 @@ def places_naming(system, reader):
             }.get(kind, "GET").split()
             if reader in repr((key, stores.redis.execute_command(read[0], key, *read[1:]))):
                 places.add(key.decode().split(":")[2])
-    return places | {"file" for file in system.folder.glob("redis/*/*.aof") if name in file.read_bytes()}
+    return places | {"file" for file in system.folder.glob("redis/*/*") if name in file.read_bytes()}
 
 
 def test_a_forgotten_reader_is_in_no_store_and_does_not_come_back(own):

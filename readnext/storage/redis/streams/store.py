@@ -14,7 +14,9 @@ _PAGE_BYTES = 8_000_000
 _TRIM = scripts.prepare("""
 local floor = redis.call('HGET', KEYS[2], 'floor')
 if floor and tonumber(floor:match('%d+')) < tonumber(ARGV[1]) then
-  redis.call('XTRIM', KEYS[1], 'MINID', ARGV[1] .. '-1')
+  -- Up to an entry that stays, or a node could keep only deleted ones, which Redis 8.8 saves and cannot load.
+  local kept = redis.call('XRANGE', KEYS[1], ARGV[1] .. '-1', '+', 'COUNT', 1)[1]
+  redis.call('XTRIM', KEYS[1], kept and 'MINID' or 'MAXLEN', kept and kept[1] or 0)
   redis.call('HSET', KEYS[2], 'floor', ARGV[1] .. '-0')
 end
 """)

@@ -1,32 +1,22 @@
 """Which column of a publisher's table holds what, going by its name and checked against its values."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 
 import polars as pl
 from msgspec import Struct
 
-from readnext.errors import UserError, summary, unknown
+from readnext.errors import UserError, unknown
 from readnext.feed.tables import cells, roles, shapes, timestamps
 from readnext.feed.tables.formats.batch import Batch
 from readnext.feed.tables.layout import Layout
-from readnext.feed.tables.roles import Roles, inner_key, key
+from readnext.feed.tables.roles import Roles, inner_key, is_among, key
+from readnext.feed.tables.sample import Sample
 
-_SAMPLED = 1000
 _SEARCHED = 60  # columns, for one that only its values give away
-_PAGE_VIEW = frozenset(("pageview", "pageviews", "pageviewed", "pageload", "pv", "view", "articleview")) | {
-    "pagedisplay",
-    "mpwebpageview",
-    "amplitudepageviewed",
-}  # Piano, Mixpanel and Amplitude
-_READ = frozenset(("read", "articleread", "viewed", "articleviewed", "viewarticle", "viewitem"))
-_VAGUE_EVENT = ("action", "type")  # which may as well hold an article's type
 _TIME_OF_DAY = re.compile(r"[ T](?!(?:0?0|12):00(?::00)?(?![:\d]))\d\d?:\d\d")
-_RECORD = re.compile(r"""\{\s*["']""")
-_PRIVATE_ADDRESS = re.compile(r"(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.|::1$")
 # Whoever runs a server names the fields of its log.
 _LOG_VALUES = {
     "user_agent": re.compile(r"Mozilla/\d"),
@@ -91,8 +81,8 @@ class ColumnFinder:
         earlier = self._found if self._found.shape == shape else Columns(shape)
         found = Columns(shape, is_day_first=earlier.is_day_first)
         chosen = found.by_role = {role: _named(batch, name) for role, name in self._given.items() if name}
-        taken, sample = set(chosen.values()), _Sample(batch, shape.time_format or self._layout.time_format)
-        by_key = _by_key([name for name in batch.header if not _is_among(name, shape.misleading)])
+        taken, sample = set(chosen.values()), Sample(batch, shape.time_format or self._layout.time_format)
+        by_key = _by_key([name for name in batch.header if not is_among(name, shape.misleading)])
         for role, usual in self._table.usual_names.items():
             if role not in self._given:
                 names = (key(name) for name in shape.columns.get(role, usual).split())
@@ -114,11 +104,15 @@ class ColumnFinder:
         for role in self._table.required:
             if role not in chosen:
                 raise UserError(self._missing(role, batch, sample))
-        found.is_reader_an_address = "reader" not in self._given and _is_among(
+        found.is_reader_an_address = "reader" not in self._given and is_among(
             chosen.get("reader", ""), roles.IP_ADDRESS
         )
         if found.is_reader_an_address:
-            found.is_reader_a_proxy = sample.mostly(chosen["reader"], _PRIVATE_ADDRESS.match)
+            if earlier.is_reader_an_address and earlier.by_role["reader"] in batch.header:
+                chosen["reader"] = earlier.by_role["reader"]
+            else:
+                chosen["reader"] = sample.client(chosen["reader"], _unnamed(batch, taken))
+            found.is_reader_a_proxy = sample.is_private(chosen["reader"])
             for role in (role for role in _LOG_VALUES if role not in chosen and role not in self._given):
                 if column := self._by_values(role, batch, sample, earlier, taken):
                     chosen[role] = column
@@ -130,7 +124,7 @@ class ColumnFinder:
         return found
 
     def _by_values(
-        self, role: str, batch: Batch, sample: "_Sample", earlier: Columns, taken: set[str]
+        self, role: str, batch: Batch, sample: Sample, earlier: Columns, taken: set[str]
     ) -> str | None:
         """A column with a name of the publisher's own. The search is slow, so it is made once."""
         if earlier.by_role or earlier.shape != shapes.PLAIN:
@@ -141,7 +135,7 @@ class ColumnFinder:
         fitting = [name for name in names if sample.mostly(name, _LOG_VALUES[role].match)]
         return fitting[0] if len(fitting) == 1 else None
 
-    def _drop_needless(self, chosen: dict[str, str], sample: "_Sample") -> None:
+    def _drop_needless(self, chosen: dict[str, str], sample: Sample) -> None:
         if "time" in chosen or "hour" not in chosen or not sample.holds_days(chosen.get("date")):
             for role in ("hour", "minute"):
                 chosen.pop(role, None)
@@ -163,7 +157,7 @@ class ColumnFinder:
         for role in () if is_path else ("host", "query"):
             chosen.pop(role, None)
 
-    def _missing(self, role: str, batch: Batch, sample: "_Sample") -> str:
+    def _missing(self, role: str, batch: Batch, sample: Sample) -> str:
         option, names = self._table.option, [name for name in batch.header if name]
         if names == [str(n + 1) for n in range(len(names))]:
             row = ", ".join(f"{name}: {batch.column(name)[0][:30]!r}" for name in names[:20])
@@ -177,125 +171,11 @@ class ColumnFinder:
         if role == "time" and (times := [name for name in names[:200] if sample.holds_times(name)]):
             advice += f", such as {' or '.join(times[:5])}"
         elif role == "time" and (
-            wrong := [name for name in names if _is_among(name, roles.VIEWS.usual_names[role])]
+            wrong := [name for name in names if is_among(name, roles.VIEWS.usual_names[role])]
         ):
             example = next(iter(sample.values(wrong[0])), "nothing")
             advice = f"{wrong[0]} holds {example[:40]!r}, which is no date or Unix time; {advice}"
         return f"no {role} column among {', '.join(names):.300}: {advice}"
-
-
-class _Sample:
-    """Values from all over a batch, by which a column is judged."""
-
-    def __init__(self, batch: Batch, time_format: str | None) -> None:
-        self._batch, self._time_format = batch, time_format
-        self._rows: Sequence[int] = range(len(batch.numbers))
-        self.values = cache(self._values)
-
-    def _values(self, name: str) -> list[str]:
-        """Those that are not missing. A list stands for its first item."""
-        some = self._batch.column(name).gather(list(self._rows[:: len(self._rows) // _SAMPLED + 1]))
-        firsts = (next(iter(cells.to_items(cell)), "") for cell in some)
-        return [cell for cell in firsts if not cells.is_missing(cell) and cell not in cells.NO_READER]
-
-    def _filled(self, name: str) -> float:
-        """Many sites give 0 to all who are not logged in."""
-        filled = sum(cell not in ("0", "0.0") for cell in self.values(name))
-        return filled / len(self._rows[:: len(self._rows) // _SAMPLED + 1])
-
-    def _is_uniform(self, name: str) -> bool:
-        counts = Counter(self.values(name))
-        return counts.total() >= 30 and 2 * max(counts.values()) > counts.total()
-
-    def mostly(self, name: str, test: Callable[[str], object]) -> bool:
-        values = self.values(name)[:: len(self.values(name)) // 50 + 1]
-        return 2 * sum(bool(test(cell)) for cell in values) >= len(values) > 0
-
-    def holds_times(self, name: str) -> bool:
-        return self.mostly(name, lambda cell: timestamps.is_time(cell, self._time_format))
-
-    def holds_days(self, name: str | None) -> bool:
-        return bool(name and self.mostly(name, re.compile(r"\d{8}$|\d+[./-]\d+[./-]\d+$").match))
-
-    def holds_events(self, name: str) -> bool:
-        """Whether it has page views among other values, as Plausible's `name` does."""
-        some = self._batch.column(name).gather_every(len(self._rows) // _SAMPLED + 1).unique()
-        events = {cells.to_event(cell[:50]) for cell in some} - {""} if len(some) <= 50 else set()
-        return len(events) > 1 and not events.isdisjoint(("pageview", "pageviewed", "pagedisplay"))
-
-    def narrow(self, event: str, page_views: frozenset[str]) -> None:
-        """From now on only page views are looked at: other events fill other columns."""
-        is_view = cache(lambda cell: not page_views.isdisjoint(map(cells.to_event, cells.to_items(cell))))
-        self._rows = [at for at, cell in enumerate(self._batch.column(event)) if is_view(cell)] or self._rows
-        self.values.cache_clear()
-
-    def best(self, role: str, names: list[str], is_from_shape: bool) -> str | None:
-        if role == "reader" or (role == "article" and is_from_shape):
-            return self._fullest(names, is_from_shape)
-        if role == "time":
-            # Text that is no time is kept as a last resort, for the error that says how to read it.
-            clocks = (name for name in names if self.mostly(name, timestamps.CLOCK_ONLY.match))
-            texts = (name for name in names if self.mostly(name, timestamps.may_be_date))
-            names = [*filter(self.holds_times, names)] or [*clocks] or [*texts]
-        elif role == "status":
-            names = [
-                name
-                for name in names
-                if self.mostly(name, re.compile(r"[1-5]\d\d(\.0| [A-Z][A-Za-z ]+)?$").match)
-            ]
-        elif role == "method":
-            names = [
-                name for name in names if self.mostly(name, lambda c: cells.HTTP_METHOD.match(c.upper()))
-            ]
-        elif role == "previous":
-            is_id = (name for name in names if is_from_shape or _is_among(name, roles.PREVIOUS_ARTICLE))
-            names = [*is_id, *(name for name in names if any(map(cells.is_address, self.values(name))))]
-        elif role == "event" and not is_from_shape:
-            names = [
-                n
-                for n in names
-                if not _is_among(n, " ".join(_VAGUE_EVENT)) or self._events(n).keys() & _PAGE_VIEW
-            ]
-            names.sort(key=lambda name: self._events(name).keys().isdisjoint(_PAGE_VIEW))
-        # A record is no value, though its fields may be.
-        names = [n for n in names if role == "keywords" or not self.mostly(n, _RECORD.match)]
-        return next(filter(self.values, names), next(iter(names), None))
-
-    def _fullest(self, names: list[str], are_equals: bool) -> str | None:
-        """A person outranks a visit, and a visit an IP address, unless the column is mostly empty."""
-        names = [name for name in names if not self.mostly(name, _RECORD.match)]
-        # One value on most rows is a placeholder or an account, if another column tells those people apart.
-        people = [name for name in names if _is_among(name, roles.PERSON) and self._filled(name) >= 0.5]
-        if not all(map(self._is_uniform, people)):
-            names = [name for name in names if name not in people or not self._is_uniform(name)]
-        ranks = (roles.PERSON, roles.VISIT, roles.IP_ADDRESS)
-        for own in [names] if are_equals else ([n for n in names if _is_among(n, rank)] for rank in ranks):
-            fullest = max(map(self._filled, own), default=0)
-            if fullest >= 0.5:
-                return next(name for name in own if self._filled(name) >= 0.9 * fullest)
-        return max(names, key=self._filled, default=None)
-
-    def _events(self, name: str) -> dict[str, str]:
-        """A spelling of each, commonest first."""
-        return {cells.to_event(cell): cell for cell, _ in Counter(self._batch.column(name)).most_common(1000)}
-
-    def page_views(self, name: str, shape: shapes.Shape) -> frozenset[str]:
-        if shape.page_view and _is_among(name, shape.columns["event"]):
-            return frozenset([cells.to_event(shape.page_view)])
-        events = self._events(name)
-        if not _PAGE_VIEW.isdisjoint(events):
-            return _PAGE_VIEW
-        # Some tools name only the other events, and "read" may be one of those.
-        if not _READ.isdisjoint(events):
-            if next(iter(events)):
-                return _READ
-        elif "" in events or len(events) == 1:
-            return _PAGE_VIEW | {"" if "" in events else next(iter(events))}
-        choices = summary([repr(event[:30]) for event in events.values()], 10)
-        raise UserError(
-            f"cannot tell which of the events {choices} is a page view: "
-            f"say so with --where {name}=VALUE, or count them all with --column event="
-        )
 
 
 def _by_key(header: Sequence[str]) -> dict[str, list[str]]:
@@ -327,7 +207,3 @@ def _is_tested(batch: Batch, event: str, tested: list[str]) -> bool:
 
 def _slashed(dates: pl.Series) -> list[str]:
     return dates.str.extract(r"^\s*(\d\d?[/-]\d\d?[/-]\d+)").drop_nulls().unique().to_list()
-
-
-def _is_among(name: str, names: str) -> bool:
-    return inner_key(name) in map(key, names.split())

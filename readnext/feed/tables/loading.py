@@ -118,8 +118,7 @@ class Loader:
         if found.is_reader_a_proxy:
             _add(
                 summary.notes,
-                "Most IP addresses are private. If they are a proxy's, log X-Forwarded-For: "
-                "in the combined format, quoted and right after the user agent.",
+                "Most IP addresses are private. If they are a proxy's, log X-Forwarded-For too.",
             )
 
 

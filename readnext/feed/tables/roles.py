@@ -123,3 +123,7 @@ def key(name: str) -> str:
 def inner_key(name: str) -> str:
     """`event_params.page_location` also goes by `page_location`."""
     return key(_WRAPPING.sub("", name.strip()))
+
+
+def is_among(name: str, names: str) -> bool:
+    return inner_key(name) in map(key, names.split())

@@ -120,7 +120,9 @@ SHAPES = (
         r"(?:\S+ \S+|- \w[^\[]*) "
         rf'\[(?P<time_local>[^\]]+)\] "(?P<request>{_QUOTED})" (?P<status>\d{{3}}) \S+'
         rf'(?: "(?P<http_referer>{_QUOTED})" "(?P<http_user_agent>{_QUOTED})")?'
-        r'(?: "(?P<http_x_forwarded_for>[\da-fA-F]*[.:][\da-fA-F]*[.:][\da-fA-F.:]+)[^"]*")?',
+        r'(?: "(?P<http_x_forwarded_for>[\da-fA-F]*[.:][\da-fA-F]*[.:][\da-fA-F.:]+)[^"]*")?'
+        # One with a port is an upstream server's.
+        r'(?:.*?[ "=](?P<later_address>\d+(?:\.\d+){3}|[\da-f]{4}:[\da-f]*:[\da-f:]+)(?:[ ",]|$))?',
     ),
     Shape(
         "AWS load balancer log",

@@ -21,9 +21,9 @@ from readnext.feed.tables import cells, extra_columns, roles, timestamps
 from readnext.feed.tables.cleaning import addresses
 from readnext.feed.tables.layout import Layout
 from readnext.feed.tables.loading import Loader
+from readnext.feed.tables.sample import TELLING
 
 _CHUNK = 10_000
-_TELLING = 50  # views, from which a pattern is hardly chance
 _CONTEXT = ("reader", "article", "region", "device", "os", "referrer")
 _FIELD_OF = {
     **{role: role for role in ("title", "text", "kicker", "url", "image", "author")},
@@ -175,11 +175,11 @@ class ViewTable:
                 "Most views have no reader. If another column names one, give --column reader=NAME."
             )
         some = views["reader"].gather_every(len(views) // 1000 + 1).drop_nulls().cast(pl.String).to_list()
-        if len(some) >= _TELLING and 2 * max(Counter(some).values()) > len(some):
+        if len(some) >= TELLING and 2 * max(Counter(some).values()) > len(some):
             summary.notes.append(
                 "One reader has most views. If that is no person, give --column reader=NAME."
             )
-        if summary.articles == summary.views >= _TELLING:
+        if summary.articles == summary.views >= TELLING:
             summary.notes.append(
                 "No article is viewed twice. If its id is really a view's, give --column article=NAME."
             )

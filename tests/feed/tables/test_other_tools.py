@@ -120,9 +120,49 @@ def test_a_log_may_begin_with_another_line(write):
     assert (read.viewed, read.left_out) == (["/a"], {"unreadable": 1})
 
 
-def test_a_placeholder_gives_way_to_a_cookie(write):
-    rows = ([-1 if n > 5 else n, f"c{n % 10}", "/a", T] for n in range(50))
-    assert Read(write(table(["user_id", "cookie_id", "url", "time"], *rows))).summary.readers == 10
+LATER_FIELDS = [' 0.012 "{}"', ' "-" upstream=10.0.0.5:80 xff="{}, 10.0.0.7" rt=0.1', " news.example {}"]
+
+
+@pytest.mark.parametrize("proxy", ["10.0.0.1", "203.0.113.9"])
+@pytest.mark.parametrize("fields", LATER_FIELDS)
+def test_the_clients_behind_a_proxy_are_found_in_any_later_field(write, fields, proxy):
+    clients = ["192.0.2.1", "192.0.2.2", "2001:db8::1"]
+    direct = "".join(LINE.replace("192.0.2.1", client) for client in clients)
+    proxied = "".join(f"{LINE.replace('192.0.2.1', proxy).strip()}{fields.format(c)}\n" for c in clients)
+    assert Read(write(proxied)).views == Read(write(direct)).views
+
+
+def test_the_clients_are_found_under_any_name_and_a_server_is_not_taken_for_them(write):
+    def log(**columns):
+        rows = ({name: own.format(n) for name, own in columns.items()} for n in range(6))
+        return Read(write(lines(*(row | {"uri": "/a", "time": T} for row in rows)))).columns["reader"]
+
+    assert log(remote_addr="10.0.0.{}", server="203.0.113.9", fwd="192.0.2.{}") == "fwd"
+    assert log(remote_addr="10.0.0.{}", server="203.0.113.9") == "remote_addr"
+    assert log(remote_addr="192.0.2.1", upstream="10.0.0.{}") == "remote_addr"
+    assert log(remote_addr="192.0.2.1", chrome="120.0.6099.{}") == "remote_addr"
+
+
+@pytest.mark.parametrize("other", ["cookie_id", "session_id", "ip"])
+@pytest.mark.parametrize("placeholders", [44, 50])
+def test_an_id_with_one_value_on_most_rows_gives_way(write, other, placeholders):
+    rows = ([-1 if n < placeholders else n, f"192.0.2.{n % 10}", "/a", T] for n in range(50))
+    assert Read(write(table(["account_id", other, "url", "time"], *rows))).summary.readers == 10
+
+
+def test_one_readers_few_visits_stay_one_reader(write):
+    rows = (["u", n % 5, "/a", T] for n in range(50))
+    assert Read(write(table(["user_id", "session_id", "url", "time"], *rows))).summary.readers == 1
+
+
+@pytest.mark.parametrize(
+    ("id", "page", "column"),
+    [(50, "/a{}", "page"), (49, "/a{}", "page_id"), (50, "kind{}", "page_id")],
+    ids=["ids of views", "an id that comes twice", "no addresses"],
+)
+def test_an_id_that_never_comes_twice_gives_way_to_addresses_that_do(write, id, page, column):
+    rows = ([f"u{n}", f"p{n % id}", page.format(n % 9), T] for n in range(50))
+    assert Read(write(table(["user", "page_id", "page", "time"], *rows))).columns["article"] == column
 
 
 @pytest.mark.parametrize(
@@ -130,7 +170,7 @@ def test_a_placeholder_gives_way_to_a_cookie(write):
     [
         (LINE.replace("192.0.2.1", "10.0.0.1"), "X-Forwarded-For"),
         (lines(*[VIEW] * 50), "One reader"),
-        (lines(*(VIEW | {"user": n, "page_id": n} for n in range(50))), "viewed twice"),
+        (lines(*({"user": n, "page_id": n, "time": T} for n in range(50))), "viewed twice"),
     ],
     ids=["proxy", "one reader", "ids of views"],
 )

@@ -87,11 +87,12 @@ class ColumnFinder:
             if role not in self._given:
                 names = (key(name) for name in shape.columns.get(role, usual).split())
                 candidates = [by_key[name] for name in names if name in by_key]
-                candidates = [same for same in candidates if same[0] not in taken]
-                firsts = [same[0] for same in candidates]
+                firsts = [same[0] for same in candidates if same[0] not in taken]
                 kept = earlier.by_role.get(role)
+                if role == "article" and not kept and self._table is roles.VIEWS:
+                    firsts = sample.without_view_ids(firsts)
                 if column := kept if kept in firsts else sample.best(role, firsts, role in shape.columns):
-                    if len(candidates[firsts.index(column)]) > 1:
+                    if any(same[1:] for same in candidates if same[0] == column):
                         raise UserError(f"two columns are called {column!r}")
                     chosen[role] = column
                 elif role == "event" and (column := self._by_values(role, batch, sample, earlier, taken)):

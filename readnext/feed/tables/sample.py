@@ -86,9 +86,7 @@ class Sample:
     def best(self, role: str, names: list[str], is_from_shape: bool) -> str | None:
         if role == "reader" or (role == "article" and is_from_shape):
             return self._fullest(names, is_from_shape)
-        if role == "article":
-            names = self._without_view_ids(names)
-        elif role == "time":
+        if role == "time":
             # Text that is no time is kept as a last resort, for the error that says how to read it.
             clocks = (name for name in names if self.mostly(name, timestamps.CLOCK_ONLY.match))
             texts = (name for name in names if self.mostly(name, timestamps.may_be_date))
@@ -117,7 +115,7 @@ class Sample:
         names = [n for n in names if role == "keywords" or not self.mostly(n, _RECORD.match)]
         return next(filter(self.values, names), next(iter(names), None))
 
-    def _without_view_ids(self, names: list[str]) -> list[str]:
+    def without_view_ids(self, names: list[str]) -> list[str]:
         """Some tools number each view in `page_id`. It never comes twice, while the pages' addresses do."""
 
         def distinct(name: str) -> float:

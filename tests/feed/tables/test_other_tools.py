@@ -165,6 +165,12 @@ def test_an_id_that_never_comes_twice_gives_way_to_addresses_that_do(write, id, 
     assert Read(write(table(["user", "page_id", "page", "time"], *rows))).columns["article"] == column
 
 
+def test_listed_articles_keep_their_ids_though_they_share_addresses(write):
+    listed = write(table(["id", "url"], *([n, f"/live/{n % 5}"] for n in range(50))), "listed.csv")
+    read = Read(write(table(["user", "article_id", "time"], ["u", 7, T])), articles=listed)
+    assert read.summary.listed_articles == 50
+
+
 @pytest.mark.parametrize(
     ("content", "note"),
     [

@@ -143,18 +143,18 @@
       limit: limit ? +limit : undefined,
       max_age: maxAge,
       filter: filter?.split?.(/\s*;\s*/) ?? filter,
-      candidates: candidates ? [candidates].flat() : undefined,
+      candidates: candidates == null ? undefined : [candidates].flat(),
       exclude: [exclude || [], onPage, [...clicked]].flat().slice(0, 1000), // the most that the API takes
       reports_shown: true,
     });
     reply.items = reply.items.filter((item) => item.url);
     if (!reply.items.length && !cursor && !reply.variant && !reply.external) {
-      warn("the list is empty: check the filter, and that articles have a title and url");
+      warn("the list is empty: check the filter, and each article's title and url");
     }
     const own = options.external && document.querySelector(options.external);
     if (own) own.style.display = reply.external ? "" : "none";
     if (reply.external) {
-      if (!own) warn("the site's own list is to be shown, but data-external matches no element");
+      if (!own) warn("data-external matches no element");
       const links = own ? [...own.querySelectorAll("a[href]")].slice(0, 100) : [];
       const items = links.map((link) => ({ id: link.href }));
       withTracking(options, { id: reply.id, items }, source || undefined).forEach((item, at) => item.track(links[at]));
@@ -264,21 +264,37 @@
     return options;
   };
 
+  // A site that swaps its body brings new tags, which replace what the last ones said. What its own code
+  // has set stays, except against a new refusal.
+  let last = {};
+  const follow = (all) => {
+    const signals = all.map((options) => options.consent).filter((signal) => signal != null);
+    const next = {
+      consent: signals.includes("false") ? false : signals.includes("true") || signals[0],
+      token: all.map((options) => options.token).find(Boolean),
+    };
+    if (next.token != last.token && (!token || token == last.token)) token = next.token;
+    if (next.consent != last.consent && (consent == null || consent == last.consent || hasStarted && next.consent === false)) {
+      setConsent(next.consent);
+    }
+    last = next;
+  };
+
   // Async tags run in any order. So each takes those that have yet to run too, in the page's order, unless
   // a consent manager has blocked them by their type.
   const addTags = (own) => {
     const isLive = (tag) => tag.src.split("?")[0] == own.src.split("?")[0] && /^(text\/javascript)?$/.test(tag.type);
     const added = [];
-    for (const tag of [...[...document.scripts].filter(isLive), own]) {
+    const present = [...[...document.scripts].filter(isLive), own];
+    for (const tag of present) {
       if (tags.has(tag)) continue;
       tags.add(tag);
       const options = optionsOf(tag), { api, publisher, key } = options;
       if (!publisher || !key) {
-        warn("the tag must have data-publisher and data-key, or be widget.js?publisher=ID&key=KEY");
+        warn("the tag must have data-publisher and data-key, or ?publisher=ID&key=KEY");
         continue;
       }
       site ||= { api, key };
-      token ||= options.token;
       added.push(options);
       if (!isOn(options.manual)) addList(options, tag);
     }
@@ -286,9 +302,9 @@
     if (articles.length && address != location.href) {
       setArticle(articles.find(Boolean) ?? (articles.includes(undefined) ? ownAddress() : ""));
     }
-    const signals = added.map((options) => options.consent).filter((signal) => signal != null);
-    if (consent == null && signals.length) {
-      setConsent(signals.includes("false") ? false : signals.includes("true") || signals[0]);
+    if (added.length) follow(present.map(optionsOf));
+    for (const box of document.querySelectorAll(".readnext[role]")) {
+      if (![...lists].some((list) => list.box == box)) box.remove(); // a copy in a page that Turbo has restored
     }
     hasStarted = true;
     update();

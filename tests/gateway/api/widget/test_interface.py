@@ -6,6 +6,12 @@ from readnext.feed.messages import Click, Shown, View
 from tests.support import eventually
 from tests.widget_support import warning
 
+SWAP = """(html) => {
+    history.pushState(null, "", `/${history.length}`);
+    document.body = document.createElement("body");
+    document.body.append(document.createRange().createContextualFragment(html));
+}"""
+
 
 def queued(code):
     return f"<script>((window.readnext ||= {{}}).queue ||= []).push((readnext) => {{ {code} }})</script>"
@@ -92,11 +98,31 @@ def test_a_site_that_swaps_its_body_needs_no_code(api, paper, page):
     paper.publish("abc")
     page.goto(f"{paper.url}/a")
     expect(page.get_by_role("link")).to_have_count(2)
-    swap = """(html) => {
-        history.pushState(null, "", "/b");
-        document.body = document.createElement("body");
-        document.body.append(document.createRange().createContextualFragment(html));
-    }"""
-    page.evaluate(swap, paper.tag("data-article=b"))
+    page.evaluate(SWAP, paper.tag("data-article=b"))
     expect(page.get_by_role("link")).to_have_text(["Story c"])
     assert views(api, 2) == [(None, "a"), ("a", "b")]
+    page.evaluate(SWAP, page.inner_html("body").replace("<div", "<div data-copy"))  # Back, to a saved copy
+    expect(page.locator("[data-copy]")).to_have_count(0)
+    expect(page.get_by_role("link")).to_have_text(["Story c"])
+
+
+def test_the_tags_of_a_swapped_body_log_out_and_in_and_give_and_withdraw_consent(api, paper, page):
+    paper.publish("abcde")
+    one, other = (f"data-token={api.ok('POST', 'tokens', {'reader': id})['token']}" for id in ("r1", "r2"))
+    page.goto(paper.page(paper.tag("data-article=a data-consent=false")))
+    agreed = "data-consent=true"
+    tags = f"{agreed} {one}", agreed, f"{agreed} {other}", f"data-consent=false {other}"
+    for count, (id, attributes) in enumerate(zip("bcde", tags, strict=True), 1):
+        views(api, count)
+        page.evaluate(SWAP, paper.tag(f"data-article={id} {attributes}"))
+    views(api, 5)
+    readers = [view.reader and view.reader[:4] for view in api.archived(View)]
+    assert readers == [None, "r1", "web:", "r2", None]
+    assert page.evaluate("localStorage.length") == 0
+
+
+def test_no_candidates_give_no_list(paper, page):
+    paper.publish("ab")
+    with warning(page, "the list is empty"):
+        page.goto(paper.page(paper.tag("data-candidates=''")))
+    assert page.locator(".readnext").count() == 0

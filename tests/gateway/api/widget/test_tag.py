@@ -130,7 +130,7 @@ def test_a_tag_manager_can_give_the_options_in_the_address(api, paper, page):
     url, calls = paper.page("<main></main>"), []
     page.on("request", lambda request: "/v1/" in request.url and calls.append(request.url))
     page.goto(url)
-    with warning(page, "widget.js?publisher=ID&key=KEY"):
+    with warning(page, "?publisher=ID&key=KEY"):
         page.evaluate(inject, paper.script)
     assert calls == []
     options = f"publisher={api.publisher}&key={api.public}&article=a&target=main&heading=More+news"
@@ -179,7 +179,7 @@ def test_filters_age_and_candidates_narrow_the_list(api, paper, page):
         'data-filter="language:de; -paywall:true"': ["a", "old"],
         'data-filter="language:de|fr" data-max-age=1h': ["a", "paid"],
         "data-candidates=b,old,c data-exclude=c": ["b", "old"],
-        "data-filter data-candidates data-limit data-placement data-exclude=old,paid": ["a", "b", "c"],
+        "data-filter data-limit data-placement data-exclude=old,paid": ["a", "b", "c"],
     }.items():
         page.goto(paper.page(paper.tag(attributes)))
         expect(page.get_by_role("link")).to_have_count(len(ids))

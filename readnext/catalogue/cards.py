@@ -1,6 +1,5 @@
 """What a gateway knows of a publisher's articles, indexed so that no request has to search it."""
 
-import heapq
 from bisect import insort
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -20,7 +19,6 @@ from readnext.feed import links, orp
 NEWEST = "newest"
 """The name of the list that is the catalogue's own order, and needs no model."""
 
-_MAX_HOPS = 3
 _MAX_VERSIONS = 10
 _MAX_DEPARTED = 10_000
 
@@ -57,7 +55,7 @@ class Card(Struct, array_like=True, gc=False):
     terms: tuple[str, ...] = ()
     """What filters find it by, besides its categories."""
     original: str = ""
-    """The earlier article of which it is a later version, if any."""
+    """The first version of its story, if it is a later one."""
 
     def is_recommendable(self, now: int, max_age: int | None) -> bool:
         return self.embargo <= now < self.until and (max_age is None or now - self.born <= max_age)
@@ -125,8 +123,11 @@ class Cards(dict[str, Card]):
                 insort(self._later_versions.setdefault(card.original, []), (card.born, id))
 
     def resolve(self, name: str) -> str | None:
-        """The id of the article that has this name."""
-        return name if name in self else next(iter(self._aliases.find(name)), None)
+        """The id of the article that has this name. Of several, one that is not withdrawn."""
+        if name in self:
+            return name
+        found = self._aliases.find(name)
+        return next(filter(self.terms.__contains__, found), found[0]) if found else None
 
     def expand(self, names: Collection[str]) -> set[str]:
         """The names, and the id of every article that has one of them. Recent answers are kept."""
@@ -152,21 +153,12 @@ class Cards(dict[str, Card]):
         ahead = self._index.search(filter + _NOT_EMBARGOED, now + 1, before)
         return chain(ahead, self._index.search(filter, since, future))
 
-    def stories_of(self, card: Card) -> tuple[str, ...]:
-        """With its original's originals, since a story may run for longer than two versions can be apart."""
-        stories, hops = card.stories, _MAX_HOPS
-        while card.original and hops and (original := self.get(card.original)):
-            card, hops = original, hops - 1
-            stories += (card.original,) if card.original else ()
-        return stories
-
     def newest_versions_first(self, articles: Iterable[str]) -> Iterator[str]:
         """Each article, after the later versions of its story, so that the newest takes its place."""
         for id in articles:
-            if (card := self.get(id)) and (card.original or id in self._later_versions):
-                runs = (self._later_versions.get(first, [])[-_MAX_VERSIONS:] for first in (id, card.original))
-                versions = heapq.merge(*map(reversed, runs), reverse=True)
-                yield from (later for born, later in versions if (born, later) > (card.born, id))
+            if (card := self.get(id)) and (versions := self._later_versions.get(card.original or id)):
+                newest = reversed(versions[-_MAX_VERSIONS:])
+                yield from (later for born, later in newest if (born, later) > (card.born, id))
             yield id
 
     @property

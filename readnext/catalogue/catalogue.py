@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from readnext.catalogue.aliases import Aliases, is_address, path_of
 from readnext.catalogue.cards import Card, card_of
-from readnext.catalogue.entry import Entry, id_rank, is_bare_withdrawal, without_text
+from readnext.catalogue.entry import Entry, id_rank, is_bare_withdrawal, live_first, without_text
 from readnext.catalogue.fingerprints import fingerprint_of
 from readnext.catalogue.stories import Stories
 from readnext.durations import HOUR, NEVER
@@ -53,7 +53,9 @@ class Catalogue(Struct, dict=True):
         entry = self.get(name)
         if entry and entry.is_declared:
             return name
-        return next(iter(self._aliases.find(name)), name if entry else None)
+        if found := self._aliases.find(name):
+            entry = live_first(filter(None, map(self.get, found)))
+        return entry.id if entry else None
 
     def card(self, id: str) -> Card | None:
         """None unless it is active."""

@@ -1,6 +1,7 @@
 """All that is known of one article, and how each update changes it."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -15,6 +16,8 @@ IDLE_LIMIT = 30 * DAY
 
 _MAX_ALIASES = 24
 _BESIDE_HEADLINE = ("text", "kicker", "image", "author", "categories", "vector")
+_OPTIONAL = (*_BESIDE_HEADLINE, "language", "keywords", "created_at")
+_OWN = ("orp", "api")
 _TRUST = {"page": 0, "import": 1, "rss": 2, "orp": 2, "api": 2}
 
 
@@ -83,7 +86,7 @@ class Entry(Struct, array_like=True, gc=False):
     def apply(self, update: Article, fingerprint: Fingerprint | None) -> None:
         if update.withdrawn:
             self._withdraw(update)
-        elif update.source in ("orp", "api"):
+        elif update.source in _OWN:
             self._reinstate(update)
         if not (update.withdrawn and (self.is_declared or is_bare_withdrawal(update))):
             self._describe(update, fingerprint)
@@ -136,16 +139,25 @@ class Entry(Struct, array_like=True, gc=False):
         if _is_headline_only(update, fingerprint) and self.is_declared:
             # Only an entry with a teaser has a fingerprint, and its source knows the article better.
             best, other = (last, update) if self.fingerprint else (update, last)
-            kept = {name: getattr(best, name) or getattr(other, name) for name in _BESIDE_HEADLINE}
-            update, fingerprint = structs.replace(update, **kept), self.fingerprint
+            update = structs.replace(update, **_filled(_BESIDE_HEADLINE, best, other))
+            fingerprint = self.fingerprint
+        if update.source == "rss" and (self.own_update_at or last.source in _OWN):
+            # Rules and filters go by what the publisher sent, for which its feed may have no place.
+            update = structs.replace(update, **_filled(_OPTIONAL, update, last))
+            fingerprint = fingerprint or self.fingerprint
         self.update, self.fingerprint = update, fingerprint
-        if update.source in ("orp", "api"):
+        if update.source in _OWN:
             self.own_embargo, self.own_expiry = embargo_of(update), update.expires_at or NEVER
         # It replaces the last update's labels, but not those that came with views, as ORP's do.
         if update.categories or last.categories:
             self.categories = update.categories
         if update.keywords or last.keywords:
             self.keywords = update.keywords
+
+
+def live_first(entries: Iterable[Entry]) -> Entry | None:
+    """Of the articles at one address, the one that it stands for: a site may republish under a new id."""
+    return min(entries, key=lambda entry: entry.is_withdrawn, default=None)
 
 
 def id_rank(update: Article) -> int:
@@ -178,6 +190,10 @@ def without_text(update: Article) -> Article:
 
 def _rank(update: Article) -> tuple[int, int]:
     return _TRUST[update.source], _own_time(update)
+
+
+def _filled(fields: Iterable[str], best: Article, other: Article) -> dict[str, Any]:
+    return {name: getattr(best, name) or getattr(other, name) for name in fields}
 
 
 def _is_headline_only(update: Article, fingerprint: Fingerprint | None) -> bool:

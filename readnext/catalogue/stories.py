@@ -4,7 +4,7 @@ The groups follow from the active articles alone, in whatever order they came, s
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from readnext.catalogue.entry import Entry
@@ -29,8 +29,11 @@ class Stories:
         self._versions: dict[str, _Version] = {}
         self._by_key: dict[int, list[_Version]] = {}
         """Oldest first."""
+        self._repeats: dict[str, str] = {}
+        """For each article that repeats another within the window, the earliest such."""
+        self._repeated_by: dict[str, set[str]] = {}
         self.originals: dict[str, str] = {}
-        """For each article that repeats another, the earliest that it repeats."""
+        """For each of those, its story's first version. A story may run for far longer than the window."""
         self.update(entries, entries)
 
     def update(self, ids: Iterable[str], entries: Mapping[str, Entry]) -> list[str]:
@@ -51,8 +54,12 @@ class Stories:
                     insort(self._by_key.setdefault(key, []), new)
                     moved.setdefault(key, []).append(new)
             else:
+                self._link(id, None)
                 self.originals.pop(id, None)
-        return [version.id for version in sorted(self._affected(moved)) if self._regroup(version)]
+        affected = sorted(self._affected(moved))
+        for version in affected:
+            self._link(version.id, self._earliest_repeated(version))
+        return [id for version in affected for id in self._regroup(version.id)]
 
     def _affected(self, moved: Mapping[int, list[_Version]]) -> set[_Version]:
         """Those that came, and those that may follow one that came or went."""
@@ -66,19 +73,38 @@ class Stories:
                 del self._by_key[key]
         return affected
 
-    def _regroup(self, version: _Version) -> bool:
+    def _earliest_repeated(self, version: _Version) -> str | None:
         candidates: set[_Version] = set()
         for key in version.fingerprint.index_keys():
             sharing = self._by_key[key]
             start, end = _since(sharing, version.born - WINDOW), bisect_left(sharing, version)
             candidates.update(sharing[start : min(start + _COMPARED, end)])
             candidates.update(sharing[max(end - _COMPARED, start) : end])
-        before = self.originals.pop(version.id, None)
         for earlier in sorted(candidates):
             if are_near_duplicates(earlier.fingerprint, version.fingerprint):
-                self.originals[version.id] = earlier.id
-                break
-        return self.originals.get(version.id) != before
+                return earlier.id
+        return None
+
+    def _link(self, id: str, earlier: str | None) -> None:
+        if before := self._repeats.pop(id, None):
+            self._repeated_by[before].remove(id)
+            if not self._repeated_by[before]:
+                del self._repeated_by[before]
+        if earlier:
+            self._repeats[id] = earlier
+            self._repeated_by.setdefault(earlier, set()).add(id)
+
+    def _regroup(self, first: str) -> Iterator[str]:
+        """Passes a change of original on to the later versions, and gives each that it changed."""
+        waiting = [first]
+        while waiting:
+            earlier = self._repeats.get(id := waiting.pop())
+            before = self.originals.pop(id, None)
+            if earlier:
+                self.originals[id] = self.originals.get(earlier, earlier)
+            if self.originals.get(id) != before:
+                waiting += sorted(self._repeated_by.get(id, ()))
+                yield id
 
 
 def _since(versions: list[_Version], time: int) -> int:

@@ -111,8 +111,10 @@ class RecommendationService:
         state = self._cache.state_of(request.publisher)
         max_age = self._settings.of(request.publisher).max_age
         capped = capped_articles(context.notes, context.time)
-        asked = demote(self._cache.local.ahead_of_stale(request.publisher, chain), capped)
-        rival = rival and demote(self._cache.local.ahead_of_stale(request.publisher, rival), capped)
+        asked = demote(self._cache.local.ahead_of_stale(request.publisher, chain), capped, state.cards)
+        rival = rival and demote(
+            self._cache.local.ahead_of_stale(request.publisher, rival), capped, state.cards
+        )
         try:
             return choose(
                 request,

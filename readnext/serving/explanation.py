@@ -48,7 +48,8 @@ def explain(
     need: Need = None,
 ) -> Explanation:
     cards, capped, skipped = state.cards, capped_articles(notes, request.time), list[tuple[str, str]]()
-    slots = choose(request, history, notes, demote(chain, capped), state, max_age, need, skipped, placement)
+    asked = demote(chain, capped, cards)
+    slots = choose(request, history, notes, asked, state, max_age, need, skipped, placement)
     uncapped = choose(request, history, notes, chain, state, max_age, need, None, placement).articles
     passed = dict.fromkeys(filter(capped.__contains__, uncapped), "often shown, not clicked") | dict(skipped)
     reasons = {

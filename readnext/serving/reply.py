@@ -64,7 +64,7 @@ def choose(
     listed = cards.named_in(request.cursor) if request.cursor else set()
     stories: set[str] = set()
     for known in filter(None, map(cards.get, (*history, request.article or "", *listed, *request.exclude))):
-        stories.update(cards.stories_of(known) if known.original else known.stories)
+        stories.update(known.stories)
     rules, in_force = None, state.rules.at(request.placement or DEFAULT_PLACEMENT)
     clauses = placement.clauses + filters.parse(request.filters) if request.filters else placement.clauses
     if clauses or in_force != NO_RULES or request.category or request.exclude:
@@ -115,7 +115,7 @@ def choose(
                 reason = "not recommendable"
             elif rules and (rejection := rules.rejection(article)):
                 reason = rejection
-            elif (own := card.stories and cards.stories_of(card)) and not stories.isdisjoint(own):
+            elif not stories.isdisjoint(card.stories):
                 reason = "same story as one read or listed"
             elif need and need not in cards.terms[article]:
                 reason = f"the caller needs {need}"
@@ -125,7 +125,7 @@ def choose(
                 if len(slots.articles) == request.limit:
                     return slots
                 listed.add(article)
-                stories.update(own)
+                stories.update(card.stories)
                 if rules:
                     rules.take(card.categories)
                 continue

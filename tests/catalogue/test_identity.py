@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from secrets import token_hex
+from urllib.parse import quote
 
 import pytest
 
@@ -83,3 +84,17 @@ def test_a_view_before_the_feeds_next_poll_counts_once_the_article_is_known(news
     newsroom.poll(rss(*old, ("Breaking", "https://news.example/breaking", an_hour_ago)))
     eventually(lambda: newsroom.ask()[0] == "news.example/breaking")  # though it is the oldest
     assert newsroom.titles(newsroom.public, reader=reader) == OTHERS
+
+
+def test_an_article_that_is_republished_under_a_new_id_takes_over_its_address(newsroom):
+    newsroom.put("old", url=(url := "https://news.example/a"))
+    newsroom.delete("old")
+    newsroom.put("new", url=url)
+    newsroom.settle()
+    assert newsroom.ask(candidates=url) == ["new"]
+    assert newsroom.ok("GET", f"articles/{quote(url, safe='')}")["id"] == "new"
+    newsroom.report({"type": "view", "article": url, "reader": "r"})
+    assert newsroom.ask(reader="r") == []
+    newsroom.delete(url)
+    newsroom.settle()
+    assert newsroom.ask() == []

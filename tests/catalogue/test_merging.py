@@ -123,3 +123,23 @@ def test_an_update_stored_without_its_time_of_receipt_keeps_its_embargo(site, so
     site.catalogue.now += HOUR
     site.catalogue.settle()
     assert site.titles == ["A"]
+
+
+@pytest.mark.parametrize("source", ["api", "orp"])
+def test_a_feed_changes_the_fields_that_it_has_and_leaves_the_publishers_others(site, source):
+    own = {"categories": ("Obituaries",), "language": "de", "author": "Desk", "image": "i", "created_at": 1}
+    site.put("7", "Sent", "/a", source, **own)
+    for title in ("Polled", "Edited"):
+        site.poll((title, "/a", "post-7"))
+        entry = site.catalogue.entries["7"]
+        assert (entry.update.title, entry.categories) == (title, own["categories"])
+        assert {name: getattr(entry.update, name) for name in own} == own
+    site.put("7", "Sent", "/a", source)
+    assert (entry.categories, entry.update.language) == ((), "")
+
+
+def test_an_address_stands_for_the_article_that_is_not_withdrawn(site):
+    site.put("old", "Old", "/a")
+    site.delete("old")
+    site.put("new", "New", "/a")
+    assert site.catalogue.add_view(View("p", site.catalogue.now), "news.example/a") == "new"

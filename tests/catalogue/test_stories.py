@@ -11,6 +11,7 @@ from readnext.durations import DAY, HOUR, MINUTE
 from readnext.feed.messages import Article, Request
 from readnext.recommenders import registry
 from readnext.serving.editorial import Rule, Rules
+from readnext.serving.frequency_cap import demote
 from readnext.serving.reply import choose
 from readnext.serving.state import PublisherState
 
@@ -36,9 +37,9 @@ class Site:
         self.catalogue.settle()
         self.cards.apply({id: self.catalogue.card(id) for id in self.catalogue.touched})
 
-    def ask(self, top=(), rules=(), read=()):
+    def ask(self, top=(), rules=(), read=(), capped=()):
         state = PublisherState(models={"ring": {"top": list(top)}}, cards=self.cards, rules=Rules.of(rules))
-        chain = registry.chain_for("ring", ())
+        chain = demote(registry.chain_for("ring", ()), set(capped), self.cards)
         return choose(Request("p", NOW), dict.fromkeys(read, NOW), {}, chain, state).articles
 
 
@@ -97,12 +98,20 @@ def test_the_newest_version_takes_the_place_that_any_earned(wire):
     assert wire.ask(top=["v0", "v1", "other"]) == wire.ask(top=["v1"]) == ["v2", "other"]
 
 
-def test_a_story_that_runs_all_day_is_listed_once():
+@pytest.mark.parametrize("order", [sorted, reversed])
+def test_a_story_that_runs_for_a_week_is_one_story_until_it_pauses(order):
     site = Site()
-    for hour in (0, 5, 11, 13, 20, 24):
-        site.put(f"at {hour}", "Bridge shut", LEAD, age=(24 - hour) * HOUR)
-    for first in site.cards:
-        assert len(site.ask(top=[first])) == 1
+    for hours in order(range(0, 7 * 24, 8)):
+        site.put(f"{hours} hours old", "Bridge shut", LEAD, age=hours * HOUR)
+    for version in site.cards:
+        assert (site.ask(top=[version]), site.ask(read=[version])) == (["0 hours old"], [])
+    site.put("80 hours old", "Bridge shut", "")
+    assert sorted(site.ask()) == ["0 hours old", "80 hours old", "88 hours old"]
+
+
+def test_a_capped_version_does_not_come_back_in_an_earlier_ones_place(wire):
+    assert wire.ask(top=["v0", "v1", "v2", "other"], capped=["v2"]) == ["other", "v2"]
+    assert wire.ask(top=["v1", "v2", "other"], capped=["v1"]) == ["v2", "other"]
 
 
 def test_an_editor_may_choose_another_version(wire):

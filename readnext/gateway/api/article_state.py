@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from readnext.catalogue.entry import Entry
+from readnext.catalogue.entry import Entry, live_first
 from readnext.durations import NEVER, SECOND
 from readnext.feed.messages import Article, Property, Source
 from readnext.feed.orp import MAX_TIME
@@ -101,7 +101,7 @@ async def _await_catalogue(call: Call) -> None:
 
 def _read(publisher: str, id: str, name: str, stores: Stores) -> tuple[Entry | None, Article | None]:
     records = CatalogueRecords(stores.mongo, publisher)
-    entry = records.get(id) or next(records.get_many(records.find(name)), None)
+    entry = records.get(id) or live_first(records.get_many(records.find(name)))
     if entry is None or entry.update is None:
         return entry, None
     return entry, stores.archive.with_text(entry.update, {entry.id, entry.update.id, *entry.aliases})

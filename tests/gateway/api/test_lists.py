@@ -74,6 +74,7 @@ def test_a_number_after_a_comma_in_an_address_is_not_taken_for_an_id(api):
     assert api.ask(candidates=with_commas) == ["a"]
     assert sorted(api.ask(exclude=with_commas)) == ["77", "b"]
     assert api.ask(exclude="https://news.example/b?utm_source=x,77") == ["a"]
+    assert api.ask(exclude="b, 77") == api.ask(exclude="77, https://news.example/b") == ["a"]
 
 
 def test_pages_never_repeat_while_the_lists_change(api):

@@ -16,7 +16,7 @@ from readnext.gateway.api.call import Call
 from readnext.gateway.api.schemas import MAX_BATCH, Selection, refusing
 from readnext.gateway.http.router import Refusal
 
-_BEFORE_ADDRESS = re.compile(",(?=https?://)")
+_BEFORE_ADDRESS = re.compile(", ?(?=https?://)")
 _MAX_PIECES_EACH = 5  # an address, and so an id, may have commas of its own
 
 
@@ -65,7 +65,7 @@ def _names(cards: Cards, values: list[str]) -> Iterator[str]:
             if _resolve(cards, part) in (None, _resolve(cards, pieces[0])):
                 for start, piece in enumerate(pieces):
                     runs = (",".join(pieces[start : start + size]) for size in range(2, _MAX_PIECES_EACH + 1))
-                    yield from (piece, *filter(cards.__contains__, runs))
+                    yield from (piece if piece in cards else piece.strip(), *filter(cards.__contains__, runs))
 
 
 def _resolve(cards: Cards, name: str) -> str | None:

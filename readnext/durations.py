@@ -22,6 +22,10 @@ class Duration(int):
         """A bare number is refused: read as seconds, `retention = 30` would empty the archive."""
         if isinstance(text, cls):
             return text
+        if re.fullmatch(r"[\d. ]+M", str(text).strip()):
+            raise UserError(
+                f"{text!r} could be months or minutes: write days, as in 30d, or minutes, as in 30m"
+            )
         match = _SPELLING.fullmatch(str(text).strip().lower())
         if match and (length := round(float(match[1]) * _UNITS.get(match[2], 0))):
             return cls(length)

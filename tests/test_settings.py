@@ -48,6 +48,7 @@ def test_a_file_in_the_wrong_folder_is_not_passed_over(tmp_path, monkeypatch):
         ("retention = 30", "retention: 30 has no unit"),
         ("[publishers.1]\nmax_age = '7'", "max_age: 7 has no unit"),
         ("article_retention = '6M'", "months or minutes"),
+        ("max_age = '6M'", "months or minutes"),
         ("[publishers.1]\nport = 80", "port is for the whole system"),
         ("[publishers.1]\nfeeds = ['news.example/rss']", "must be a list of addresses"),
         ("port = ", "readnext.toml"),

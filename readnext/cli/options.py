@@ -9,7 +9,7 @@ import typer
 
 from readnext.cli.output import remark
 from readnext.durations import SECOND
-from readnext.errors import UserError
+from readnext.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from readnext.settings import Settings
@@ -48,6 +48,19 @@ def new_or_old(settings: "Settings") -> "Settings":
     if not settings.mongodb_url and not (settings.dir / "mongodb").exists():
         remark(f"Starting a new data folder in {settings.dir}")
     return settings
+
+
+def check_known(stores: "Stores", publisher: str) -> None:
+    """A mistyped id must not pass for a publisher with nothing to erase or export."""
+    if publisher not in (known := {*stores.streams.clocks(), *stores.archive.messages.distinct("publisher")}):
+        raise unknown("publisher", publisher, known - {""})
+
+
+def read_span(start: str | None, end: str | None) -> tuple[int | None, int | None]:
+    first, last = read_time(start), read_time(end)
+    if last is not None and last <= (first or 0):
+        raise UserError("--until must be later than --from")
+    return first, last
 
 
 def read_time(text: str | None) -> int | None:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,11 +21,14 @@ from readnext.operations.migrations import migrate
 from readnext.process import private_folder
 from readnext.settings import Settings
 from readnext.storage.connect import OUTAGES, open_redis
+from readnext.storage.formats import UnfinishedRestore
 from readnext.storage.stores import Stores
 
 _MAX_LOG_BYTES = 10_000_000
 _COMPACT_SECONDS = 20
 _START_SECONDS = 300
+_HAS_ARCHIVE = "has-archive"
+"""A file beside MongoDB's folder, since MongoDB would start as readily on an empty one."""
 
 
 def store_processes(settings: Settings) -> list[ChildProcess]:
@@ -49,10 +52,15 @@ def store_processes(settings: Settings) -> list[ChildProcess]:
         servers.append(_server("redis", "redis-server", redis, settings))
         servers[-1].before_stop = partial(_compact, settings)
     if not settings.mongodb_url:
+        folder, mark = settings.dir / "mongodb", settings.dir / _HAS_ARCHIVE
+        if mark.exists() and not (folder / "WiredTiger").exists():
+            raise UserError(
+                f"the archive is gone from {folder}: put it back, or delete {mark} to begin an empty one"
+            )
         mongodb = {
             "bind_ip": sockets / "mongodb.sock",
             "nounixsocket": None,  # no second one in /tmp
-            "dbpath": private_folder(settings.dir / "mongodb"),
+            "dbpath": private_folder(folder),
             "wiredTigerCacheSizeGB": "0.25",
             "wiredTigerCollectionBlockCompressor": "zstd",  # half the default's size, for new collections
             "zstdDefaultCompressionLevel": "1",  # messages come out as small as at 6
@@ -68,11 +76,13 @@ def await_stores(supervisor: Supervisor, settings: Settings, stores: Stores) -> 
     supervisor.wait_until(stores.redis.ping, "Redis", 5 if settings.redis_url else 300)
     if not settings.mongodb_url:  # the driver would look only twice a second
         supervisor.wait_until(lambda: _is_listening(settings.sockets / "mongodb.sock"), "MongoDB")
+        with suppress(OSError):  # a full disk must not stop the start
+            (settings.dir / _HAS_ARCHIVE).touch()
     supervisor.wait_until(lambda: stores.mongo.command("ping"), "MongoDB", 5)
 
 
 @contextmanager
-def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
+def opened(settings: Settings, create: bool = False, to_restore: bool = False) -> Iterator[Stores]:
     """A system's stores, for a command that looks at them. If they are stopped, they run meanwhile."""
     with ExitStack() as stack:
         if not (settings.redis_url and settings.mongodb_url):
@@ -81,7 +91,8 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Stores]:
             stack.enter_context(_in_use(settings))
         stores = stack.enter_context(Stores(settings.redis, settings.mongodb, may_scan=True))
         try:
-            migrate(stores)
+            with suppress(UnfinishedRestore) if to_restore else nullcontext():
+                migrate(stores)
             yield stores
         except OUTAGES as error:
             if isinstance(error, OSError):

@@ -20,15 +20,18 @@ from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import filter_keys, migrate
 from readnext.storage import formats
+from readnext.storage.connect import Document
 from readnext.storage.mongo import (
     dashboard,
     disks,
     erased_readers,
     erasure_requests,
     logins,
+    metrics,
     profiles,
     snapshots,
 )
+from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
@@ -45,7 +48,10 @@ _RAW = CodecOptions(RawBSONDocument, tz_aware=True)
 _LEFT_OUT = (formats.COLLECTION, disks.COLLECTION, f"{snapshots.BUCKET}.files", f"{snapshots.BUCKET}.chunks")
 _ARCHIVE = ("messages", logins.COLLECTION)
 _ERASURES = (erased_readers.COLLECTION, erasure_requests.COLLECTION)
-"""These outlive a restore, so that it undoes no erasure and drops no request for one."""
+_LASTING: dict[str, Document] = {name: {} for name in _ERASURES} | {
+    ApiKeys.collection: {"revoked": {"$ne": None}}
+}
+"""What outlives a restore, so that it undoes no erasure, request for one, or revocation."""
 
 
 class _Versions(Struct):
@@ -85,7 +91,8 @@ def back_up(stores: Stores, path: Path) -> Manifest:
                 u for u in stores.leases.tokens(0) if u.name in (STATISTICS, MATCHER)
             ):
                 for name in sorted(set(_collections(stores)) - {*_ARCHIVE, *_LEFT_OUT}):
-                    manifest.collections[name] = _save(stores, file, name)
+                    if not name.startswith(metrics.RECOUNT):
+                        manifest.collections[name] = _save(stores, file, name)
             Archiver(stores).drain()  # so that the figures count nothing that the messages lack
             for name in _ARCHIVE:
                 manifest.collections[name] = _save(stores, file, name)
@@ -113,30 +120,36 @@ def verify(path: Path) -> Manifest:
     return manifest
 
 
-def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> None:
-    """Readers whom these stores know to be forgotten stay so. Workers rebuild Redis and the models."""
+def restore(stores: Stores, path: Path, manifest: Manifest, replace: bool) -> int:
+    """Returns how many messages it loaded: no forgotten reader's. Workers rebuild Redis and the models."""
     if running := stores.registry.confirmed_members():
         raise UserError(f"stop the system first: a {running[0].role} is running on {running[0].host}")
     has_data = stores.streams.backlog() or any(stores.mongo[name].find_one() for name in _records(stores))
-    if has_data and not replace:
+    if has_data and not (replace or formats.is_restoring(stores.mongo)):
         raise UserError("the stores already hold data: add --replace to delete it")
     marks = stores.erased_readers.times()
+    formats.begin_restore(stores.mongo)
     stale = stores.redis.scan_iter(keys.PATTERN, count=_CHUNK)
     while some := list(islice(stale, _CHUNK)):
         stores.redis.unlink(*some)
-    for name in set(_collections(stores)) - {formats.COLLECTION, *_ERASURES}:
-        if stores.mongo[name].find_one():  # an empty one may have been sharded for this
+    for name in set(_collections(stores)) - {formats.COLLECTION}:
+        if name in _LASTING:
+            stores.mongo[name].delete_many({"$nor": [_LASTING[name]]})
+        elif stores.mongo[name].find_one():  # an empty one may have been sharded for this
             stores.mongo.drop_collection(name)
     formats.set_mongodb(stores.mongo, manifest.mongodb_format)
     with _reading(path) as file:
-        for name, saved in manifest.collections.items():
-            _load(stores, file, name, saved, marks)
+        loaded = {
+            name: _load(stores, file, name, saved, marks) for name, saved in manifest.collections.items()
+        }
         if manifest.mongodb_format == 1:
             filter_keys.from_backup(stores, file.read(_FILTER_KEYS))
+    formats.end_restore(stores.mongo)
     migrate(stores)
     for partition in range(keys.PARTITIONS):
         stores.streams.admit(partition, SavedPublishers(stores.mongo).load(partition))
     stores.erased_readers.publish()
+    return loaded["messages"]
 
 
 @contextmanager
@@ -178,20 +191,23 @@ def _save(stores: Stores, file: ZipFile, name: str) -> Saved:
     return Saved(count, [msgspec.to_builtins(index.to_dict(), enc_hook=int) for index in indexes])  # type: ignore[attr-defined]
 
 
-def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_readers.ErasureTimes) -> None:
+def _load(stores: Stores, file: ZipFile, name: str, saved: Saved, marks: erased_readers.ErasureTimes) -> int:
     collection = stores.mongo.get_collection(name, _RAW, write_concern=stores.archive.messages.write_concern)
     if saved.indexes:
         stores.mongo.command("createIndexes", name, indexes=saved.indexes)
+    count = 0
     with file.open(f"{name}.bson") as entry:
         documents = bson.decode_file_iter(entry, _RAW)
         while chunk := list(islice(documents, _CHUNK)):
-            if name in _ERASURES:
+            if name in _LASTING:
                 held = set(collection.distinct("_id", {"_id": {"$in": [each["_id"] for each in chunk]}}))
                 chunk = [document for document in chunk if document["_id"] not in held]
             elif marks:
                 chunk = [document for document in chunk if not _is_forgotten(document, marks)]
             if chunk:
                 collection.insert_many(chunk)
+            count += len(chunk)
+    return count
 
 
 def _is_forgotten(document: RawBSONDocument, marks: erased_readers.ErasureTimes) -> bool:

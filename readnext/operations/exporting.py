@@ -90,7 +90,9 @@ class _Exporter:
         self._save_state()
         for table in TABLES:
             (self._folder / table).mkdir(exist_ok=True)
-            self._part(table).unlink(missing_ok=True)  # of a run that stopped before it saved its state
+            # Of a run that stopped before it saved its state, or else just after.
+            _draft(self._part(table, state.parts + 1)).unlink(missing_ok=True)
+        self._release_part()
         ends = end_offsets(stores.redis, keys.partitions_of(chosen.publisher))
         Archiver(stores, ends.keys).drain()
         named = [] if chosen.publisher is None else [chosen.publisher]
@@ -131,18 +133,26 @@ class _Exporter:
                 self._pack(table)
                 frame = pl.concat(self._frames.pop(table))
                 if len(frame) or not state.parts:
-                    with _replacing(self._part(table)) as file:
+                    with _synced(_draft(self._part(table, state.parts + 1))) as file:
                         _write(frame, file, state.selection.format)
                     self._added[table] += len(frame)
             state.parts += 1
         self._save_state()
+        self._release_part()
 
-    def _part(self, table: str) -> Path:
-        return self._folder / table / f"{self._state.parts + 1:06}.{self._state.selection.format}"
+    def _release_part(self) -> None:
+        """Files get their names only once the state counts them, since a user may at once move them away."""
+        for path in (self._part(table, self._state.parts) for table in TABLES):
+            if _draft(path).exists():
+                _release(path)
+
+    def _part(self, table: str, number: int) -> Path:
+        return self._folder / table / f"{number:06}.{self._state.selection.format}"
 
     def _save_state(self) -> None:
-        with _replacing(self._folder / STATE_FILE) as file:
+        with _synced(_draft(path := self._folder / STATE_FILE)) as file:
             file.write(msgspec.json.encode(self._state))
+        _release(path)
 
 
 def _write(frame: pl.DataFrame, file: IO[bytes], format: str) -> None:
@@ -163,16 +173,27 @@ def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(map(escaped, frame.select(pl.col(pl.String)).get_columns()))
 
 
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.part")
+
+
+def _release(path: Path) -> None:
+    _draft(path).replace(path)
+    _sync_folder(path.parent)
+
+
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole, and is on disk before anything that is written after it."""
-    draft = path.with_name(f".{path.name}.part")
-    with draft.open("wb") as file:
+def _synced(path: Path) -> Iterator[IO[bytes]]:
+    """The file is on disk before anything that is written after it."""
+    with path.open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

@@ -49,13 +49,15 @@ class ImportCounts:
     repeated: int = 0
     in_future: int = 0
     erased: int = 0
+    past_retention: int = 0
     is_stale: bool = False
     """Whether all that was added is too old for the catalogue."""
 
 
 class Importer:
-    def __init__(self, stores: Stores) -> None:
+    def __init__(self, stores: Stores, retention: int | None = None) -> None:
         self._stores, self._now = stores, stores.registry.now()
+        self._kept_from = self._now - (retention or NEVER)
         self._erased = stores.erased_readers.times()
         self._imports: dict[str, ImportVersion] = {}
         self._positions: dict[str, int] = {}
@@ -112,6 +114,8 @@ class Importer:
                 message.categories = tuple(name[:MAX_ID_LENGTH] for name in message.categories)
             if message.time > self._now:
                 self._counts.in_future += 1
+            elif message.time < self._kept_from and type(message) is View:
+                self._counts.past_retention += 1
             elif self._erased and erased_readers.covers(self._erased, message, message.time):
                 self._counts.erased += 1
             else:

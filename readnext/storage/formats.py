@@ -1,16 +1,22 @@
 """The version of everything stored, which each process checks before it writes."""
 
+from secrets import token_hex
+
 from pymongo import ReturnDocument, WriteConcern
 
 from readnext.errors import UserError
 from readnext.storage import versions
 from readnext.storage.cluster import FAILURES
-from readnext.storage.connect import Mongo, Redis
+from readnext.storage.connect import Document, Mongo, Redis
 from readnext.storage.redis import keys, shards
 
 MONGODB = 2
 """Each migration raises it, whichever store it changes."""
 COLLECTION = "format"
+
+
+class UnfinishedRestore(UserError):
+    pass
 
 
 def refuse_newer(what: str, found: int, known: int) -> None:
@@ -40,6 +46,10 @@ def of_redis(redis: Redis) -> int:
 
 def check_mongodb(mongo: Mongo) -> None:
     versions.check_mongodb(mongo)
+    if is_restoring(mongo):
+        raise UnfinishedRestore(
+            "a restore has not finished, so data is missing: if it has stopped, run it again"
+        )
     _require("the data in MongoDB", of_mongodb(mongo), MONGODB)
 
 
@@ -55,9 +65,30 @@ def of_mongodb(mongo: Mongo) -> int:
 
 
 def set_mongodb(mongo: Mongo, format: int) -> None:
+    _set(mongo, {"format": format})
+
+
+def begin_restore(mongo: Mongo) -> None:
+    _set(mongo, {"is_restoring": True, "restore": token_hex(8)})
+
+
+def end_restore(mongo: Mongo) -> None:
+    _set(mongo, {"is_restoring": False})
+
+
+def is_restoring(mongo: Mongo) -> bool:
+    return bool(mongo[COLLECTION].find_one({"is_restoring": True}))
+
+
+def last_restore(mongo: Mongo) -> str:
+    """An id that changes with each restore; empty before the first."""
+    return str((mongo[COLLECTION].find_one() or {}).get("restore", ""))
+
+
+def _set(mongo: Mongo, fields: Document) -> None:
     """Returns once this and every earlier write would survive a power cut or an election."""
     collection = mongo.get_collection(COLLECTION, write_concern=WriteConcern("majority", j=True))
-    collection.update_one({"_id": "format"}, {"$set": {"format": format}}, upsert=True)
+    collection.update_one({"_id": "format"}, {"$set": fields}, upsert=True)
 
 
 def _require(what: str, found: int, known: int) -> None:

@@ -9,7 +9,7 @@ from readnext.settings import DAMAGED_SPOOLS, Settings
 from readnext.storage.mongo import erased_readers, profiles
 from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.logins import with_public
-from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.mongo.metrics import with_recounts
 from readnext.storage.redis import keys, shards
 from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.state_parts import CARDS
@@ -92,7 +92,8 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
             stores.snapshots.discard_all(id, but=CARDS)
             stores.histories.erase(keys.partition_of(id), [keys.reader(id, each) for each in readers.at(id)])
         for whose, own in readers.items():
-            MetricsStore(stores.mongo).forget(list(own), whose)
+            for metrics in with_recounts(stores.mongo):
+                metrics.forget(list(own), whose)
             profiles.forget(stores.mongo, own, whose)
     if not settings.redis_url:
         _rewrite_log(stores)

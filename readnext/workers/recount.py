@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from readnext.durations import SECOND
 from readnext.settings import Settings
-from readnext.storage.mongo.metrics import MetricsStore, StaleWriter
+from readnext.storage.mongo.metrics import RECOUNT, MetricsStore, StaleWriter
 from readnext.storage.redis import keys, lists, shards
 from readnext.storage.redis.streams.end_offsets import end_offsets
 from readnext.storage.stores import Stores
@@ -51,7 +51,7 @@ def catch_up(stores: Stores, settings: Settings, publisher: str | None) -> bool:
 @contextmanager
 def recounted(stores: Stores, settings: Settings, publisher: str | None) -> Iterator[MetricsStore]:
     """Metrics worked out afresh from the archive, in collections that are dropped afterwards."""
-    metrics = MetricsStore(stores.mongo, f"recount_{token_hex(4)}", stores.redis)
+    metrics = MetricsStore(stores.mongo, RECOUNT + token_hex(4), stores.redis)
     try:
         for id in _archived(stores, publisher):
             _count(stores, MetricsCounter(metrics, settings, id))

@@ -16,9 +16,10 @@ from readnext.feed.messages import Click, Login, View
 from readnext.feed.orp import encoder, form
 from readnext.gateway.ingest.spool import Spool
 from readnext.local.stores import opened
-from readnext.operations import backups, doctor
+from readnext.operations import backups, doctor, exporting
 from readnext.operations.importing import Importer
 from readnext.storage import connect, formats
+from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.erasure_requests import ErasureRequests
 from readnext.storage.mongo.profiles import MatchedArticle, ProfileStore, PublicProfile, name_of
 from readnext.storage.redis import keys
@@ -149,6 +150,50 @@ def test_backup_wipe_and_restore_give_the_same_export_and_report(own, tmp_path):
         assert ErasureRequests(stores.mongo).pending() == [asked]
     with copy:
         eventually(lambda: sorted(copy.site(site.publisher).ask(reader="5")) == [4])
+
+
+def test_a_restore_is_whole_or_refused_and_undoes_no_revocation_nor_misleads_an_export(tmp_path, monkeypatch):
+    def import_view(article):
+        assert Importer(stores).run([View("p", time, article=article)]).views == 1
+
+    def exported(folder):
+        return exporting.export(stores, tmp_path / folder, exporting.Selection("csv"))["views"]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    system, file, time = Running(tmp_path / "data"), tmp_path / "backup.zip", now() - DAY
+    with opened(system.settings, create=True) as stores:
+        revoked, _ = (ApiKeys(stores).create("p", "write") for _ in range(2))
+        import_view("saved")
+        backups.back_up(stores, file)
+        assert exported("before") == 1
+        ApiKeys(stores).revoke(revoked)
+        import_view("taken back")
+        assert exported("after") == 2
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(backups, "_load", interrupt)
+            backups.restore(stores, file, backups.verify(file), replace=True)
+        assert "a restore has not finished" in system.run("backup", str(file), "--replace").stderr
+        assert "Restored 1 messages" in system.run("restore", str(file)).stdout
+        assert sorted(bool(key.revoked) for key in ApiKeys(stores).listed()) == [False, True]
+        import_view("new")  # the second import, as the one taken back was
+        assert exported("before") == 1
+        with pytest.raises(UserError, match="export to a new folder"):
+            exported("after")
+
+        spool = Spool(system.folder / "spool")  # as a gateway leaves it that is killed
+        spool.folder.mkdir()
+        spool.add([Delivery("last", now(), orp.EVENT, View("p", reader=READER, article="4"), "{}")])
+        spool.seal()
+        stores.mongo.recount_1_readers.insert_one({"publisher": "p", "reader": READER})  # and a recount
+        assert not any("recount" in name for name in backups.back_up(stores, file).collections)
+        assert "unknown publisher 'pp'" in system.run("forget", READER, "--publisher", "pp").stderr
+        assert "Erased 1 messages" in system.run("forget", READER).stdout
+        assert places_naming(system, READER) == set() and not spool.files()
+
+    (system.folder / "mongodb").rename(tmp_path / "moved")
+    assert "the archive is gone" in system.run("backup", str(file), "--replace").stderr
 
 
 def test_a_damaged_or_newer_backup_is_refused_before_anything_is_touched(tmp_path):

@@ -1,5 +1,7 @@
 import csv
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import count
 
 import polars as pl
 import pytest
@@ -108,6 +110,33 @@ def test_each_run_adds_what_is_new_once_however_late_and_wherever_the_last_stopp
     assert [int(view.article) for view in sources.read([tmp_path])][:3] == [17, 3, 4]
 
 
+@pytest.mark.parametrize("stop", range(1, 8))
+def test_files_may_be_moved_away_wherever_a_run_stopped(site, stores, tmp_path, monkeypatch, stop):
+    def release_or_stop(path):
+        release(path)
+        if next(calls) == stop:
+            raise KeyboardInterrupt
+
+    def export_and_take():
+        with suppress(KeyboardInterrupt):
+            exporting.export(stores, tmp_path, Selection("parquet", site.publisher))
+        for file in tmp_path.glob("views/*.parquet"):
+            yield from pl.read_parquet(file)["article"]
+            file.unlink()
+
+    site.view(1)
+    release, calls = exporting._release, count(1)
+    monkeypatch.setattr(exporting, "_release", release_or_stop)
+    assert [*export_and_take(), *export_and_take()] == ["1"]
+
+
+def test_an_import_leaves_out_the_views_that_retention_would_delete(site, stores):
+    counts = Importer(stores, 2 * DAY).run(
+        past_views(site.publisher, [1]) + past_views(site.publisher, [2], DAY)
+    )
+    assert (counts.past_retention, counts.views) == (1, 1)
+
+
 def test_a_folder_in_other_use_is_refused(system, site, stores, tmp_path):
     exporting.export(stores, tmp_path / "one", Selection("csv", site.publisher))
     with pytest.raises(UserError, match="begun with another"):
@@ -115,6 +144,9 @@ def test_a_folder_in_other_use_is_refused(system, site, stores, tmp_path):
     with pytest.raises(UserError, match="holds other files"):
         exporting.export(stores, tmp_path, Selection("csv"))
     assert "--to" in system.run("export", "--format", "csv").stderr
+    new = "export", "--to", str(tmp_path / "new")
+    assert "unknown publisher" in system.run(*new, "--publisher", "nobody's").stderr
+    assert "later than --from" in system.run(*new, "--from", "2027-01-02", "--until", "2027-01-01").stderr
 
 
 def test_from_skips_the_older_archive_and_still_finds_an_import_that_was_put_early(site, stores):

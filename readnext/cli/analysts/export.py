@@ -3,7 +3,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import Config, Dir, From, Until, load_settings, open_stores, option, read_time
+from readnext.cli.options import (
+    Config,
+    Dir,
+    From,
+    Until,
+    check_known,
+    load_settings,
+    open_stores,
+    option,
+    read_span,
+)
 from readnext.cli.output import remark, write_bytes
 from readnext.errors import UserError, unknown
 
@@ -33,7 +43,7 @@ def export(
     """Write the archive as an ORP log on standard output, or as tables in a folder."""
     from readnext.operations.draining import drain_spool
 
-    times, format = (read_time(start), read_time(end)), format or ("parquet" if to else "orp")
+    times, format = read_span(start, end), format or ("parquet" if to else "orp")
     if format not in _FORMATS:
         raise unknown("format", format, _FORMATS)
     if format == "orp" and to:
@@ -45,6 +55,8 @@ def export(
         if to:
             from readnext.operations import exporting
 
+            if publisher:
+                check_known(stores, publisher)
             added = exporting.export(stores, to, exporting.Selection(format, publisher, *times))
             remark(f"Rows added to {to}: " + ", ".join(f"{n:,} {table}" for table, n in added.items()))
         elif not _write_log(stores, publisher, times, replies):

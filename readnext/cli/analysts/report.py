@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, open_stores, read_time
+from readnext.cli.options import AsJson, Config, Dir, From, Until, load_settings, open_stores, read_span
 from readnext.cli.output import print_json, print_table, remark
 from readnext.durations import NEVER
 from readnext.errors import UserError, unknown
@@ -52,9 +52,8 @@ def report(
         raise unknown("breakdown", by, TABLES)
     if as_json and as_csv:
         raise UserError("give --json or --csv, not both")
-    first, last = read_time(start) or 0, NEVER if end is None else read_time(end) or 0
-    if first >= last:
-        raise UserError("--until must be later than --from")
+    span = read_span(start, end)
+    first, last = span[0] or 0, span[1] or NEVER
     settings = load_settings(folder, config)
     with open_stores(settings) as stores, current_figures(stores, settings, publisher, recompute) as figures:
         publishers = [publisher] if publisher else [id for id in figures.progress() if id]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from readnext import __version__
-from readnext.cli.options import Config, Dir, load_settings, open_stores
+from readnext.cli.options import Config, Dir, check_known, load_settings, open_stores
 from readnext.errors import UserError
 
 commands = typer.Typer()
@@ -25,6 +25,7 @@ def forget(
     ] = False,
 ) -> None:
     """Erase readers from every store, for good."""
+    from readnext.operations.draining import drain_spool
     from readnext.workers import erasure
 
     if bool(readers) == pending:
@@ -33,10 +34,13 @@ def forget(
         raise UserError("an id cannot be empty")
     settings = load_settings(folder, config)
     with open_stores(settings) as stores:
+        drain_spool(stores, settings)
         if not readers:
             print(f"Requests carried out: {erasure.forget_pending(stores, settings, publisher):,}")
             return
         erased = erasure.forget(stores, settings, readers, publisher)
+        if publisher and not erased.publishers:
+            check_known(stores, publisher)
     if not erased.publishers:
         print("Nothing was stored under that id.")
         return
@@ -75,12 +79,13 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Delete what the stores hold now.")] = False,
 ) -> None:
     """Load a backup into a system that is new or stopped."""
+    from readnext.local.stores import opened
     from readnext.operations import backups
 
     settings, manifest = load_settings(folder, config), backups.verify(file)
-    with open_stores(settings, create=True) as stores:
-        backups.restore(stores, file, manifest, replace)
-    print(f"Restored {manifest.messages:,} messages and replies. The models are rebuilt at the next start.")
+    with opened(settings, create=True, to_restore=True) as stores:
+        count = backups.restore(stores, file, manifest, replace)
+    print(f"Restored {count:,} messages and replies. The models are rebuilt at the next start.")
 
 
 @commands.command()

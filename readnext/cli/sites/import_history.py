@@ -57,7 +57,7 @@ def import_history(
         print("Nothing was imported: this is a dry run")
         return
     with opened(new_or_old(settings), create=True) as stores, progress_bar("Importing") as on_progress:
-        counts = Importer(stores).run(log.messages(on_progress))
+        counts = Importer(stores, settings.retention).run(log.messages(on_progress))
     if log.is_streamed:
         _print_lines(log.summary.lines())
     whose = f" for {', '.join(counts.publishers)}" if counts.publishers else ""
@@ -66,6 +66,7 @@ def import_history(
         "were there already": counts.repeated,
         "were left out, as they are dated in the future: check --timezone": counts.in_future,
         "were left out, as their readers have asked to be forgotten": counts.erased,
+        "were left out, as they are older than the setting `retention`": counts.past_retention,
         "lines could not be read": log.summary.left_out["unreadable"],
     }
     for note, number in notes.items():

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from readnext.errors import UserError
+from readnext.storage import formats
 from readnext.storage.connect import Document
 from readnext.storage.mongo.archive import IMPORTED
 from readnext.storage.mongo.import_versions import ImportVersion
@@ -20,6 +22,8 @@ class Bookmark(Struct):
     import_version: int = 0
     imports: dict[str, str] = {}
     """By the time of each import, the last id read."""
+    restore: str = ""
+    """A restore puts the import version back."""
 
     def advance(
         self, stores: Stores, publisher: str, until: int, start: int | None, end: int | None
@@ -27,10 +31,16 @@ class Bookmark(Struct):
         """Up to a position that is wholly archived. The bookmark is always just past the last one given."""
         archive, versions = stores.archive, ImportVersion(stores, publisher)
         query: Document
-        if (version := versions.version()) != self.import_version:
+        version, restore = versions.version(), formats.last_restore(stores.mongo)
+        if (version, restore) != (self.import_version, self.restore):
             times = archive.messages.distinct(
                 "received", {"_id": IMPORTED, "publisher": publisher}, hint="_id_"
             )
+            if restore != self.restore and self.imports.keys() - {time.isoformat() for time in times}:
+                raise UserError(
+                    f"a restore has taken back an import of publisher {publisher!r} that was exported, "
+                    "so its rows could come twice: export to a new folder"
+                )
             if not versions.is_open():  # asked afterwards, so that all those imports are complete
                 for time in sorted(times):
                     name = time.isoformat()
@@ -40,7 +50,7 @@ class Bookmark(Struct):
                         self.imports[name] = delivery.id
                         yield delivery
                     self.imports[name] = _DONE
-                self.import_version = version
+                self.import_version, self.restore = version, restore
         after = max(self.position, archive.position_before(start, with_imports=False))
         query = {"publisher": publisher, "position": {"$gt": after, "$lte": until}, "kind": {"$ne": "import"}}
         for position, delivery in archive.select(query, start, end):

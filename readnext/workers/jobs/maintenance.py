@@ -13,7 +13,7 @@ from readnext.process import log
 from readnext.settings import Settings
 from readnext.storage import formats
 from readnext.storage.mongo.erasure_requests import ErasureRequests
-from readnext.storage.mongo.metrics import MetricsStore
+from readnext.storage.mongo.metrics import with_recounts
 from readnext.storage.mongo.publishers import Clocks, SavedPublishers
 from readnext.storage.redis import admission, clock, keys, shards
 from readnext.storage.redis.streams import END, position_at
@@ -177,7 +177,8 @@ class Maintenance:
                 before = now - self._settings.article_retention
                 archive.expire_articles(self._last_position(before), before)
             if retention:
-                MetricsStore(self._stores.mongo).expire(now - retention)
+                for metrics in with_recounts(self._stores.mongo):
+                    metrics.expire(now - retention)
             # A backlog or an import can add messages behind the point that has been reached.
             self._expired, self._look_back_at = 0, time.monotonic() + _LOOK_BACK_SECONDS
         if retention is None:

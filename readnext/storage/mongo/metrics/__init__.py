@@ -37,6 +37,8 @@ from readnext.storage.redis import keys, shards
 from readnext.storage.redis.state_parts import CARDS
 from readnext.storage.redis.streams import encode, time_at
 
+RECOUNT = "recount_"
+"""How the names of a recount's collections begin."""
 FORMAT = 2
 """Format 1 lacks what is set aside, and is read as having none."""
 _READERS_KEPT = 90 * DAY
@@ -52,6 +54,14 @@ class Progress(Struct):
     last: int | None = None
     """The times of the earliest and latest traffic."""
     updated: datetime | None = None
+
+
+def with_recounts(mongo: Mongo) -> list["MetricsStore"]:
+    """All that hold readers' totals. A recount that was killed leaves its collections behind."""
+    names = {
+        "_".join(name.split("_")[:2]) for name in mongo.list_collection_names() if name.startswith(RECOUNT)
+    }
+    return [MetricsStore(mongo), *(MetricsStore(mongo, name) for name in names)]
 
 
 class MetricsStore:

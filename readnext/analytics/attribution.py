@@ -81,6 +81,7 @@ class ClickAttributor:
             self._add_click(message, arrived)
         elif isinstance(message, Shown):  # it comes when the reader has scrolled that far
             impression = Impression(message.time, arrived, message.shown, self._window, sender=message.sender)
+            impression.is_only_list = False
             if message.reply:
                 self._confirm(message.reply, impression)
             elif message.shown:
@@ -155,7 +156,8 @@ class ClickAttributor:
     def _match(self, served: ServedList, impression: Impression) -> bool:
         """Unknown readers share a page, so only an event that names their reply can give it a list."""
         if (
-            served.reader
+            impression.is_only_list
+            and served.reader
             and not served.articles
             and -SKEW <= impression.time - served.time <= impression.lookback
         ):
@@ -316,7 +318,7 @@ def _match(served: ServedList, impression: Impression) -> bool:
             served.reader is None
         )  # it confirms one of the many who may have had this list
         return True
-    if served.was_shown is None and delay <= RENDER_DELAY:
+    if impression.is_only_list and served.was_shown is None and delay <= RENDER_DELAY:
         served.was_shown = False
         return True
     return False

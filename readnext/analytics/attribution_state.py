@@ -88,6 +88,8 @@ class Impression(Struct, array_like=True, gc=False):
     lookback: int
     is_matched: bool = False
     sender: str | None = None
+    is_only_list: bool = True
+    """ORP tells what a widget showed. The API tells of one list, on a page that may have others."""
 
 
 class AttributionState(Struct, rename=_STORED_NAMES):

@@ -16,7 +16,6 @@ MAX_VIEWS = 100
 MAX_SECONDS = 6000
 """A heavier reader weighs as this much, so that no crawler or outlier decides the result."""
 RETURN_WITHIN = 7 * DAY
-_MAX_RECENT = 16
 
 READER_GOALS = tuple(goal for goal in GOALS if goal != CTR)
 OUTCOMES = ("enrolled", *(f"{goal}{power}" for goal in READER_GOALS for power in ("", "_squared")))
@@ -99,4 +98,4 @@ class Outcome(Struct, array_like=True, gc=False):
         if activity.article:
             recent, article = dict(self.recent), crc32(activity.article.encode())
             self.views += is_new_view(recent.pop(article, None), activity.time)
-            self.recent = [*recent.items(), (article, activity.time)][-_MAX_RECENT:]
+            self.recent = [*recent.items(), (article, activity.time)][-MAX_VIEWS:]

@@ -112,6 +112,12 @@ def lifts(phase: Phase, moments: Sequence[Moments]) -> dict[str, Lift]:
     return {name: each for name, each in found.items() if each}
 
 
+def dominated(phase: Phase, moments: Sequence[Moments]) -> list[str]:
+    """The variants that the control `dominates`."""
+    (_, control), *others = served(phase, moments)
+    return [name for name, each in others if dominates(control, each, phase.horizon, ALPHA / len(others))]
+
+
 def split_p(shares: Sequence[float], readers: Sequence[float]) -> float | None:
     """The p-value of a sample ratio mismatch (chi-squared), once there are enough readers."""
     from scipy.special import chdtrc  # slow to import, and workers need only `Moments`
@@ -158,7 +164,7 @@ def _compare(phase: Phase, moments: Sequence[Moments]) -> Verdict:
     if above := {name: each.ctr for name, each in others if dominates(each, baseline, *test)}:
         best = max(above, key=above.__getitem__)
         return Verdict("winner", f"{best} beats {control}", _too_few([control], goal), winner=best)
-    below = [name for name, each in others if dominates(baseline, each, *test)]
+    below = dominated(phase, moments)
     reasons = [_too_few(below, goal)] if below else []
     if found:
         best = max(found, key=lambda name: (found[name].low > 0, found[name].estimate))

@@ -159,6 +159,8 @@ def import_class(spec: str) -> None:
         module = import_module(file.stem if file else source)
     except Exception as error:
         raise UserError(f"{name} does not load: {type(error).__name__}: {error}") from None
+    if file and Path(found := getattr(module, "__file__", None) or "a built-in module").resolve() != file:
+        raise UserError(f"{source} has the same name as {found}, which is loaded in its place: rename it")
     kind = getattr(module, attribute, None)
     if not (isinstance(kind, type) and issubclass(kind, Recommender)):
         raise UserError(f"{module.__file__ or source} has no subclass of Recommender called {attribute!r}")

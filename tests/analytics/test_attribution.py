@@ -91,6 +91,18 @@ CASES = {
         ],
         {"1": 1, "2": 1, ("1", "a"): 1, "other": 1},
     ),
+    "one placement, or one page of a list, became visible beside another": (
+        [reply("1", 0), reply("2", 0, "xyz"), Shown("p", START, shown=("x", "y"), **PAGE), click(5)],
+        {"1": 1, "2": 1, ("1", "a"): 1},
+    ),
+    "the site's own list is not another placement's": (
+        [
+            reply("1", 0, "", recommender="external", reports_shown=True),
+            reply("2", 0, "xyz", reports_shown=True),
+            Shown("p", START, shown=("x", "y"), **PAGE),
+        ],
+        {"2": 1},
+    ),
     "a client that says what became visible": (
         [
             *(reply(id, 0, reports_shown=True) for id in "123"),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from uuid import NAMESPACE_URL, uuid5
 
 import pandas as pd
 import polars as pl
@@ -155,6 +156,9 @@ def test_the_commands_take_a_class_that_is_not_packaged_and_servers_do_not(tmp_p
     specs = "unpackaged:Sticky", "lab/elsewhere.py:Sticky:length=3"
     printed = command("evaluate", "views.csv", "-r", specs[0], "-r", specs[1])
     assert all(f"| {spec} " in printed for spec in specs)
+    Path("lab/unpackaged.py").write_text(PLUGIN)
+    with pytest.raises(UserError, match="has the same name as"):
+        readnext.evaluate("views.csv", [specs[0], "lab/unpackaged.py:Sticky"])
     tuned = json.loads(command("tune", "views.csv", "-r", specs[0], "--json"))
     assert sorted(each["settings"]["length"] for each in tuned["trials"]) == [11, 33, 100, 300, 900]
     assert "| unpackaged:Sticky:length=2 " in command(
@@ -171,3 +175,12 @@ def test_the_example_notebook_runs_and_its_tuning_pays(tmp_path):
     execute = [Path(sys.executable).with_name("jupyter-execute"), file]
     done = subprocess.run(execute, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_a_pandas_frame_may_have_uuids():
+    views = pl.read_csv(ROOT / "examples/views.csv").head(300).drop_nulls()
+    frame = pd.DataFrame(views.to_dict(as_series=False))
+    frame["user_id"] = [uuid5(NAMESPACE_URL, str(id)) for id in frame["user_id"]]
+    assert (
+        readnext.evaluate(frame, "read-next")["hr@6"][0] == readnext.evaluate(views, "read-next")["hr@6"][0]
+    )

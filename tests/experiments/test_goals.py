@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from readnext.analytics.address_quota import MAX_READERS
-from readnext.analytics.outcomes import MAX_SECONDS, MAX_VIEWS, OUTCOMES, READER_GOALS
-from readnext.analytics.reports.goal_results import moments_of
+from readnext.analytics.outcomes import MAX_SECONDS, MAX_VIEWS, OUTCOMES, READER_GOALS, Activity, Outcome
+from readnext.analytics.reports.goal_results import moments_of, with_guardrails
 from readnext.errors import UserError
 from readnext.experiments.phases import Phase, Variant
 from readnext.experiments.sample_size import with_more_readers
-from readnext.experiments.verdict import Moments, judge
+from readnext.experiments.verdict import Moments, Verdict, judge
 
 LOOKS = 30
 VARIANTS = [Variant("A", "popular"), Variant("B", "popular")]
@@ -113,3 +113,32 @@ def test_more_readers_are_promised_only_where_they_can_be_told(sums, more, said)
 def test_an_experiment_that_could_give_no_answer_is_refused(second, options, cause):
     with pytest.raises(UserError, match=cause):
         Phase("p").start("x", [VARIANTS[0], second], **options)
+
+
+def totals(readers, converters, clickers):
+    own = {"enrolled": readers, "conversion": converters, "conversion_squared": converters}
+    clicks = Moments(readers, readers, clickers, readers, clickers, clickers)
+    return dict.fromkeys(OUTCOMES, 0) | own | clicks._asdict()
+
+
+@pytest.mark.parametrize(("converters", "warning"), [(0, "far"), (5, "far"), (25, "66.7%"), (70, None)])
+def test_a_guardrail_warns_however_few_events_the_worse_variant_has(converters, warning):
+    sums = [totals(150, 75, 50), totals(150, converters, 50)]
+    said = with_guardrails(PHASES["views"], Verdict("open", "", ""), sums).reason.strip()
+    assert said == (
+        f"Guardrail: B has {warning} fewer conversions per reader than the control." if warning else ""
+    )
+
+
+def test_a_holdout_is_not_blamed_for_having_no_clicks():
+    phase = Phase("p").start("x", [VARIANTS[0], Variant("B", "none")], goal="views")
+    sums = [totals(150, 75, 75), totals(150, 75, 0)]
+    assert with_guardrails(phase, Verdict("open", "", ""), sums).reason == ""
+    assert "far fewer clicks" in with_guardrails(PHASES["views"], Verdict("open", "", ""), sums).reason
+
+
+def test_a_view_counts_once_in_a_visit_however_many_come_between():
+    outcome = Outcome.starting_with(Activity("r", 0, 0, "0"))
+    for time, article in enumerate([*range(MAX_VIEWS - 1)] * 2):
+        outcome.add(Activity("r", time, time, str(article), is_view=True), None)
+    assert outcome.views == MAX_VIEWS - 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from readnext.analytics.outcomes import MAX_SECONDS, MAX_VIEWS
 from readnext.analytics.reports.tables import Column, Table, columns_of, ratio, show
 from readnext.experiments.goals import CONVERSION, CTR, GOALS
-from readnext.experiments.phases import Phase
-from readnext.experiments.verdict import Moments, Verdict, lifts
+from readnext.experiments.phases import HOLDOUT, Phase
+from readnext.experiments.verdict import Moments, Verdict, dominated, lifts
 
 Totals = Mapping[str, float]
 """One variant's columns of a phase."""
@@ -54,11 +54,18 @@ def goals_table(phase: Phase, totals: Sequence[Totals]) -> Table:
 
 def with_guardrails(phase: Phase, verdict: Verdict, totals: Sequence[Totals]) -> Verdict:
     """Adds a warning for each variant that is clearly worse than the control on another goal."""
-    warnings = [
-        f"Guardrail: {name} has {-lift.estimate:.1%} fewer {goal.events} per {goal.per} than the control."
-        for key, goal in GOALS.items()
-        if key != phase.goal and verdict.kind != "broken"
-        for name, lift in lifts(phase, [moments_of(key, each) for each in totals]).items()
-        if lift.high < 0
-    ]
+    warnings: list[str] = []
+    holdouts = {each.name for each in phase.variants if each.recommender == HOLDOUT}
+    for key, goal in GOALS.items():
+        if key != phase.goal and verdict.kind != "broken":
+            moments = [moments_of(key, each) for each in totals]
+            worse = dict.fromkeys(dominated(phase, moments), "far")
+            worse |= {
+                n: f"{-lift.estimate:.1%}" for n, lift in lifts(phase, moments).items() if lift.high < 0
+            }
+            warnings += (
+                f"Guardrail: {name} has {much} fewer {goal.events} per {goal.per} than the control."
+                for name, much in worse.items()
+                if not (key == CTR and name in holdouts)
+            )
     return verdict._replace(reason=" ".join([verdict.reason, *warnings]))

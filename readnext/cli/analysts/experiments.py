@@ -246,5 +246,6 @@ def _change(
                 print(f"Phase {number} is logged, and will begin once its models have caught up.")
                 return
             time.sleep(0.05)
-    served = " and ".join(phase.specs or [own.specs(placements.get(placement, placements[_DEFAULT]))[0]])
+    specs = [variant.recommender for variant in phase.variants if variant.weight] or phase.specs
+    served = " and ".join(specs or [own.specs(placements.get(placement, placements[_DEFAULT]))[0]])
     print(f"Phase {number} has begun, serving {served}.")

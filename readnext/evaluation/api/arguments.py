@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypedDict
+from uuid import UUID
 
 import msgspec
 import polars as pl
@@ -141,6 +142,6 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             return pl.Series(str(name), column.to_numpy(), nan_to_null=True)
         cells = column.astype(object).where(column.notna(), None)
         values = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
-        return pl.Series(str(name), values, strict=False)
+        return pl.Series(str(name), [str(v) if isinstance(v, UUID) else v for v in values], strict=False)
 
     return pl.DataFrame([series(*each) for each in frame.items()])

@@ -50,6 +50,7 @@ class Entry(Struct, array_like=True, gc=False):
     """The `_rank` of the update that gave them."""
     fingerprint: Fingerprint | None = None
     """Of `update`, whose text it outlives."""
+    own_categories: tuple[str, ...] = ()
 
     @property
     def is_declared(self) -> bool:
@@ -143,11 +144,13 @@ class Entry(Struct, array_like=True, gc=False):
             fingerprint = self.fingerprint
         if update.source == "rss" and (self.own_update_at or last.source in _OWN):
             # Rules and filters go by what the publisher sent, for which its feed may have no place.
-            update = structs.replace(update, **_filled(_OPTIONAL, update, last))
+            categories = tuple(dict.fromkeys((*self.own_categories, *update.categories)))
+            update = structs.replace(update, **_filled(_OPTIONAL, update, last) | {"categories": categories})
             fingerprint = fingerprint or self.fingerprint
         self.update, self.fingerprint = update, fingerprint
         if update.source in _OWN:
             self.own_embargo, self.own_expiry = embargo_of(update), update.expires_at or NEVER
+            self.own_categories = update.categories
         # It replaces the last update's labels, but not those that came with views, as ORP's do.
         if update.categories or last.categories:
             self.categories = update.categories
@@ -157,7 +160,7 @@ class Entry(Struct, array_like=True, gc=False):
 
 def live_first(entries: Iterable[Entry]) -> Entry | None:
     """Of the articles at one address, the one that it stands for: a site may republish under a new id."""
-    return min(entries, key=lambda entry: entry.is_withdrawn, default=None)
+    return min(entries, key=lambda entry: (entry.is_withdrawn, -entry.expiry), default=None)
 
 
 def id_rank(update: Article) -> int:

@@ -91,7 +91,7 @@ class RuleFilter:
         self.pins = [article for article, end in rules.pin.items() if request.time < end]
         self._terms, self._exclude = cards.terms, set(request.exclude)
         self._blocked, self._blocked_terms = cards.expand(rules.block_article), rules.blocked_terms
-        self._caps = rules.caps_by_term
+        self._caps = {} if request.category else rules.caps_by_term  # a list of one category has none
         if request.category:
             filter = (*filter, Clause(frozenset({category_term(request.category)})))
         self.filter = self._asked = filter

@@ -134,12 +134,19 @@ def test_a_feed_changes_the_fields_that_it_has_and_leaves_the_publishers_others(
         entry = site.catalogue.entries["7"]
         assert (entry.update.title, entry.categories) == (title, own["categories"])
         assert {name: getattr(entry.update, name) for name in own} == own
+    site.send(
+        Article("p", id="news.example/a", url=f"{SITE}/a", source="rss", categories=("Living",), author="A")
+    )
+    assert entry.categories == ("Obituaries", "Living")
     site.put("7", "Sent", "/a", source)
     assert (entry.categories, entry.update.language) == ((), "")
 
 
-def test_an_address_stands_for_the_article_that_is_not_withdrawn(site):
+@pytest.mark.parametrize("end", [{"withdrawn": True}, {"expires_at": 1}], ids=["withdrawn", "expired"])
+def test_an_address_stands_for_the_article_that_is_live(site, end):
     site.put("old", "Old", "/a")
-    site.delete("old")
+    site.put("old", "Old", "/a", **end)
     site.put("new", "New", "/a")
     assert site.catalogue.add_view(View("p", site.catalogue.now), "news.example/a") == "new"
+    site.poll(("Corrected", "/a", "post-1"))
+    assert site.titles == ["Corrected"]

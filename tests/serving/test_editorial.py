@@ -64,8 +64,7 @@ def test_a_reply_breaks_no_rule_and_is_short_only_if_it_must_be(articles, rules,
             and ("block-article", id) not in value
             and not any(("block-category", name) in value for name in categories)
             and age <= value.get(("max-age", ""), 99)
-            and category in (None, *categories)
-            and all(taken[name] < caps[name] for name in caps.keys() - {category})
+            and (category in categories if category else all(taken[name] < caps[name] for name in caps))
         )
 
     listed = ask(site_with(articles, *rules), category=category, exclude=tuple(exclude)).articles

@@ -36,7 +36,9 @@ def forget(
     with open_stores(settings) as stores:
         drain_spool(stores, settings)
         if not readers:
-            print(f"Requests carried out: {erasure.forget_pending(stores, settings, publisher):,}")
+            if not (count := erasure.forget_pending(stores, settings, publisher)) and publisher:
+                check_known(stores, publisher)
+            print(f"Requests carried out: {count:,}")
             return
         erased = erasure.forget(stores, settings, readers, publisher)
         if publisher and not erased.publishers:

@@ -13,7 +13,7 @@ from readnext.feed.tables.roles import is_among
 TELLING = 50
 """Views from which a pattern is hardly chance."""
 _SAMPLED = 1000
-_MANY_VISITS = 10  # fewer may well be one person's
+_MANY = 10  # fewer visits may be one person's, and fewer IP addresses a site's servers
 _PAGE_VIEW = frozenset(("pageview", "pageviews", "pageviewed", "pageload", "pv", "view", "articleview")) | {
     "pagedisplay",
     "mpwebpageview",
@@ -69,13 +69,15 @@ class Sample:
     def client(self, named: str, others: list[str]) -> str:
         """Of the columns with IP addresses, the clients' has the most: proxies and servers are few."""
 
-        def addresses(name: str) -> tuple[bool, int]:
+        def addresses(name: str) -> int:
             found = filter(None, map(_IP_ADDRESS.match, self.values(name)))
-            return not self.is_private(name), len({address[0] for address in found})
+            return len(
+                {address[0] for address in found if not address[0].endswith(".0.0.0")}
+            )  # a browser's version
 
-        others = [n for n in others if self._filled(n) >= 0.5 and self.mostly(n, _IP_ADDRESS.match)]
-        varied = [name for name in others if addresses(name) > max(addresses(named), (True, 1))]
-        return max(varied, key=addresses, default=named)
+        others = [n for n in others if "version" not in n.lower() and self._filled(n) >= 0.5]
+        others = [n for n in others if addresses(n) >= _MANY and not self.is_private(n)]
+        return max([named, *others], key=addresses)
 
     def narrow(self, event: str, page_views: frozenset[str]) -> None:
         """From now on only page views are looked at: other events fill other columns."""
@@ -134,7 +136,7 @@ class Sample:
         # One value on most rows is a placeholder or an account, if another column tells those people apart.
         filled = [name for name in names if self._filled(name) >= 0.5]
         people = [name for name in filled if is_among(name, roles.PERSON)]
-        telling = [name for name in filled if name in people or len({*self.values(name)}) >= _MANY_VISITS]
+        telling = [name for name in filled if name in people or len({*self.values(name)}) >= _MANY]
         if not all(map(self._is_uniform, telling)):
             names = [name for name in names if name not in people or not self._is_uniform(name)]
         ranks = (roles.PERSON, roles.VISIT, roles.IP_ADDRESS)

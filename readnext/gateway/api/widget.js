@@ -1,15 +1,15 @@
 // The readnext widget, as docs/reference/widget.md describes it. static.py minifies it and fills in STYLES.
 (() => {
   const script = document.currentScript;
-  const warn = (cause) => console.warn("readnext:", cause);
+  const warn = cause => console.warn("readnext:", cause);
   if (!script) return warn("the tag must not be a module");
   // The first tag to run serves them all.
-  const page = window.readnext = window.readnext || {};
+  const page = window.readnext ||= {};
   if (page.addTag) return page.addTag(script);
 
   const STORED = "readnext-reader", TOKEN = "X-Reader-Token";
   const tags = new WeakSet(), lists = new Set(), clicked = new Set(), tracked = new WeakMap();
-  let { consent, token } = page;
+  let { consent, token } = page, ownConsent = consent;
   let site, address, article, viewedAs, hasStarted, hasWaited, isOverdue, restores = 0;
   let previous = document.referrer.startsWith(location.origin + "/") ? document.referrer.slice(0, 2000) : "";
   let loading = Promise.resolve();
@@ -18,26 +18,26 @@
 
   // Storage is read at each use, since another tab or page may withdraw consent. It holds an anonymous id,
   // or "" for a reader who has consented and logged in. Where it is forbidden, the reader stays unknown.
-  const storage = (use) => {
+  const storage = use => {
     try {
       return use(localStorage);
     } catch {}
   };
-  const stored = () => storage((store) => store[STORED]);
-  const forget = () => storage((store) => delete store[STORED]);
+  const stored = () => storage(store => store[STORED]);
+  const forget = () => storage(store => delete store[STORED]);
   const wasKnown = stored() != null;
-  const randomId = () => [...crypto.getRandomValues(new Uint8Array(32))].map((n) => (n % 16).toString(16)).join("");
+  const randomId = () => [...crypto.getRandomValues(new Uint8Array(32))].map(n => (n % 16).toString(16)).join("");
   const identity = () =>
-    consent && stored() != null && (token || storage((store) => store[STORED] ||= randomId())) || "";
+    consent && stored() != null && (token || storage(store => store[STORED] ||= randomId())) || "";
 
-  const setConsent = (given) => {
+  const setConsent = given => {
     consent = given === !!given ? given : undefined;
     if (given != null && consent == null) warn("consent must be true or false");
-    if (consent) storage((store) => store[STORED] ||= "");
+    if (consent) storage(store => store[STORED] ||= "");
     if (consent === false) forget();
     update();
   };
-  const setToken = (given) => {
+  const setToken = given => {
     token = given;
     update();
   };
@@ -54,7 +54,7 @@
       referrerPolicy: "strict-origin",
       signal: AbortSignal.timeout?.(10000), // or one list would hold up the next for ever
       keepalive: path == "events", // a click outlives its page
-    }).then((response) => response.json()).catch(() => {
+    }).then(response => response.json()).catch(() => {
       throw `no answer from ${api}: check the key and its --origin`;
     });
     if (!answer.error) return answer;
@@ -64,7 +64,7 @@
     }
     throw answer.error;
   };
-  const contextOf = (options) => ({
+  const contextOf = options => ({
     reader: token ? "" : identity(),
     widget: options.widget || options.placement || "widget",
     device: matchMedia("(pointer: coarse)").matches ? "touch" : "desktop",
@@ -87,7 +87,8 @@
     activeAt = now;
     wasVisible = !document.hidden;
   };
-  const reportReading = () => {
+  const reportPage = () => {
+    reportView(); // it may still be waiting for consent
     countReading();
     const seconds = Math.min(Math.round(readMs / 1000), 3600);
     readMs = 0;
@@ -104,16 +105,16 @@
   // Lists
 
   // A list is shown once half of any of its entries is on the screen.
-  const watcher = new IntersectionObserver((entries) => {
+  const watcher = new IntersectionObserver(entries => {
     for (const entry of entries) if (entry.intersectionRatio >= 0.5) tracked.get(entry.target).show();
   }, { threshold: 0.5 });
-  const onClick = (event) => event.button < 2 && tracked.get(event.currentTarget).click();
+  const onClick = event => event.button < 2 && tracked.get(event.currentTarget).click();
 
   const withTracking = (options, { id, items }, source) => {
-    const about = { reply: id, source };
+    const about = { reply: id, source: source || undefined };
     let isShown;
-    const show = () => isShown ||= report(options, { type: "shown", articles: items.map((item) => item.id), ...about });
-    return items.map((item) => ({
+    const show = () => isShown ||= report(options, { type: "shown", articles: items.map(item => item.id), ...about });
+    return items.map(item => ({
       ...item,
       // A framework may give an element again, for this item or another, or give null.
       track(element) {
@@ -130,14 +131,14 @@
     }));
   };
 
-  const sourceOf = (list) => `${list.options.article ?? article ?? ""}`;
-  const stateOf = (list) => [identity(), sourceOf(list), restores].join();
-  const isCurrent = (list) => list.state == stateOf(list);
+  const sourceOf = list => "" + (list.options.article ?? article ?? "");
+  const stateOf = list => [identity(), sourceOf(list), restores].join();
+  const isCurrent = list => list.state == stateOf(list);
 
   const fetchPage = async (list, cursor) => {
     const options = { ...site, ...list.options }, source = sourceOf(list);
     const { placement, limit, category, maxAge, filter, candidates, exclude } = options;
-    const onPage = [...lists].filter(isCurrent).flatMap((each) => each.items.map((item) => item.id));
+    const onPage = [...lists].filter(isCurrent).flatMap(each => each.items.map(item => item.id));
     const reply = await call(options, "recommendations", {
       ...contextOf(options), article: source, previous, placement, category, cursor,
       limit: limit ? +limit : undefined,
@@ -147,7 +148,7 @@
       exclude: [exclude || [], onPage, [...clicked]].flat().slice(0, 1000), // the most that the API takes
       reports_shown: true,
     });
-    reply.items = reply.items.filter((item) => item.url);
+    reply.items = reply.items.filter(item => item.url);
     if (!reply.items.length && !cursor && !reply.variant && !reply.external) {
       warn("the list is empty: check the filter, and each article's title and url");
     }
@@ -156,10 +157,10 @@
     if (reply.external) {
       if (!own) warn("data-external matches no element");
       const links = own ? [...own.querySelectorAll("a[href]")].slice(0, 100) : [];
-      const items = links.map((link) => ({ id: link.href }));
-      withTracking(options, { id: reply.id, items }, source || undefined).forEach((item, at) => item.track(links[at]));
+      const items = links.map(link => ({ id: link.href }));
+      withTracking(options, { id: reply.id, items }, source).forEach((item, at) => item.track(links[at]));
     }
-    return { next: reply.next, items: withTracking(options, reply, source || undefined) };
+    return { next: reply.next, items: withTracking(options, reply, source) };
   };
 
   const load = async (list, cursor) => {
@@ -167,7 +168,7 @@
     const parent = target ? target.nodeType ? target : document.querySelector(target) : list.parent;
     if (!parent && !render) throw `no element matches the target ${target}`;
     // If the next page fails the list stays as it is, but one that is out of date goes.
-    const { items = [], next } = await fetchPage(list, cursor).catch((cause) => {
+    const { items = [], next } = await fetchPage(list, cursor).catch(cause => {
       warn(cause);
       return { next: cursor };
     });
@@ -178,15 +179,14 @@
   };
 
   // Lists load one at a time, so that each can leave out what the others hold.
-  const enqueue = (task) => loading = loading.then(task).catch(warn);
-  const more = (list) => enqueue(() => isCurrent(list) && list.next && load(list, list.next));
+  const enqueue = task => loading = loading.then(task).catch(warn);
+  const more = list => enqueue(() => isCurrent(list) && list.next && load(list, list.next));
 
   const update = () => {
     if (!hasStarted || !site) return;
     // A consent manager answers a little after the page has loaded. Lists wait only if they would differ.
-    const isWaiting = consent == null && !hasWaited;
-    if (!isWaiting) reportView();
-    if (isWaiting && wasKnown) return;
+    if (consent != null || hasWaited) reportView();
+    else if (wasKnown) return;
     enqueue(logIn);
     for (const list of lists) {
       if ((list.parent || list.options.target)?.isConnected === false) lists.delete(list); // the app has moved on
@@ -196,12 +196,11 @@
 
   // Drawing
 
-  const add = (parent, tag, properties) =>
-    parent.appendChild(Object.assign(document.createElement(tag), properties));
+  const add = (parent, tag, options) => parent.appendChild(Object.assign(document.createElement(tag), options));
 
   let sheet; // unlike a style element, this needs nothing of a content security policy
 
-  const isOn = (flag) => !/^(false|no|off|0)$/i.test(flag ?? false);
+  const isOn = flag => !/^(false|no|off|0)$/i.test(flag ?? false);
 
   const draw = (list, parent) => {
     const { box, items, tag } = list;
@@ -209,6 +208,7 @@
     if (!items.length) return box.remove();
     if (!/^(list|cards|none)$/.test(layout)) warn("layout must be list, cards or none");
     box.className = `readnext readnext-${layout}`;
+    box.dataset.readnextSeen = 1;
     box.role = "navigation"; // not a nav element, which sites style as their menu
     box.ariaLabel = heading || "Read next";
     box.replaceChildren();
@@ -217,7 +217,7 @@
     for (const item of items) {
       const link = add(add(entries, "li"), "a", { href: item.url });
       if (isOn(images) && item.image) {
-        add(link, "img", { loading: "lazy", alt: "", src: item.image, onerror: (event) => event.target.remove() });
+        add(link, "img", { loading: "lazy", alt: "", src: item.image, onerror: event => event.target.remove() });
       }
       add(link, "span", { textContent: item.title });
       item.track(link);
@@ -236,11 +236,10 @@
 
   const ownAddress = () => (document.querySelector("link[rel=canonical]")?.href || location.href).slice(0, 2000);
 
-  const setArticle = (id) => {
+  const setArticle = id => {
     address = location.href;
     if (id === article) return;
-    reportView(); // it may still be waiting for consent
-    reportReading();
+    reportPage();
     previous = article || previous;
     article = id;
     viewedAs = null;
@@ -254,10 +253,10 @@
   };
 
   // Options may also be in the script's address, since tag managers strip attributes.
-  const optionsOf = (tag) => {
+  const optionsOf = tag => {
     const options = {};
     for (const [name, value] of new URL(tag.src).searchParams) {
-      options[name.replace(/[-_](.)/g, (_, letter) => letter.toUpperCase())] = value;
+      options[name.replace(/[-_](.)/g, (_, next) => next.toUpperCase())] = value;
     }
     Object.assign(options, tag.dataset);
     options.api = new URL(`v1/${options.publisher}/`, tag.src);
@@ -267,14 +266,14 @@
   // A site that swaps its body brings new tags, which replace what the last ones said. What its own code
   // has set stays, except against a new refusal.
   let last = {};
-  const follow = (all) => {
-    const signals = all.map((options) => options.consent).filter((signal) => signal != null);
+  const follow = all => {
+    const signals = all.map(options => options.consent).filter(signal => signal != null);
     const next = {
       consent: signals.includes("false") ? false : signals.includes("true") || signals[0],
-      token: all.map((options) => options.token).find(Boolean),
+      token: all.map(options => options.token).find(Boolean),
     };
     if (next.token != last.token && (!token || token == last.token)) token = next.token;
-    if (next.consent != last.consent && (consent == null || consent == last.consent || hasStarted && next.consent === false)) {
+    if (next.consent != last.consent && (ownConsent == null || hasStarted && next.consent === false)) {
       setConsent(next.consent);
     }
     last = next;
@@ -282,8 +281,8 @@
 
   // Async tags run in any order. So each takes those that have yet to run too, in the page's order, unless
   // a consent manager has blocked them by their type.
-  const addTags = (own) => {
-    const isLive = (tag) => tag.src.split("?")[0] == own.src.split("?")[0] && /^(text\/javascript)?$/.test(tag.type);
+  const addTags = own => {
+    const isLive = tag => tag.src.split("?")[0] == own.src.split("?")[0] && /^(text\/javascript)?$/.test(tag.type);
     const added = [];
     const present = [...[...document.scripts].filter(isLive), own];
     for (const tag of present) {
@@ -295,23 +294,25 @@
         continue;
       }
       site ||= { api, key };
+      tag.dataset.readnextSeen = 1;
       added.push(options);
       if (!isOn(options.manual)) addList(options, tag);
     }
-    const articles = added.filter((options) => !isOn(options.manual)).map((options) => options.article);
+    const articles = added.filter(options => !isOn(options.manual)).map(options => options.article);
     if (articles.length && address != location.href) {
       setArticle(articles.find(Boolean) ?? (articles.includes(undefined) ? ownAddress() : ""));
     }
-    if (added.length) follow(present.map(optionsOf));
-    for (const box of document.querySelectorAll(".readnext[role]")) {
-      if (![...lists].some((list) => list.box == box)) box.remove(); // a copy in a page that Turbo has restored
+    // On Back, Turbo restores a copy of the page, whose tags and lists bear our mark and are out of date.
+    if (!hasStarted || added.some(options => !options.readnextSeen)) follow(present.map(optionsOf));
+    for (const box of document.querySelectorAll("div[data-readnext-seen]")) {
+      if (![...lists].some(list => list.box == box)) box.remove();
     }
     hasStarted = true;
     update();
   };
 
   // A page that is loaded ahead of time has no reader yet.
-  const when = (isEarly, type) => isEarly && new Promise((resolve) => document.addEventListener(type, resolve));
+  const when = (isEarly, type) => isEarly && new Promise(resolve => document.addEventListener(type, resolve));
   const ready = Promise.all([
     when(document.readyState == "loading", "DOMContentLoaded"),
     when(document.prerendering, "prerenderingchange"),
@@ -322,30 +323,28 @@
   });
 
   for (const type of ["scroll", "pointermove", "pointerdown", "keydown"]) addEventListener(type, countReading, true);
-  document.addEventListener("visibilitychange", reportView);
-  document.addEventListener("visibilitychange", reportReading);
+  document.addEventListener("visibilitychange", reportPage);
   addEventListener("pagehide", () => {
-    reportView();
-    reportReading();
+    reportPage();
     if (wasKnown && isOverdue && consent == null) forget(); // it was withdrawn where no widget could hear
   });
-  addEventListener("pageshow", (event) => {
+  addEventListener("pageshow", event => {
     if (!event.persisted) return;
     restores++;
     viewedAs = null;
     update();
   });
 
-  const waiting = page.queue || [];
+  const { queue = [] } = page;
   Object.defineProperties(page, {
-    consent: { get: () => consent, set: setConsent },
+    consent: { get: () => consent, set: given => setConsent(ownConsent = given) },
     token: { get: () => token, set: setToken },
   });
   Object.assign(page, {
-    addTag: (tag) => ready.then(() => addTags(tag)),
+    addTag: tag => ready.then(() => addTags(tag)),
     view(id = ownAddress()) {
       for (const { options, tag } of lists) if (tag && options.article == article) delete options.article;
-      setArticle(`${id ?? ""}`);
+      setArticle("" + (id ?? ""));
       update();
     },
     convert(name) {
@@ -362,9 +361,9 @@
         },
       };
     },
-    queue: { push: (task) => ready.then(() => task(page)).catch(warn) },
+    queue: { push: task => ready.then(() => task(page)).catch(warn) },
   });
   setConsent(consent);
   page.addTag(script);
-  for (const task of waiting) page.queue.push(task);
+  for (const task of queue) page.queue.push(task);
 })();

@@ -38,7 +38,7 @@ class Bookmark(Struct):
             )
             if restore != self.restore and self.imports.keys() - {time.isoformat() for time in times}:
                 raise UserError(
-                    f"a restore has taken back an import of publisher {publisher!r} that was exported, "
+                    f"the restored archive lacks an import of publisher {publisher!r} that was exported, "
                     "so its rows could come twice: export to a new folder"
                 )
             if not versions.is_open():  # asked afterwards, so that all those imports are complete

@@ -126,7 +126,7 @@ LATER_FIELDS = [' 0.012 "{}"', ' "-" upstream=10.0.0.5:80 xff="{}, 10.0.0.7" rt=
 @pytest.mark.parametrize("proxy", ["10.0.0.1", "203.0.113.9"])
 @pytest.mark.parametrize("fields", LATER_FIELDS)
 def test_the_clients_behind_a_proxy_are_found_in_any_later_field(write, fields, proxy):
-    clients = ["192.0.2.1", "192.0.2.2", "2001:db8::1"]
+    clients = [*(f"192.0.2.{n}" for n in range(9)), "2001:db8::1"]
     direct = "".join(LINE.replace("192.0.2.1", client) for client in clients)
     proxied = "".join(f"{LINE.replace('192.0.2.1', proxy).strip()}{fields.format(c)}\n" for c in clients)
     assert Read(write(proxied)).views == Read(write(direct)).views
@@ -134,13 +134,14 @@ def test_the_clients_behind_a_proxy_are_found_in_any_later_field(write, fields, 
 
 def test_the_clients_are_found_under_any_name_and_a_server_is_not_taken_for_them(write):
     def log(**columns):
-        rows = ({name: own.format(n) for name, own in columns.items()} for n in range(6))
+        rows = ({name: own.format(n=100 + n, few=n % 3) for name, own in columns.items()} for n in range(20))
         return Read(write(lines(*(row | {"uri": "/a", "time": T} for row in rows)))).columns["reader"]
 
-    assert log(remote_addr="10.0.0.{}", server="203.0.113.9", fwd="192.0.2.{}") == "fwd"
-    assert log(remote_addr="10.0.0.{}", server="203.0.113.9") == "remote_addr"
-    assert log(remote_addr="192.0.2.1", upstream="10.0.0.{}") == "remote_addr"
-    assert log(remote_addr="192.0.2.1", chrome="120.0.6099.{}") == "remote_addr"
+    others = {"server": "203.0.113.{few}", "upstream": "10.0.0.{n}", "app_version": "5.1.2.{n}"}
+    others |= {"chrome": "{n}.0.0.0", "edge": "120.0.6099.{n}"}
+    assert log(remote_addr="10.0.0.{few}", **others, fwd="192.0.2.{n}") == "fwd"
+    for own in "10.0.0.1", "10.1.0.{n}", "192.0.2.1":
+        assert log(remote_addr=own, **others) == "remote_addr"
 
 
 @pytest.mark.parametrize("other", ["cookie_id", "session_id", "ip"])

@@ -115,10 +115,27 @@ def test_the_tags_of_a_swapped_body_log_out_and_in_and_give_and_withdraw_consent
     for count, (id, attributes) in enumerate(zip("bcde", tags, strict=True), 1):
         views(api, count)
         page.evaluate(SWAP, paper.tag(f"data-article={id} {attributes}"))
+        if id == "b":
+            views(api, 2)
+            saved = page.inner_html("body")
     views(api, 5)
+    page.evaluate(SWAP, saved)  # Back, to the first reader's page
+    views(api, 6)
     readers = [view.reader and view.reader[:4] for view in api.archived(View)]
-    assert readers == [None, "r1", "web:", "r2", None]
+    assert readers == [None, "r1", "web:", "r2", None, None]
     assert page.evaluate("localStorage.length") == 0
+
+
+def test_a_swapped_body_keeps_the_consent_that_code_gave_and_the_sites_own_elements(api, paper, page):
+    paper.publish("abc")
+    page.goto(paper.page(paper.tag("data-article=a data-consent=true")))
+    views(api, 1)
+    page.evaluate("readnext.consent = true")
+    page.evaluate(SWAP, f"<div class=readnext role=complementary>{paper.tag('data-article=b')}</div>")
+    expect(page.get_by_role("link")).to_have_text(["Story c"])
+    views(api, 2)
+    first, second = (view.reader for view in api.archived(View))
+    assert first and first == second
 
 
 def test_no_candidates_give_no_list(paper, page):

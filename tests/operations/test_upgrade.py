@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 import tempfile
 import time
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
@@ -116,7 +117,8 @@ def within(new, old):
 
 def end(processes, how):
     for process in processes:
-        how(process)
+        with suppress(psutil.NoSuchProcess):  # a feed's parser ends with its worker
+            how(process)
 
     def is_over(process):
         try:

@@ -190,9 +190,7 @@ class Catalogue(Struct, dict=True):
     def _identify(self, update: Article, names: list[str]) -> str:
         """Makes one entry of all that are this article, under its best id, and returns that."""
         rank, same = id_rank(update), self._matches(update, names)
-        kept = max(
-            same, key=lambda e: (e.id_rank, e.id == update.id, not e.is_withdrawn, e.expiry), default=None
-        )
+        kept = max(same, key=lambda e: (e.id_rank, e.id == update.id, e.liveness), default=None)
         id = kept.id if kept and _keeps_id(kept, update) else update.id
         entry = self._mark_seen(id, _seen_at(update))
         self._leave_pages(id)

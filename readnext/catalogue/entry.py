@@ -80,6 +80,11 @@ class Entry(Struct, array_like=True, gc=False):
         return min(self.own_expiry, self.update.expires_at or NEVER) if self.update else NEVER
 
     @property
+    def liveness(self) -> tuple[bool, int]:
+        """Orders the articles at one address, whatever the clock says."""
+        return not self.is_withdrawn, self.expiry
+
+    @property
     def leaves_at(self) -> int:
         # Rounded up to the hour, so that a card need not change with every view.
         return (max(self.last_seen, self.embargo) // HOUR + 1) * HOUR + IDLE_LIMIT
@@ -160,7 +165,7 @@ class Entry(Struct, array_like=True, gc=False):
 
 def live_first(entries: Iterable[Entry]) -> Entry | None:
     """Of the articles at one address, the one that it stands for: a site may republish under a new id."""
-    return min(entries, key=lambda entry: (entry.is_withdrawn, -entry.expiry), default=None)
+    return max(entries, key=lambda entry: entry.liveness, default=None)
 
 
 def id_rank(update: Article) -> int:

@@ -19,6 +19,7 @@ from msgspec import Struct
 from readnext.durations import SECOND
 from readnext.errors import UserError
 from readnext.operations.migrations import filter_keys, migrate
+from readnext.process import sync_to_disk
 from readnext.storage import formats
 from readnext.storage.connect import Document
 from readnext.storage.mongo import (
@@ -97,8 +98,7 @@ def back_up(stores: Stores, path: Path) -> Manifest:
             for name in _ARCHIVE:
                 manifest.collections[name] = _save(stores, file, name)
             file.writestr(_MANIFEST, msgspec.json.encode(manifest))
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
+        sync_to_disk(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

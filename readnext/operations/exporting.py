@@ -1,6 +1,5 @@
 """Writes the archive as a folder of flat tables, part by part. Another run adds only what is new."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from readnext.analytics.reports.tables import escape_cell
 from readnext.errors import UserError
 from readnext.feed import flat_tables
 from readnext.feed.flat_tables import STATE_FILE, TABLES, Row
-from readnext.process import log
+from readnext.process import log, sync_to_disk
 from readnext.storage.formats import refuse_newer
 from readnext.storage.mongo.bookmarks import Bookmark
 from readnext.storage.mongo.import_versions import ImportVersion
@@ -179,7 +178,7 @@ def _draft(path: Path) -> Path:
 
 def _release(path: Path) -> None:
     _draft(path).replace(path)
-    _sync_folder(path.parent)
+    sync_to_disk(path.parent)
 
 
 @contextmanager
@@ -187,14 +186,5 @@ def _synced(path: Path) -> Iterator[IO[bytes]]:
     """The file is on disk before anything that is written after it."""
     with path.open("wb") as file:
         yield file
-        file.flush()
-        os.fsync(file.fileno())
-    _sync_folder(path.parent)
-
-
-def _sync_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_to_disk(path)
+    sync_to_disk(path.parent)

@@ -91,8 +91,9 @@ def _forget(stores: Stores, settings: Settings, ids: list[str], publisher: str |
         for id in affected:
             stores.snapshots.discard_all(id, but=CARDS)
             stores.histories.erase(keys.partition_of(id), [keys.reader(id, each) for each in readers.at(id)])
+        all_metrics = with_recounts(stores.mongo)
         for whose, own in readers.items():
-            for metrics in with_recounts(stores.mongo):
+            for metrics in all_metrics:
                 metrics.forget(list(own), whose)
             profiles.forget(stores.mongo, own, whose)
     if not settings.redis_url:

@@ -71,9 +71,8 @@ class Sample:
 
         def addresses(name: str) -> int:
             found = filter(None, map(_IP_ADDRESS.match, self.values(name)))
-            return len(
-                {address[0] for address in found if not address[0].endswith(".0.0.0")}
-            )  # a browser's version
+            # Chrome's version looks like an address, as in 120.0.0.0.
+            return len({address[0] for address in found if not address[0].endswith(".0.0.0")})
 
         others = [n for n in others if "version" not in n.lower() and self._filled(n) >= 0.5]
         others = [n for n in others if addresses(n) >= _MANY and not self.is_private(n)]

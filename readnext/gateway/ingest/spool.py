@@ -18,7 +18,7 @@ from secrets import token_hex
 from msgspec import structs
 
 from readnext.feed.messages import Article
-from readnext.process import log
+from readnext.process import log, sync_to_disk
 from readnext.settings import DAMAGED_SPOOLS
 from readnext.storage.formats import refuse_newer
 from readnext.storage.redis import keys
@@ -91,8 +91,8 @@ class Spool:
         try:
             os.fsync(self._file.fileno())
             if not appends[0].number:
-                _sync(self.folder)
-                _sync(self.folder.parent)  # which may have only just got that folder
+                sync_to_disk(self.folder)
+                sync_to_disk(self.folder.parent)  # which may have only just got that folder
             return appends, os.dup(self._file.fileno())
         except OSError:
             with suppress(OSError):
@@ -121,13 +121,13 @@ class Spool:
             self._sync_at = time.monotonic() + _SYNC_SECONDS
             for path in (*(path for path in own if path >= self._synced), self.folder):
                 with suppress(OSError):
-                    _sync(path)
+                    sync_to_disk(path)
             self._synced = own[-1]  # which may still grow
 
     def sync(self, path: Path) -> None:
         with suppress(OSError):
-            _sync(path)
-            _sync(self.folder)
+            sync_to_disk(path)
+            sync_to_disk(self.folder)
 
     def files(self) -> list[Path]:
         return sorted(self.folder.glob(f"*{_SUFFIX}"))
@@ -223,14 +223,6 @@ def contents_of(appends: Iterable[Append]) -> Contents:
     for each in appends:
         contents.setdefault(keys.partition_of(each.delivery.message.publisher), []).append(each.number)
     return contents
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _records(data: bytes, receipt: str) -> tuple[list[Append], bool]:

@@ -104,7 +104,9 @@ def test_the_port_waits_for_the_catalogue_and_ready_for_the_models_and_both_say_
 
 
 def test_stray_ids_lock_out_no_publisher_that_an_operator_has_set_up(own, tmp_path):
-    ids = (id for n in count() if keys.partition_of(id := f"p{n}") == 3)
+    with own.stores() as stores:  # an earlier test's publisher would have a stray turned away too
+        partition = next(each for each in range(keys.PARTITIONS) if not stores.streams.admitted(each))
+    ids = (id for n in count() if keys.partition_of(id := f"p{n}") == partition)
     strays, (keyed, ruled, tested, imported, unknown) = list(islice(ids, 32)), islice(ids, 5)
     for id in (*strays, unknown):
         own.site(id).view(1)
@@ -121,7 +123,7 @@ def test_stray_ids_lock_out_no_publisher_that_an_operator_has_set_up(own, tmp_pa
         variants = [Variant(name, name, 1) for name in ("popular", "ring")]
         ExperimentStore(stores.mongo).change(tested, "a test", lambda phase: phase.start("x", variants))
         stores.streams.dismiss(imported)
-        eventually(lambda: {ruled, tested, imported} <= stores.streams.admitted(3))
+        eventually(lambda: {ruled, tested, imported} <= stores.streams.admitted(partition))
     for id in (ruled, tested):
         own.site(id).publish(1)
         eventually(lambda id=id: own.site(id).ask() == [1])

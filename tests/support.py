@@ -58,7 +58,7 @@ class Running(System):
         began = now()
 
         def unsettled():
-            if any(int(file.name[:13]) <= began for file in (self.folder / "spool").iterdir()):
+            if any(int(file.name[:13]) <= began for file in self.spool_files()):
                 return ["the spool"]
             found = health.check(stores, self.settings.recommenders_of)
             late = [*found.missing, *(each for each in found.lists if each.lag)]

@@ -15,6 +15,7 @@ import psutil
 
 from readnext import process, settings
 from readnext.errors import UserError
+from readnext.gateway.ingest.spool import FOLDERS
 from readnext.storage.redis import keys
 from readnext.storage.stores import Stores
 
@@ -96,6 +97,10 @@ class System:
 
     def stores(self) -> Stores:
         return Stores(self.settings.redis, self.settings.mongodb)
+
+    def spool_files(self) -> list[Path]:
+        """What a gateway would append again if Redis were wiped now."""
+        return [file for name in FOLDERS for file in self.folder.glob(f"{name}/*")]
 
     def command(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return subprocess.run([*process.COMMAND, *arguments], capture_output=True, text=True, env=self.env)

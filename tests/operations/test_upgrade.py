@@ -272,7 +272,7 @@ def new(request, released):
     if is_restored:
         new.run("restore", released.folder / "backup.zip")
     with system:
-        eventually(lambda: not any((system.folder / "spool").iterdir()))
+        eventually(lambda: not system.spool_files())
         new.is_restored, new.at_start = is_restored, new.records()
         yield new
 

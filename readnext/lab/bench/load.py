@@ -128,7 +128,7 @@ def _await_workers(system: System) -> health.Health:
     with system.stores() as stores:
         for _ in range(1200):
             found = health.check(stores, system.settings.recommenders_of)
-            if not (found.lag or found.missing or any((system.folder / "spool").iterdir())):
+            if not (found.lag or found.missing or system.spool_files()):
                 break
             time.sleep(0.25)
     return found

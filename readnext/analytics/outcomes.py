@@ -1,16 +1,19 @@
 """What a reader does from their first request in a phase on, for the goals other than CTR.
 
 A reader is enrolled by the request, and not by seeing the list, which a holdout never does.
+A login makes one reader of two, who stays in the variant of the earlier enrolment.
 """
 
+from collections.abc import Iterable
+from operator import attrgetter, itemgetter
 from zlib import crc32
 
 from msgspec import Struct
 
 from readnext.catalogue.history import VISIT, is_new_view
-from readnext.durations import DAY
+from readnext.durations import DAY, NEVER
 from readnext.experiments.goals import CTR, GOALS
-from readnext.feed.messages import Engagement, Message, PageMessage, Reply
+from readnext.feed.messages import Engagement, Login, Message, PageMessage, Reply
 
 MAX_VIEWS = 100
 MAX_SECONDS = 6000
@@ -34,6 +37,8 @@ class Activity(Struct, array_like=True, gc=False):
     is_view: bool = False
     seconds: int = 0
     conversion: str | None = None
+    anonymous: str | None = None
+    """Set for a login, whose account is `reader`."""
 
     @classmethod
     def of(cls, message: Message, arrived: int) -> "Activity | None":
@@ -47,42 +52,62 @@ class Activity(Struct, array_like=True, gc=False):
             return cls(
                 message.reader, arrived, message.time, seconds=message.seconds, conversion=message.conversion
             )
+        if isinstance(message, Login) and message.merges:
+            return cls(message.reader, arrived, message.time, anonymous=message.anonymous)
         return None
+
+
+def readers_of(activities: Iterable[Activity]) -> set[str]:
+    return {id for each in activities for id in (each.reader, each.anonymous) if id}
 
 
 class Outcome(Struct, array_like=True, gc=False):
     """One reader's, in one phase. Stored by position."""
 
-    variant: str
-    enrolled: int
-    last_active: int
+    variant: str = ""
+    """Empty until the reader is enrolled."""
+    enrolled: int = NEVER
+    last_active: int = 0
     recent: list[tuple[int, int]] = []
     """The checksums of the latest articles, each with the time of its last view."""
     views: int = 0
     seconds: int = 0
     has_returned: bool = False
-    has_converted: bool = False
+    converted: int = -1
+    """The time of the latest conversion. One before the enrolment may yet count, after a login."""
 
-    @classmethod
-    def starting_with(cls, reply: Activity) -> "Outcome":
+    def enrol(self, reply: Activity) -> None:
         """Its page counts as viewed, whether that view arrives before the request or after."""
-        outcome = cls(reply.variant, reply.time, reply.time)
-        outcome._add_view(reply)
-        return outcome
+        self.variant, self.enrolled, self.last_active = reply.variant, reply.time, reply.time
+        self._add_view(reply)
 
     def add(self, activity: Activity, conversion: str | None) -> None:
+        if activity.conversion and conversion in (None, activity.conversion):
+            self.converted = max(self.converted, activity.time)
         if activity.time < self.enrolled:
             return
         if activity.is_view:
             self._add_view(activity)
         is_new_visit = (activity.is_view or activity.phase > 0) and activity.time - self.last_active > VISIT
         self.has_returned |= is_new_visit and activity.time - self.enrolled <= RETURN_WITHIN
-        if activity.conversion:
-            self.has_converted |= conversion in (None, activity.conversion)
-        elif activity.time - self.last_active <= VISIT or not activity.seconds:
+        if not activity.conversion and (activity.time - self.last_active <= VISIT or not activity.seconds):
             # A tab that was left open may report its time long after, and must not hide a return.
             self.last_active = max(self.last_active, activity.time)
         self.seconds += activity.seconds
+
+    def absorb(self, later: "Outcome") -> None:
+        """Adds what the same person did under another id."""
+        if later.variant and later.enrolled - self.enrolled <= RETURN_WITHIN:
+            self.has_returned |= later.has_returned or later.enrolled - self.last_active > VISIT
+        recent = dict(self.recent)
+        for article, time in later.recent:
+            self.views -= not is_new_view(recent.get(article), time)
+            recent[article] = max(time, recent.get(article, 0))
+        self.recent = sorted(recent.items(), key=itemgetter(1))[-MAX_VIEWS:]
+        self.views += later.views
+        self.seconds += later.seconds
+        self.last_active = max(self.last_active, later.last_active)
+        self.converted = max(self.converted, later.converted)
 
     def sums(self) -> list[int]:
         """As `OUTCOMES` names them."""
@@ -90,7 +115,7 @@ class Outcome(Struct, array_like=True, gc=False):
             min(self.views, MAX_VIEWS),
             min(self.seconds, MAX_SECONDS),
             self.has_returned,
-            self.has_converted,
+            self.converted >= self.enrolled,
         )
         return [1, *(int(value) ** power for value in values for power in (1, 2))]
 
@@ -99,3 +124,19 @@ class Outcome(Struct, array_like=True, gc=False):
             recent, article = dict(self.recent), crc32(activity.article.encode())
             self.views += is_new_view(recent.pop(article, None), activity.time)
             self.recent = [*recent.items(), (article, activity.time)][-MAX_VIEWS:]
+
+
+def apply(outcomes: dict[str, Outcome], activity: Activity, conversion: str | None, may_enrol: bool) -> None:
+    """Changes the outcomes, which are by reader. Of those not enrolled, only conversions are kept."""
+    reader = activity.reader
+    if activity.anonymous:
+        own = [outcomes.pop(id) for id in (reader, activity.anonymous) if id in outcomes]
+        for outcome in sorted(own, key=attrgetter("enrolled")):
+            if outcomes.setdefault(reader, outcome) is not outcome:
+                outcomes[reader].absorb(outcome)
+    elif may_enrol or activity.conversion or reader in outcomes:
+        outcome = outcomes.setdefault(reader, Outcome())
+        if may_enrol and not outcome.variant:
+            outcome.enrol(activity)
+        else:
+            outcome.add(activity, conversion)

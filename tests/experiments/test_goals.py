@@ -138,7 +138,7 @@ def test_a_holdout_is_not_blamed_for_having_no_clicks():
 
 
 def test_a_view_counts_once_in_a_visit_however_many_come_between():
-    outcome = Outcome.starting_with(Activity("r", 0, 0, "0"))
+    (outcome := Outcome()).enrol(Activity("r", 0, 0, "0"))
     for time, article in enumerate([*range(MAX_VIEWS - 1)] * 2):
         outcome.add(Activity("r", time, time, str(article), is_view=True), None)
     assert outcome.views == MAX_VIEWS - 1

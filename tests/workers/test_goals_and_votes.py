@@ -1,12 +1,14 @@
 """From messages to verdicts, through the real store, in batches of any size."""
 
+from itertools import permutations
+
 import pytest
 from msgspec import structs
 
 from readnext.analytics.reports.phase_results import PhaseResults
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.experiments.phases import Phase, Variant
-from readnext.feed.messages import Click, Engagement, Reply, Shown, View
+from readnext.feed.messages import Click, Engagement, Login, Reply, Shown, View
 from readnext.storage.mongo.experiments import ExperimentStore
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis.streams import position_at
@@ -97,6 +99,52 @@ def test_goals_count_from_a_readers_first_request_until_the_phase_ends(bench, ba
     }
 
 
+@each_batch_size
+def test_a_reader_who_logs_in_and_subscribes_counts_once_for_their_first_variant(bench, batch):
+    bench.start(goal="conversion:paid")
+    orders = list(permutations((1, 2, 3)))
+    for number, (login, request, conversion) in enumerate(orders):
+        anonymous, account = f"web:{number}", str(number)
+        bench.reply(0, anonymous, "b")
+        bench.add(Engagement, SECOND, anonymous, seconds=20)
+        bench.add(Login, login * MINUTE, account, anonymous=anonymous)
+        bench.reply(request * MINUTE, account, "a")  # on the same page
+        bench.add(Engagement, conversion * MINUTE, account, conversion="paid")
+        bench.add(Engagement, 4 * MINUTE, account, seconds=10)
+        bench.add(View, DAY, account, article="x")
+    bench.reply(0, "other", "a")
+    found = goals(bench.results(batch))
+    assert found["Conversion: paid", "a"] == (1, "0.00%")
+    assert {goal: result for (goal, variant), result in found.items() if variant == "b"} == {
+        "Conversion: paid": (len(orders), "100.00%"),
+        "Page views per reader": (len(orders), "2.00"),
+        "Reading time per reader": (len(orders), "30.0 s"),
+        "Return within a week": (len(orders), "100.00%"),
+    }
+
+
+@each_batch_size
+def test_a_login_joins_only_what_one_person_did_since_their_first_request(bench, batch):
+    bench.start(goal="conversion:paid")
+    for reader in ("ann", "web:1"):  # before the experiment
+        bench.add(Engagement, -MINUTE, reader, conversion="paid")
+    bench.add(Login, -SECOND, "ann", anonymous="web:1")
+    bench.reply(0, "ann", "a")
+    bench.reply(0, "bob", "a")
+    bench.reply(DAY, "web:2", "b", article="x")  # on a shared computer
+    bench.add(Login, DAY + MINUTE, "bob", anonymous="web:2")
+    bench.reply(2 * DAY, "web:2", "b")  # the next person
+    bench.add(Engagement, 2 * DAY + MINUTE, "web:2", conversion="paid")
+    assert goals(bench.results(batch)) == {
+        ("Conversion: paid", "a"): (2, "0.00%"),
+        ("Conversion: paid", "b"): (1, "100.00%"),
+        ("Page views per reader", "a"): (2, "1.50"),
+        ("Page views per reader", "b"): (1, "1.00"),
+        ("Return within a week", "a"): (2, "50.00%"),
+        ("Return within a week", "b"): (1, "0.00%"),
+    }
+
+
 def test_a_winner_comes_with_a_warning_if_a_guardrail_is_worse(bench):
     bench.start(goal="views")
     for number in range(600):
@@ -114,6 +162,7 @@ def test_a_winner_comes_with_a_warning_if_a_guardrail_is_worse(bench):
 def test_one_address_has_three_readers_in_a_goal(bench, batch):
     bench.start(goal="conversion:paid")
     for number in range(10):
+        bench.add(Engagement, -MINUTE, str(number), conversion="paid")
         for after in (number, HOUR + number):
             bench.reply(after, str(number), "b", sender="today", phase_sender="forger", reports_shown=True)
         bench.add(Engagement, MINUTE, str(number), conversion="paid")

@@ -18,6 +18,7 @@ from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 
 from readnext.analytics.columnar import ColumnarRollup
+from readnext.analytics.outcomes import readers_of
 from readnext.analytics.rollups import COLUMNS, SPAN_OF_GRAIN, TICK, Rollup, RollupChanges
 from readnext.catalogue.cards import Card
 from readnext.durations import DAY, NEVER, SECOND
@@ -96,7 +97,7 @@ class MetricsStore:
         """Adds the changes made by the messages between two positions. After a failure, `recover`."""
         since = min((activity.arrived for activity in changes.activities), default=None)
         phases = [] if since is None else self._experiments.with_goals(publisher, since)
-        active = {(phase.number, activity.reader) for phase in phases for activity in changes.activities}
+        active = {(phase.number, reader) for phase in phases for reader in readers_of(changes.activities)}
         ids = {id_of(publisher, *key[:2]) for key in (*changes.readers, *changes.senders, *active)}
         ids |= {sender_id(publisher, phase, who) for (phase, _), who in changes.senders.items() if who}
         stored = _find(self._readers, ids)

@@ -8,7 +8,7 @@ from msgspec import Struct, convert
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS, ColumnarRollup
-from readnext.analytics.outcomes import OUTCOMES, Activity, Outcome
+from readnext.analytics.outcomes import OUTCOMES, Activity, Outcome, apply, readers_of
 from readnext.analytics.rollups import SURPLUS, Rollup, RollupChanges, RollupRows, add_row, phase_row
 from readnext.durations import HOUR, SECOND
 from readnext.experiments.phases import Phase
@@ -27,7 +27,7 @@ class JournalEntry(Struct, rename={"rollups": "sheets"}):
     """For those of `readers` who came with a public key: whether they have a part in the verdict."""
     senders: dict[tuple[int, str], int] = {}
     """How many readers each has in a phase's verdict."""
-    outcomes: dict[tuple[int, str], Outcome] = {}
+    outcomes: dict[tuple[int, str], Outcome | None] = {}
 
 
 def prepare_entry(
@@ -75,26 +75,32 @@ def _load(
 def _add_outcomes(
     phase: Phase, activities: Sequence[Activity], stored: dict[str, Document], entry: JournalEntry
 ) -> None:
-    before: dict[str, list[int]] = {}
+    publisher, number = phase.publisher, phase.number
+    known = {id: stored.get(id_of(publisher, number, id), {}).get("outcome") for id in readers_of(activities)}
+    outcomes = {reader: convert(each, Outcome) for reader, each in known.items() if each}
+    before, had_outcomes = _sums_by_variant(outcomes), {*outcomes}
     for activity in activities:
-        key = phase.number, activity.reader
-        known = stored.get(id_of(phase.publisher, *key), {})
-        is_enrolled = activity.reader in before or known.get("outcome")
-        may_enrol = activity.phase == phase.number and entry.admitted.get(key) is not False
-        if not (is_enrolled or may_enrol) or activity.arrived > (phase.ended or math.inf):
-            continue
-        _load(phase.publisher, *key, stored, entry)
-        outcome = entry.outcomes.get(key)
-        if activity.reader not in before:
-            before[activity.reader] = outcome.sums() if outcome else [0] * len(OUTCOMES)
-        if outcome:
-            outcome.add(activity, phase.conversion)
-        else:
-            entry.outcomes[key] = Outcome.starting_with(activity)
-    for reader, old in before.items():
-        outcome = entry.outcomes[phase.number, reader]
-        rows = entry.rollups.setdefault(Rollup("phase", 0, phase.number), {})
-        add_row(rows, (outcome.variant, ""), phase_row(OUTCOMES[0], [*map(sub, outcome.sums(), old)]))
+        if activity.arrived <= (phase.ended or math.inf):
+            may_enrol = (
+                activity.phase == number and entry.admitted.get((number, activity.reader)) is not False
+            )
+            apply(outcomes, activity, phase.conversion, may_enrol)
+    for reader in had_outcomes | outcomes.keys():
+        _load(publisher, number, reader, stored, entry)
+        entry.outcomes[number, reader] = outcomes.get(reader)
+    after, nothing = _sums_by_variant(outcomes), [0] * len(OUTCOMES)
+    for variant in sorted(before.keys() | after.keys()):
+        change = [*map(sub, after.get(variant, nothing), before.get(variant, nothing))]
+        rows = entry.rollups.setdefault(Rollup("phase", 0, number), {})
+        add_row(rows, (variant, ""), phase_row(OUTCOMES[0], change))
+
+
+def _sums_by_variant(outcomes: dict[str, Outcome]) -> dict[str, list[float]]:
+    sums: dict[str, list[float]] = {}
+    for outcome in outcomes.values():
+        if outcome.variant:
+            add_row(sums, outcome.variant, outcome.sums())
+    return sums
 
 
 def _vote(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
@@ -118,10 +124,10 @@ def _preferred(totals: _ReaderTotals) -> str | None:
 def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
     """A verdict takes each sender's first readers, whichever variants they are in, for the whole phase."""
     for (phase, reader), sender in changes.senders.items():
-        if known := stored.get(id_of(publisher, phase, reader)):
-            if known.get("is_admitted") is not None:
-                entry.admitted[phase, reader] = known["is_admitted"]
-        elif sender:
+        known = stored.get(id_of(publisher, phase, reader), {})
+        if known.get("is_admitted") is not None:
+            entry.admitted[phase, reader] = known["is_admitted"]
+        elif sender and not known.get("totals"):  # a conversion or a login may have stored the reader
             before = stored.get(sender_id(publisher, phase, sender), {}).get("readers", 0)
             entry.admitted[phase, reader] = entry.senders.setdefault((phase, sender), before) < MAX_READERS
             if entry.admitted[phase, reader]:

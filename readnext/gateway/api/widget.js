@@ -10,7 +10,7 @@
   const STORED = "readnext-reader", TOKEN = "X-Reader-Token";
   const tags = new WeakSet(), lists = new Set(), clicked = new Set(), tracked = new WeakMap();
   let { consent, token } = page, ownConsent = consent;
-  let site, address, article, viewedAs, hasStarted, hasWaited, isOverdue, restores = 0;
+  let site, address, article, viewedAs, viewed, hasStarted, hasWaited, isOverdue, restores = 0;
   let previous = document.referrer.startsWith(location.origin + "/") ? document.referrer.slice(0, 2000) : "";
   let loading = Promise.resolve();
 
@@ -18,9 +18,9 @@
 
   // Storage is read at each use, since another tab or page may withdraw consent. It holds an anonymous id,
   // or "" for a reader who has consented and logged in. Where it is forbidden, the reader stays unknown.
-  const storage = use => {
+  const storage = task => {
     try {
-      return use(localStorage);
+      return task(localStorage);
     } catch {}
   };
   const stored = () => storage(store => store[STORED]);
@@ -76,7 +76,7 @@
   const reportView = () => {
     if (!hasStarted || !site || !article || viewedAs || viewedAs === identity()) return;
     viewedAs = identity();
-    report(site, { type: "view", article, previous });
+    viewed = report(site, { type: "view", article, previous });
   };
 
   // Time counts while the page is visible, for up to 30 s after each sign of life.
@@ -98,6 +98,7 @@
   const logIn = async () => {
     const anonymous = token && identity() && stored();
     if (!anonymous) return;
+    await viewed; // or it could stay behind in the anonymous history
     await call(site, "logins", { anonymous });
     if (stored() == anonymous) localStorage[STORED] = "";
   };
@@ -138,7 +139,7 @@
   const fetchPage = async (list, cursor) => {
     const options = { ...site, ...list.options }, source = sourceOf(list);
     const { placement, limit, category, maxAge, filter, candidates, exclude } = options;
-    const onPage = [...lists].filter(isCurrent).flatMap(each => each.items.map(item => item.id));
+    const onPage = [...lists].filter(isCurrent).flatMap(list => list.items.map(item => item.id));
     const reply = await call(options, "recommendations", {
       ...contextOf(options), article: source, previous, placement, category, cursor,
       limit: limit ? +limit : undefined,
@@ -267,7 +268,7 @@
   // has set stays, except against a new refusal.
   let last = {};
   const follow = all => {
-    const signals = all.map(options => options.consent).filter(signal => signal != null);
+    const signals = all.map(options => options.consent).filter(given => given != null);
     const next = {
       consent: signals.includes("false") ? false : signals.includes("true") || signals[0],
       token: all.map(options => options.token).find(Boolean),

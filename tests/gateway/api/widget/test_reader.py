@@ -11,6 +11,13 @@ from tests.widget_support import STORAGE, Tab, go_back, warning
 
 CONSENT = "(window.readnext ||= {}).consent = true"
 STORED = "localStorage['readnext-reader']"
+SLOW_EVENTS = """{
+    const send = fetch;
+    window.fetch = async (url, options) => {
+        if (url.endsWith("events")) await new Promise((resolve) => setTimeout(resolve, 300));
+        return send(url, options);
+    };
+}"""
 
 
 def after_load(script):
@@ -133,6 +140,7 @@ def test_logging_in_takes_the_history_to_another_device_and_logging_out_leaves_i
     token = api.ok("POST", "tokens", {"reader": "ann"})["token"]
     page.goto(f"{paper.url}/a")
     anonymous = eventually(lambda: readers(api, View))[0]
+    page.add_init_script(SLOW_EVENTS)  # the login must not overtake this page's view
     page.goto(f"{paper.url}/b")
     page.evaluate("(token) => readnext.token = token", token)
     page.wait_for_function(f"{STORED} === ''")

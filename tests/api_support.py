@@ -11,7 +11,6 @@ from urllib.parse import quote, urlencode
 from readnext.storage.mongo.api_keys import ApiKeys
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.workers.jobs.archiver import Archiver
-from tests.support import eventually
 
 Answer = namedtuple("Answer", "status body headers")
 
@@ -24,9 +23,7 @@ class Api:
     def key(self, scope, **options):
         with self.system.stores() as stores:
             key = ApiKeys(stores).create(self.publisher, scope, **options)
-        # Requests and events go to different gateways. Neither probe stores anything.
-        eventually(lambda: self.call("GET", "recommendations?limit=0", key=key).status == 400)
-        eventually(lambda: self.call("POST", "events", {}, key=key).status == 400)
+        self.system.await_gateways()
         return key
 
     def call(self, method, path, body=None, key=..., headers=None, source="127.0.0.1"):
@@ -72,6 +69,7 @@ class Api:
     def rule(self, method, *arguments):
         with self.system.stores() as stores:
             getattr(RuleStore(stores), method)(self.publisher, *arguments)
+        self.system.await_gateways()
 
     def archived(self, kind=object):
         """The publisher's messages of one type, without our replies."""

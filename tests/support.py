@@ -6,6 +6,9 @@ import re
 import time
 from itertools import count
 
+import psutil
+
+from readnext.durations import DAY, MINUTE, SECOND
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
@@ -33,6 +36,25 @@ def eventually(check, seconds=60):
 
 def now():
     return time.time_ns() // 1_000_000
+
+
+def avoid_midnight():
+    """An address's quota is renewed at midnight UTC, which would spoil a test that counts it."""
+    if (left := DAY - now() % DAY) < 2 * MINUTE:
+        time.sleep(left / SECOND + 0.1)
+
+
+def suspend(process):
+    """Returns once it has stopped. After the signal alone, its threads may run for some milliseconds."""
+    process.suspend()
+    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:  # it was reaped between the two calls
+        return True
 
 
 class Running(System):
@@ -66,6 +88,11 @@ class Running(System):
 
         with self.stores() as stores:
             until_none(unsettled, "the system to settle")
+        self.await_gateways()
+
+    def await_gateways(self):
+        """Waits until all have what is published. A reply from one says nothing of the others."""
+        with self.stores() as stores:
             eventually(lambda: gateways_are_current(stores))
 
     def remove_lists(self, is_left_over):

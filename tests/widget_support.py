@@ -1,5 +1,7 @@
 """A publisher's pages with the widget on them, and a reader's browser."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 PATIENCE = 20_000
@@ -25,6 +27,15 @@ def go_back(page):
     """Fails unless the page comes from the back/forward cache."""
     page.go_back(wait_until="commit")
     page.wait_for_function("window.isRestored")
+
+
+@contextmanager
+def leaving_and_coming_back(page):
+    """Ends once every list is redrawn, since a click during a redraw is lost."""
+    page.evaluate("document.querySelectorAll('.readnext a').forEach((link) => link.dataset.old = 1)")
+    yield
+    go_back(page)
+    expect(page.locator("[data-old]")).to_have_count(0)
 
 
 class Tab:

@@ -6,7 +6,7 @@ from readnext.durations import DAY
 from readnext.storage.redis import lists
 from tests.catalogue.model import Model
 from tests.catalogue.newsroom import Newsroom, rss
-from tests.support import LONG_DEADLINE, Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually, suspend
 from tests.wall_clock import WallClock
 
 PUBLISHER = "gazette"
@@ -84,7 +84,7 @@ class Walk:
         live = self.cards()
         with self.system.stores() as stores:
             worker = self.system.processes()["worker archive catalogue"][0]  # the rest parse feeds
-            worker.suspend()
+            suspend(worker)
             stores.mongo.drop_collection("catalogue_checkpoints")
             stores.mongo.drop_collection("catalogue_entries")
             lists.ListWriter(stores.redis, PUBLISHER, "catalogue").withdraw()

@@ -132,6 +132,7 @@ def test_only_the_publisher_undoes_a_withdrawal(system, newsroom, tmp_path):
 
 
 def test_a_delete_says_whether_there_was_an_article_and_holds_either_way(newsroom):
+    newsroom.settle()  # a delete waits only so long for a new publisher's jobs to start
     newsroom.put("just now")
     assert newsroom.delete("just now").status == 200
     for _ in range(2):

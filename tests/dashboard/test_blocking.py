@@ -20,7 +20,7 @@ def api(system):
     api.put("1", url=LINK)
     api.put("2", url=LINK)
     api.put("3", url=f"{LINK}-fire/", title="Fire  at\N{NO-BREAK SPACE}the harbour")
-    eventually(lambda: api.ok("GET", "articles/3")["is_current"])
+    eventually(lambda: api.call("GET", "articles/3").body.get("is_current"))
     api.settle()
     return api
 

@@ -11,6 +11,8 @@ from readnext.experiments.phases import Variant
 from readnext.feed.links import article_id
 from readnext.storage.mongo.editorial import RuleStore
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
+from readnext.storage.redis import keys
+from readnext.storage.redis.leases import WorkUnit
 from tests.dashboard.realistic_site import article
 from tests.dashboard.support import rows
 from tests.support import eventually, now
@@ -174,12 +176,14 @@ def test_fixing_a_bandits_weights_keeps_its_present_split(log_in, news, site):
 
 def test_a_promotion_is_not_said_to_serve_before_it_does(log_in, news, site):
     store, variants = ExperimentStore(news.stores.mongo), [Variant("a", "popular"), Variant("b", "ring")]
-    store.open(store.change(site.publisher, "test", lambda phase: phase.start("x", variants)), now())
-    page = log_in("root", f"/experiment?publisher={site.publisher}")
-    page.get_by_label("Serve to everyone").select_option("b")
-    page.get_by_role("button", name="Promote").click()
-    expect(page.locator("#pending")).to_contain_text("Not yet serving")
-    page.get_by_label("Recommender 2").fill("half typ")
+    with news.stores.leases.suspended([WorkUnit("ring", keys.partition_of(site.publisher))]):
+        store.open(store.change(site.publisher, "test", lambda phase: phase.start("x", variants)), now())
+        page = log_in("root", f"/experiment?publisher={site.publisher}")
+        page.get_by_label("Serve to everyone").select_option("b")
+        page.get_by_role("button", name="Promote").click()
+        expect(page.locator("#pending")).to_contain_text("Not yet serving")
+        page.wait_for_load_state()  # for the script that notes the typing
+        page.get_by_label("Recommender 2").fill("half typ")
     site.publish(1)
     expect(page.locator("#outdated")).to_be_visible()
     expect(page.get_by_label("Recommender 2")).to_have_value("half typ")

@@ -8,7 +8,7 @@ import pytest
 
 from readnext.feed.messages import Click
 from readnext.storage.mongo.experiments import read_plan
-from tests.support import LONG_DEADLINE, Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually, suspend
 
 LOGIN = {"Authorization": "Basic " + b64encode(b"ana:open sesame").decode()}
 PATHS = ("/", "/experiment", "/breakdowns", "/health", "/articles", "/rules", "/preview", "/metrics")
@@ -48,7 +48,7 @@ def test_without_a_login_only_local_requests_are_served(system):
 
 def test_health_and_metrics_say_which_store_hangs(own):
     [mongodb] = own.processes()["mongodb"]
-    mongodb.suspend()
+    suspend(mongodb)
     try:
         with ThreadPoolExecutor() as pool:
             health, metrics = pool.map(
@@ -68,7 +68,7 @@ def test_health_keeps_the_history_of_a_killed_gateway_and_a_paused_redis(own):
     own.processes()["gateway"][0].kill()
     eventually(lambda: "was killed or hung" in health("?csv=incidents"))
     redis = own.processes()["redis"][0]
-    redis.suspend()
+    suspend(redis)
     try:
         # Twice, which takes longer than the monitor's own look.
         assert all("<li>Redis does not answer" in health() for _ in range(2))
@@ -90,7 +90,7 @@ def test_an_experiment_and_its_metrics_outlive_a_wiped_redis_and_a_stop(own):
         assert eventually(lambda: read_plan(stores.redis, site.publisher)).phase.experiment == "x"
     own.send(Click(site.publisher, reader="1", clicked="1"))
     own.settle()
-    own.processes()["worker statistics"][0].suspend()
+    suspend(own.processes()["worker statistics"][0])
     site.ask(reader=1)
     own.processes()["worker statistics"][0].kill()
     own.stop()

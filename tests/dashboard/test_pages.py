@@ -85,6 +85,7 @@ def test_filters_live_in_the_url_and_follow_from_page_to_page(page, busy):
     page.select_option("[name=recommender]", "popular")
     expect(page.locator("#clicks .value")).to_have_text("25")
     expect(page.locator("#table-publisher")).not_to_contain_text("Clicks not ours")
+    page.wait_for_load_state()  # for the script that follows the menus
     page.select_option("[name=range]", "7d")
     page.wait_for_url(re.compile("7d"))
     page.get_by_role("link", name="Breakdowns").click()
@@ -185,6 +186,7 @@ def test_a_placement_gets_a_holdout_and_then_interleaving_from_the_page(page, sy
     page.locator("[name=mode]").select_option("interleaved")
     page.get_by_role("button", name="Start").click()
     expect(page.locator("#table-variants")).to_contain_text("Votes")
+    page.wait_for_load_state()
     page.locator("select[name=placement]").select_option("default")
     expect(page.get_by_role("heading", name="Start an experiment")).to_be_visible()
 
@@ -286,6 +288,7 @@ def test_a_placement_is_made_ruled_previewed_and_reported(page, system, site):
     site.publish(1, 2, 3)
     for article, category in enumerate(("Sport", "Sport", "News"), 1):
         site.view(article, categories=(category,))
+    eventually(lambda: "Story 2" in system.http("GET", f"/articles?publisher={site.publisher}")[1])
     page.goto(f"/placements?publisher={site.publisher}")
     page.get_by_label("Name").fill("sport")
     page.get_by_label("Filters").fill(f"category:sport\n{MARKUP}")

@@ -26,7 +26,7 @@ from readnext.storage.redis import keys
 from readnext.storage.redis.service_registry import ServiceInstance
 from readnext.storage.redis.streams import Delivery
 from readnext.workers.erasure import forget
-from tests.support import LONG_DEADLINE, Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now, suspend
 
 READER, OTHER = "31415926535", "27182818284"
 
@@ -220,7 +220,7 @@ def test_a_command_waits_out_a_silent_scan(own, monkeypatch):
     monkeypatch.setattr(connect, "_MONGO_SOCKET_TIMEOUT_MS", 200)
     [mongodb] = own.processes()["mongodb"]
     with opened(own.settings) as stores:
-        mongodb.suspend()
+        suspend(mongodb)
         Timer(1.5, mongodb.resume).start()
         assert stores.archive.of_readers(["nobody"], None) == {}
 

@@ -23,7 +23,7 @@ from readnext.local.programs import locate
 from readnext.local.supervisor import ChildProcess
 from readnext.storage.connect import open_redis
 from tests.api_support import Website
-from tests.support import LONG_DEADLINE, Running, eventually
+from tests.support import LONG_DEADLINE, Running, eventually, has_ended, suspend
 
 RELEASE = "67a7317"
 READERS = range(101, 113)
@@ -120,13 +120,7 @@ def end(processes, how):
         with suppress(psutil.NoSuchProcess):  # a feed's parser ends with its worker
             how(process)
 
-    def is_over(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    eventually(lambda: all(map(is_over, processes)), 60)
+    eventually(lambda: all(map(has_ended, processes)), 60)
 
 
 def check_out(folder):
@@ -187,7 +181,7 @@ def fill(old, folder):
 def crash(old):
     """Leaves one message in a stream that is not archived, and others in the spool."""
     processes = old.system.processes()
-    processes["up"][0].suspend()  # or it would restart the processes
+    suspend(processes["up"][0])  # or it would restart the processes
     try:
         workers = [each for name, own in processes.items() if name.startswith("worker") for each in own]
         end(workers, psutil.Process.terminate)

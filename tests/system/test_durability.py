@@ -14,7 +14,7 @@ from readnext.gateway.ingest.spool import ARTICLES, Spool
 from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis import keys
 from readnext.storage.redis.streams import Delivery, receipts
-from tests.support import LONG_DEADLINE, Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now, suspend
 from tests.system.test_outages import paused
 
 ARCHIVER = "worker archive catalogue"
@@ -72,7 +72,7 @@ def test_a_withdrawal_is_appended_again_each_time_redis_loses_it_and_only_then(o
 
 
 def test_a_withdrawal_outlives_the_loss_of_every_process_and_of_redis(own, site):
-    own.processes()[ARCHIVER][0].suspend()
+    suspend(own.processes()[ARCHIVER][0])
     site.publish(2, withdrawn=True)
     processes = [each for group in own.processes().values() for each in group]
     for act in (psutil.Process.suspend, psutil.Process.kill):

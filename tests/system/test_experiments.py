@@ -11,7 +11,7 @@ from readnext.serving.placements import Placement
 from readnext.storage.mongo.experiments import ExperimentStore, read_plan
 from readnext.storage.mongo.placements import PlacementStore
 from tests.api_support import Api
-from tests.support import eventually
+from tests.support import eventually, suspend
 
 NEWEST, MOST_READ = [3], [1]
 
@@ -67,7 +67,7 @@ def test_start_reweight_and_promote_with_no_restart(system, site):
 def test_a_phase_waits_for_its_models(system, site):
     [models] = system.processes()["worker models"]
     with system.stores() as stores:
-        models.suspend()
+        suspend(models)
         try:
             variants = [Variant("a", "most-recent"), Variant("b", "ring")]
             ExperimentStore(stores.mongo).change(

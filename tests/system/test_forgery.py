@@ -13,7 +13,7 @@ from readnext.storage.mongo.metrics import MetricsStore
 from readnext.storage.redis.streams import encode
 from readnext.workers.jobs.experiment_controller import _bandit_shares
 from tests.api_support import Api
-from tests.support import LONG_DEADLINE, Running
+from tests.support import LONG_DEADLINE, Running, avoid_midnight
 
 FORGER, OFFICE = "127.66.66.66", "127.77.77.77"
 
@@ -22,6 +22,7 @@ class Trial:
     """An experiment on two variants, both of which offer all six articles."""
 
     def __init__(self, system, *options):
+        avoid_midnight()
         self.system, self.api = system, Api(system)
         self.publisher = self.api.publisher
         self.api.publish(*"abcdef")

@@ -19,7 +19,7 @@ from readnext.storage.mongo.publishers import SavedPublishers
 from readnext.storage.redis import keys
 from readnext.storage.redis.leases import holder_of
 from tests.api_support import Api
-from tests.support import Running, eventually
+from tests.support import Running, eventually, suspend
 
 LIMITS = """
 deadline = "1s"
@@ -48,7 +48,7 @@ def stores(own):
 @contextmanager
 def paused(system, name):
     [paused] = system.processes()[name]
-    paused.suspend()
+    suspend(paused)
     try:
         yield
     finally:

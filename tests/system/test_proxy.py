@@ -8,7 +8,7 @@ import pytest
 from readnext.analytics.address_quota import MAX_REQUESTS
 from readnext.storage import health
 from tests.api_support import Api
-from tests.support import Running, eventually
+from tests.support import Running, avoid_midnight, eventually
 
 TRUSTED, UNTRUSTED = "127.0.0.2", "127.0.0.3"
 LOGIN = "name:password"
@@ -40,6 +40,7 @@ def is_warned(system):
 
 
 def test_an_untrusted_proxy_is_reported_everywhere_and_its_readers_still_get_lists(api):
+    avoid_midnight()
     system = api.system
     assert WARNING not in system.log.read_text()
     ask(api, UNTRUSTED, (f"198.51.100.{number}" for number in range(60)))

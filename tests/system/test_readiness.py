@@ -23,7 +23,7 @@ from readnext.storage.redis.leases import WorkUnit
 from readnext.storage.redis.state_parts import CARDS
 from tests.api_support import Api
 from tests.operations.test_importing import table
-from tests.support import LONG_DEADLINE, Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now, suspend
 from tests.system.test_outages import paused
 
 
@@ -83,9 +83,9 @@ def test_the_port_waits_for_the_catalogue_and_ready_for_the_models_and_both_say_
     site.publish(1, 2)
     own.settle()
     with own.stores() as stores, ThreadPoolExecutor(1) as aside:
-        own.processes()["worker archive catalogue"][0].suspend()
+        suspend(own.processes()["worker archive catalogue"][0])
         site.publish(2, withdrawn=True)
-        own.processes()["up"][0].suspend()
+        suspend(own.processes()["up"][0])
         own.processes()["worker archive catalogue"][0].kill()
         own.process.terminate()
         own.processes()["up"][0].resume()

@@ -17,7 +17,7 @@ from readnext import settings
 from readnext.lab.system import free_port
 from tests.api_support import Website
 from tests.support import LONG_DEADLINE, eventually
-from tests.widget_support import HEAD, OVERFLOW, Tab, go_back, photo
+from tests.widget_support import HEAD, OVERFLOW, Tab, leaving_and_coming_back, photo
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "site.md"
 SECTIONS = {
@@ -180,10 +180,10 @@ def browse(page, site, folder):
     page.goto(f"{site.url}/news/0")
     read = [ARTICLES[0][1], listed(page, on_article)[0]]
     photograph(page, folder / "article")
-    page.get_by_role("link", name=read[1]).click()
-    expect(page.locator("h1")).to_have_text(read[1])
-    listed(page, on_article)
-    go_back(page)
+    with leaving_and_coming_back(page):
+        page.get_by_role("link", name=read[1]).click()
+        expect(page.locator("h1")).to_have_text(read[1])
+        listed(page, on_article)
     expect(page.get_by_role("link", name=read[1])).to_have_count(0)
     for total in (19, 20):  # all that are unread
         page.get_by_role("button", name="More stories").click()
@@ -194,11 +194,11 @@ def browse(page, site, folder):
     assert page.evaluate(READER) == reader is not None
 
     sent = []
-    page.get_by_role("link", name="Privacy").click()
-    page.wait_for_url("**/privacy")
-    page.evaluate("answer(false)")
-    page.on("request", lambda request: request.post_data and sent.append(request.post_data))
-    go_back(page)
+    with leaving_and_coming_back(page):
+        page.get_by_role("link", name="Privacy").click()
+        page.wait_for_url("**/privacy")
+        page.evaluate("answer(false)")
+        page.on("request", lambda request: request.post_data and sent.append(request.post_data))
     page.locator(".readnext a").first.click()
     listed(page, on_article)
     assert sent and reader not in "".join(sent) and page.evaluate(READER) is None

@@ -7,8 +7,9 @@ import pytest
 from readnext.durations import DAY, HOUR
 from readnext.storage import health
 from readnext.storage.redis import keys
+from readnext.storage.redis.clock import read as read_clock
 from readnext.storage.redis.streams import END
-from tests.support import LONG_DEADLINE, Running, eventually, now
+from tests.support import LONG_DEADLINE, Running, eventually, now, suspend
 from tests.wall_clock import WallClock
 
 LONG_AGO = now() - 400 * DAY
@@ -142,7 +143,7 @@ def test_a_stream_that_is_ahead_of_the_clock_is_trimmed_and_shows_its_lag(own, c
         site.view(3)
         [(entry, _)] = stores.redis.xrevrange(names.stream, count=1)
         own.settle()
-        models.suspend()
+        suspend(models)
         try:
             site.view(3)
             eventually(lambda: 0.5 < health.check(stores).lag < 30)
@@ -157,6 +158,8 @@ def test_a_jump_outlives_neither_a_restart_nor_a_rebuild_nor_a_wiped_redis(own, 
         site.view(3)
         site.publish(4)
         time.sleep(1.5)
+        with own.stores() as stores:
+            eventually(lambda: read_clock(stores.redis).seen > now() + 59 * DAY)
         own.processes()["worker models"][0].kill()  # its leases seem good for 60 days
         own.stop()
     own.start()
@@ -168,7 +171,7 @@ def test_a_jump_outlives_neither_a_restart_nor_a_rebuild_nor_a_wiped_redis(own, 
         learns_on(site)
         own.settle()
         expected = site.ask()
-        own.processes()["worker models"][0].suspend()
+        suspend(own.processes()["worker models"][0])
         for job, _ in own.settings.chain():
             stores.snapshots.discard(site.publisher, job)
         own.processes()["worker models"][0].kill()

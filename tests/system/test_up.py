@@ -8,14 +8,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import pytest
 
 from readnext.lab.load.connection import Connection
 from readnext.local import programs
 from readnext.local.up import share_pools
 from readnext.nginx.config import POOLS
-from tests.support import Running, eventually
+from tests.support import Running, eventually, has_ended, suspend
 
 SECRET = "correct-horse-battery"
 
@@ -29,10 +28,6 @@ def own(tmp_path_factory):
 
 def everything(system):
     return [process for processes in system.processes().values() for process in processes]
-
-
-def are_gone(processes):
-    return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
 
 
 @pytest.mark.parametrize("gateways", [1, 2, 3, 8])
@@ -78,7 +73,7 @@ def test_without_redis_replies_come_from_memory_and_nothing_is_lost(own):
     own.settle()
     [redis] = own.processes()["redis"]
     began = time.time()
-    redis.suspend()
+    suspend(redis)
     try:
         site.view(2, reader=1)
         assert 1 not in site.ask(article=1, reader=1)
@@ -97,7 +92,7 @@ def test_every_killed_process_comes_back_and_nothing_is_lost(own):
         site.ask(sent := sent + 1)
         victim = own.processes()[name][-1 if name != "nginx" else 1]
         victim.kill()
-        eventually(lambda victim=victim: are_gone([victim]))
+        eventually(lambda victim=victim: has_ended(victim))
         eventually(lambda name=name: name in own.processes() and own.is_ready())
     own.settle()
     exported = own.exported("--publisher", site.publisher)
@@ -108,7 +103,7 @@ def test_every_killed_process_comes_back_and_nothing_is_lost(own):
 
 def test_the_secret_is_in_no_log(own):
     [up], gateways = own.processes()["up"], own.processes()["gateway"]
-    up.suspend()  # so that the gateways stay dead until NGINX has complained
+    suspend(up)  # so that the gateways stay dead until NGINX has complained
     try:
         for gateway in gateways:
             gateway.kill()
@@ -124,17 +119,21 @@ def test_the_secret_is_in_no_log(own):
 def test_a_gateway_that_was_silent_serves_as_soon_as_it_is_back(own):
     """Its heartbeat lapses before the other's, so that NGINX is last told of the other alone."""
     [up], (first, second) = own.processes()["up"], own.processes()["gateway"]
-    [supervisor, *_], file = own.processes()["nginx"], own.folder / "nginx" / "nginx.conf"
+    [supervisor, *_], file = own.processes()["nginx"], own.folder / "nginx" / "members.json"
+
+    def serving():
+        return [each for each in json.loads(file.read_text()) if each["role"] == "gateway" and each["duties"]]
 
     with ExitStack() as stack, own.stores() as stores:
-        eventually(lambda: "max_conns=48" in file.read_text())  # it knows both
+        eventually(lambda: {first.pid, second.pid} <= {member.pid for member in stores.registry.members()})
+        eventually(lambda: len(serving()) == 2)
         before = {each.pid for each in own.processes()["nginx"][2:]}
         for each in up, first:
-            each.suspend()
+            suspend(each)
             stack.callback(each.resume)
         eventually(lambda: first.pid not in {member.pid for member in stores.registry.members()})
         eventually(lambda: before.isdisjoint(each.pid for each in own.processes()["nginx"]))  # reloaded
-        supervisor.suspend()
+        suspend(supervisor)
         stack.callback(supervisor.resume)
         second.kill()
         first.resume()
@@ -152,7 +151,7 @@ def test_it_leaves_nothing_behind_and_comes_back_with_its_data_and_models(own, h
     processes = everything(own)
     own.process.send_signal(how)
     assert own.process.wait() == (0 if how == signal.SIGINT else -how)
-    eventually(lambda: are_gone(processes), 0 if how == signal.SIGINT else 60)
+    eventually(lambda: all(map(has_ended, processes)), 0 if how == signal.SIGINT else 60)
     assert len(own.exported("--publisher", site.publisher)) == 7  # with no system running
     own.start()
     assert site.ask(reader=9) == [2, 1]

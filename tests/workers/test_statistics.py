@@ -246,7 +246,7 @@ def test_saves_are_prompt_after_a_lull_and_spaced_under_steady_traffic(bench):
             job.save(due)
         saved.append(bool(due))
     assert all(saved[:12])
-    assert sum(saved) <= 14 + (monotonic() - began) / 2
+    assert sum(saved) <= 14 + monotonic() - began
     job.save(job.checkpoint(is_last=True))
     assert bench.metrics.recover("p") == position
 

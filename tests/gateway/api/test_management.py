@@ -18,6 +18,7 @@ def test_an_article_is_read_back_as_it_was_just_written(api):
     sent = {"title": "Harbour", "url": "https://news.example/h", "text": "It is open.", "kicker": "Port"}
     sent |= {"author": "A", "language": "en", "categories": ["x"], "keywords": ["sea"], "withdrawn": False}
     sent |= {"published_at": "2020-01-02T09:30:00Z", "expires_at": "2999-01-01T00:00:00Z", "image": "/h.png"}
+    api.settle()  # a read waits only so long for a new publisher's jobs to start
     for text in ("It is shut.", "It is open."):
         api.ok("POST", "articles", [sent | {"id": id, "text": text + id, "url": f"/{id}"} for id in "gh"])
         assert api.ok("GET", "articles/h")["text"] == text + "h"

@@ -9,6 +9,9 @@ from tests.support import eventually
 
 
 def test_reading_time_leaves_out_idle_time_and_like_a_conversion_needs_consent(api, paper, page, tab):
+    def reported():
+        return {each.conversion or each.article: each.seconds for each in api.archived(Engagement)}
+
     paper.publish("abc", attributes="data-consent=true")
     page.clock.install()
     page.goto(f"{paper.url}/a")
@@ -18,12 +21,13 @@ def test_reading_time_leaves_out_idle_time_and_like_a_conversion_needs_consent(a
     page.keyboard.press("ArrowDown")
     page.clock.fast_forward("10:00")
     page.evaluate("readnext.view('c'); readnext.convert('paid'); readnext.consent = false")
+    eventually(lambda: {"b", "paid"} <= reported().keys())  # or the next jump would time their calls out
     page.clock.fast_forward("00:20")
     page.evaluate(
         "readnext.convert('secret'); readnext.view('a'); readnext.consent = true; readnext.convert('last')"
     )
-    eventually(lambda: {"paid", "last"} <= {each.conversion for each in api.archived(Engagement)})
-    found = {each.conversion or each.article: each.seconds for each in api.archived(Engagement)}
+    eventually(lambda: "last" in reported())
+    found = reported()
     found.pop("a", None)  # however long the page took to load
     assert found == {"b": 60, "paid": 0, "last": 0}
 

@@ -12,7 +12,7 @@ from readnext.durations import DAY, MINUTE, SECOND
 from readnext.feed import orp
 from readnext.feed.messages import Article, Request, View
 from readnext.feed.orp import encoder
-from readnext.lab.system import System, gateways_are_current
+from readnext.lab.system import System
 from readnext.lab.waiting import until_none
 from readnext.storage import health
 from readnext.storage.redis import lists
@@ -93,7 +93,7 @@ class Running(System):
     def await_gateways(self):
         """Waits until all have what is published. A reply from one says nothing of the others."""
         with self.stores() as stores:
-            eventually(lambda: gateways_are_current(stores))
+            eventually(lambda: self.gateways_are_current(stores))
 
     def remove_lists(self, is_left_over):
         """Lists that a test wrote itself have no worker, and would hold up `settle` until they are swept."""

@@ -36,15 +36,6 @@ def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
     return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
 
 
-def gateways_are_current(stores: Stores) -> bool:
-    """Whether every gateway has applied all that is published."""
-    latest = [stores.redis.hget(names.marks, "changed") for names in keys.OF]
-    applied = [_offsets_at(each.address) for each in stores.registry.members() if each.role == "gateway"]
-    return bool(applied) and all(
-        own and all(id in (None, offset) for id, offset in zip(latest, own, strict=True)) for own in applied
-    )
-
-
 def _offsets_at(address: str) -> list[bytes] | None:
     """None if the gateway there cannot tell yet."""
     is_unix, (host, _, port) = address.startswith("unix:"), address.rpartition(":")
@@ -97,6 +88,14 @@ class System:
 
     def stores(self) -> Stores:
         return Stores(self.settings.redis, self.settings.mongodb)
+
+    def gateways_are_current(self, stores: Stores) -> bool:
+        """Whether every gateway has applied all that is published. After a wipe, each must register again."""
+        latest = [stores.redis.hget(names.marks, "changed") for names in keys.OF]
+        applied = [_offsets_at(each.address) for each in stores.registry.members() if each.role == "gateway"]
+        return len(applied) >= self.settings.gateways and all(
+            own and all(id in (None, at) for id, at in zip(latest, own, strict=True)) for own in applied
+        )
 
     def spool_files(self) -> list[Path]:
         """What a gateway would append again if Redis were wiped now."""

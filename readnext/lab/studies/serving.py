@@ -18,7 +18,7 @@ from readnext.lab.load import log_replay
 from readnext.lab.load.connection import Answer
 from readnext.lab.load.sender import Outgoing, send
 from readnext.lab.studies.tables import StudyTable
-from readnext.lab.system import System, gateways_are_current
+from readnext.lab.system import System
 from readnext.recommenders import registry
 from readnext.recommenders.base import Publisher
 from readnext.storage import health
@@ -82,7 +82,7 @@ def _serve(system: System, posts: Sequence[tuple[Message, bytes]]) -> dict[int, 
                     each.owner: each.lag for each in health.check(stores).lists if each.publisher == publisher
                 }
                 time.sleep(_POLL_SECONDS)
-                if expected <= lags.keys() and not any(lags.values()) and gateways_are_current(stores):
+                if expected <= lags.keys() and not any(lags.values()) and system.gateways_are_current(stores):
                     break
                 if time.monotonic() > give_up:
                     raise UserError(f"the workers have stopped publishing: {system.log.read_text()[-500:]}")

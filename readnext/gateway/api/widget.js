@@ -96,9 +96,9 @@
   };
 
   const logIn = async () => {
+    if (token && stored()) await viewed; // or it could stay behind in the anonymous history
     const anonymous = token && identity() && stored();
     if (!anonymous) return;
-    await viewed; // or it could stay behind in the anonymous history
     await call(site, "logins", { anonymous });
     if (stored() == anonymous) localStorage[STORED] = "";
   };

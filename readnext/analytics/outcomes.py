@@ -4,6 +4,7 @@ A reader is enrolled by the request, and not by seeing the list, which a holdout
 A login makes one reader of two, who stays in the variant of the earlier enrolment.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from operator import attrgetter, itemgetter
 from zlib import crc32
@@ -23,6 +24,8 @@ RETURN_WITHIN = 7 * DAY
 READER_GOALS = tuple(goal for goal in GOALS if goal != CTR)
 OUTCOMES = ("enrolled", *(f"{goal}{power}" for goal in READER_GOALS for power in ("", "_squared")))
 """The columns of a phase that hold the sums over its readers."""
+MERGED = "merged"
+"""The column that counts the enrolments that a login has joined to an earlier one."""
 
 
 class Activity(Struct, array_like=True, gc=False):
@@ -75,6 +78,10 @@ class Outcome(Struct, array_like=True, gc=False):
     has_returned: bool = False
     converted: int = -1
     """The time of the latest conversion. One before the enrolment may yet count, after a login."""
+    has_moved: bool = False
+    """To an account. The id is not enrolled again, or one address could enrol any number of readers."""
+    merged_from: str = ""
+    """The variant that lost a reader by that login."""
 
     def enrol(self, reply: Activity) -> None:
         """Its page counts as viewed, whether that view arrives before the request or after."""
@@ -98,7 +105,8 @@ class Outcome(Struct, array_like=True, gc=False):
     def absorb(self, later: "Outcome") -> None:
         """Adds what the same person did under another id."""
         if later.variant and later.enrolled - self.enrolled <= RETURN_WITHIN:
-            self.has_returned |= later.has_returned or later.enrolled - self.last_active > VISIT
+            before = self.last_active if self.last_active - self.enrolled <= RETURN_WITHIN else self.enrolled
+            self.has_returned |= later.has_returned or later.enrolled - before > VISIT
         recent = dict(self.recent)
         for article, time in later.recent:
             self.views -= not is_new_view(recent.get(article), time)
@@ -130,13 +138,28 @@ def apply(outcomes: dict[str, Outcome], activity: Activity, conversion: str | No
     """Changes the outcomes, which are by reader. Of those not enrolled, only conversions are kept."""
     reader = activity.reader
     if activity.anonymous:
-        own = [outcomes.pop(id) for id in (reader, activity.anonymous) if id in outcomes]
-        for outcome in sorted(own, key=attrgetter("enrolled")):
-            if outcomes.setdefault(reader, outcome) is not outcome:
-                outcomes[reader].absorb(outcome)
+        _log_in(outcomes, activity.anonymous, reader)
     elif may_enrol or activity.conversion or reader in outcomes:
         outcome = outcomes.setdefault(reader, Outcome())
-        if may_enrol and not outcome.variant:
+        if may_enrol and not (outcome.variant or outcome.has_moved):
             outcome.enrol(activity)
         else:
             outcome.add(activity, conversion)
+
+
+def sums_by_variant(outcomes: Iterable[Outcome]) -> dict[str, Counter[str]]:
+    sums = defaultdict[str, Counter[str]](Counter)
+    for outcome in outcomes:
+        if outcome.variant:
+            sums[outcome.variant].update(dict(zip(OUTCOMES, outcome.sums(), strict=True)))
+        elif outcome.merged_from:
+            sums[outcome.merged_from][MERGED] += 1
+    return sums
+
+
+def _log_in(outcomes: dict[str, Outcome], anonymous: str, account: str) -> None:
+    if (moved := outcomes.get(anonymous)) and not moved.has_moved:
+        first, later = sorted((outcomes.get(account, Outcome()), moved), key=attrgetter("enrolled"))
+        first.absorb(later)
+        outcomes[account] = first
+        outcomes[anonymous] = Outcome(has_moved=bool(moved.variant), merged_from=later.variant)

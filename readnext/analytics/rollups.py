@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from readnext.analytics.attribution_state import AttributedClick, Dimensions, ServedList, owner_of
-from readnext.analytics.outcomes import OUTCOMES, Activity
+from readnext.analytics.outcomes import MERGED, OUTCOMES, Activity
 from readnext.durations import DAY, HOUR, MINUTE, SECOND
 from readnext.experiments import bandit
 from readnext.experiments.verdict import Moments
@@ -53,6 +53,7 @@ COLUMNS = {
         *SURPLUS,
         "votes",
         *OUTCOMES,
+        MERGED,
     ),
 }
 """A row is named by an `owner_of` and a value. Traffic has times for values; a phase, variants and times.

@@ -6,6 +6,7 @@ from the delta method, and the interval is a confidence sequence, which holds ho
 
 import math
 from collections.abc import Sequence
+from operator import add
 from typing import NamedTuple
 
 from readnext.experiments.goals import GOALS, Goal
@@ -132,13 +133,18 @@ def split_p(shares: Sequence[float], readers: Sequence[float]) -> float | None:
     )
 
 
-def judge(phase: Phase, moments: Sequence[Moments], mixed: float = 0) -> Verdict:
-    """`mixed` is the number of readers who were seen in more than one variant."""
+def judge(
+    phase: Phase, moments: Sequence[Moments], mixed: float = 0, merged: Sequence[float] = ()
+) -> Verdict:
+    """`mixed` is the number of readers who were seen in more than one variant.
+
+    `merged` are, by variant, those who were assigned to it and whom a login has taken out of its moments.
+    """
     if phase.floor is not None:
         reason = "It moves traffic towards what works, so its variants' readers cannot be compared fairly."
         return Verdict("bandit", "A bandit gives no verdict", reason)
     readers = [each.readers for each in moments]
-    chance = split_p(phase.shares, readers)
+    chance = split_p(phase.shares, [*map(add, readers, merged)] or readers)
     if chance is not None and chance < SPLIT_ALPHA:
         reason = (
             "Chance does not explain how unevenly the readers are split. Perhaps one variant's lists are "

@@ -132,13 +132,15 @@ def test_a_login_joins_only_what_one_person_did_since_their_first_request(bench,
     bench.reply(0, "ann", "a")
     bench.reply(0, "bob", "a")
     bench.reply(DAY, "web:2", "b", article="x")  # on a shared computer
-    bench.add(Login, DAY + MINUTE, "bob", anonymous="web:2")
-    bench.reply(2 * DAY, "web:2", "b")  # the next person
-    bench.add(Engagement, 2 * DAY + MINUTE, "web:2", conversion="paid")
+    bench.add(View, 8 * DAY, "bob", article="y")  # too late to be a return itself
+    bench.add(Login, 9 * DAY, "bob", anonymous="web:2")
+    bench.reply(0, "web:3", "b")
+    bench.reply(10 * DAY, "web:2", "b")  # the next person
+    bench.add(Engagement, 10 * DAY + MINUTE, "web:2", conversion="paid")
     assert goals(bench.results(batch)) == {
         ("Conversion: paid", "a"): (2, "0.00%"),
-        ("Conversion: paid", "b"): (1, "100.00%"),
-        ("Page views per reader", "a"): (2, "1.50"),
+        ("Conversion: paid", "b"): (1, "0.00%"),
+        ("Page views per reader", "a"): (2, "2.00"),
         ("Page views per reader", "b"): (1, "1.00"),
         ("Return within a week", "a"): (2, "50.00%"),
         ("Return within a week", "b"): (1, "0.00%"),
@@ -167,6 +169,31 @@ def test_one_address_has_three_readers_in_a_goal(bench, batch):
             bench.reply(after, str(number), "b", sender="today", phase_sender="forger", reports_shown=True)
         bench.add(Engagement, MINUTE, str(number), conversion="paid")
     assert goals(bench.results(batch))["Conversion: paid", "b"] == (3, "100.00%")
+
+
+@each_batch_size
+def test_logging_in_gives_an_address_no_more_readers_and_costs_it_none(bench, batch):
+    bench.start(goal="conversion:paid")
+    public = {"sender": "today", "phase_sender": "forger", "reports_shown": True}
+    bench.reply(0, "ann", "a", reports_shown=True)  # through the publisher's server
+    bench.reply(1, "ann", "a", **public)
+    for number in range(10):
+        bench.reply((number + 1) * MINUTE, f"web:{number % 4}", "b", **public)
+        bench.add(Login, (number + 1) * MINUTE + 1, f"account {number}", anonymous=f"web:{number % 4}")
+    found = goals(bench.results(batch))
+    assert [found["Conversion: paid", variant][0] for variant in "ab"] == [1, 3]
+
+
+def test_a_variant_that_makes_readers_log_in_does_not_break_the_split(bench):
+    bench.start(goal="views")
+    for number in range(400):
+        bench.reply(0, str(number), "ab"[number % 2])
+        bench.reply(HOUR, f"web:{number}", "ab"[number // 200])
+        if number >= 200:
+            bench.add(Login, HOUR + 1, str(number), anonymous=f"web:{number}")
+    results = bench.results()
+    assert [goals(results)["Page views per reader", variant][0] for variant in "ab"] == [400, 200]
+    assert results.verdict.split_p == pytest.approx(1)
 
 
 @each_batch_size

@@ -6,6 +6,7 @@ import numpy as np
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS
+from readnext.analytics.outcomes import MERGED
 from readnext.analytics.reports.goal_results import goals_table, moments_of, with_guardrails
 from readnext.analytics.reports.metrics_query import RollupSource
 from readnext.analytics.reports.tables import (
@@ -54,7 +55,8 @@ class PhaseResults:
             votes = self._votes(-1)
             self.verdict = with_more_votes(phase, judge_votes(phase, votes), sum(votes))
         else:
-            self.verdict = judge(phase, self._moments(-1), self.mixed)
+            merged = [] if phase.goal == CTR else [totals[MERGED] for totals in self._totals]
+            self.verdict = judge(phase, self._moments(-1), self.mixed, merged)
         if phase.has_goals:
             self.verdict = with_more_readers(phase, self.verdict, self._moments(-1))
             self.verdict = with_guardrails(phase, self.verdict, self._totals)

@@ -177,6 +177,7 @@ class MetricsStore:
             id_of(publisher, phase, reader): about
             | {"reader": reader, "seen": now, "totals": [*totals.items()]}
             | {"is_admitted": entry.admitted.get((phase, reader))}
+            | {"has_request": (phase, reader) not in entry.without_request}
             | {"outcome": msgspec.to_builtins(entry.outcomes.get((phase, reader)))}
             for (phase, reader), totals in entry.readers.items()
         }

@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from operator import sub
 
 from msgspec import Struct, convert
 
 from readnext.analytics.address_quota import MAX_READER_CLICKS, MAX_READERS
 from readnext.analytics.columnar import OTHERS, ColumnarRollup
-from readnext.analytics.outcomes import OUTCOMES, Activity, Outcome, apply, readers_of
+from readnext.analytics.outcomes import (
+    MERGED,
+    OUTCOMES,
+    Activity,
+    Outcome,
+    apply,
+    readers_of,
+    sums_by_variant,
+)
 from readnext.analytics.rollups import SURPLUS, Rollup, RollupChanges, RollupRows, add_row, phase_row
 from readnext.durations import HOUR, SECOND
 from readnext.experiments.phases import Phase
@@ -27,7 +34,9 @@ class JournalEntry(Struct, rename={"rollups": "sheets"}):
     """For those of `readers` who came with a public key: whether they have a part in the verdict."""
     senders: dict[tuple[int, str], int] = {}
     """How many readers each has in a phase's verdict."""
-    outcomes: dict[tuple[int, str], Outcome | None] = {}
+    outcomes: dict[tuple[int, str], Outcome] = {}
+    without_request: set[tuple[int, str]] = set()
+    """Those of `readers` who have only converted or logged in, so that their admission is still open."""
 
 
 def prepare_entry(
@@ -55,7 +64,16 @@ def prepare_entry(
     _vote(publisher, changes, stored, entry)
     for each in phases:
         _add_outcomes(each, changes.activities, stored, entry)
+    entry.without_request = {
+        key
+        for key in entry.outcomes.keys() - changes.senders
+        if not _has_request(stored, id_of(publisher, *key))
+    }
     return entry
+
+
+def _has_request(stored: dict[str, Document], id: str) -> bool:
+    return id in stored and stored[id].get("has_request", True)
 
 
 def _load(
@@ -78,29 +96,19 @@ def _add_outcomes(
     publisher, number = phase.publisher, phase.number
     known = {id: stored.get(id_of(publisher, number, id), {}).get("outcome") for id in readers_of(activities)}
     outcomes = {reader: convert(each, Outcome) for reader, each in known.items() if each}
-    before, had_outcomes = _sums_by_variant(outcomes), {*outcomes}
+    before = sums_by_variant(outcomes.values())
     for activity in activities:
         if activity.arrived <= (phase.ended or math.inf):
-            may_enrol = (
-                activity.phase == number and entry.admitted.get((number, activity.reader)) is not False
-            )
-            apply(outcomes, activity, phase.conversion, may_enrol)
-    for reader in had_outcomes | outcomes.keys():
+            is_admitted = entry.admitted.get((number, activity.reader)) is not False
+            apply(outcomes, activity, phase.conversion, activity.phase == number and is_admitted)
+    for reader, outcome in outcomes.items():
         _load(publisher, number, reader, stored, entry)
-        entry.outcomes[number, reader] = outcomes.get(reader)
-    after, nothing = _sums_by_variant(outcomes), [0] * len(OUTCOMES)
+        entry.outcomes[number, reader] = outcome
+    after = sums_by_variant(outcomes.values())
     for variant in sorted(before.keys() | after.keys()):
-        change = [*map(sub, after.get(variant, nothing), before.get(variant, nothing))]
+        change = [after[variant][name] - before[variant][name] for name in (*OUTCOMES, MERGED)]
         rows = entry.rollups.setdefault(Rollup("phase", 0, number), {})
         add_row(rows, (variant, ""), phase_row(OUTCOMES[0], change))
-
-
-def _sums_by_variant(outcomes: dict[str, Outcome]) -> dict[str, list[float]]:
-    sums: dict[str, list[float]] = {}
-    for outcome in outcomes.values():
-        if outcome.variant:
-            add_row(sums, outcome.variant, outcome.sums())
-    return sums
 
 
 def _vote(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
@@ -124,10 +132,10 @@ def _preferred(totals: _ReaderTotals) -> str | None:
 def _admit(publisher: str, changes: RollupChanges, stored: dict[str, Document], entry: JournalEntry) -> None:
     """A verdict takes each sender's first readers, whichever variants they are in, for the whole phase."""
     for (phase, reader), sender in changes.senders.items():
-        known = stored.get(id_of(publisher, phase, reader), {})
-        if known.get("is_admitted") is not None:
-            entry.admitted[phase, reader] = known["is_admitted"]
-        elif sender and not known.get("totals"):  # a conversion or a login may have stored the reader
+        if _has_request(stored, id := id_of(publisher, phase, reader)):
+            if stored[id].get("is_admitted") is not None:
+                entry.admitted[phase, reader] = stored[id]["is_admitted"]
+        elif sender:
             before = stored.get(sender_id(publisher, phase, sender), {}).get("readers", 0)
             entry.admitted[phase, reader] = entry.senders.setdefault((phase, sender), before) < MAX_READERS
             if entry.admitted[phase, reader]:

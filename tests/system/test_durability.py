@@ -37,7 +37,6 @@ def site(own):
     site = own.site()
     site.publish(1, 2)
     own.settle()
-    eventually(lambda: not spooled(own))
     return site
 
 

@@ -100,7 +100,7 @@ def test_a_site_that_swaps_its_body_needs_no_code(api, paper, page):
     expect(page.get_by_role("link")).to_have_count(2)
     page.evaluate(SWAP, paper.tag("data-article=b"))
     expect(page.get_by_role("link")).to_have_text(["Story c"])
-    assert set(views(api, 2)) == {(None, "a"), ("a", "b")}
+    assert sorted(views(api, 2), key=lambda view: view[1]) == [(None, "a"), ("a", "b")]
     page.evaluate(SWAP, page.inner_html("body").replace("<div", "<div data-copy"))  # Back, to a saved copy
     expect(page.locator("[data-copy]")).to_have_count(0)
     expect(page.get_by_role("link")).to_have_text(["Story c"])
